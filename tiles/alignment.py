@@ -1,0 +1,107 @@
+"""How far the pre image and the footprints lie from the post image, one cell at a time."""
+
+import cv2
+import numpy as np
+import shapely
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tiles.grid import Array, Window
+from tiles.masks import square
+
+Shift = tuple[int, int]  # columns and rows
+
+STEP = 2  # both searches run at half resolution
+PATCH = 128
+LARGEST_SHIFT_PX = 48
+WEAKEST_RESPONSE = 0.08
+AGREEMENT_PX = 3
+AGREEING_PATCHES = 3
+OUTLINE_REACH_PX = 32
+OUTLINE_POINTS = 24
+OUTLINES_PER_CELL = 40
+
+
+def _half_grey(rgb: Array, visible: Array) -> tuple[Array, Array]:
+    size = (rgb.shape[1] // STEP, rgb.shape[0] // STEP)
+    grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
+    seen = cv2.erode(visible[::STEP, ::STEP].astype(np.uint8), square(7))
+    return grey.astype(np.float32), seen
+
+
+def patch_shifts(post: Array, post_visible: Array, pre: Array, pre_visible: Array) -> Array:
+    """For each usable patch, where its post content lies in the pre image, in pixels."""
+    details, seen = [], []
+    for rgb, visible in ((post, post_visible), (pre, pre_visible)):
+        grey, mask = _half_grey(rgb, visible)
+        # Clipped detail, so that neither a mask's edge nor one bright roof decides.
+        details.append(np.clip(grey - cv2.blur(grey, (7, 7)), -15, 15) * mask)
+        seen.append(mask)
+    taper = cv2.createHanningWindow((PATCH, PATCH), cv2.CV_32F) ** 0.5
+    shifts = []
+    for row in range(0, len(seen[0]) - PATCH + 1, PATCH // 2):
+        for col in range(0, seen[0].shape[1] - PATCH + 1, PATCH // 2):
+            patch = np.s_[row : row + PATCH, col : col + PATCH]
+            if min(mask[patch].mean() for mask in seen) < 0.4:
+                continue
+            shift, response = cv2.phaseCorrelate(
+                details[0][patch] * taper, details[1][patch] * taper
+            )
+            if response > WEAKEST_RESPONSE and STEP * np.hypot(*shift) <= LARGEST_SHIFT_PX:
+                shifts.append(shift)
+    return STEP * np.array(shifts).reshape(-1, 2)
+
+
+def consensus(shifts: Array) -> Shift | None:
+    """The shift that most patches agree on. Damage breaks single patches."""
+    if not len(shifts):
+        return None
+    agree = np.linalg.norm(shifts[:, None] - shifts[None], axis=-1) <= AGREEMENT_PX
+    best = agree[agree.sum(1).argmax()]
+    if best.sum() < AGREEING_PATCHES:
+        return None
+    cols, rows = np.median(shifts[best], axis=0)
+    return round(cols), round(rows)
+
+
+def outline_fit(rgb: Array, visible: Array, window: Window, outlines: Array) -> Array:
+    """For each shift within reach, how well image edges run along the shifted outlines."""
+    grey, seen = _half_grey(rgb, visible)
+    gx, gy = cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1)
+    weight = seen / (gx * gx + gy * gy + 60.0**2)
+    # Doubled angles: an edge counts whichever of its sides is the brighter.
+    fields = ((gx * gx - gy * gy) * weight, 2 * gx * gy * weight)
+    chosen = outlines[:: -(-len(outlines) // OUTLINES_PER_CELL)]
+    rings = shapely.get_exterior_ring(shapely.get_geometry(chosen, 0))
+    rings = rings[~shapely.is_missing(rings)]
+    along = (np.arange(OUTLINE_POINTS) + 0.5) / OUTLINE_POINTS
+    here, ahead = (
+        shapely.get_coordinates(shapely.line_interpolate_point(rings[:, None], at, normalized=True))
+        for at in (along, along + 0.005)
+    )
+    normal = np.arctan2(*(ahead - here).T[::-1]) + np.pi / 2
+    reach = OUTLINE_REACH_PX // STEP
+    size = 2 * reach + 1
+    cols, rows = (np.floor((here - (window.col, window.row)) / STEP).astype(int) - reach).T
+    inside = (cols >= 0) & (rows >= 0) & (cols + size <= grey.shape[1]) & (rows + size <= len(grey))
+    fit = np.zeros((size, size), np.float32)
+    for field, part in zip(fields, (np.cos(2 * normal), np.sin(2 * normal)), strict=True):
+        patches = sliding_window_view(field, (size, size))[rows[inside], cols[inside]]
+        fit += np.einsum("n,nij->ij", part[inside].astype(np.float32), patches)
+    return fit
+
+
+def best_outline_shift(fit: Array, expected: Shift, outline_count: int) -> Shift:
+    """The best-fitting shift. To leave the expected one, a peak must stand clear of chance."""
+    if fit.std() < 1e-6:
+        return expected
+    size = 2 * OUTLINE_REACH_PX + 1
+    scale = np.array([[STEP, 0, 0], [0, STEP, 0]], np.float64)
+    fine = cv2.warpAffine(
+        (fit - fit.mean()) / fit.std(), scale, (size, size), flags=cv2.INTER_CUBIC
+    )
+    rows, cols = np.mgrid[:size, :size] - OUTLINE_REACH_PX
+    penalty = np.minimum(
+        np.hypot(cols - expected[0], rows - expected[1]) / 4, 2.5 + 4 / outline_count
+    )
+    best = np.unravel_index((fine - penalty).argmax(), fine.shape)
+    return (int(cols[best]), int(rows[best])) if fine[best] > 3 else expected

@@ -1,0 +1,16 @@
+"""Polygons, given in the grid's pixels, drawn onto a window."""
+
+import cv2
+import numpy as np
+import shapely
+
+from tiles.grid import Array, Window
+
+
+def fill_outline(canvas: Array, outline: shapely.Geometry, window: Window, value: int) -> Array:
+    rings = shapely.get_rings(shapely.get_parts(outline))
+    origin = (window.col + 0.5, window.row + 0.5)
+    points = [
+        np.round((shapely.get_coordinates(ring) - origin) * 16).astype(np.int32) for ring in rings
+    ]
+    return cv2.fillPoly(canvas, points, (value,), shift=4) if points else canvas

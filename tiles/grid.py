@@ -1,0 +1,147 @@
+"""One metric grid for both dates, and the windows, cells and blocks on it.
+
+Pixel (0, 0) lies at the origin of the CRS, so a place keeps its pixel whatever the scene's extent.
+All image work is done per cell of a fixed lattice. A block only groups cells, which is why its
+size cannot change a result.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyproj
+import shapely
+from affine import Affine
+from numpy.typing import NDArray
+
+CELL_PX = 512
+LONLAT = "EPSG:4326"
+MAX_SCALE_ERROR = 0.005
+
+Array = NDArray[Any]
+Cell = tuple[int, int]
+Block = tuple[Cell, ...]
+
+
+class Window(NamedTuple):
+    col: int
+    row: int
+    width: int
+    height: int
+
+    @classmethod
+    def of_cell(cls, cell: Cell) -> "Window":
+        return cls(cell[0] * CELL_PX, cell[1] * CELL_PX, CELL_PX, CELL_PX)
+
+    @classmethod
+    def around(cls, col: float, row: float, size_px: int) -> "Window":
+        left, top = (math.floor(centre - size_px / 2 + 0.5) for centre in (col, row))
+        return cls(left, top, size_px, size_px)
+
+    @classmethod
+    def covering(cls, bounds_px: Iterable[float]) -> "Window":
+        left, top, right, bottom = bounds_px
+        col, row = math.floor(left), math.floor(top)
+        return cls(col, row, max(1, math.ceil(right) - col), max(1, math.ceil(bottom) - row))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def bounds(self) -> tuple[int, int, int, int]:
+        return self.col, self.row, self.col + self.width, self.row + self.height
+
+    def padded(self, margin_px: int) -> "Window":
+        col, row, width, height = self
+        grown = 2 * margin_px
+        return Window(col - margin_px, row - margin_px, width + grown, height + grown)
+
+    def shifted(self, cols: int, rows: int) -> "Window":
+        return Window(self.col + cols, self.row + rows, self.width, self.height)
+
+    def intersection(self, other: "Window") -> "Window | None":
+        col, row = max(self.col, other.col), max(self.row, other.row)
+        width = min(self.col + self.width, other.col + other.width) - col
+        height = min(self.row + self.height, other.row + other.height) - row
+        return Window(col, row, width, height) if width > 0 and height > 0 else None
+
+    def within(self, outer: "Window") -> tuple[slice, slice]:
+        """The slices that cut this window out of an array that covers `outer`."""
+        row, col = self.row - outer.row, self.col - outer.col
+        return slice(row, row + self.height), slice(col, col + self.width)
+
+    def cells(self) -> Iterator[Cell]:
+        left, top, right, bottom = self.bounds
+        for row in range(top // CELL_PX, (bottom - 1) // CELL_PX + 1):
+            for col in range(left // CELL_PX, (right - 1) // CELL_PX + 1):
+                yield col, row
+
+
+def cell_at(col: float, row: float) -> Cell:
+    return math.floor(col / CELL_PX), math.floor(row / CELL_PX)
+
+
+def group_into_blocks(cells: Iterable[Cell], block_px: int) -> list[Block]:
+    """The cells in square groups, row by row, so that a striped file is read in order."""
+    side = max(1, block_px // CELL_PX)
+    blocks: dict[Cell, list[Cell]] = {}
+    for col, row in sorted(set(cells), key=lambda cell: cell[::-1]):
+        blocks.setdefault((row // side, col // side), []).append((col, row))
+    return [tuple(blocks[key]) for key in sorted(blocks)]
+
+
+@dataclass(frozen=True)
+class Grid:
+    crs: str
+    resolution_m: float
+
+    def transform(self, window: Window) -> Affine:
+        size = self.resolution_m
+        return Affine(size, 0, window.col * size, 0, -size, -window.row * size)
+
+    def to_pixels(self, geometry: Any, crs: str) -> Any:
+        scale = np.array([1, -1]) / self.resolution_m
+        return shapely.transform(reproject(geometry, crs, self.crs), lambda xy: xy * scale)
+
+    def from_pixels(self, geometry: Any, crs: str) -> Any:
+        scale = np.array([1, -1]) * self.resolution_m
+        return reproject(shapely.transform(geometry, lambda xy: xy * scale), self.crs, crs)
+
+
+@lru_cache(maxsize=64)
+def transformer(source_crs: str, target_crs: str) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(source_crs, target_crs, always_xy=True)
+
+
+def reproject_xy(xy: Array, source_crs: str, target_crs: str) -> Array:
+    if source_crs == target_crs:
+        return xy
+    x, y = transformer(source_crs, target_crs).transform(xy[:, 0].tolist(), xy[:, 1].tolist())
+    return np.column_stack([x, y])
+
+
+def reproject(geometry: Any, source_crs: str, target_crs: str) -> Any:
+    return shapely.transform(geometry, lambda xy: reproject_xy(xy, source_crs, target_crs))
+
+
+def crs_name(crs: Any) -> str:
+    """The authority code where there is an exact one, else WKT."""
+    parsed = pyproj.CRS.from_user_input(crs)
+    code = parsed.to_authority(min_confidence=100)
+    return ":".join(code) if code else parsed.to_wkt()
+
+
+def metric_crs(crs: str, lon: float, lat: float) -> str:
+    """`crs` itself if its units are true metres at this place, else the local UTM zone."""
+    parsed = pyproj.CRS.from_user_input(crs)
+    if parsed.is_projected:
+        lons, lats, _ = pyproj.Geod(ellps="WGS84").fwd([lon] * 2, [lat] * 2, [0, 90], [100] * 2)
+        xy = reproject_xy(np.column_stack([[lon, *lons], [lat, *lats]]), LONLAT, crs)
+        if np.abs(np.linalg.norm(xy[1:] - xy[0], axis=1) / 100 - 1).max() < MAX_SCALE_ERROR:
+            return crs
+    zone = int((lon + 180) // 6) % 60 + 1
+    return f"EPSG:{(32600 if lat >= 0 else 32700) + zone}"

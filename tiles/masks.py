@@ -1,0 +1,97 @@
+"""Where an image shows nothing that can be judged: collars and cloud; and where it is hazy."""
+
+from enum import IntEnum
+
+import cv2
+import numpy as np
+
+from tiles.grid import Array
+
+COARSE = 4  # cloud and haze are judged on squares of this many pixels
+CLOUD_BRIGHTNESS = 165
+CLOUD_COLOURFULNESS = 36
+CLOUD_DETAIL = 3.0
+CLOUD_SMALLEST = 11  # squares across
+HAZE_DARKEST = 95
+HAZE_WINDOW = 15  # squares across
+COLLAR_TOLERANCE = 6
+COLLAR_FRINGE_TOLERANCE = 24
+COLLAR_SHARE_OF_SIDE = 0.3
+HOLE_SMALLEST_PX = 41
+
+
+class Quality(IntEnum):
+    """What a pixel shows, from best to worst. Up to HAZY it can be assessed."""
+
+    CLEAR = 0
+    HAZY = 1
+    SUSPECTED_CLOUD = 2
+    CLOUD = 3
+    NO_IMAGERY = 4
+    OUTSIDE_AREA = 5
+
+
+def square(size: int) -> Array:
+    return np.ones((size, size), np.uint8)
+
+
+def _near(rgb: Array, level: int, tolerance: int) -> Array:
+    return cv2.inRange(rgb, np.full(3, level - tolerance), np.full(3, level + tolerance))
+
+
+def may_hold_collar(rgb: Array, valid: Array) -> bool:
+    """A quick look for flat black or white, which spares most files the search for a collar."""
+    thinned = cv2.resize(rgb, rgb[::2, ::2].shape[1::-1], interpolation=cv2.INTER_NEAREST)
+    flat = _near(thinned, 0, COLLAR_TOLERANCE) | _near(thinned, 255, COLLAR_TOLERANCE)
+    return bool(cv2.erode(flat * valid[::2, ::2], square(5)).any())
+
+
+def find_collars(overview: Array) -> dict[int, Array]:
+    """By level, the black or white areas that run along a whole file's edge.
+
+    Shadows and roofs are as dark or bright, but touch the edge briefly or not at all.
+    """
+    collars = {}
+    for level in (0, 255):
+        count, labels = cv2.connectedComponents(_near(overview, level, COLLAR_TOLERANCE))
+        sides = (labels[0], labels[-1], labels[:, 0], labels[:, -1])
+        contact = np.sum([np.bincount(side, minlength=count) / len(side) for side in sides], axis=0)
+        is_collar = contact >= COLLAR_SHARE_OF_SIDE
+        corners = labels[[0, 0, -1, -1], [0, -1, 0, -1]]
+        is_collar[corners] = contact[corners] >= COLLAR_SHARE_OF_SIDE / 2
+        is_collar[0] = False
+        if is_collar.any():
+            collars[level] = cv2.dilate(is_collar[labels].astype(np.uint8), square(3))
+    return collars
+
+
+def collar_pixels(rgb: Array, collars: dict[int, Array]) -> Array:
+    """Collars at full resolution, with the fringe that JPEG leaves, and large black holes."""
+    found = cv2.morphologyEx(_near(rgb, 0, 0), cv2.MORPH_OPEN, square(HOLE_SMALLEST_PX))
+    for level, coarse in collars.items():
+        found |= _near(rgb, level, COLLAR_FRINGE_TOLERANCE) * coarse
+    return np.asarray(cv2.dilate(found, square(7)) > 0)
+
+
+def judge_sky(rgb: Array, valid: Array, *, detect_cloud: bool) -> Array:
+    """Each pixel's Quality. Opaque cloud is bright, grey and without detail over 20 m or more."""
+    height, width = valid.shape
+    size = (width // COARSE, height // COARSE)
+    red, green, blue = cv2.split(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA))
+    seen = cv2.resize(valid.view(np.uint8) * 255, size, interpolation=cv2.INTER_AREA) == 255
+    darkest = np.minimum(np.minimum(red, green), blue)
+    floor = cv2.erode(np.where(seen, darkest, 255).astype(np.uint8), square(HAZE_WINDOW))
+    quality = cv2.dilate((seen & (floor > HAZE_DARKEST)).astype(np.uint8), square(HAZE_WINDOW))
+    bright = seen & (darkest > CLOUD_BRIGHTNESS)
+    if detect_cloud and bright.any():
+        bright &= np.maximum(np.maximum(red, green), blue) - darkest < CLOUD_COLOURFULNESS
+        detail = cv2.blur(cv2.absdiff(green, cv2.medianBlur(green, 5)).astype(np.float32), (3, 3))
+        smooth = (bright & (detail < CLOUD_DETAIL)).astype(np.uint8)
+        # Cloud may go on where the image ends, so missing pixels do not count against it.
+        gaps = cv2.dilate((~seen).astype(np.uint8), square(3))
+        core = cv2.erode(smooth | gaps, square(CLOUD_SMALLEST)) & cv2.erode(smooth, square(5))
+        cloud = cv2.dilate(core, square(CLOUD_SMALLEST + 4))
+        quality[cloud > 0] = Quality.SUSPECTED_CLOUD
+    full = cv2.resize(quality, (width, height), interpolation=cv2.INTER_NEAREST)
+    full[~valid] = Quality.NO_IMAGERY
+    return full

@@ -1,0 +1,164 @@
+"""Draw a scene's files onto any grid, reading only the pixels that the window needs."""
+
+import math
+from collections import OrderedDict
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import rasterio.features
+import shapely
+from affine import Affine
+
+from tiles import masks
+from tiles.grid import LONLAT, Array, Window, reproject, reproject_xy
+from tiles.radiometry import read_values
+from tiles.scene import Scene
+from tiles.source import Source, apply_affine, open_raster, reading
+
+OPEN_FILES = 48
+COLLAR_OVERVIEW_PX = 1024
+ARD_CLOUD_CLASS = 2  # Maxar's classes: 1 clear, 2 cloud, 3 cloud shadow
+
+
+class Canvas(NamedTuple):
+    crs: str
+    transform: Affine
+    shape: tuple[int, int]
+
+    def outline(self) -> Any:
+        box = shapely.box(0, 0, self.shape[1], self.shape[0])
+        placed = shapely.transform(box, lambda xy: apply_affine(self.transform, xy))
+        return reproject(placed, self.crs, LONLAT)
+
+    def to_pixels(self, lonlat: Array) -> Array:
+        return apply_affine(~self.transform, reproject_xy(lonlat, LONLAT, self.crs))
+
+
+class Placement(NamedTuple):
+    """Which pixels of a file land on which part of a canvas."""
+
+    part: Window
+    window: Window
+    read_shape: tuple[int, int]
+    matrix: Array  # from the part's pixels to those read
+
+    def warp(self, image: Array, interpolation: int, border: int = cv2.BORDER_CONSTANT) -> Array:
+        flags = interpolation | cv2.WARP_INVERSE_MAP
+        size = (self.part.width, self.part.height)
+        return cv2.warpAffine(image, self.matrix, size, flags=flags, borderMode=border)
+
+
+def place(source: Source, canvas: Canvas) -> Placement | None:
+    """Over one canvas, any map projection is affine to a small fraction of a pixel."""
+    corners = canvas.to_pixels(shapely.get_coordinates(source.outline))
+    reach = Window.covering([*corners.min(0), *corners.max(0)])
+    part = reach.intersection(Window(0, 0, canvas.shape[1], canvas.shape[0]))
+    if part is None:
+        return None
+    local = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * (part.width, part.height)
+    world = apply_affine(canvas.transform, local + np.array([part.col, part.row]))
+    in_file = apply_affine(~source.transform, reproject_xy(world, canvas.crs, source.crs))
+    matrix = np.linalg.lstsq(np.column_stack([local, np.ones(4)]), in_file, rcond=None)[0].T
+    step = max(1, math.floor(math.sqrt(abs(np.linalg.det(matrix[:, :2]))) + 0.4))
+    wanted = Window.covering([*in_file.min(0), *in_file.max(0)]).padded(3 * step)
+    window = wanted.intersection(Window(0, 0, source.width, source.height))
+    if window is None:
+        return None
+    read_shape = (-(-window.height // step), -(-window.width // step))
+    matrix[:, 2] -= (window.col, window.row)
+    matrix *= np.array([[read_shape[1] / window.width], [read_shape[0] / window.height]])
+    matrix[:, 2] += matrix[:, :2].sum(1) / 2 - 0.5  # OpenCV counts from pixel centres
+    return Placement(part, window, read_shape, matrix)
+
+
+class Mosaic:
+    """Reads one scene. It holds open files, so it belongs to one thread at a time."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self._index = shapely.STRtree([source.outline for source in scene.sources])
+        self._cloud_index = shapely.STRtree([source.outline for source in scene.cloud_rasters])
+        self._datasets: OrderedDict[str, Any] = OrderedDict()
+        self._collars: dict[str, dict[int, Array]] = {}
+
+    def close(self) -> None:
+        while self._datasets:
+            self._datasets.popitem()[1].close()
+
+    def draw(self, canvas: Canvas) -> tuple[Array, Array]:
+        """The canvas's colours and where they are valid. Where files overlap, the first wins."""
+        rgb, valid = np.zeros((*canvas.shape, 3), np.uint8), np.zeros(canvas.shape, bool)
+        for index in np.sort(self._index.query(canvas.outline())):
+            source = self.scene.sources[index]
+            placement = place(source, canvas)
+            if placement is None:
+                continue
+            part = placement.part.within(Window(0, 0, 0, 0))
+            if valid[part].all():
+                continue
+            colours, has_data = self._read(source, placement)
+            fresh = placement.warp(has_data.view(np.uint8), cv2.INTER_NEAREST) & ~valid[part]
+            warped = placement.warp(colours, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
+            rgb[part] = cv2.copyTo(warped, fresh, rgb[part].copy())
+            valid[part] |= fresh > 0
+        return rgb, valid
+
+    def given_cloud(self, canvas: Canvas) -> Array:
+        cloud = np.zeros(canvas.shape, bool)
+        outline = canvas.outline()
+        for index in self._cloud_index.query(outline):
+            source = self.scene.cloud_rasters[index]
+            if placement := place(source, canvas):
+                left, top, right, bottom = placement.window.bounds
+                with reading(source.path):
+                    area = ((top, bottom), (left, right))
+                    classes = (
+                        self._dataset(source)
+                        .read(1, window=area, out_shape=placement.read_shape, masked=True)
+                        .filled(0)
+                    )
+                is_ard = source.name.lower().endswith("-clouds.tif")
+                flagged = classes == ARD_CLOUD_CLASS if is_ard else classes > 0
+                drawn = placement.warp(flagged.view(np.uint8), cv2.INTER_NEAREST)
+                cloud[placement.part.within(Window(0, 0, 0, 0))] |= drawn > 0
+        polygons = self.scene.cloud_polygons
+        if polygons is not None and not (near := polygons.intersection(outline)).is_empty:
+            drawn = shapely.transform(near, canvas.to_pixels)
+            cloud |= rasterio.features.rasterize([drawn], out_shape=canvas.shape) > 0
+        return cloud
+
+    def _dataset(self, source: Source) -> Any:
+        if source.path not in self._datasets:
+            self._datasets[source.path] = open_raster(source.path)
+            if len(self._datasets) > OPEN_FILES:
+                path, oldest = self._datasets.popitem(last=False)
+                oldest.close()
+                self._collars.pop(path, None)
+        self._datasets.move_to_end(source.path)
+        return self._datasets[source.path]
+
+    def _read(self, source: Source, placement: Placement) -> tuple[Array, Array]:
+        with reading(source.path):
+            dataset = self._dataset(source)
+            values, valid = read_values(dataset, source, placement.window, placement.read_shape)
+            if not source.is_8_bit and self.scene.stretch:
+                return self.scene.stretch.apply(values), valid
+            if masks.may_hold_collar(values, valid):
+                valid &= ~masks.collar_pixels(values, self._collars_in(source, placement))
+        return values, valid
+
+    def _collars_in(self, source: Source, placement: Placement) -> dict[int, Array]:
+        if source.path not in self._collars:
+            step = -(-max(source.width, source.height) // COLLAR_OVERVIEW_PX)
+            shape = (-(-source.height // step), -(-source.width // step))
+            whole = Window(0, 0, source.width, source.height)
+            overview, _ = read_values(self._dataset(source), source, whole, shape)
+            self._collars[source.path] = masks.find_collars(overview)
+        left, top, right, bottom = placement.window.bounds
+        rows = np.linspace(top + 0.5, bottom - 0.5, placement.read_shape[0]) / source.height
+        cols = np.linspace(left + 0.5, right - 0.5, placement.read_shape[1]) / source.width
+        return {
+            level: mask[np.ix_((rows * len(mask)).astype(int), (cols * mask.shape[1]).astype(int))]
+            for level, mask in self._collars[source.path].items()
+        }

@@ -1,0 +1,176 @@
+"""One raster file of a scene: what it holds, checked once when it is opened."""
+
+import hashlib
+import math
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyproj
+import rasterio
+import shapely
+from affine import Affine
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+
+from tiles.bands import Bands, choose_bands
+from tiles.discovery import HTTP_RETRIES, HTTP_TIMEOUT_S, SceneFile, is_url, without_secrets
+from tiles.errors import InputError
+from tiles.grid import LONLAT, Array, crs_name, reproject_xy
+
+COARSEST_PIXEL_M = 5.0
+GDAL_OPTIONS = {
+    "GDAL_CACHEMAX": 192 * 2**20,
+    "GDAL_HTTP_TIMEOUT": HTTP_TIMEOUT_S,
+    "GDAL_HTTP_CONNECTTIMEOUT": HTTP_TIMEOUT_S,
+    "GDAL_HTTP_MAX_RETRY": HTTP_RETRIES,
+    "GDAL_HTTP_RETRY_DELAY": 0.5,
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": True,
+}
+DATE_TAGS = (
+    "ACQUISITIONDATETIME",
+    "ACQUISITIONDATE",
+    "ACQUISITIONTIME",
+    "DATETIME",
+    "TIFFTAGDATETIME",
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    crs: str
+    transform: Affine
+    width: int
+    height: int
+    dtype: str
+    bands: Bands
+    outline: shapely.Polygon  # in longitude and latitude
+    pixel_m: float
+    acquired: str | None
+    cloud_mask: str | None
+    stamp: str
+    synthetic: bool
+
+    @property
+    def name(self) -> str:
+        return without_secrets(self.path)
+
+    @property
+    def is_8_bit(self) -> bool:
+        return self.dtype == "uint8" or self.bands.palette
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    """GDAL's settings for a read, and its failures as one clear error."""
+    remote = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"} if is_url(path) else {}
+    try:
+        with rasterio.Env(**GDAL_OPTIONS, **remote):
+            yield
+    except RasterioError as error:
+        name = without_secrets(path)
+        detail = str(error.__cause__ or error).replace(path, name).rstrip(".")
+        fix = "It may be cut short, or not be an image: copy or download it again"
+        if is_url(path):
+            fix = "Check the address and the connection, or download the file"
+        raise InputError(name, f"cannot be read ({detail})", fix) from error
+
+
+def open_raster(path: str) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        return rasterio.open(path)
+
+
+def parse_crs(text: str) -> str:
+    try:
+        return crs_name(text)
+    except pyproj.exceptions.CRSError as error:
+        cause = f"{text!r} is not a coordinate system"
+        raise InputError("--crs", cause, "Give a code such as EPSG:32610") from error
+
+
+def parse_date(text: str) -> str | None:
+    match = re.match(r"\s*(\d{4})[-:/]?(\d\d)[-:/]?(\d\d)", text)
+    try:
+        return date(*map(int, match.groups())).isoformat() if match else None
+    except ValueError:
+        return None
+
+
+def open_source(
+    file: SceneFile, bands: tuple[int, ...] | None = None, fallback_crs: str | None = None
+) -> Source:
+    name = without_secrets(file.path)
+    with reading(file.path), open_raster(file.path) as dataset:
+        if dataset.transform.is_identity or dataset.transform.is_degenerate:
+            fix = "Use an orthorectified GeoTIFF, or put its world file beside it and give --crs"
+            raise InputError(name, "has no georeference", fix)
+        located = dataset.crs and (dataset.crs.is_projected or dataset.crs.is_geographic)
+        if not located and not fallback_crs:
+            raise InputError(name, "has no coordinate system", "Give it, such as --crs EPSG:32610")
+        crs = crs_name(dataset.crs) if located else parse_crs(fallback_crs or "")
+        width, height = dataset.width, dataset.height
+        # A file that was cut short fails here, before any long work.
+        corner = dataset.read(window=((height - 1, height), (width - 1, width)))
+        outline = _outline(name, crs, dataset.transform, width, height)
+        area_m2 = abs(pyproj.Geod(ellps="WGS84").geometry_area_perimeter(outline)[0])
+        return Source(
+            path=file.path,
+            crs=crs,
+            transform=dataset.transform,
+            width=width,
+            height=height,
+            dtype=dataset.dtypes[0],
+            bands=choose_bands(dataset, name, bands, file.band_names),
+            outline=outline,
+            pixel_m=math.sqrt(area_m2 / (width * height)),
+            acquired=parse_date(file.acquired or "") or _tagged_date(dataset),
+            cloud_mask=file.cloud_mask,
+            stamp=f"{[file_stamp(f) for f in dataset.files]}{corner.tolist()}",
+            synthetic="SYNTHETIC" in dataset.tags(),
+        )
+
+
+def require_fine_pixels(source: Source) -> None:
+    if source.pixel_m > COARSEST_PIXEL_M:
+        cause = f"has pixels of {source.pixel_m:.1f} m, too coarse to show buildings"
+        raise InputError(source.name, cause, "Use imagery of 1 m or finer, or correct --crs")
+
+
+def file_stamp(path: str) -> str:
+    """Changes when the file does, without reading gigabytes: its size, time and first bytes."""
+    file = Path(path)
+    if is_url(path) or not file.is_file():
+        return without_secrets(path.removeprefix("/vsicurl/"))
+    status = file.stat()
+    with file.open("rb") as stream:
+        head = hashlib.sha256(stream.read(2**16)).hexdigest()[:16]
+    return f"{status.st_size}-{status.st_mtime_ns}-{head}"
+
+
+def apply_affine(transform: Affine, xy: Array) -> Array:
+    a, b, c, d, e, f = transform[:6]
+    moved: Array = xy @ np.array([[a, d], [b, e]]) + (c, f)
+    return moved
+
+
+def _outline(name: str, crs: str, transform: Affine, width: int, height: int) -> shapely.Polygon:
+    ring = shapely.box(0, 0, width, height).segmentize(max(width, height) / 4)
+    lonlat = reproject_xy(apply_affine(transform, shapely.get_coordinates(ring)), crs, LONLAT)
+    if not np.isfinite(lonlat).all() or np.abs(lonlat[:, 1]).max() > 90:
+        cause = "has coordinates that do not fit its coordinate system"
+        raise InputError(name, cause, "Correct the file's coordinate system, or --crs")
+    return shapely.Polygon(lonlat)
+
+
+def _tagged_date(dataset: Any) -> str | None:
+    tags = {**dataset.tags(), **dataset.tags(ns="IMAGERY")}
+    plain = {key.upper().replace("_", ""): value for key, value in tags.items()}
+    return next((day for key in DATE_TAGS if (day := parse_date(plain.get(key, "")))), None)
