@@ -1,0 +1,1 @@
+"""One reader for marks, footprints and truth, in every format that users bring."""
