@@ -1,0 +1,1 @@
+"""From pixels to features: the ResNet that both dates share."""

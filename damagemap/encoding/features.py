@@ -1,0 +1,95 @@
+"""One building's features: each stage of the backbone, pooled over its roof and over its chip."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from damagemap.encoding.encoder import Encoder, Maps
+from tiles.grid import Array
+
+CHIP_PX = 64
+STRIDES = (4, 4, 8, 16)
+
+
+class Chips(NamedTuple):
+    post: Array  # (n, CHIP_PX, CHIP_PX, 3)
+    pre: Array | None
+    roof: Array  # (n, CHIP_PX, CHIP_PX): 255 on the building
+
+
+@dataclass(frozen=True)
+class FeatureLayout:
+    """A feature vector is the post groups, then the change values, then the pre groups."""
+
+    stage_widths: tuple[int, ...]
+    has_pre: bool
+
+    @property
+    def post_groups(self) -> list[int]:
+        return [width for width in self.stage_widths for _ in ("roof", "chip")]
+
+    @property
+    def change_size(self) -> int:
+        return 2 * len(STRIDES) * self.has_pre
+
+    @property
+    def pre_groups(self) -> list[int]:
+        return self.post_groups[2:] if self.has_pre else []
+
+    @property
+    def size(self) -> int:
+        return sum(self.post_groups) + self.change_size + sum(self.pre_groups)
+
+
+def _pooling_weights(roofs: Array, size_px: int) -> list[Array]:
+    """For each stage, (n, 2, cells): the weights of the mean over the roof and over the chip."""
+    by_stride = {}
+    for stride in set(STRIDES):
+        size = (size_px // stride,) * 2
+        roof = np.stack([cv2.resize(r, size, interpolation=cv2.INTER_AREA).ravel() for r in roofs])
+        both = np.stack([roof + 0.01, np.ones(roof.shape)], axis=1).astype(np.float32)
+        by_stride[stride] = both / both.sum(-1, keepdims=True)
+    return [by_stride[stride] for stride in STRIDES]
+
+
+def recipe_inputs(chips: Chips, zoom: float) -> list[Array]:
+    """Roof damage is a few pixels wide, so the post chip is enlarged for the backbone."""
+    size = round(CHIP_PX * zoom)
+    zoomed = np.stack(
+        [cv2.resize(c, (size, size), interpolation=cv2.INTER_CUBIC) for c in chips.post]
+    )
+    inputs = [zoomed, *_pooling_weights(chips.roof, size)]
+    if chips.pre is not None:
+        inputs += [chips.post, chips.pre, *_pooling_weights(chips.roof, CHIP_PX)]
+    return inputs
+
+
+def pooled_features(maps: Maps, zoomed: Any, *rest: Any) -> list[Any]:
+    """The Recipe for `recipe_inputs`. Its outputs, joined, follow FeatureLayout."""
+
+    def cells(images: Any) -> list[Any]:
+        return [m.reshape(len(m), -1, m.shape[-1]) for m in maps(images)]
+
+    def pool(weights: Any, values: Any) -> Any:
+        return (weights @ values).reshape(len(values), -1)
+
+    after = cells(zoomed)
+    # The root evens out the heavy tails of ReLU outputs.
+    features = [(pool(w, m) + 1e-6) ** 0.5 for w, m in zip(rest, after, strict=False)]
+    if len(rest) == len(STRIDES):
+        return features
+    post, pre, *weights = rest[len(STRIDES) :]
+    after, before = after if post.shape == zoomed.shape else cells(post), cells(pre)
+    for w, a, b in zip(weights, after, before, strict=True):
+        cosine = (a * b).sum(-1) / ((a * a).sum(-1) * (b * b).sum(-1) + 1e-6) ** 0.5
+        features.append(pool(w, cosine[..., None]))
+    return features + [
+        (pool(w, m) + 1e-6) ** 0.5 for w, m in zip(weights[1:], before[1:], strict=True)
+    ]
+
+
+def encode_chips(encoder: Encoder, chips: Chips, zoom: float) -> Array:
+    parts = encoder.run(pooled_features, *recipe_inputs(chips, zoom))
+    return np.concatenate(parts, axis=1).astype(np.float16)

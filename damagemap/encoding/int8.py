@@ -1,0 +1,175 @@
+"""The backbone in 8-bit integers on ONNX Runtime: several times float's speed on a CPU.
+
+The graph is written straight from the weights, so `predict` does not wait for torch's import.
+"""
+
+from typing import Any
+
+import cv2
+import numpy as np
+import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
+
+from damagemap.encoding.encoder import Recipe
+from damagemap.encoding.weights import PIXEL_MEAN, PIXEL_STD, Weights
+from tiles.grid import Array
+
+BATCH_PIXELS = 2**17
+LEAST_AGREEMENT = 0.97
+BATCH_NORM_EPSILON = 1e-5
+_NORMALISED = ((np.arange(256)[:, None] / 255 - PIXEL_MEAN) / PIXEL_STD).astype(np.float32)[None]
+
+Ranges = dict[str, tuple[float, float]]
+
+
+class _Graph:
+    """A ResNet to stage 3: in float without `ranges`, else in int8."""
+
+    def __init__(self, weights: Weights, ranges: Ranges | None, weight_limit: int = 127) -> None:
+        self._weights, self._ranges, self._weight_limit = weights, ranges, weight_limit
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+        self.measured: list[str] = []
+        x = self._node("Transpose", ["images"], "input", perm=[0, 3, 1, 2])
+        x = self._conv(x, "conv1", "bn1", stride=2, relu=True)
+        x = self._node("MaxPool", [x], "pool", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+        self.measured.append(x)
+        self.stages = [x]
+        for stage in (1, 2, 3):
+            index = 0
+            while f"layer{stage}.{index}.conv1.weight" in weights:
+                x = self._block(x, f"layer{stage}.{index}", 2 if stage > 1 and not index else 1)
+                index += 1
+            self.stages.append(x)
+
+    def step_and_zero(self, tensor: str) -> tuple[float, int]:
+        ranges = (self._ranges or {}) | {
+            "input": (float(_NORMALISED.min()), float(_NORMALISED.max()))
+        }
+        low, high = ranges["conv1" if tensor == "pool" else tensor]
+        step = max(high - min(low, 0), 1e-6) / 255
+        return step, round(-min(low, 0) / step)
+
+    def session(self, tensors: list[str], threads: int) -> Any:
+        kind = TensorProto.UINT8 if self._ranges else TensorProto.FLOAT
+        last = [
+            helper.make_node("Transpose", [t], [f"{t}.out"], perm=[0, 2, 3, 1]) for t in tensors
+        ]
+        graph = helper.make_graph(
+            self._nodes + last,
+            "backbone",
+            [helper.make_tensor_value_info("images", kind, ["n", "h", "w", 3])],
+            [helper.make_tensor_value_info(f"{t}.out", kind, None) for t in tensors],
+            self._constants,
+        )
+        opsets = [helper.make_opsetid("", 13), helper.make_opsetid("com.microsoft", 1)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=8)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        onnxruntime.disable_telemetry_events()
+        providers = ["CPUExecutionProvider"]
+        return onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
+
+    def _node(self, operator: str, inputs: list[str], name: str, **attributes: Any) -> str:
+        self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def _constant(self, values: Any, dtype: type) -> str:
+        name = f"constant{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
+        return name
+
+    def _scale_of(self, tensor: str) -> list[str]:
+        step, zero = self.step_and_zero(tensor)
+        return [self._constant(step, np.float32), self._constant(zero, np.uint8)]
+
+    def _float(
+        self, operator: str, inputs: list[str], name: str, *, relu: bool, **attributes: Any
+    ) -> str:
+        self.measured.append(name)
+        x = self._node(operator, inputs, f"{name}.linear" if relu else name, **attributes)
+        return self._node("Relu", [x], name) if relu else x
+
+    def _conv(self, x: str, name: str, norm: str, *, stride: int, relu: bool) -> str:
+        w = self._weights
+        gain = w[f"{norm}.weight"] / np.sqrt(w[f"{norm}.running_var"] + BATCH_NORM_EPSILON)
+        kernel = w[f"{name}.weight"] * gain[:, None, None, None]
+        bias = w[f"{norm}.bias"] - w[f"{norm}.running_mean"] * gain
+        shape = {"strides": [stride] * 2, "pads": [kernel.shape[-1] // 2] * 4}
+        if not self._ranges:
+            inputs = [x, self._constant(kernel, np.float32), self._constant(bias, np.float32)]
+            return self._float("Conv", inputs, name, relu=relu, **shape)
+        input_step = self.step_and_zero(x)[0]
+        step = np.abs(kernel).max((1, 2, 3)) / self._weight_limit
+        step = np.maximum(step, np.abs(bias) / input_step / 2**30 + 1e-12)  # the bias is int32
+        inputs = [
+            x,
+            *self._scale_of(x),
+            self._constant(np.round(kernel / step[:, None, None, None]), np.int8),
+            self._constant(step, np.float32),
+            self._constant(np.zeros(len(step)), np.int8),
+            *self._scale_of(name),  # a range that starts at 0 is the ReLU
+            self._constant(np.round(bias / step / input_step), np.int32),
+        ]
+        return self._node("QLinearConv", inputs, name, **shape)
+
+    def _block(self, x: str, name: str, stride: int) -> str:
+        depth = 3 if f"{name}.conv3.weight" in self._weights else 2
+        y = x
+        for i in range(1, depth + 1):
+            here = stride if i == depth - 1 else 1
+            y = self._conv(y, f"{name}.conv{i}", f"{name}.bn{i}", stride=here, relu=i < depth)
+        if f"{name}.downsample.0.weight" in self._weights:
+            shortcut = f"{name}.downsample"
+            x = self._conv(x, f"{shortcut}.0", f"{shortcut}.1", stride=stride, relu=False)
+        if not self._ranges:
+            return self._float("Add", [x, y], name, relu=True)
+        inputs = [x, *self._scale_of(x), y, *self._scale_of(y), *self._scale_of(name)]
+        return self._node("QLinearAdd", inputs, name, domain="com.microsoft")
+
+
+class Int8Encoder:
+    precision = "int8"
+
+    def __init__(self, graph: _Graph, threads: int) -> None:
+        self._session = graph.session(graph.stages, threads)
+        self._steps = [np.float32(graph.step_and_zero(stage)[0]) for stage in graph.stages]
+        step, zero = graph.step_and_zero("input")
+        self._levels = np.clip(np.round(_NORMALISED / step) + zero, 0, 255).astype(np.uint8)
+
+    def maps(self, images: Array) -> list[Array]:
+        quantised = _look_up(images, self._levels)
+        outputs = self._session.run(None, {"images": quantised})
+        return [output * step for output, step in zip(outputs, self._steps, strict=True)]
+
+    def run(self, recipe: Recipe, *inputs: Array) -> list[Array]:
+        size = max(1, BATCH_PIXELS // max(x.shape[1] * x.shape[2] for x in inputs if x.ndim == 4))
+        starts = range(0, len(inputs[0]), size)
+        outputs = [recipe(self.maps, *(x[i : i + size] for x in inputs)) for i in starts]
+        return [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
+
+
+def _look_up(images: Array, table: Array) -> Array:
+    return cv2.LUT(images.reshape(-1, images.shape[2], 3), table).reshape(images.shape)
+
+
+def calibrated_encoder(weights: Weights, samples: Array, threads: int) -> Int8Encoder | None:
+    """None where int8 does not reproduce float32 on the samples."""
+    exact = _Graph(weights, None)
+    outputs = exact.session(exact.measured, threads).run(
+        None, {"images": _look_up(samples, _NORMALISED)}
+    )
+    tensors = dict(zip(exact.measured, outputs, strict=True))
+    ranges = {name: (float(values.min()), float(values.max())) for name, values in tensors.items()}
+    reference = tensors[exact.stages[-1]].ravel()
+    # Processors without VNNI add products in 16 bits, which full 8-bit weights can overflow.
+    for weight_limit in (127, 63):
+        encoder = Int8Encoder(_Graph(weights, ranges, weight_limit), threads)
+        result = encoder.maps(samples)[-1].ravel()
+        if result @ reference > LEAST_AGREEMENT * np.linalg.norm(result) * np.linalg.norm(
+            reference
+        ):
+            return encoder
+    return None

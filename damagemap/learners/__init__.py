@@ -1,0 +1,1 @@
+"""The learners. Each turns embedded samples into a Head that scores buildings."""

@@ -1,0 +1,89 @@
+"""KM2 (Ramaswamy et al., ICML 2016): the share of a known component in a mixture."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tiles.errors import InputError
+from tiles.grid import Array
+
+MOST_SAMPLES = 500
+LARGEST_LAMBDA = 8.0
+RESOLUTION = 0.04
+WAY_OUT = "Give the damaged share with --prior, or use --learner ncpu, which needs none"
+
+
+def mixture_share(
+    mixture: Array,
+    component: Array,
+    rng: np.random.Generator,
+    largest_lambda: float = LARGEST_LAMBDA,
+) -> float:
+    f, h = (
+        rng.permutation(rows)[:MOST_SAMPLES].astype(np.float64) for rows in (mixture, component)
+    )
+    in_f = np.r_[np.full(len(f), 1 / len(f)), np.zeros(len(h))]
+    in_h = np.r_[np.zeros(len(f)), np.full(len(h), 1 / len(h))]
+    kernel, gap = _widest_gap_kernel(np.vstack([f, h]), in_f - in_h)
+    distance = _distance_to_simplex(kernel)
+
+    def slope(at: float, step: float) -> float:
+        near, far = (distance(x * in_f + (1 - x) * in_h) for x in (at, at + step))
+        return (far - near) / step
+
+    steep = 0.8 * slope(1.0, 0.05) + 0.2 * gap
+    low, high = 1.0, largest_lambda
+    while high - low > RESOLUTION:
+        middle = (low + high) / 2
+        low, high = (low, middle) if slope(middle, RESOLUTION / 2) > steep else (middle, high)
+    return 1 - 2 / (low + high)
+
+
+def _widest_gap_kernel(rows: Array, difference: Array) -> tuple[Array, float]:
+    norms = (rows**2).sum(1)
+    squared = np.maximum(norms[:, None] + norms - 2 * rows @ rows.T, 0)
+    widths = np.sqrt(np.median(squared) + 1e-12) * np.logspace(-1, 1, 5)
+    kernels = [np.exp(-squared / (2 * width**2)) for width in widths]
+    gaps = [float(np.sqrt(max(difference @ kernel @ difference, 0))) for kernel in kernels]
+    return kernels[int(np.argmax(gaps))], max(gaps)
+
+
+def _distance_to_simplex(kernel: Array) -> Callable[[Array], float]:
+    """The least kernel distance from u to the simplex, as non-negative least squares."""
+    from scipy.optimize import nnls
+
+    values, vectors = np.linalg.eigh(kernel)
+    kept = values > 1e-7 * values[-1]
+    root = (vectors[:, kept] * np.sqrt(values[kept])).T
+    sums_to_one = 100.0  # the weight of the constraint's row
+    system = np.vstack([root, np.full(len(kernel), sums_to_one)])
+    return lambda u: float(nnls(system, np.r_[root @ u, sums_to_one], maxiter=30 * len(u))[1])
+
+
+def prior_from_marks(
+    marks: Array, unlabelled: Array, wrong_share: float, rng: np.random.Generator
+) -> float:
+    prior = mixture_share(unlabelled, marks, rng) * (1 - wrong_share)
+    if prior > 0.75:
+        cause = "the damaged share cannot be estimated: the marks look like most other buildings"
+        raise InputError("--marks", cause, WAY_OUT)
+    return prior
+
+
+def priors_from_pairs(
+    pairs: Array, unlabelled: Array, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The majority class's share, and the share of pairs that are not of one class."""
+    given = pairs.reshape(len(pairs), -1)
+    random = unlabelled[rng.integers(len(unlabelled), size=(MOST_SAMPLES, 2))].reshape(
+        MOST_SAMPLES, -1
+    )
+    gamma = mixture_share(random, given, rng)
+    if gamma <= 0.5:
+        cause = "the class shares cannot be estimated from these pairs"
+        raise InputError("--pairs", cause, "Give --prior and --wrong-share")
+    largest_kappa = 2 - 1 / gamma  # beyond it, the root below is not real
+    kappa = mixture_share(given, random, rng, min(LARGEST_LAMBDA, 1 / (1 - largest_kappa)))
+    similar = gamma * (1 - kappa) / (1 - gamma * kappa)
+    noise = kappa * (1 - gamma) / (1 - gamma * kappa)
+    return (max(2 * similar - 1, 0) ** 0.5 + 1) / 2, noise

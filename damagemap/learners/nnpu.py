@@ -1,0 +1,30 @@
+"""nnPU (Kiryo et al., NeurIPS 2017), the standard yardstick, on NcPU's network and views."""
+
+import numpy as np
+
+from damagemap.learners.interface import Head, Samples
+from damagemap.learners.km2 import prior_from_marks
+from damagemap.learners.ncpu import NcPU, Variant
+from damagemap.learners.nsu import ESTIMATE_DIMENSIONS
+from damagemap.progress import Progress
+
+
+class NnPU:
+    def __init__(
+        self, *, prior: float | None, steps: int, seed: int, alignment_weight: float = 0
+    ) -> None:
+        self.prior, self.steps, self.seed = prior, steps, seed
+        self.alignment_weight = alignment_weight
+        self.prior_: float | None = None
+
+    def fit(self, samples: Samples, progress: Progress) -> Head:
+        marks, unlabelled = (
+            x[:, :ESTIMATE_DIMENSIONS] for x in (samples.damaged, samples.unlabelled)
+        )
+        self.prior_ = self.prior or prior_from_marks(
+            marks, unlabelled, 0, np.random.default_rng(self.seed)
+        )
+        variant = Variant(
+            self.alignment_weight, entropy_weight=0, disambiguate=False, nnpu_prior=self.prior_
+        )
+        return NcPU(steps=self.steps, seed=self.seed, variant=variant).fit(samples, progress)

@@ -1,0 +1,39 @@
+"""nSU's deep head: a three-layer softsign network with the logistic loss."""
+
+import torch
+from torch import nn
+
+from damagemap.learners.interface import FOLDS, Head, Samples, intact_weight
+from damagemap.learners.layers import Batches, NoisyViews, StackedLinear, seeded
+from damagemap.learners.losses import nsu_risk
+from damagemap.progress import Progress
+
+HIDDEN = 64
+# The unbiased risk has no lower bound on a finite sample; this keeps the scores from running off.
+SCORE_PENALTY = 0.02
+
+
+def fit_deep_head(
+    samples: Samples, a: float, b: float, steps: int, seed: int, progress: Progress
+) -> Head:
+    with seeded(seed):
+        sizes = (samples.unlabelled.shape[1], HIDDEN, HIDDEN, 1)
+        layers = [StackedLinear(FOLDS, *shape) for shape in zip(sizes, sizes[1:], strict=False)]
+        network = nn.Sequential(layers[0], nn.Softsign(), layers[1], nn.Softsign(), layers[2])
+        optimiser = torch.optim.AdamW(network.parameters(), 2e-3)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+        batches, views = Batches(samples, marks=128, unlabelled=128), NoisyViews(samples)
+        for step in range(steps):
+            scores = network(views(batches.draw(), True))[..., 0]
+            similar, intact, unlabelled = scores.split(batches.sizes, dim=1)
+            loss = nsu_risk(similar, unlabelled, a, b) + SCORE_PENALTY * scores.square().mean(1)
+            if intact.shape[1]:
+                loss = loss + intact_weight(len(samples.intact)) * nn.functional.softplus(
+                    intact
+                ).mean(1)
+            optimiser.zero_grad()
+            torch.autograd.backward(loss.sum())
+            optimiser.step()
+            schedule.step()
+            progress("Learning", step + 1, steps)
+    return Head(tuple(layer.arrays() for layer in layers), "softsign")
