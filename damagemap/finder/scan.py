@@ -1,0 +1,68 @@
+"""The dense pass: the finder's maps for each cell of a block."""
+
+import numpy as np
+import shapely
+from torch import Tensor
+
+from damagemap.finder.network import STRIDE, load_network, reduced_maps
+from damagemap.finder.tracing import NOTHING
+from damagemap.survey.chips import filled
+from damagemap.survey.job import Worker
+from tiles.alignment import Shift
+from tiles.drawing import fill_outline
+from tiles.grid import CELL_PX, Array, Block, Window
+from tiles.masks import Quality
+
+MARGIN_PX = 32
+COARSEST_STRIDE = 16
+
+
+def date_images(worker: Worker, window: Window, pre_shift: Shift) -> list[Array]:
+    return [filled(image) for image in worker.reader.read(window, pre_shift) if image]
+
+
+def window_maps(
+    worker: Worker, reductions: dict[str, Array], window: Window, pre_shift: Shift
+) -> list[Tensor]:
+    images = [image[None] for image in date_images(worker, window, pre_shift)]
+    return reduced_maps(worker.encoder, reductions, images)
+
+
+def visible_part(quality: Array, cell: Window) -> Window | None:
+    """The box around what the cell shows, on the backbone's lattice. The rest needs no computing."""
+    coarse = (quality <= Quality.HAZY).reshape(
+        -1, COARSEST_STRIDE, CELL_PX // COARSEST_STRIDE, COARSEST_STRIDE
+    )
+    rows, cols = (found * COARSEST_STRIDE for found in np.nonzero(coarse.any((1, 3))))
+    if not len(rows):
+        return None
+    size = (int(np.ptp(along)) + COARSEST_STRIDE for along in (cols, rows))
+    return Window(cell.col + int(cols.min()), cell.row + int(rows.min()), *size)
+
+
+def scan_block(worker: Worker, block: Block) -> dict[str, Array]:
+    """A pure function of the job and the block."""
+    finder, area = worker.job.finder, worker.job.pair.area_of_interest
+    assert finder is not None
+    network = load_network(finder)
+    maps = {}
+    for cell in block:
+        whole, pre_shift = Window.of_cell(cell), worker.pre_shift(cell)
+        quality = worker.reader.quality(whole, pre_shift)
+        if area is not None:
+            inside = fill_outline(
+                np.zeros(whole.shape, np.uint8), shapely.clip_by_rect(area, *whole.bounds), whole, 1
+            )
+            quality = np.where(inside, quality, Quality.OUTSIDE_AREA).astype(np.uint8)
+        heat = np.full((2, 2, CELL_PX // STRIDE, CELL_PX // STRIDE), NOTHING, np.float16)
+        if part := visible_part(quality, whole):
+            answers = network.both_answers(
+                window_maps(worker, finder.reductions, part.padded(MARGIN_PX), pre_shift)
+            )
+            margin = MARGIN_PX // STRIDE
+            rows, cols = (slice(s.start // STRIDE, s.stop // STRIDE) for s in part.within(whole))
+            heat[..., rows, cols] = answers[..., margin:-margin, margin:-margin]
+        coarse = quality.reshape(-1, STRIDE, CELL_PX // STRIDE, STRIDE).max((1, 3))
+        heat[..., coarse > Quality.HAZY] = NOTHING
+        maps |= {f"heat {cell[0]} {cell[1]}": heat, f"quality {cell[0]} {cell[1]}": coarse}
+    return maps

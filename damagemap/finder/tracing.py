@@ -1,0 +1,99 @@
+"""One outline for each peak of the finder's maps, whole across the borders of cells and blocks."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+import shapely
+
+from tiles.grid import CELL_PX, Array, Cell, Window
+from tiles.masks import Quality
+
+NOTHING = -10.0  # the log-odds where nothing can be seen
+SIZE = 128  # of a cell's maps
+STEP_PX = CELL_PX // SIZE
+REACH = 9  # the farthest that an outline lies from its peak, in steps
+MARGIN = 3 * REACH
+SMOOTHING = 1.1
+ROOF_SHARE = 0.3
+PEAK_SPACING = 9
+LEAST_PEAK = -1.0
+PRE_ONLY_HANDICAP = 0.5
+LEAST_ROOF = -0.5
+CORE_RADIUS = 2.0
+
+
+class Ground:
+    """The finder's stored maps, by cell."""
+
+    def __init__(self, files: dict[Cell, Path]) -> None:
+        self.files = files
+        self.heat = lru_cache(maxsize=64)(lambda cell: self._load("heat", cell, (2, 2), NOTHING))
+
+    def quality(self, cell: Cell) -> Array:
+        return self._load("quality", cell, (), Quality.NO_IMAGERY)
+
+    def cloud_km2(self, resolution_m: float) -> float:
+        cloudy = (Quality.SUSPECTED_CLOUD, Quality.CLOUD)
+        count = sum(int(np.isin(self.quality(cell), cloudy).sum()) for cell in self.files)
+        return round(count * (STEP_PX * resolution_m) ** 2 / 1e6, 3)
+
+    def heat_around(self, cell: Cell) -> Array:
+        steps = (-1, 0, 1)
+        joined = np.block([[self.heat((cell[0] + c, cell[1] + r)) for c in steps] for r in steps])
+        part = slice(SIZE - MARGIN, 2 * SIZE + MARGIN)
+        return joined[..., part, part].astype(np.float32)
+
+    def _load(self, kind: str, cell: Cell, leading: tuple[int, ...], missing: float) -> Array:
+        if cell not in self.files:
+            return np.full((*leading, SIZE, SIZE), missing, np.float16)
+        with np.load(self.files[cell]) as block:
+            return np.asarray(block[f"{kind} {cell[0]} {cell[1]}"])
+
+
+def smoothed(answer: Array) -> Array:
+    """One answer's centre and roof maps as one score."""
+    return cv2.GaussianBlur(
+        (1 - ROOF_SHARE) * answer[0] + ROOF_SHARE * answer[1], (0, 0), SMOOTHING
+    )
+
+
+def peaks(score: Array, least: float) -> Array:
+    """(peaks, 2) rows and columns."""
+    untied = score + np.arange(score.size, dtype=np.float64).reshape(score.shape) * 1e-12
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (PEAK_SPACING, PEAK_SPACING))
+    return np.argwhere((untied == cv2.dilate(untied, disc)) & (score > least))
+
+
+def trace_cell(ground: Ground, cell: Cell) -> list[shapely.Geometry]:
+    """The outlines, in the grid's pixels, of the peaks that lie in this cell."""
+    heat = ground.heat_around(cell)
+    score = np.maximum(smoothed(heat[0]), smoothed(heat[1]) - PRE_ONLY_HANDICAP)
+    roof = cv2.GaussianBlur(heat[:, 1].max(0), (0, 0), 0.7)
+    found = peaks(score, LEAST_PEAK)
+    origin = np.array(Window.of_cell(cell)[:2]) - MARGIN * STEP_PX
+    return [
+        _outline(roof, peak, found, origin)
+        for peak in found[((found >= MARGIN) & (found < MARGIN + SIZE)).all(1)]
+    ]
+
+
+def _outline(roof: Array, peak: Array, all_peaks: Array, origin: Array) -> shapely.Geometry:
+    """The roof that hangs together with the peak and is nearer to it than to any other."""
+    top, left = peak - REACH
+    near = roof[top : top + 2 * REACH + 1, left : left + 2 * REACH + 1]
+    near = cv2.resize(near, None, fx=STEP_PX, fy=STEP_PX, interpolation=cv2.INTER_LINEAR)
+    rows, cols = (np.indices(near.shape) + 0.5) / STEP_PX - 0.5 - REACH
+    distance = np.hypot(rows, cols)
+    mine = ((near > LEAST_ROOF) & (distance < REACH)) | (distance < CORE_RADIUS)
+    for row, col in all_peaks[np.abs(all_peaks - peak).max(1) <= 2 * REACH] - peak:
+        if row or col:
+            mine &= distance + 0.5 < np.hypot(rows - row, cols - col)
+    mine = cv2.morphologyEx(mine.view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    labels = cv2.connectedComponents(mine, connectivity=4)[1]
+    own = labels == labels[len(near) // 2, len(near) // 2]
+    contour = cv2.findContours(own.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0][0]
+    return shapely.Polygon(contour[:, 0] + 0.5 + origin + np.array([left, top]) * STEP_PX).simplify(
+        1.0
+    )

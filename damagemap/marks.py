@@ -1,0 +1,121 @@
+"""Marks: read from a file, then matched to buildings."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import shapely
+
+from damagemap.buildings import Buildings
+from damagemap.inputs import Reading
+from damagemap.vectors.grades import grade_rows
+from damagemap.vectors.layers import Layer
+from damagemap.vectors.schemes import Role
+from tiles.grid import LONLAT, Array
+
+SNAP_M = 10
+ON_ANCHOR_M = 0.1
+AREA_MARK_RATIO = 3  # a polygon this many times its building's size marks all that it holds
+UNMARKED, INTACT, DAMAGED = -1, 0, 1
+
+
+@dataclass(frozen=True)
+class Marks:
+    shapes: Array  # single points or polygons, in longitude and latitude
+    damaged: Array
+    reviewed: Array  # answered in the review queue, and so chosen by the model, not by the user
+    description: str = ""
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    @property
+    def points(self) -> Array:
+        return np.asarray(shapely.point_on_surface(self.shapes))
+
+
+NO_MARKS = Marks(np.empty(0, object), np.empty(0, bool), np.empty(0, bool))
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What people have said about each building."""
+
+    values: Array  # UNMARKED, INTACT or DAMAGED
+    reviewed: Array
+    warnings: list[str] = field(default_factory=list)
+
+
+def read_marks(layer: Layer, reading: Reading) -> Marks:
+    grading = grade_rows(layer.path, layer.frame, reading)
+    used = np.flatnonzero((grading.roles == Role.DAMAGED) | (grading.roles == Role.INTACT))
+    shapes, part_of = shapely.get_parts(layer.lonlat[used], return_index=True)
+    rows = used[part_of]
+    damaged = grading.roles[used] == Role.DAMAGED
+    reviewed = np.zeros(len(layer.frame), bool)
+    if "source" in layer.frame:
+        reviewed = layer.frame["source"].isin(["review"]).to_numpy(bool)
+    summary = f"{damaged.sum():,} damaged and {(~damaged).sum():,} intact ({grading.description})"
+    return Marks(shapes, grading.roles[rows] == Role.DAMAGED, reviewed[rows], summary)
+
+
+def nearest_buildings(points: Array, buildings: Buildings, shifts: Array | None = None) -> Array:
+    """Each point's building, or -1. Points are in pixels; `shifts` moves footprints onto the image.
+
+    Points may have been placed on the footprints or on the imagery: the better fit is taken.
+    """
+    found = np.full(len(points), -1)
+    resolution_m, xy = buildings.grid.resolution_m, shapely.get_coordinates(points)
+    reach = SNAP_M / resolution_m
+    largest = 0 if shifts is None or not len(shifts) else np.hypot(*shifts.T).max()
+    point, near = buildings.index.query(points, "dwithin", reach + largest)
+    if not len(point):
+        return found
+    frames = [xy[point]] if shifts is None else [xy[point] - shifts[near], xy[point]]
+    fits = []
+    for moved in frames:
+        to_outline = shapely.distance(shapely.points(moved), buildings.outlines[near])
+        to_anchor = np.hypot(*(moved - buildings.anchors[near]).T)
+        cost = to_outline + 0.01 * to_anchor
+        best = np.full(len(points), reach)
+        np.minimum.at(best, point, to_outline + 0.1 * to_anchor)
+        fits.append((best.sum(), np.where(to_outline <= reach, cost, np.inf)))
+    cost = min(fits, key=lambda fit: fit[0])[1]
+    cost[np.hypot(*(xy[point] - buildings.anchors[near]).T) < ON_ANCHOR_M / resolution_m] = -1
+    order = np.argsort(-cost, kind="stable")
+    order = order[np.isfinite(cost[order])]
+    found[point[order]] = near[order]  # the cheapest is written last
+    return found
+
+
+def match_marks(
+    marks: Marks, buildings: Buildings, shifts: Array | None = None
+) -> tuple[Array, Array]:
+    """Pairs of (mark, building)."""
+    shapes = buildings.grid.to_pixels(marks.shapes, LONLAT)
+    shapes[~np.isfinite(shapely.bounds(shapes)).all(1)] = shapely.Point(1e12, 1e12)
+    nearest = nearest_buildings(shapely.point_on_surface(shapes), buildings, shifts)
+    own_area = np.r_[shapely.area(buildings.outlines), 0][nearest]
+    wide = np.flatnonzero(shapely.area(shapes) > AREA_MARK_RATIO * own_area)
+    area, held = buildings.index.query(shapes[wide], "intersects")
+    inside = shapely.contains_xy(shapes[wide][area], *buildings.anchors[held].T)
+    matched = np.flatnonzero(nearest >= 0)
+    return np.r_[matched, wide[area[inside]]], np.r_[nearest[matched], held[inside]]
+
+
+def label_buildings(marks: Marks, buildings: Buildings, shifts: Array | None = None) -> Labels:
+    mark, building = match_marks(marks, buildings, shifts)
+    said = np.zeros((2, len(buildings)), bool)
+    said[marks.damaged[mark].astype(int), building] = True
+    values = np.select([said[0] & said[1], said[1], said[0]], [UNMARKED, DAMAGED, INTACT], UNMARKED)
+    reviewed = np.zeros(len(buildings), bool)
+    reviewed[building[marks.reviewed[mark]]] = True
+    counts = {
+        f"lie off the scene or over {SNAP_M} m from any building, and were not used": len(marks)
+        - len(set(mark)),
+        "repeat another mark on the same building": len({*zip(mark, building, strict=True)})
+        - said.sum(),
+    }
+    warnings = [f"{count:,} marks {what}." for what, count in counts.items() if count]
+    if both := said.all(0).sum():
+        warnings.append(f"{both:,} buildings are marked both damaged and intact; neither was used.")
+    return Labels(values, reviewed & (values != UNMARKED), warnings)

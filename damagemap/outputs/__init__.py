@@ -1,0 +1,1 @@
+"""Everything that is written for people: layers, raster, QGIS project, report and exports."""

@@ -1,0 +1,99 @@
+"""Totals by the user's areas, or by a grid of squares."""
+
+import json
+import re
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from damagemap.buildings import with_storable_columns
+from damagemap.outputs.result import STATUSES, UNCHECKED, Result
+from damagemap.run_folder import RECORD, read_output_layer
+from damagemap.vectors.layers import Whereabouts, read_layer, valid_lonlat
+from damagemap.vectors.tables import plain
+from tiles.errors import InputError
+from tiles.grid import LONLAT, Array, crs_name
+
+SQUARE_SIDES_M = (250, 500, 1000, 2000, 5000, 10_000, 20_000)
+MOST_SQUARES = 150
+TOTALS = (*STATUSES, "damaged_share", "counts_are")
+ELSEWHERE = "Outside all areas"
+
+
+def read_areas(path: Path, result: Result) -> gpd.GeoDataFrame:
+    layer = read_layer(
+        path, Whereabouts(result.coverage, [result.buildings.grid.crs]), polygons=True, clip=True
+    )
+    kept = (shapely.area(layer.lonlat) > 0) & shapely.intersects(
+        layer.lonlat, result.coverage.envelope
+    )
+    if not kept.any():
+        raise InputError(path, "holds no polygons", "Give a layer of districts or other areas")
+    frame, _ = with_storable_columns(layer.frame[kept].reset_index(drop=True), ("area", *TOTALS))
+    frame.insert(0, "area", _names(frame.drop(columns="geometry")))
+    return frame
+
+
+def _names(attributes: pd.DataFrame) -> pd.Series:
+    """The name-like column that tells the areas apart best."""
+    texts = [
+        column for column in attributes if pd.api.types.is_string_dtype(attributes[column].dropna())
+    ]
+    named = [c for c in texts if re.search(r"name|nom|^adm\d en", plain(c))] or texts
+    numbered = pd.Series([f"Area {number}" for number in range(1, len(attributes) + 1)])
+    return (
+        attributes[max(named, key=lambda c: attributes[c].nunique())].fillna(numbered)
+        if named
+        else numbered
+    )
+
+
+def stored_areas(folder: Path) -> gpd.GeoDataFrame | None:
+    """The areas that the user gave this folder earlier."""
+    try:
+        if not json.loads((folder / RECORD).read_bytes())["own_areas"]:
+            return None
+        totals = read_output_layer(folder, "areas")
+    except (OSError, ValueError, KeyError):
+        return None
+    return totals[totals.geometry.notna()].drop(columns=list(TOTALS))
+
+
+def _squares(result: Result) -> tuple[gpd.GeoDataFrame, Array]:
+    grid = result.buildings.grid
+    xy = result.buildings.anchors * (grid.resolution_m, -grid.resolution_m)
+    for side in SQUARE_SIDES_M:
+        corners, square_of = np.unique(np.floor(xy / side) * side, axis=0, return_inverse=True)
+        if len(corners) <= MOST_SQUARES:
+            break
+    shapes = gpd.GeoSeries(shapely.box(*corners.T, *(corners + side).T), crs=grid.crs)
+    names = [f"{side:,} m square at {p.y:.4f}, {p.x:.4f}" for p in shapes.centroid.to_crs(LONLAT)]
+    return gpd.GeoDataFrame({"area": pd.array(names, "string")}, geometry=shapes), square_of.ravel()
+
+
+def total_by_area(result: Result, areas: gpd.GeoDataFrame | None) -> gpd.GeoDataFrame:
+    """Each building counts once, in the smallest area that holds it, so the totals add up."""
+    if areas is None:
+        areas, area_of = _squares(result)
+    else:
+        shapes = valid_lonlat(areas.geometry.to_numpy(), crs_name(areas.crs))
+        area, row = shapely.STRtree(shapely.points(result.buildings.lonlat)).query(
+            shapes, "intersects"
+        )
+        area_of = np.full(len(result.buildings), len(areas))
+        order = np.argsort(-shapely.area(shapes)[area], kind="stable")
+        area_of[row[order]] = area[order]
+        if (area_of == len(areas)).any():
+            areas = areas.reset_index(drop=True).reindex(range(len(areas) + 1))
+            areas.loc[len(areas) - 1, "area"] = ELSEWHERE
+    counts = np.zeros((len(areas), len(STATUSES)), int)
+    np.add.at(counts, (area_of, result.verdicts()), 1)
+    assessed = counts[:, :2].sum(1)
+    share = np.where(assessed > 0, counts[:, 0] / np.maximum(assessed, 1), np.nan).round(4)
+    totals = areas.assign(
+        **dict(zip(STATUSES, counts.T, strict=True)), damaged_share=share, counts_are=UNCHECKED
+    )
+    return totals.sort_values("damaged", ascending=False, kind="stable").reset_index(drop=True)

@@ -1,0 +1,57 @@
+"""Before and after pictures of a building, for the report and the viewer."""
+
+import cv2
+import numpy as np
+import shapely
+from affine import Affine
+
+from tiles.grid import Array, Grid, Window
+from tiles.mosaic import Canvas, Mosaic
+
+SMALLEST_VIEW_M = 44
+
+
+def encode_image(pixels: Array, suffix: str) -> bytes:
+    """RGB or RGBA pixels as a .jpg or .png file."""
+    order = [2, 1, 0, 3][: pixels.shape[2]]
+    return cv2.imencode(suffix, pixels[..., order])[1].tobytes()
+
+
+def view_of(mosaic: Mosaic, grid: Grid, window: Window, size_px: int) -> Array:
+    transform = grid.transform(window) * Affine.scale(window.width / size_px)
+    rgb, valid = mosaic.draw(
+        Canvas(grid.crs, transform, (size_px * window.height // window.width, size_px))
+    )
+    rgb[~valid] = 128
+    return rgb
+
+
+def draw_outline(
+    rgb: Array, outline: shapely.Geometry, window: Window, colour: tuple[int, ...], width: int = 1
+) -> None:
+    scale = 16 * rgb.shape[1] / window.width
+    rings = [
+        shapely.get_coordinates(ring) - window[:2]
+        for ring in shapely.get_rings(shapely.get_parts(outline))
+    ]
+    cv2.polylines(
+        rgb,
+        [np.round(ring * scale).astype(np.int32) for ring in rings],
+        True,
+        colour,
+        width,
+        cv2.LINE_AA,
+        4,
+    )
+
+
+def building_picture(mosaic: Mosaic, grid: Grid, outline: shapely.Geometry, size_px: int) -> bytes:
+    """A JPEG, with a thin line a little outside the building, so that it hides no damage."""
+    left, top, right, bottom = outline.bounds
+    side = round(max(SMALLEST_VIEW_M / grid.resolution_m, 1.4 * max(right - left, bottom - top)))
+    window = Window.around((left + right) / 2, (top + bottom) / 2, side)
+    rgb = view_of(mosaic, grid, window, size_px)
+    draw_outline(
+        rgb, outline.buffer(2 / grid.resolution_m, join_style="mitre"), window, (255, 255, 255)
+    )
+    return encode_image(rgb, ".jpg")

@@ -1,0 +1,95 @@
+"""damage.qgz and what it needs beside it, written as plain XML: QGIS is not a dependency."""
+
+import zipfile
+from pathlib import Path
+from typing import NamedTuple
+from xml.sax.saxutils import escape
+
+import pyproj
+
+from damagemap.outputs import styles
+from damagemap.outputs.geopackage import layer_styles
+from damagemap.outputs.result import Result
+from damagemap.run_folder import GEOPACKAGE, QGIS_PROJECT, RASTER
+from tiles.grid import LONLAT, crs_name
+from tiles.pair import ScenePair
+from tiles.virtual import write_virtual_scene
+
+IMAGERY = "imagery"
+
+
+class _Layer(NamedTuple):
+    name: str
+    source: str
+    style: str
+    crs: str
+    visible: bool = True
+
+    @property
+    def identifier(self) -> str:
+        return "damagemap_" + self.name.replace(" ", "_")
+
+
+def write_qgis_files(
+    draft: Path, folder: Path, result: Result, pair: ScenePair, areas_crs: str
+) -> None:
+    (draft / RASTER).with_suffix(".qml").write_text(
+        styles.as_qml(styles.probability_style()), encoding="utf-8"
+    )
+    vector, crs = layer_styles(result.buildings.frame), pair.grid.crs
+
+    def from_geopackage(name: str, layer_crs: str, *, visible: bool = True) -> _Layer:
+        return _Layer(name, f"./{GEOPACKAGE}|layername={name}", vector[name], layer_crs, visible)
+
+    layers = [
+        from_geopackage("marks", LONLAT),
+        from_geopackage("buildings", crs_name(result.buildings.frame.crs)),
+        from_geopackage("areas", areas_crs, visible=False),
+        from_geopackage("coverage", crs),
+        _Layer("probability", f"./{RASTER}", styles.probability_style(), crs, visible=False),
+    ]
+    (draft / IMAGERY).mkdir()
+    for name, scene in (("after", pair.post), ("before", pair.pre)):
+        if scene:
+            file = f"{IMAGERY}/{name}.vrt"
+            scene_crs = write_virtual_scene(
+                scene, draft / file, folder.resolve() / file, folder.resolve()
+            )
+            layers.append(_Layer(name, f"./{file}", styles.imagery_style(), scene_crs))
+    extent = pair.grid.from_pixels(pair.region, crs).bounds
+    with zipfile.ZipFile(draft / QGIS_PROJECT, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("damage.qgs", _project(layers, crs, extent))
+
+
+def _crs(crs: str) -> str:
+    code = "" if "[" in crs else crs
+    return f"<spatialrefsys><wkt>{escape(pyproj.CRS(crs).to_wkt())}</wkt><authid>{code}</authid></spatialrefsys>"
+
+
+def _map_layer(layer: _Layer) -> str:
+    kind, provider = ("vector", "ogr") if "|" in layer.source else ("raster", "gdal")
+    nodata = '<noData><noDataList bandNo="1" useSrcNoData="1"/></noData>' * (kind == "raster")
+    return (
+        f'<maplayer type="{kind}"><id>{layer.identifier}</id><datasource>{layer.source}</datasource>'
+        f"<layername>{layer.name}</layername><srs>{_crs(layer.crs)}</srs>"
+        f"<provider>{provider}</provider>{nodata}{layer.style}</maplayer>"
+    )
+
+
+def _project(layers: list[_Layer], crs: str, extent: tuple[float, ...]) -> str:
+    tree = "".join(
+        f'<layer-tree-layer id="{layer.identifier}" name="{layer.name}" expanded="{int("|" in layer.source)}" '
+        f'checked="Qt::{"Checked" if layer.visible else "Unchecked"}"/>'
+        for layer in layers
+    )
+    box = "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>".format(*extent)
+    return f"""<!DOCTYPE qgis>
+<qgis version="3.22.0" projectname="Building damage"><title>Building damage</title>
+<projectCrs>{_crs(crs)}</projectCrs>
+<layer-tree-group>{tree}</layer-tree-group>
+<mapcanvas name="theMapCanvas"><units>meters</units><extent>{box}</extent>
+<destinationsrs>{_crs(crs)}</destinationsrs></mapcanvas>
+<projectlayers>{"".join(map(_map_layer, layers))}</projectlayers>
+<properties><Paths><Absolute type="bool">false</Absolute></Paths>
+<SpatialRefSys><ProjectionsEnabled type="int">1</ProjectionsEnabled></SpatialRefSys></properties>
+</qgis>"""

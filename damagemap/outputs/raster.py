@@ -1,0 +1,80 @@
+"""probability.tif: each building's probability, drawn cell by cell."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import rasterio
+import shapely
+
+from damagemap.outputs.result import Result
+from damagemap.survey.survey import Survey
+from tiles.cog import NODATA, StoredRaster, quantise, write_probability_cog
+from tiles.drawing import fill_outline
+from tiles.grid import CELL_PX, Array, Cell, Window
+from tiles.masks import Quality
+from tiles.source import reading
+
+EDGE_BLUR_PX = 3
+MARGIN_PX = 4 * EDGE_BLUR_PX
+
+
+@dataclass(frozen=True)
+class Ground:
+    extent: Iterable[Cell]
+    # Without footprints the ground was searched too: this yields each cell, and where it was seen.
+    searched: Callable[[], Iterator[tuple[Cell, Array]]] | None
+
+
+def surveyed_ground(survey: Survey) -> Ground:
+    maps = survey.ground
+    if maps is None:
+        return Ground(survey.pair.cells, None)
+
+    def searched() -> Iterator[tuple[Cell, Array]]:
+        for cell in maps.files:
+            seen = (maps.quality(cell) <= Quality.HAZY).view(np.uint8)
+            yield cell, cv2.resize(seen, (CELL_PX, CELL_PX), interpolation=cv2.INTER_NEAREST) > 0
+
+    return Ground(survey.pair.cells, searched)
+
+
+def stored_ground(path: Path, was_searched: bool) -> Ground:
+    def searched() -> Iterator[tuple[Cell, Array]]:
+        with rasterio.open(path) as dataset:
+            stored = StoredRaster(dataset)
+            yield from ((cell, stored.read(cell) != NODATA) for cell in stored.cells())
+
+    with reading(str(path)), rasterio.open(path) as dataset:
+        return Ground(StoredRaster(dataset).extent, searched if was_searched else None)
+
+
+def write_raster(path: Path, result: Result, ground: Ground) -> None:
+    buildings, values = result.buildings, quantise(result.final_probability())
+
+    def drawn(window: Window, background: int) -> Array:
+        canvas = np.full(window.shape, background, np.uint8)
+        rows = np.sort(buildings.index.query(shapely.box(*window.bounds)))
+        # Where outlines overlap, the higher probability shows.
+        for row in sorted(rows[values[rows] != NODATA], key=values.__getitem__):
+            fill_outline(canvas, buildings.outlines[row], window, int(values[row]))
+        return canvas
+
+    def with_soft_edges(cell: Cell, seen: Array) -> Array:
+        """A found outline is only an estimate, and the raster shows that."""
+        whole = Window.of_cell(cell)
+        window = whole.padded(MARGIN_PX)
+        soft = cv2.GaussianBlur(drawn(window, 0), (0, 0), EDGE_BLUR_PX)[whole.within(window)]
+        return np.where(seen, soft, NODATA).astype(np.uint8)
+
+    if ground.searched:
+        extent = list(ground.extent)
+        cells = ((cell, with_soft_edges(cell, seen)) for cell, seen in ground.searched())
+    else:
+        bounds = shapely.bounds(buildings.outlines[values != NODATA])
+        built = sorted({cell for box in bounds.tolist() for cell in Window.covering(box).cells()})
+        extent = [*ground.extent, *built]
+        cells = ((cell, drawn(Window.of_cell(cell), NODATA)) for cell in built)
+    write_probability_cog(path, buildings.grid, extent, cells)

@@ -1,0 +1,23 @@
+"""CSV that a spreadsheet opens with the right letters, and without running anything."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from tiles.atomic import atomic_path
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"-\d+([.,]\d+)?")
+
+
+def as_text(value: object) -> object:
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return f"'{value}"
+    return value
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    safe = pd.DataFrame(table).astype(object).map(as_text).rename(columns=as_text)
+    with atomic_path(path) as draft:
+        safe.to_csv(draft, index=False, encoding="utf-8-sig", lineterminator="\r\n")

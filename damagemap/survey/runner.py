@@ -1,0 +1,75 @@
+"""Run a function over blocks on this machine. Each result is kept the moment it is finished."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from damagemap.encoding.encoder import usable_cores
+from damagemap.progress import Progress
+from damagemap.survey.job import Job, Worker
+from tiles.atomic import atomic_path
+from tiles.grid import Array
+
+MOST_READERS = 8
+
+BlockFunction = Callable[[Worker, Any], dict[str, Array]]
+Task = tuple[Path, Any]  # where the result goes, and the block
+
+
+class Runner(Protocol):
+    def __call__(
+        self, function: BlockFunction, job: Job, tasks: Sequence[Task], done: Callable[[], None]
+    ) -> None: ...
+
+
+def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    with atomic_path(path) as draft:
+        np.savez(draft, **arrays)
+
+
+def run_task(function: BlockFunction, worker: Worker, task: Task) -> None:
+    path, block = task
+    save_arrays(path, function(worker, block))
+
+
+def run_locally(
+    function: BlockFunction, job: Job, tasks: Sequence[Task], done: Callable[[], None]
+) -> None:
+    """Several blocks are in flight, so that one is read while another is encoded."""
+    readers = min(MOST_READERS, max(2, usable_cores()), len(tasks))
+    worker = Worker(job, usable_cores(), readers)
+    # numpy's products here are small: its own threads would only spin against the encoder's.
+    with worker.reader, threadpool_limits(1, "blas"), ThreadPoolExecutor(readers) as pool:
+        try:
+            for future in as_completed(
+                [pool.submit(run_task, function, worker, task) for task in tasks]
+            ):
+                future.result()
+                done()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def run_missing(
+    runner: Runner,
+    function: BlockFunction,
+    make_job: Callable[[], Job],
+    tasks: Sequence[Task],
+    progress: Progress,
+    stage: str,
+) -> int:
+    """Run the tasks that have no result yet, and say how many those were."""
+    missing = [task for task in tasks if not task[0].exists()]
+    finished = iter(range(len(tasks) - len(missing), len(tasks) + 1))
+
+    def done() -> None:
+        progress(stage, next(finished), len(tasks))
+
+    if missing:
+        done()
+        runner(function, make_job(), missing, done)
+    return len(missing)

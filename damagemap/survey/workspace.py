@@ -1,0 +1,31 @@
+"""Where a run's finished blocks are kept, and how missing ones get computed."""
+
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from damagemap.fingerprints import fingerprint
+from damagemap.progress import Progress, Stopwatch, silent
+from damagemap.survey.runner import Runner, run_locally
+
+CACHE_VERSION = 1  # raise it when a block's content changes; old blocks are then not found
+
+
+@dataclass
+class Workspace:
+    cache: Path
+    progress: Progress = silent
+    runner: Runner = run_locally
+    clock: Stopwatch = field(default_factory=Stopwatch)
+    blocks_computed: int = 0
+    _used: set[Path] = field(default_factory=set)
+
+    def folder(self, kind: str, *key: object) -> Path:
+        path = self.cache.resolve() / f"{kind}-{fingerprint(CACHE_VERSION, *key)}"
+        path.mkdir(parents=True, exist_ok=True)
+        self._used.add(path)
+        return path
+
+    def drop_unused(self) -> None:
+        for path in set(self.cache.resolve().glob("*-" + "[0-9a-f]" * 20)) - self._used:
+            shutil.rmtree(path, ignore_errors=True)
