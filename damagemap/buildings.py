@@ -86,7 +86,7 @@ def _as_polygon(shape: shapely.Geometry, radius_px: float) -> shapely.Geometry:
 def with_storable_columns(
     frame: gpd.GeoDataFrame, ours: tuple[str, ...]
 ) -> tuple[gpd.GeoDataFrame, dict[str, str]]:
-    """GeoPackage ignores case in names and has no nested values; no attribute may be lost to that."""
+    """GeoPackage ignores case in names and has no nested values; no attribute may be lost."""
     taken, renamed, columns = {*ours, *RESERVED_COLUMNS}, {}, {}
     for name in frame.columns.drop(frame.geometry.name):
         free, values = str(name), frame[name]

@@ -23,7 +23,7 @@ from tiles.grid import Array, Window
 
 
 def average_precision(scores: Array, hits: Array, misses: Array, positives: float) -> float:
-    """Each score brings `hits` true and `misses` false finds; `positives` is all there is to find."""
+    """Each score brings `hits` true and `misses` false finds; there are `positives` to find."""
     _, level = np.unique(-scores, return_inverse=True)
     true, false = np.bincount(level, hits), np.bincount(level, misses)
     return float(
@@ -64,7 +64,7 @@ def evaluate(
 
 
 def _partners(graded: Buildings, buildings: Buildings) -> Array:
-    """Each graded building's row in the run, or -1: by a shared id if there is one, else by place."""
+    """Each graded building's row in the run, or -1: by a shared id, or else by place."""
     by_place = nearest_buildings(shapely.points(graded.anchors), buildings)
     for name in graded.frame.columns.intersection(buildings.frame.columns).drop("geometry"):
         if graded.frame[name].is_unique and buildings.frame[name].is_unique:

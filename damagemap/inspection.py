@@ -24,8 +24,9 @@ def inspect_file(path: str | Path, *, reading: Reading | None = None) -> list[st
     if file.suffix == ".safetensors":
         model = load_model(file)
         needs = "both dates" if model.uses_pre else "the post scene"
+        needs += "" if model.finder else " and footprints"
         return [
-            f"Model: {model.settings.learner}, needs {needs}{'' if model.finder else ' and footprints'}",
+            f"Model: {model.settings.learner}, needs {needs}",
             *model.warnings,
         ]
     is_stac = file.suffix.lower() == ".json" and file.is_file() and '"assets"' in read_text(file)

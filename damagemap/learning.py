@@ -157,7 +157,7 @@ def fit_model(
 
 
 def _member_scores(survey: Survey, scorers: tuple[Scorer, ...], rows: Array) -> Array:
-    """(members, rows). An adapted model's older scorers saw none of these marks, so they are averaged."""
+    """(members, rows). Older scorers saw none of these marks, so their members are averaged."""
     newest, *older = (
         s.head.member_scores(survey.embedded(s.embedding)[rows].astype(np.float32)) for s in scorers
     )
@@ -182,8 +182,8 @@ def _blend(
         return tuple(Scorer(s.embedding, s.head.rescaled(gain)) for s in scorers if weight)
 
     def merit(scorers: tuple[Scorer, ...]) -> float:
-        scores = (_member_scores(survey, scorers, rows) for rows in (population, marks))
-        return float(_left_out_ranks(*scores, folds=folds).sum())
+        of_all, of_marks = (_member_scores(survey, scorers, rows) for rows in (population, marks))
+        return float(_left_out_ranks(of_all, of_marks, folds).sum())
 
     return max(
         (weighted((new,), 1 - w) + weighted(base.scorers, w) for w in OLD_MODEL_WEIGHTS), key=merit

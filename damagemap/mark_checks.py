@@ -73,7 +73,7 @@ def _is_bunched(marks_m: Array, flagged_m: Array, rng: np.random.Generator) -> b
 def check_marks(
     rows: Array, xy_m: Array, ranks: Array, found: Array, flagged_m: Array, rng: np.random.Generator
 ) -> MarkCheck:
-    """For the damage marks `rows`: their left-out `ranks` (NaN if never left out) and if `found`."""
+    """For damage marks `rows`: their left-out `ranks` (NaN if never left out) and if `found`."""
     judged = ~np.isnan(ranks)
     if not judged.any():
         unchecked = (
@@ -91,6 +91,7 @@ def check_marks(
         )
     if _is_bunched(xy_m, flagged_m, rng):
         said.append(
-            "The marks are bunched in a few places, so damage elsewhere may be missed. Spread them out."
+            "The marks are bunched in a few places, so damage elsewhere may be missed. "
+            "Spread them out."
         )
     return MarkCheck(float(found[judged].mean()), rank, rows[ranks < SUSPECT_BELOW], said)

@@ -68,7 +68,7 @@ def open_run(folder: str | Path) -> Run:
     """Open a finished run folder."""
     folder = Path(folder)
     if not (folder / RECORD).is_file():
-        fix = "Give the --out folder of `map` or `predict`; if that was stopped, run it again to resume"
+        fix = "Give the --out folder of `map` or `predict`; if it was stopped, run it again"
         raise InputError(folder, "holds no finished run", fix)
     return Run(folder, read_versioned(folder / RECORD, RUN_FORMAT))
 
@@ -123,7 +123,7 @@ def exclusive(folder: Path) -> Iterator[None]:
 
 
 def refuse_foreign(folder: Path, inputs: Inputs, fingerprints: dict[str, str | None]) -> None:
-    """Results of other inputs are not overwritten. A marks file that was edited is the same input."""
+    """Results of other inputs are not overwritten. An edited marks file is the same input."""
     if (folder / RECORD).exists():
         record = open_run(folder).record
         before = stored_inputs(folder, record)

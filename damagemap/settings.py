@@ -23,22 +23,22 @@ class Settings(BaseModel):
 
     learner: Literal["ncpu", "nsu", "nnpu"] = "ncpu"
     nsu_head: Literal["linear", "deep"] = "linear"
-    prior: float | None = Field(None, gt=0, lt=1)
-    wrong_share: float = Field(0.05, ge=0, lt=0.5)
-    steps: int = Field(300, ge=10)
-    fine_tune_steps: int = Field(0, ge=0)
-    max_unlabelled: int = Field(10_000, ge=100)
-    seed: int = Field(0, ge=0, lt=2**32)
+    prior: float | None = Field(default=None, gt=0, lt=1)
+    wrong_share: float = Field(default=0.05, ge=0, lt=0.5)
+    steps: int = Field(default=300, ge=10)
+    fine_tune_steps: int = Field(default=0, ge=0)
+    max_unlabelled: int = Field(default=10_000, ge=100)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
     backbone: Literal["resnet18", "resnet50"] = "resnet18"
-    resolution_m: float = Field(0.5, ge=0.1, le=2)
-    chip_zoom: float = Field(1.5, ge=1, le=4, multiple_of=0.25)
+    resolution_m: float = Field(default=0.5, ge=0.1, le=2)
+    chip_zoom: float = Field(default=1.5, ge=1, le=4, multiple_of=0.25)
 
     weights: Text | None = None
     align: bool = True
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "float32"] = "auto"
-    block_px: int = Field(2048, ge=CELL_PX, le=8192, multiple_of=CELL_PX)
+    block_px: int = Field(default=2048, ge=CELL_PX, le=8192, multiple_of=CELL_PX)
 
 
 def load_settings(config: str | Path = "default", **overrides: Any) -> Settings:

@@ -1,5 +1,7 @@
 """How far the pre image and the footprints lie from the post image, one cell at a time."""
 
+import math
+
 import cv2
 import numpy as np
 import shapely
@@ -46,9 +48,9 @@ def patch_shifts(post: Array, post_visible: Array, pre: Array, pre_visible: Arra
             shift, response = cv2.phaseCorrelate(
                 details[0][patch] * taper, details[1][patch] * taper
             )
-            if response > WEAKEST_RESPONSE and STEP * np.hypot(*shift) <= LARGEST_SHIFT_PX:
+            if response > WEAKEST_RESPONSE and STEP * math.hypot(*shift) <= LARGEST_SHIFT_PX:
                 shifts.append(shift)
-    return STEP * np.array(shifts).reshape(-1, 2)
+    return np.asarray(STEP * np.array(shifts).reshape(-1, 2))
 
 
 def consensus(shifts: Array) -> Shift | None:

@@ -42,8 +42,8 @@ def _near(rgb: Array, level: int, tolerance: int) -> Array:
 def may_hold_collar(rgb: Array, valid: Array) -> bool:
     """A quick look for flat black or white, which spares most files the search for a collar."""
     thinned = cv2.resize(rgb, rgb[::2, ::2].shape[1::-1], interpolation=cv2.INTER_NEAREST)
-    flat = _near(thinned, 0, COLLAR_TOLERANCE) | _near(thinned, 255, COLLAR_TOLERANCE)
-    return bool(cv2.erode(flat * valid[::2, ::2], square(5)).any())
+    flat: Array = _near(thinned, 0, COLLAR_TOLERANCE) | _near(thinned, 255, COLLAR_TOLERANCE)
+    return bool(cv2.erode(np.where(valid[::2, ::2], flat, 0), square(5)).any())
 
 
 def find_collars(overview: Array) -> dict[int, Array]:
@@ -67,7 +67,7 @@ def find_collars(overview: Array) -> dict[int, Array]:
 
 def collar_pixels(rgb: Array, collars: dict[int, Array]) -> Array:
     """Collars at full resolution, with the fringe that JPEG leaves, and large black holes."""
-    found = cv2.morphologyEx(_near(rgb, 0, 0), cv2.MORPH_OPEN, square(HOLE_SMALLEST_PX))
+    found: Array = cv2.morphologyEx(_near(rgb, 0, 0), cv2.MORPH_OPEN, square(HOLE_SMALLEST_PX))
     for level, coarse in collars.items():
         found |= _near(rgb, level, COLLAR_FRINGE_TOLERANCE) * coarse
     return np.asarray(cv2.dilate(found, square(7)) > 0)
@@ -89,7 +89,9 @@ def judge_sky(rgb: Array, valid: Array, *, detect_cloud: bool) -> Array:
         smooth = (bright & (detail < CLOUD_DETAIL)).astype(np.uint8)
         # Cloud may go on where the image ends, so missing pixels do not count against it.
         gaps = cv2.dilate((~seen).astype(np.uint8), square(3))
-        core = cv2.erode(smooth | gaps, square(CLOUD_SMALLEST)) & cv2.erode(smooth, square(5))
+        core = np.minimum(
+            cv2.erode(smooth | gaps, square(CLOUD_SMALLEST)), cv2.erode(smooth, square(5))
+        )
         cloud = cv2.dilate(core, square(CLOUD_SMALLEST + 4))
         quality[cloud > 0] = Quality.SUSPECTED_CLOUD
     full = cv2.resize(quality, (width, height), interpolation=cv2.INTER_NEAREST)

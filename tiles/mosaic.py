@@ -98,7 +98,7 @@ class Mosaic:
             if valid[part].all():
                 continue
             colours, has_data = self._read(source, placement)
-            fresh = placement.warp(has_data.view(np.uint8), cv2.INTER_NEAREST) & ~valid[part]
+            fresh: Array = placement.warp(has_data.view(np.uint8), cv2.INTER_NEAREST) & ~valid[part]
             warped = placement.warp(colours, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
             rgb[part] = cv2.copyTo(warped, fresh, rgb[part].copy())
             valid[part] |= fresh > 0

@@ -68,7 +68,8 @@ def write_virtual_scene(scene: Scene, draft: Path, final: Path, moves_with: Path
         )
     width, height = (math.ceil(max(box[i] + box[i + 2] for box in boxes)) for i in (0, 1))
     place = _georeference(crs, Affine(step_x, 0, left, 0, -step_y, top))
-    text = f'<VRTDataset rasterXSize="{width}" rasterYSize="{height}">{place}{"".join(bands)}</VRTDataset>'
+    size_tags = f'rasterXSize="{width}" rasterYSize="{height}"'
+    text = f"<VRTDataset {size_tags}>{place}{''.join(bands)}</VRTDataset>"
     draft.write_text(text, encoding="utf-8")
     return crs
 
@@ -82,7 +83,8 @@ def _numbers(transform: Affine) -> str:
 
 
 def _georeference(crs: str, transform: Affine) -> str:
-    return f"<SRS>{escape(pyproj.CRS(crs).to_wkt())}</SRS><GeoTransform>{_numbers(transform)}</GeoTransform>"
+    wkt = escape(pyproj.CRS(crs).to_wkt())
+    return f"<SRS>{wkt}</SRS><GeoTransform>{_numbers(transform)}</GeoTransform>"
 
 
 def _as_8_bit(source: Source, band: int, stretch: Stretch | None) -> str:
@@ -115,9 +117,15 @@ def _write_warped(
             )
             palette = f"<ColorTable>{''.join(entries)}</ColorTable>"
     systems = [escape(pyproj.CRS(name).to_wkt()) for name in (source.crs, crs)]
-    text = f"""<VRTDataset rasterXSize="{source.width}" rasterYSize="{source.height}" subClass="VRTWarpedDataset">
+    bands = "".join(
+        f'<VRTRasterBand dataType="{kind}" band="{n}" subClass="VRTWarpedRasterBand">'
+        f"{palette}</VRTRasterBand>"
+        for n in numbers
+    )
+    text = f"""<VRTDataset rasterXSize="{source.width}" rasterYSize="{source.height}"
+subClass="VRTWarpedDataset">
 {_georeference(crs, transform)}
-{"".join(f'<VRTRasterBand dataType="{kind}" band="{n}" subClass="VRTWarpedRasterBand">{palette}</VRTRasterBand>' for n in numbers)}
+{bands}
 <GDALWarpOptions><WorkingDataType>{kind}</WorkingDataType><Option name="INIT_DEST">0</Option>{file}
 <Transformer><GenImgProjTransformer>
 <SrcGeoTransform>{_numbers(source.transform)}</SrcGeoTransform>

@@ -1,4 +1,4 @@
-"""What the command line shows: progress on stderr, results on stdout. Users' text is never markup."""
+"""Progress on stderr, and results on stdout. Users' text is never markup."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -70,8 +70,9 @@ def show_run(run: "Run") -> None:
         output.print(f"Median shift onto the post scene: {moved}", style="dim")
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in record["not_assessed"].items())
     output.print(
-        f"{counts['damaged']:,} damaged, {counts['not_damaged']:,} not damaged, {counts['not_assessed']:,} "
-        f"not assessed{f' ({reasons})' if reasons else ''}: an {record['counts_are']}.",
+        f"{counts['damaged']:,} damaged, {counts['not_damaged']:,} not damaged, "
+        f"{counts['not_assessed']:,} not assessed"
+        f"{f' ({reasons})' if reasons else ''}: an {record['counts_are']}.",
         style="bold",
     )
     if record["left_out_recall"] is not None:

@@ -56,7 +56,7 @@ class AuditBook:
         )
 
     def draw(self, threshold: float, known: Array, size: int, seed: int) -> None:
-        """Does nothing if there is a sample. `known` is 1 or 0 where a person has spoken, else -1."""
+        """Keeps a sample that exists. `known` is 1 or 0 where a person has spoken, else -1."""
         with self._lock:
             if self._read():
                 return

@@ -29,7 +29,7 @@ def window_maps(
 
 
 def visible_part(quality: Array, cell: Window) -> Window | None:
-    """The box around what the cell shows, on the backbone's lattice. The rest needs no computing."""
+    """The box around what the cell shows, on the backbone's lattice. The rest is skipped."""
     coarse = (quality <= Quality.HAZY).reshape(
         -1, COARSEST_STRIDE, CELL_PX // COARSEST_STRIDE, COARSEST_STRIDE
     )
@@ -45,7 +45,7 @@ def scan_block(worker: Worker, block: Block) -> dict[str, Array]:
     finder, area = worker.job.finder, worker.job.pair.area_of_interest
     assert finder is not None
     network = load_network(finder)
-    maps = {}
+    maps: dict[str, Array] = {}
     for cell in block:
         whole, pre_shift = Window.of_cell(cell), worker.pre_shift(cell)
         quality = worker.reader.quality(whole, pre_shift)

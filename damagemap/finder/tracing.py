@@ -41,7 +41,9 @@ class Ground:
 
     def heat_around(self, cell: Cell) -> Array:
         steps = (-1, 0, 1)
-        joined = np.block([[self.heat((cell[0] + c, cell[1] + r)) for c in steps] for r in steps])
+        joined: Array = np.block(
+            [[self.heat((cell[0] + c, cell[1] + r)) for c in steps] for r in steps]
+        )
         part = slice(SIZE - MARGIN, 2 * SIZE + MARGIN)
         return joined[..., part, part].astype(np.float32)
 
@@ -54,9 +56,8 @@ class Ground:
 
 def smoothed(answer: Array) -> Array:
     """One answer's centre and roof maps as one score."""
-    return cv2.GaussianBlur(
-        (1 - ROOF_SHARE) * answer[0] + ROOF_SHARE * answer[1], (0, 0), SMOOTHING
-    )
+    mixed = (1 - ROOF_SHARE) * answer[0] + ROOF_SHARE * answer[1]
+    return np.asarray(cv2.GaussianBlur(mixed, (0, 0), SMOOTHING))
 
 
 def peaks(score: Array, least: float) -> Array:

@@ -60,7 +60,7 @@ def train_finder(worker: Worker, marks_px: Array, seed: int, progress: Progress)
     ]
     areas = _sample_areas(worker, reductions, marks_px, rng, progress)
     with seeded(seed, usable_cores()):
-        network = FinderNetwork(len(views)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network = FinderNetwork(len(views)).to(memory_format=torch.channels_last)
         found: list[Crop] = []
         for index, steps in enumerate(ROUND_STEPS):
             if index:
@@ -98,7 +98,7 @@ def _mark_views(worker: Worker, marks_px: Array, rng: np.random.Generator) -> li
             continue
         images = date_images(worker, window, pre_shift)
         for turn in range(VIEWS):
-            matrix = cv2.getRotationMatrix2D(
+            matrix: Array = cv2.getRotationMatrix2D(
                 (VIEW_PX - 0.5,) * 2, turn * 360 / VIEWS, rng.uniform(0.85, 1.15)
             )
             matrix[:, 2] -= VIEW_PX / 2
@@ -174,7 +174,8 @@ def _loss(
         for parts in zip(*(crop.stages for crop in crops), strict=True)
     ]
     chances = torch.tensor([0.5 if crop.sees_post is None else crop.sees_post for crop in crops])
-    near, far = network.forward(stages, chances.bernoulli()).split([len(centres), len(anywhere)])
+    answers = network.forward(stages, chances.bernoulli())
+    near, far = answers[: len(centres)], answers[len(centres) :]
     offsets = (
         np.indices(near.shape[2:]) - np.array([crop.centre for crop in centres])[..., None, None]
     )

@@ -14,7 +14,7 @@ NOISE_ROWS = 8192
 
 @contextmanager
 def seeded(seed: int, threads: int = 1) -> Iterator[None]:
-    """Repeatable, and leaves the caller's generator alone. Small layers are fastest on one thread."""
+    """Repeatable, and leaves the caller's generator alone. One thread suits small layers."""
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:

@@ -115,13 +115,14 @@ class Training:
             aligned = alignment_loss(q, k, same_class, robust=variant.robust_alignment)
             loss = loss + variant.alignment_weight * aligned
         if variant.nnpu_prior is not None:
-            scores = (x[..., 1] - x[..., 0] for x in (marked, unlabelled))
-            return loss + nnpu_risk(*scores, prior=variant.nnpu_prior) / variant.nnpu_prior
+            of_marks, of_rest = (x[..., 1] - x[..., 0] for x in (marked, unlabelled))
+            return loss + nnpu_risk(of_marks, of_rest, variant.nnpu_prior) / variant.nnpu_prior
         damaged = torch.zeros_like(unlabelled[..., 0])
         if variant.disambiguate:
             damaged = self._phantom_labels(rows.to(self.device), p, q.detach(), warm=warmth == 1)
-        to_targets = damaged * unlabelled[..., 1] + (1 - damaged) * unlabelled[..., 0]
-        return loss - marked[..., 1].mean(1) - to_targets.mean(1)
+        to_targets: Tensor = damaged * unlabelled[..., 1] + (1 - damaged) * unlabelled[..., 0]
+        cross_entropy: Tensor = -marked[..., 1].mean(1) - to_targets.mean(1)
+        return loss + cross_entropy
 
     def _phantom_labels(self, rows: Tensor, p: Tensor, q: Tensor, *, warm: bool) -> Tensor:
         marks, intact, _ = self.batches.sizes

@@ -1,4 +1,4 @@
-"""nSU (Wu et al., JMLR 2022): learn from noisy "alike" pairs, or from marks, and unlabelled data."""
+"""nSU (Wu et al., JMLR 2022): learn from noisy "alike" pairs or marks, and unlabelled data."""
 
 from dataclasses import replace
 
@@ -20,8 +20,8 @@ def pair_theta(prior: float, noise: float) -> float:
     similar = prior**2 + (1 - prior) ** 2
     if abs(prior - 0.5) < LEAST_CONTRAST or 1 - noise <= similar:
         cause = (
-            f"nSU's risk is undefined for a damaged share of {prior:.2f} with {noise:.0%} wrong pairs: "
-            "such pairs are no more alike than chance, or the classes are even"
+            f"nSU's risk is undefined for a damaged share of {prior:.2f} with {noise:.0%} wrong "
+            "pairs: such pairs are no more alike than chance, or the classes are even"
         )
         raise InputError("--pairs", cause, "Correct --prior and --wrong-share, or learn from marks")
     return (1 - noise) * prior**2 / similar + noise / 2

@@ -1,4 +1,4 @@
-"""Write a run's files. All are drafted first; run.json goes in last, and says that they are whole."""
+"""Write a run's files. All are drafted first; run.json goes in last, and marks them whole."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -135,7 +135,7 @@ def republish(folder: Path, result: Result, areas: gpd.GeoDataFrame | None = Non
 
 
 def report(run: str | Path, areas: str | Path | None = None) -> Run:
-    """Write the report and the area totals again. `areas` holds polygons to total by from now on."""
+    """Write the report and the area totals again. `areas` is kept for later reports."""
     folder = names.open_run(run).folder
     with names.exclusive(folder):
         result = load_result(folder)

@@ -63,14 +63,16 @@ def write_qgis_files(
 
 def _crs(crs: str) -> str:
     code = "" if "[" in crs else crs
-    return f"<spatialrefsys><wkt>{escape(pyproj.CRS(crs).to_wkt())}</wkt><authid>{code}</authid></spatialrefsys>"
+    wkt = escape(pyproj.CRS(crs).to_wkt())
+    return f"<spatialrefsys><wkt>{wkt}</wkt><authid>{code}</authid></spatialrefsys>"
 
 
 def _map_layer(layer: _Layer) -> str:
     kind, provider = ("vector", "ogr") if "|" in layer.source else ("raster", "gdal")
     nodata = '<noData><noDataList bandNo="1" useSrcNoData="1"/></noData>' * (kind == "raster")
     return (
-        f'<maplayer type="{kind}"><id>{layer.identifier}</id><datasource>{layer.source}</datasource>'
+        f'<maplayer type="{kind}"><id>{layer.identifier}</id>'
+        f"<datasource>{layer.source}</datasource>"
         f"<layername>{layer.name}</layername><srs>{_crs(layer.crs)}</srs>"
         f"<provider>{provider}</provider>{nodata}{layer.style}</maplayer>"
     )
@@ -78,7 +80,8 @@ def _map_layer(layer: _Layer) -> str:
 
 def _project(layers: list[_Layer], crs: str, extent: tuple[float, ...]) -> str:
     tree = "".join(
-        f'<layer-tree-layer id="{layer.identifier}" name="{layer.name}" expanded="{int("|" in layer.source)}" '
+        f'<layer-tree-layer id="{layer.identifier}" name="{layer.name}" '
+        f'expanded="{int("|" in layer.source)}" '
         f'checked="Qt::{"Checked" if layer.visible else "Unchecked"}"/>'
         for layer in layers
     )

@@ -51,9 +51,10 @@ def _alignment(survey: Survey) -> dict[str, float]:
     if not len(shifts):
         return {}
     lengths = {"footprints": np.hypot(*shifts[:, :2].T), "pre": np.hypot(*shifts[:, 2:].T)}
-    measures = {"median": np.median, "largest": np.max}
     return {
-        f"{n}_{m}_m": round(float(f(v)), 1) for n, v in lengths.items() for m, f in measures.items()
+        f"{name}_{measure}_m": round(float(np.quantile(values, level)), 1)
+        for name, values in lengths.items()
+        for measure, level in (("median", 0.5), ("largest", 1))
     }
 
 
@@ -64,13 +65,14 @@ def _warnings(
     warnings = assessment.warnings + event.warnings + [FOUND_BUILDINGS] * (event.footprints is None)
     if check and len(check.suspects):
         warnings.append(
-            f"{len(check.suspects):,} damage marks look more like intact buildings. They are kept as "
-            "marked; see looks_wrong in the marks layer, and check them."
+            f"{len(check.suspects):,} damage marks look more like intact buildings. They are "
+            "kept as marked; see looks_wrong in the marks layer, and check them."
         )
     for key, name in (("pre", "scene from before"), ("footprints", "footprints")):
         if (shift := alignment.get(f"{key}_median_m", 0)) >= LARGE_SHIFT_M:
             warnings.append(
-                f"The {name} lay about {shift:.0f} m off the scene from after; that was corrected for."
+                f"The {name} lay about {shift:.0f} m off the scene from after; "
+                "that was corrected for."
             )
     if hazy := int((survey.quality == Quality.HAZY).sum()):
         warnings.append(
@@ -79,7 +81,8 @@ def _warnings(
     own_marks = (folder / VIEWER_MARKS).resolve()
     if own_marks.exists() and event.inputs.marks != str(own_marks):
         warnings.append(
-            f"The marks made in the viewer were not used. To use them, give {VIEWER_MARKS} as --marks."
+            f"The marks made in the viewer were not used. "
+            f"To use them, give {VIEWER_MARKS} as --marks."
         )
     return warnings
 

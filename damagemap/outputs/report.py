@@ -40,7 +40,7 @@ def _data_url(image: bytes) -> str:
 
 
 def _examples(result: Result, pair: ScenePair) -> list[dict[str, Any]]:
-    """Taken at fixed ranks among the model's own verdicts, so that they are not the flattering ones."""
+    """Taken at fixed ranks among the model's own verdicts, so that they do not flatter it."""
     verdicts, rows = result.verdicts(), []
     for verdict, ranks in EXAMPLE_RANKS.items():
         judged = np.flatnonzero((verdicts == verdict) & (result.labels.values == UNMARKED))

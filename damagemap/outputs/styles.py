@@ -38,7 +38,10 @@ def _by_rule(rules: list[tuple[str, str]], symbols: list[str]) -> str:
         f'<rule key="{i}" symbol="{i}" filter={quoteattr(test)} label={quoteattr(label)}/>'
         for i, (test, label) in enumerate(rules)
     )
-    return f'<renderer-v2 type="RuleRenderer"><rules key="all">{listed}</rules><symbols>{"".join(symbols)}</symbols></renderer-v2>'
+    return (
+        f'<renderer-v2 type="RuleRenderer"><rules key="all">{listed}</rules>'
+        f"<symbols>{''.join(symbols)}</symbols></renderer-v2>"
+    )
 
 
 def _by_status(labels: dict[str, str], symbols: list[str]) -> str:
@@ -122,14 +125,18 @@ def probability_style() -> str:
         for at, c in zip(steps, RAMP, strict=True)
     )
     return (
-        '<pipe><rasterrenderer type="singlebandpseudocolor" band="1" opacity="0.8" classificationMin="0" '
-        'classificationMax="1"><rastershader><colorrampshader colorRampType="INTERPOLATED" minimumValue="0" '
+        '<pipe><rasterrenderer type="singlebandpseudocolor" band="1" opacity="0.8" '
+        'classificationMin="0" classificationMax="1"><rastershader>'
+        '<colorrampshader colorRampType="INTERPOLATED" minimumValue="0" '
         f'maximumValue="1">{items}</colorrampshader></rastershader></rasterrenderer></pipe>'
     )
 
 
 def imagery_style() -> str:
-    return '<pipe><rasterrenderer type="multibandcolor" redBand="1" greenBand="2" blueBand="3" opacity="1" alphaBand="-1"/></pipe>'
+    return (
+        '<pipe><rasterrenderer type="multibandcolor" redBand="1" greenBand="2" blueBand="3" '
+        'opacity="1" alphaBand="-1"/></pipe>'
+    )
 
 
 def as_qml(style: str) -> str:

@@ -25,7 +25,8 @@ def _filled(row: dict[Any, Any]) -> dict[str, Any]:
 
 def _kml_geometry(shape: Any) -> str:
     def coordinates(part: Any) -> str:
-        return f"<coordinates>{' '.join(f'{x:.9f},{y:.9f}' for x, y in shapely.get_coordinates(part))}</coordinates>"
+        points = " ".join(f"{x:.9f},{y:.9f}" for x, y in shapely.get_coordinates(part))
+        return f"<coordinates>{points}</coordinates>"
 
     if hasattr(shape, "geoms"):
         return f"<MultiGeometry>{''.join(map(_kml_geometry, shape.geoms))}</MultiGeometry>"
@@ -48,8 +49,9 @@ def write_kml(table: gpd.GeoDataFrame, path: Path) -> None:
             bgr = bytes.fromhex(colour[1:])[::-1].hex()
             # The default balloon would show the users' values as HTML; the description is escaped.
             file.write(
-                f'<Style id="{status}"><LineStyle><color>ff{bgr}</color></LineStyle><PolyStyle><color>99{bgr}'
-                "</color></PolyStyle><BalloonStyle><text>$[description]</text></BalloonStyle></Style>\n"
+                f'<Style id="{status}"><LineStyle><color>ff{bgr}</color></LineStyle>'
+                f"<PolyStyle><color>99{bgr}</color></PolyStyle>"
+                "<BalloonStyle><text>$[description]</text></BalloonStyle></Style>\n"
             )
         for row in table.to_dict("records"):
             values = _filled(row)
@@ -57,7 +59,8 @@ def write_kml(table: gpd.GeoDataFrame, path: Path) -> None:
                 f"{_text(name)}: {_text(value)}" for name, value in values.items()
             )
             data = "".join(
-                f'<Data name="{_text(name)}{"_user" * (name.lower() in ("name", "description"))}"><value>{_text(value)}</value></Data>'
+                f'<Data name="{_text(name)}{"_user" * (name.lower() in ("name", "description"))}">'
+                f"<value>{_text(value)}</value></Data>"
                 for name, value in values.items()
             )
             file.write(

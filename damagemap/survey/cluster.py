@@ -62,7 +62,7 @@ class ClusterRunner:
             for task in tasks
         ]
         try:
-            for future in as_completed(futures):
+            for future in as_completed(futures):  # type: ignore[no-untyped-call]
                 future.result()
                 done()
         finally:

@@ -89,7 +89,7 @@ def read_located_table(path: Path, sheet: str | None) -> gpd.GeoDataFrame:
     needs = "lat and lon, latitude and longitude, x and y, or WKT"
     table = read_table(path, lambda row: bool(coordinate_columns(row)), needs, sheet)
     columns = list(coordinate_columns(list(table.columns)))
-    geometries = []
+    geometries: list[shapely.Geometry | None] = []
     for line, *cells in table[columns].itertuples():
         # A footer, such as "Total: 20", fills only one of the two columns, with words.
         filled = [cell for cell in cells if plain(cell) not in BLANKS]

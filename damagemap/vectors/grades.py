@@ -27,8 +27,10 @@ YES_OR_CODE = re.compile(
     r"\d|yes|no|y|n|true|false|none|ok|good|fine|safe|red|yellow|green|standing"
 )
 NOT_DAMAGED = re.compile(
-    r"(intact[oae]?|undamaged|unaffected|no(t|n)? (visible |apparent )?(damaged?|affected|destroyed)"
-    r"|minor( damage)?$|possibl[ey] damage|sin danos?|sem danos?|hasarsiz|unbeschadigt|nodamage)\b.*"
+    r"(intact[oae]?|undamaged|unaffected"
+    r"|no(t|n)? (visible |apparent )?(damaged?|affected|destroyed)"
+    r"|minor( damage)?$|possibl[ey] damage|sin danos?|sem danos?"
+    r"|hasarsiz|unbeschadigt|nodamage)\b.*"
 )
 PLAINLY_DAMAGED = re.compile(
     r"((completely|totally|heavily|severely) )?(destroyed|damaged|collapsed|burn(ed|t))"
