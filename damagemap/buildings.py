@@ -64,7 +64,7 @@ def footprint_buildings(layer: Layer, grid: Grid) -> tuple[Buildings, list[str]]
         f"{layer.path.name}: column {old} is written as {new}." for old, new in renamed.items()
     ]
     if repeated.any():
-        warnings.append(f"{layer.path.name}: {repeated.sum():,} repeated footprints were dropped.")
+        warnings.append(f"{layer.path.name}: repeated footprints dropped: {repeated.sum():,}.")
     return Buildings(frame, outlines, grid), warnings
 
 

@@ -13,6 +13,7 @@ from damagemap.vectors.schemes import Role
 from tiles.grid import LONLAT, Array
 
 SNAP_M = 10
+MARK_TOLERANCE_M = 2  # farther from a found outline, a mark is on a building that was missed
 ON_ANCHOR_M = 0.1
 AREA_MARK_RATIO = 3  # a polygon this many times its building's size marks all that it holds
 UNMARKED, INTACT, DAMAGED = -1, 0, 1
@@ -109,13 +110,12 @@ def label_buildings(marks: Marks, buildings: Buildings, shifts: Array | None = N
     values = np.select([said[0] & said[1], said[1], said[0]], [UNMARKED, DAMAGED, INTACT], UNMARKED)
     reviewed = np.zeros(len(buildings), bool)
     reviewed[building[marks.reviewed[mark]]] = True
+    unused = len(marks) - len(set(mark))
+    repeated = len({*zip(mark, building, strict=True)}) - said.sum()
     counts = {
-        f"lie off the scene or over {SNAP_M} m from any building, and were not used": len(marks)
-        - len(set(mark)),
-        "repeat another mark on the same building": len({*zip(mark, building, strict=True)})
-        - said.sum(),
+        f"Marks off the scene or over {SNAP_M} m from any building, and so not used": unused,
+        "Marks that repeat another on the same building": repeated,
+        "Buildings marked both damaged and intact, and so left unmarked": said.all(0).sum(),
     }
-    warnings = [f"{count:,} marks {what}." for what, count in counts.items() if count]
-    if both := said.all(0).sum():
-        warnings.append(f"{both:,} buildings are marked both damaged and intact; neither was used.")
+    warnings = [f"{what}: {count:,}." for what, count in counts.items() if count]
     return Labels(values, reviewed & (values != UNMARKED), warnings)

@@ -25,7 +25,7 @@ MODEL = "model.safetensors"
 QGIS_PROJECT = "damage.qgz"
 REPORT = "report.html"
 AREA_TABLE = "areas.csv"
-VIEWER_MARKS = "marks.geojson"
+VIEWER_MARKS = "viewer-marks.geojson"
 CACHE = "cache"
 LOCK = ".lock"
 RESULTS = (GEOPACKAGE, RASTER, MODEL, QGIS_PROJECT, REPORT, AREA_TABLE)
@@ -93,7 +93,7 @@ def read_output_layer(folder: Path, name: str) -> gpd.GeoDataFrame:
 def exclusive(folder: Path) -> Iterator[None]:
     """Hold the folder against other runs. The system frees the lock if the process dies."""
     is_new = not folder.exists()
-    lock = FileLock(folder / LOCK, timeout=0)
+    lock = FileLock(folder / LOCK, timeout=0, thread_local=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()

@@ -90,10 +90,7 @@ def survey_event(
 def labels_of(event: Event, survey: Survey) -> Labels:
     labels = label_buildings(event.marks, survey.buildings, survey.shifts[:, :2])
     if hidden := int(((labels.values != UNMARKED) & ~survey.assessed).sum()):
-        said = (
-            f"{hidden:,} marked buildings are under cloud or off the mapped area, "
-            "and were not learned from."
-        )
+        said = f"Marks under cloud or off the mapped area, and so not learned from: {hidden:,}."
         return replace(labels, warnings=[*labels.warnings, said])
     return labels
 

@@ -13,7 +13,7 @@ from damagemap.encoding.weights import Weights
 from damagemap.finder.scan import scan_block
 from damagemap.finder.tracing import Ground, trace_cell
 from damagemap.finder.training import train_finder
-from damagemap.marks import Marks
+from damagemap.marks import MARK_TOLERANCE_M, Marks
 from damagemap.model import Finder
 from damagemap.settings import Settings
 from damagemap.survey.job import Job, Worker, prepare_job
@@ -22,8 +22,6 @@ from damagemap.survey.survey import Survey, describe_buildings, job_key, plan_bl
 from damagemap.survey.workspace import Workspace
 from tiles.grid import LONLAT, Array, group_into_blocks
 from tiles.pair import ScenePair
-
-MARK_TOLERANCE_M = 2
 
 
 def _marks_on_scene(pair: ScenePair, marks: Marks) -> Array:

@@ -65,7 +65,7 @@ def _warnings(
     warnings = assessment.warnings + event.warnings + [FOUND_BUILDINGS] * (event.footprints is None)
     if check and len(check.suspects):
         warnings.append(
-            f"{len(check.suspects):,} damage marks look more like intact buildings. They are "
+            f"Damage marks that look more like intact buildings: {len(check.suspects):,}. They are "
             "kept as marked; see looks_wrong in the marks layer, and check them."
         )
     for key, name in (("pre", "scene from before"), ("footprints", "footprints")):
@@ -76,7 +76,7 @@ def _warnings(
             )
     if hazy := int((survey.quality == Quality.HAZY).sum()):
         warnings.append(
-            f"{hazy:,} buildings lie under haze or smoke. They were assessed, less surely."
+            f"Buildings under haze or smoke: {hazy:,}. They were assessed, less surely."
         )
     own_marks = (folder / VIEWER_MARKS).resolve()
     if own_marks.exists() and event.inputs.marks != str(own_marks):

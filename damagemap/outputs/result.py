@@ -56,7 +56,7 @@ class Result:
         """For showing only: labels that hold audit answers must never reach a learner."""
         values, reviewed = self.labels.values.copy(), self.labels.reviewed.copy()
         for row, answer in book.sample():
-            if answer in ("damaged", "intact"):
+            if answer in ("damaged", "intact") and values[row] == UNMARKED:
                 values[row], reviewed[row] = DAMAGED if answer == "damaged" else INTACT, True
         return replace(self, labels=Labels(values, reviewed))
 

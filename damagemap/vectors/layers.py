@@ -64,7 +64,7 @@ def read_layer(
     lonlat = valid_lonlat(geometry, axes.crs)
     present = ~shapely.is_missing(lonlat)
     if not present.all():
-        warnings.append(f"{path.name}: {(~present).sum():,} rows without a position were dropped.")
+        warnings.append(f"{path.name}: rows without a position dropped: {(~present).sum():,}.")
     return Layer(path, frame[present].reset_index(drop=True), lonlat[present], warnings)
 
 

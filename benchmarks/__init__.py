@@ -1,0 +1,1 @@
+"""Measurements on labelled events. Each module is a command: python -m benchmarks.NAME DATA."""

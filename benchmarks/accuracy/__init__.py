@@ -1,0 +1,1 @@
+"""Every learner beside the yardsticks, on every event and protocol."""

@@ -1,0 +1,93 @@
+"""What needs the whole pipeline: no footprints, the full preset, pairs, and saved models."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import damagemap
+from benchmarks.accuracy.uci import draw_rows, pair_classes
+from benchmarks.command import WORK, print_table
+from benchmarks.study import DRAWS, EVENTS, event_inputs, mean_of, open_study, truth_file
+
+PAIRS, WRONG_PAIRS = 500, 0.1
+
+
+def map_and_score(
+    data: Path, event: str, inputs: damagemap.Inputs, name: str, **options: Any
+) -> dict[str, float]:
+    run = damagemap.map_damage(inputs, WORK / name, overwrite=True, **options)
+    return damagemap.evaluate(run.folder, truth_file(data, event))
+
+
+def without_footprints(data: Path) -> None:
+    keys = ["f1", "precision", "recall", "median_iou", "pixel_ap"]
+
+    def row(event: str) -> list[object]:
+        draws = [event_inputs(data, event, f"random-100-{d}", footprints=None) for d in DRAWS]
+        scores = [map_and_score(data, event, x, f"found-{event}-{i}") for i, x in enumerate(draws)]
+        each = ", ".join(f"{one['f1']:.3f} ({one['pixel_ap']:.2f})" for one in scores)
+        return [event, *(mean_of(scores)[key] for key in keys), each]
+
+    print_table(["", *keys, "F1 (pixel AP) by draw"], map(row, EVENTS))
+
+
+def full_preset(data: Path) -> None:
+    def row(event: str) -> list[object]:
+        inputs, settings = (
+            event_inputs(data, event, "random-100-a"),
+            damagemap.load_settings("full"),
+        )
+        scores = map_and_score(data, event, inputs, f"full-{event}", settings=settings)
+        return [event, scores["ap"], scores["f1"]]
+
+    print_table(["", "AP", "F1"], map(row, EVENTS))
+
+
+def from_pairs(data: Path) -> None:
+    study = open_study(data, "santa-rosa")
+    share, uids = float(study.damaged[study.graded].mean()), study.survey.buildings.frame["uid"]
+
+    def trial(seed: int, **settings: Any) -> dict[str, float]:
+        rng = np.random.default_rng(seed)
+        classes = pair_classes(PAIRS, share, WRONG_PAIRS, rng)
+        rows = draw_rows(classes, study.damaged, np.flatnonzero(study.graded), rng)
+        pd.DataFrame(uids.to_numpy()[rows], columns=["a", "b"]).to_csv(
+            WORK / "pairs.csv", index=False
+        )
+        inputs = event_inputs(data, "santa-rosa", pairs=WORK / "pairs.csv")
+        chosen = damagemap.Settings(learner="nsu", **settings)
+        return map_and_score(data, "santa-rosa", inputs, "pairs", settings=chosen)
+
+    cases: dict[str, dict[str, Any]] = {
+        "estimated": {},
+        "given": {"prior": share, "wrong_share": WRONG_PAIRS},
+    }
+    for name, settings in cases.items():
+        scores = [trial(seed, **settings) for seed in range(3)]
+        each = ", ".join(f"{one['f1']:.3f}" for one in scores)
+        print(f"Priors {name}: F1 {mean_of(scores)['f1']:.3f} ({each})")
+
+
+def transfer(data: Path) -> None:
+    rows = []
+    for source in EVENTS:
+        model = WORK / f"{source}.safetensors"
+        damagemap.train(event_inputs(data, source, "random-100-a"), model, overwrite=True)
+        for target in (*EVENTS, "midwest-flood"):
+            name = f"{source}-on-{target}"
+            run = damagemap.predict(model, event_inputs(data, target), WORK / name, overwrite=True)
+            results = [damagemap.evaluate(run.folder, truth_file(data, target))]
+            if target != source and target in EVENTS:
+                inputs = event_inputs(data, target, "random-20-a")
+                results += [
+                    map_and_score(data, target, inputs, name, model=m) for m in (model, None)
+                ]
+            warned = any("unlike" in warning for warning in run.warnings)
+            cells = [f"{each['ap']:.3f} / {each['f1']:.3f}" for each in results] + [""] * 2
+            rows.append(
+                [source, target, run.record["strangeness"], "yes" if warned else "no", *cells[:3]]
+            )
+    header = ["trained on", "used on", "distance", "warned", "as it is", "adapted with 20 marks"]
+    print_table([*header, "20 marks alone"], rows)

@@ -1,0 +1,104 @@
+"""What the learners are measured against."""
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import precision_recall_curve
+from sklearn.model_selection import GroupKFold, cross_val_predict
+from sklearn.preprocessing import scale
+
+from benchmarks.command import WORK
+from benchmarks.study import Study
+from damagemap.encoding.weights import PIXEL_MEAN, PIXEL_STD
+from damagemap.marks import DAMAGED, UNMARKED, Labels
+from damagemap.survey.chips import look_at
+from tiles.grid import Array, cell_at
+from tiles.pair import PairReader
+
+DINO_PATCHES = 8  # along a chip's side, of 14 pixels each
+TILE_PX = 1024
+
+
+def dino_features(study: Study) -> Array:
+    """DINOv2-small's patch tokens on the post chip, pooled over the roof and over the chip."""
+    path = WORK / f"dino-{study.folder.name}.npy"
+    if not path.exists():
+        from transformers import AutoModel
+
+        network = AutoModel.from_pretrained("facebook/dinov2-small").eval()
+        buildings = study.survey.buildings
+        features = np.zeros((len(buildings), 2 * network.config.hidden_size), np.float32)
+        rows = sorted(
+            np.flatnonzero(study.survey.assessed), key=lambda row: cell_at(*buildings.anchors[row])
+        )
+        with PairReader(study.survey.pair) as reader, torch.inference_mode():
+            for batch in np.array_split(rows, len(rows) // 32):
+                looks = [
+                    look_at(reader, buildings.outlines[row], (a, b), (c, d))
+                    for row, (a, b, c, d) in zip(
+                        batch, study.survey.shifts[batch].tolist(), strict=True
+                    )
+                ]
+                chips = (np.array([look.post for look in looks]) / 255 - PIXEL_MEAN) / PIXEL_STD
+                images = torch.nn.functional.interpolate(
+                    torch.tensor(chips).float().permute(0, 3, 1, 2),
+                    14 * DINO_PATCHES,
+                    mode="bicubic",
+                )
+                tokens = network(images).last_hidden_state[:, 1:]
+                roofs = torch.tensor(np.array([look.roof for look in looks])).float()
+                share = (
+                    torch.nn.functional.adaptive_avg_pool2d(roofs, DINO_PATCHES).flatten(1) + 0.01
+                )
+                on_roof = (share[..., None] * tokens).sum(1) / share.sum(1, keepdim=True)
+                features[batch] = torch.cat([on_roof, tokens.mean(1)], 1).numpy()
+        np.save(path, scale(features.astype(float)))
+    return np.asarray(np.load(path))
+
+
+def two_class(study: Study, labels: Labels, seed: int, *, nearby: bool = False) -> dict[str, float]:
+    """HASTE's method at equal clicks: half of the marks, and as many truly intact buildings."""
+    rng = np.random.default_rng(seed)
+    marked = np.flatnonzero(labels.values == DAMAGED)
+    positives = rng.permutation(marked)[: len(marked) // 2]
+    intact = np.setdiff1d(np.flatnonzero(study.graded & ~study.damaged), marked)
+    if nearby:
+        intact = intact[np.argsort(_distance_to(study, marked)[intact])[: 2 * len(marked)]]
+    clicked = np.r_[positives, rng.permutation(intact)[: len(positives)]]
+    features = dino_features(study)
+    classifier = LogisticRegression(C=10, max_iter=2000)
+    classifier.fit(features[clicked], np.isin(clicked, positives))
+    left_out = labels.values != UNMARKED
+    left_out[clicked] = True
+    return study.score(classifier.predict_proba(features)[:, 1], 0.5, left_out)
+
+
+def _distance_to(study: Study, rows: Array) -> Array:
+    anchors = study.survey.buildings.anchors
+    return np.asarray(KDTree(anchors[rows]).query(anchors)[0])
+
+
+def nearest_mark(study: Study, labels: Labels) -> dict[str, float]:
+    marked = labels.values == DAMAGED
+    return {"ap": study.score(-_distance_to(study, np.flatnonzero(marked)), 0, marked)["ap"]}
+
+
+def ceiling(study: Study) -> dict[str, float]:
+    """Every label, five folds by tile, and the best threshold, on the product's own features."""
+    rows = np.flatnonzero(study.graded & study.survey.assessed)
+    tiles = np.unique(study.survey.buildings.anchors[rows] // TILE_PX, axis=0, return_inverse=True)[
+        1
+    ]
+    scores = np.full(len(study.damaged), np.nan)
+    scores[rows] = cross_val_predict(
+        LogisticRegression(C=0.003, max_iter=2000),
+        scale(study.survey.features(rows).astype(float)),
+        study.damaged[rows],
+        groups=tiles.ravel(),
+        cv=GroupKFold(5),
+        method="decision_function",
+    )
+    precision, recall, cuts = precision_recall_curve(study.damaged[rows], scores[rows])
+    best = (precision * recall / (precision + recall + 1e-9)).argmax()
+    return study.score(scores, cuts[best], np.zeros(len(scores), bool))

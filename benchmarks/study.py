@@ -1,0 +1,105 @@
+"""A labelled event with its features cached, so that trying a learner takes seconds."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.command import WORK
+from damagemap import Inputs, Reading, Settings
+from damagemap.encoding.weights import load_pretrained
+from damagemap.evaluation import average_precision, decision_scores
+from damagemap.event import Event, open_event
+from damagemap.learners.interface import Learner
+from damagemap.learning import Fit, Lesson, fit_model, score_buildings
+from damagemap.marks import DAMAGED, UNMARKED, Labels, label_buildings, read_marks
+from damagemap.progress import silent
+from damagemap.survey.survey import Survey, survey_footprints
+from damagemap.survey.workspace import Workspace
+from damagemap.vectors.grades import grade_rows
+from damagemap.vectors.layers import read_layer
+from damagemap.vectors.schemes import Role
+from tiles.grid import Array
+
+EVENTS = ("santa-rosa", "michael")
+PROTOCOLS = ("random-20", "random-100", "clustered-50", "destroyed-50", "noisy-100")
+DRAWS = "abc"
+
+
+def event_inputs(data: Path, event: str, marks: str | None = None, **changes: Any) -> Inputs:
+    folder = data / "xbd" / event
+    files = {
+        "pre": folder / "pre",
+        "post": folder / "post",
+        "footprints": folder / "footprints.gpkg",
+        "marks": marks and folder / "marks" / f"{marks}.geojson",
+    }
+    return Inputs.model_validate(files | changes)
+
+
+def truth_file(data: Path, event: str) -> Path:
+    return data / "xbd" / event / "truth.gpkg"
+
+
+@dataclass(frozen=True)
+class Study:
+    folder: Path
+    event: Event
+    survey: Survey
+    damaged: Array
+    graded: Array
+
+    def marks(self, name: str) -> Labels:
+        layer = read_layer(self.folder / "marks" / f"{name}.geojson", self.event.place)
+        marks = read_marks(layer, Reading())
+        return label_buildings(marks, self.survey.buildings, self.survey.shifts[:, :2])
+
+    def marking(self, rows: Array) -> Labels:
+        values = np.full(len(self.damaged), UNMARKED)
+        values[rows] = DAMAGED
+        return Labels(values, np.zeros(len(values), bool))
+
+    def fit(
+        self, labels: Labels, learner: Learner | None = None, **settings: Any
+    ) -> tuple[Fit, Array]:
+        fit = fit_model(self.survey, Lesson(labels), Settings(**settings), silent, learner)
+        return fit, score_buildings(self.survey, fit.model)
+
+    def score(self, scores: Array, threshold: float, left_out: Array) -> dict[str, float]:
+        """As `damagemap evaluate` does: a building that was not assessed counts as not found."""
+        counted = self.graded & ~left_out
+        scores, damaged = scores[counted], self.damaged[counted]
+        flagged = scores >= threshold
+        ranked = np.nan_to_num(scores, nan=-1e30)
+        return {
+            "ap": average_precision(ranked, damaged, ~damaged, damaged.sum()),
+            "count": flagged.sum() / damaged.sum(),
+            **decision_scores((flagged & damaged).sum(), flagged.sum(), damaged.sum()),
+        }
+
+    def learn_and_score(
+        self, labels: Labels, learner: Learner | None = None, **settings: Any
+    ) -> dict[str, float]:
+        fit, probability = self.fit(labels, learner, **settings)
+        return self.score(probability, fit.model.decision.threshold, labels.values != UNMARKED)
+
+
+@cache
+def open_study(data: Path, name: str, *, pre: bool = True, precision: str = "auto") -> Study:
+    settings = Settings.model_validate({"precision": precision})
+    inputs = event_inputs(data, name) if pre else event_inputs(data, name, pre=None)
+    event = open_event(inputs, settings.resolution_m)
+    assert event.footprints is not None
+    weights = load_pretrained(settings.backbone, None)
+    space = Workspace(WORK / "features")
+    survey = survey_footprints(event.pair, event.footprints, settings, weights, space)
+    truth = read_layer(truth_file(data, name))
+    by_uid = truth.frame.set_index("uid").loc[event.footprints.frame["uid"]]
+    roles = grade_rows(truth.path, by_uid, Reading()).roles
+    return Study(truth.path.parent, event, survey, roles == Role.DAMAGED, roles != Role.UNKNOWN)
+
+
+def mean_of(scores: list[dict[str, float]]) -> dict[str, float]:
+    return {key: float(np.mean([each[key] for each in scores])) for key in scores[0]}

@@ -1,0 +1,116 @@
+"""Put the page, the routes and the guard together, and serve them."""
+
+import importlib
+import os
+import socket
+import threading
+import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import gradio as gr
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from damagemap import InputError
+from damagemap.workbench.uploads import MAX_SCENE_BYTES
+from tiles.atomic import scratch_folder
+from ui.terminal import output
+from ui.viewer.guards import Guard, is_loopback
+from ui.viewer.library import Library, run_id
+from ui.viewer.routes import router
+from ui.viewer.start_page import STATIC, build_page
+
+USUAL_PORTS = range(7860, 7900)
+HEAD = """<link rel="stylesheet" href="/viewer/leaflet/leaflet.css">
+<link rel="stylesheet" href="/viewer/viewer.css">"""
+
+
+@contextmanager
+def open_app(library: Library, password: str | None) -> Iterator[Guard]:
+    app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
+    app.state.library = library
+    app.include_router(router)
+    app.mount("/viewer", StaticFiles(directory=STATIC))
+
+    @app.exception_handler(InputError)
+    def refuse(_: Request, error: InputError) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 400)
+
+    # Uploads land on the runs' disk, so that taking one in copies nothing.
+    with scratch_folder(library.runs.resolve()) as received:
+        os.environ["GRADIO_TEMP_DIR"] = str(received)
+        theme = gr.themes.Base(
+            primary_hue="orange", font=["system-ui", "sans-serif"], font_mono=["monospace"]
+        )
+        gr.mount_gradio_app(
+            app,
+            build_page(library),
+            "/",
+            theme=theme,
+            head=HEAD,
+            footer_links=[],
+            max_file_size=MAX_SCENE_BYTES,
+            ssr_mode=False,
+            mcp_server=False,
+            run_history=False,
+        )
+        try:
+            yield Guard(app, password, received)
+        finally:
+            library.close()
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for candidate in USUAL_PORTS if port is None else [port]:
+        with suppress(OSError):
+            return socket.create_server((host, candidate), family=family)
+    raise InputError(
+        f"{host}:{port or USUAL_PORTS[0]}",
+        "cannot be listened on",
+        "Choose another --port or --host",
+    )
+
+
+def serve(
+    run: Path | None,
+    runs: Path,
+    host: str,
+    port: int | None,
+    password: str | None,
+    weights: Path | None,
+    *,
+    browser: bool,
+) -> None:
+    if not is_loopback(host) and not password:
+        fix = "Set DAMAGEMAP_PASSWORD, or give --password"
+        raise InputError("--host", f"{host} opens the viewer to other machines", fix)
+    library = Library(runs, run, weights)
+    if run:
+        library.desk(run_id(run))  # a fault shows here, and not in the browser
+    with _listen(host, port) as listener, open_app(library, password) as app:
+        name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(
+            host, f"[{host}]" if ":" in host else host
+        )
+        address = (
+            f"http://{name}:{listener.getsockname()[1]}/{f'?run={run_id(run)}' if run else ''}"
+        )
+        output.print(f"The viewer is at {address} (Ctrl-C stops it).")
+        threading.Thread(target=_import_learner).start()
+        if browser:
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        config = uvicorn.Config(
+            app, log_level="warning", timeout_graceful_shutdown=2, proxy_headers=False
+        )
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+
+def _import_learner() -> None:
+    """These take seconds, which the first Update map would otherwise wait for."""
+    for module in ("damagemap.learners.ncpu", "torch._dynamo", "scipy.cluster.vq"):
+        importlib.import_module(module)

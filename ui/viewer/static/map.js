@@ -1,0 +1,112 @@
+// The Leaflet map: both dates under a swipe, the overlays, and the drawn area.
+
+import "./leaflet/leaflet.js";
+import { base, byId } from "./page.js";
+
+const ZOOMS = { minZoom: 6, maxZoom: 21 };
+const DASHED = { color: "#fff", weight: 2, dashArray: "6 6", fill: false, interactive: false };
+
+// Swapping each tile's source keeps the old picture up until the new one is there.
+const Overlay = L.TileLayer.extend({
+  show(version) {
+    this.options.version = version;
+    for (const { el, coords } of Object.values(this._tiles ?? {})) {
+      if (coords.z === this._tileZoom) el.src = this.getTileUrl(coords);
+    }
+  },
+});
+
+export class DamageMap {
+  constructor(about, version) {
+    this.leaflet = L.map("map", { ...ZOOMS, attributionControl: false, doubleClickZoom: false });
+    L.control.scale({ imperial: false }).addTo(this.leaflet);
+    const imaged = L.geoJSON(about.imaged, { style: { ...DASHED, color: "#888", weight: 1 } });
+    const bounds = imaged.addTo(this.leaflet).getBounds();
+    this.#restoreView(bounds);
+    for (const [order, date] of ["after", "before"].entries()) {
+      const scene = about.scenes[date];
+      if (!scene) continue;
+      this.leaflet.createPane(date).style.zIndex = 200 + order;
+      const options = { ...ZOOMS, bounds, pane: date };
+      L.tileLayer(`${base}/tiles/${date}/{z}/{x}/{y}?${scene.key}`, options).addTo(this.leaflet);
+      const text = `${date === "after" ? "After" : "Before"} · ${scene.date ?? "date unknown"}`;
+      Object.assign(byId(`date-${date}`), { textContent: text, hidden: false });
+    }
+    this.overlays = {};
+    for (const [order, name] of ["probability", "status"].entries()) {
+      this.leaflet.createPane(name).style.zIndex = 300 + order;
+      const options = { ...ZOOMS, pane: name, version };
+      this.overlays[name] = new Overlay(`${base}/tiles/${name}/{z}/{x}/{y}?{version}`, options);
+    }
+    this.setOpacity("status", 1);
+    this.area = L.polygon([], DASHED).addTo(this.leaflet);
+    this.pointer = L.circleMarker([0, 0], { ...DASHED, dashArray: null, radius: 26 });
+    byId("swipe").hidden = !about.scenes.before;
+    if (about.scenes.before) this.#addSwipe();
+  }
+
+  show(version) {
+    for (const overlay of Object.values(this.overlays)) overlay.show(version);
+  }
+
+  setOpacity(name, opacity) {
+    const overlay = this.overlays[name].setOpacity(opacity);
+    if (opacity) overlay.addTo(this.leaflet);
+    else overlay.remove();
+  }
+
+  showArea(corners) {
+    this.area.setLatLngs((corners ?? []).map(([lon, lat]) => [lat, lon]));
+  }
+
+  pointAt(place) {
+    if (place) this.pointer.setLatLng([place.lat, place.lon]).addTo(this.leaflet);
+    else this.pointer.remove();
+  }
+
+  // `raise` lifts the place by a share of the map's height, clear of a card below it.
+  goTo(place, raise = 0) {
+    const zoom = Math.max(18, this.leaflet.getZoom());
+    const centre = this.leaflet.project([place.lat, place.lon], zoom);
+    centre.y += raise * this.leaflet.getSize().y;
+    this.leaflet.setView(this.leaflet.unproject(centre, zoom), zoom, { animate: false });
+    this.pointAt(place);
+  }
+
+  #restoreView(bounds) {
+    const [zoom, lat, lon] = location.hash.slice(1).split("/").map(Number);
+    if (zoom && Number.isFinite(lat + lon)) this.leaflet.setView([lat, lon], zoom);
+    else this.leaflet.fitBounds(bounds);
+    this.leaflet.on("moveend", () => {
+      const { lat, lng } = this.leaflet.getCenter();
+      const hash = `#${this.leaflet.getZoom()}/${lat.toFixed(7)}/${lng.toFixed(7)}`;
+      history.replaceState(null, "", hash);
+    });
+  }
+
+  #addSwipe() {
+    const handle = byId("swipe");
+    let share = 0.25;
+    const clip = (to = share) => {
+      share = Math.min(0.99, Math.max(0.01, to));
+      const size = this.leaflet.getSize();
+      const start = this.leaflet.containerPointToLayerPoint([0, 0]);
+      const edge = start.x + share * size.x;
+      const sides = { before: [start.x, edge], after: [edge, start.x + size.x] };
+      // Both are clipped, so that a gap in one date never shows the other in its place.
+      for (const [date, [left, right]] of Object.entries(sides)) {
+        const box = [start.y, right, start.y + size.y, left].map((side) => `${side}px`);
+        this.leaflet.getPane(date).style.clip = `rect(${box.join(",")})`;
+      }
+      handle.parentElement.style.setProperty("--swipe", `${100 * share}%`);
+      handle.ariaValueNow = Math.round(100 * share);
+    };
+    this.leaflet.on("move zoomend resize viewreset", () => clip());
+    handle.onpointerdown = (event) => handle.setPointerCapture(event.pointerId);
+    handle.onpointermove = (event) => {
+      if (handle.hasPointerCapture(event.pointerId)) clip(event.clientX / this.leaflet.getSize().x);
+    };
+    handle.onkeydown = ({ key }) => clip(share + ({ ArrowLeft: -0.05, ArrowRight: 0.05 }[key] ?? 0));
+    clip();
+  }
+}
