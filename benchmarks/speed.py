@@ -24,7 +24,8 @@ TILE_PX, TIMED_TILES = 1024, 8
 COPIES, COPY_STEP_DEGREES = 10, 0.35
 # A child's peak memory starts from its parent's, so a small parent stands in between.
 MEASURE = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+    "import resource, subprocess, sys;"
+    "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
 HEADER = ["seconds", "km² a minute", "peak GB", "seconds by stage"]
@@ -55,7 +56,7 @@ def time_command(inputs: Inputs, out: str, model: str | None = None) -> Timing:
 
 
 def forward_seconds(network: Callable[[torch.Tensor], object], *scenes: str | None) -> float:
-    """The forward pass alone. Its time does not depend on the pixels, so a few tiles stand for all."""
+    """The forward pass alone. It ignores what a tile shows, so a few stand for all."""
     tile, seconds = torch.rand(1, 3, TILE_PX, TILE_PX), []
     with torch.inference_mode():
         for _ in range(1 + TIMED_TILES):

@@ -21,7 +21,7 @@ TILE_PX = 1024
 
 
 def dino_features(study: Study) -> Array:
-    """DINOv2-small's patch tokens on the post chip, pooled over the roof and over the chip."""
+    """DINOv2-small's class token on the post chip, and its patch tokens pooled over the roof."""
     path = WORK / f"dino-{study.folder.name}.npy"
     if not path.exists():
         from transformers import AutoModel
@@ -46,13 +46,13 @@ def dino_features(study: Study) -> Array:
                     14 * DINO_PATCHES,
                     mode="bicubic",
                 )
-                tokens = network(images).last_hidden_state[:, 1:]
+                summary, tokens = network(images).last_hidden_state.tensor_split([1], dim=1)
                 roofs = torch.tensor(np.array([look.roof for look in looks])).float()
                 share = (
                     torch.nn.functional.adaptive_avg_pool2d(roofs, DINO_PATCHES).flatten(1) + 0.01
                 )
                 on_roof = (share[..., None] * tokens).sum(1) / share.sum(1, keepdim=True)
-                features[batch] = torch.cat([on_roof, tokens.mean(1)], 1).numpy()
+                features[batch] = torch.cat([on_roof, summary[:, 0]], 1).numpy()
         np.save(path, scale(features.astype(float)))
     return np.asarray(np.load(path))
 

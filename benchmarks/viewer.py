@@ -1,0 +1,169 @@
+"""The viewer in Chromium, which must be on PATH. docs/speed.md holds the results."""
+
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+import shapely
+from affine import Affine
+from playwright.sync_api import Page, Response, sync_playwright
+
+import damagemap
+from benchmarks.command import WORK, run_parts
+from benchmarks.study import event_inputs, open_study
+from damagemap.buildings import found_buildings
+from damagemap.event import open_pair
+from damagemap.learners.interface import Head, Samples
+from damagemap.learners.ncpu import NcPU
+from damagemap.marks import Labels
+from damagemap.outputs.publish import publish
+from damagemap.outputs.raster import Ground
+from damagemap.outputs.result import load_result
+from damagemap.progress import Progress
+from tiles.grid import LONLAT
+
+UPDATES, TOWN_PX, TOWNS_ACROSS = 4, 1280, 17
+PANS = ((350, 0), (0, 300), (-350, 0), (0, -300))
+TILES = "[...document.querySelectorAll('.leaflet-status-pane img')]"
+ALL_LOADED = (
+    f"{TILES}.length && [...document.querySelectorAll('#map img')].every((i) => i.complete)"
+)
+
+
+@contextmanager
+def viewing(run: Path) -> Iterator[tuple[Page, str]]:
+    command = [
+        sys.executable,
+        "-m",
+        "ui.cli",
+        "serve",
+        str(run),
+        "--no-browser",
+        f"--runs={WORK}/runs",
+    ]
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server,
+        sync_playwright() as driver,
+    ):
+        assert server.stdout
+        try:
+            browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+            page = browser.new_page(viewport={"width": 1366, "height": 768})
+            page.set_default_timeout(300_000)
+            yield page, re.findall(r"http\S+", server.stdout.readline())[0]
+        finally:
+            server.terminate()
+
+
+class TimedNcPU(NcPU):
+    seconds = 0.0
+
+    def fit(self, samples: Samples, progress: Progress) -> Head:
+        start = time.perf_counter()
+        head = super().fit(samples, progress)
+        self.seconds = time.perf_counter() - start
+        return head
+
+
+def time_update(data: Path) -> None:
+    shutil.rmtree(WORK / "viewed", ignore_errors=True)
+    run = damagemap.map_damage(event_inputs(data, "santa-rosa", "random-100-a"), WORK / "viewed")
+    study, learner = (
+        open_study(data, "santa-rosa"),
+        TimedNcPU(steps=damagemap.Settings().steps, seed=0),
+    )
+    study.fit(study.marks("random-100-a"), learner)
+    print(f"The learner's own fit: {learner.seconds:.2f} s")
+    lon, lat = study.survey.buildings.lonlat[study.damaged][300]
+    with viewing(run.folder) as (page, address):
+        page.goto(f"{address}#18/{lat}/{lon}")
+        page.wait_for_function(ALL_LOADED)
+        for _ in range(UPDATES):
+            page.wait_for_timeout(10_000)  # a person looks and marks in between
+            old = page.evaluate(f"{TILES}[0].src.split('?')[1]")
+            start = time.perf_counter()
+            page.click("#update")
+            page.wait_for_function(
+                f"{TILES}.every((i) => i.complete && !i.src.endsWith('{old}'))", polling=20
+            )
+            seconds = time.perf_counter() - start
+            print(
+                f"From click to new colours: {seconds:.2f} s, {seconds / learner.seconds:.2f}× the fit"
+            )
+        page.wait_for_timeout(10_000)
+    print(f"Blocks encoded again: {damagemap.open_run(run.folder).record['blocks_computed']}")
+
+
+def _city() -> Path:
+    """The demo's town and its map, repeated side by side."""
+    demo, folder = damagemap.make_demo(WORK / "demo"), WORK / "city"
+    town, steps = load_result(demo.folder), np.argwhere(np.ones((TOWNS_ACROSS,) * 2)) * TOWN_PX
+    for date in ("pre", "post"):
+        (folder / date).mkdir(parents=True, exist_ok=True)
+        for col, row in steps:
+            copy = folder / date / f"{col}-{row}.vrt"
+            rasterio.shutil.copy(demo.folder / demo.record["inputs"][date], copy, driver="VRT")
+            with rasterio.open(copy, "r+") as raster:
+                raster.transform *= Affine.translation(col, row)
+    grid = town.buildings.grid
+    outlines = [shapely.transform(town.buildings.outlines, step.__add__) for step in steps]
+    buildings = found_buildings(np.concatenate(outlines), grid)
+    buildings.frame.to_file(folder / "footprints.gpkg")
+    inputs = {"pre": "pre", "post": "post", "footprints": "footprints.gpkg"}
+    pair = open_pair(damagemap.Inputs(**inputs).resolved(folder), grid.resolution_m)
+    unmarked = Labels(np.full(len(buildings), -1), np.zeros(len(buildings), bool))
+    city = replace(
+        town,
+        buildings=buildings,
+        probability=np.tile(town.probability, len(steps)),
+        quality=np.tile(town.quality, len(steps)),
+        labels=unmarked,
+        coverage=grid.from_pixels(pair.region, LONLAT),
+        record=town.record | {"inputs": inputs},
+    )
+    print(f"Buildings: {len(buildings):,}")
+    return publish(folder, city, pair, Ground(pair.cells, None)).folder
+
+
+def pan_a_city(data: Path) -> None:
+    responses: list[Response] = []
+    with viewing(_city()) as (page, address):
+        page.on("response", lambda response: responses.append(response))
+        page.goto(address)
+        page.wait_for_function(ALL_LOADED)
+        page.fill("#opacity", "0.5")
+        for _ in range(7):
+            page.wait_for_timeout(1000)
+            page.wait_for_function(ALL_LOADED)
+            seconds = []
+            for pan in PANS:
+                start = time.perf_counter()
+                page.mouse.move(650, 400)
+                page.mouse.down()
+                page.mouse.move(650 + pan[0], 400 + pan[1])
+                page.mouse.up()
+                page.wait_for_timeout(50)
+                page.wait_for_function(ALL_LOADED, polling=20)
+                seconds.append(time.perf_counter() - start)
+            zoom = page.url.partition("#")[2].partition("/")[0]
+            print(
+                f"Zoom {zoom}: a pan is drawn whole in {np.mean(seconds):.2f} s, at most {max(seconds):.2f} s"
+            )
+            page.click(".leaflet-control-zoom-in")
+        sizes = {r.url: int(r.headers.get("content-length", 0)) for r in responses}
+    of_map = max(size for url, size in sizes.items() if "/runs/" in url)
+    print(f"Of {len(sizes):,} responses, the largest has {max(sizes.values()) / 1e6:.2f} MB;")
+    print(f"of the map's own, {of_map / 1e6:.2f} MB.")
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, {"update": time_update, "city": pan_a_city})

@@ -1,0 +1,58 @@
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import damagemap
+from damagemap.synthetic_town import draw_town, save_town, with_cloud
+from tests.programs import BROWSER_FLAGS, program
+from tests.towns import quick_map
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=60,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def town():
+    return draw_town(768)
+
+
+@pytest.fixture(scope="session")
+def inputs(town, tmp_path_factory):
+    return save_town(town, tmp_path_factory.mktemp("town"))
+
+
+@pytest.fixture(scope="session")
+def clean_run(inputs, tmp_path_factory):
+    """Read it, but do not change it."""
+    return quick_map(inputs, tmp_path_factory.mktemp("clean") / "run")
+
+
+@pytest.fixture(scope="session")
+def cloudy_run(town, tmp_path_factory):
+    """NcPU with its defaults, on a town that lies inside the run's folder and has a cloud."""
+    folder = tmp_path_factory.mktemp("cloudy") / "run"
+    inputs = save_town(with_cloud(town, 620, 130, 100), folder / "synthetic-town")
+    return damagemap.map_damage(inputs, folder)
+
+
+@pytest.fixture
+def run(cloudy_run, tmp_path):
+    """A copy to change."""
+    return damagemap.open_run(shutil.copytree(cloudy_run.folder, tmp_path / "run"))
+
+
+@pytest.fixture
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=BROWSER_FLAGS)

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+import torch
+
+from damagemap import InputError
+from damagemap.encoding.encoder import choose_device, make_encoder
+from damagemap.encoding.features import Chips, encode_chips
+from damagemap.encoding.network import Backbone
+from damagemap.encoding.weights import load_pretrained
+from tests.programs import command, flags
+
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")),
+    pytest.param(
+        "mps", marks=pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no MPS")
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def weights():
+    return load_pretrained("resnet18", None)
+
+
+@pytest.fixture(scope="module")
+def chips(town):
+    post, pre = (np.stack(np.split(image[20:84], 12, axis=1)) for image in (town.post, town.pre))
+    return Chips(post, pre, np.full((12, 64, 64), 255, np.uint8))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 0.002), ("auto", 0.15)])
+def test_every_device_reproduces_the_plain_network(device, precision, tolerance, weights, chips):
+    with torch.inference_mode():
+        plain = Backbone(weights)(torch.tensor(chips.post))[-1].numpy()
+    encoder = make_encoder(weights, device, precision, chips.post, 2)
+    result = encoder.run(lambda maps, images: maps(images), chips.post)[-1]
+    assert np.linalg.norm(result - plain) < tolerance * np.linalg.norm(plain)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_out_of_memory_shrinks_the_batch(device, weights, chips):
+    encoder = make_encoder(weights, device, "float32", chips.post, 2)
+    expected, forward = encode_chips(encoder, chips, 1), encoder._backbone.forward
+
+    def cramped(images):
+        if len(images) > 4:
+            raise torch.OutOfMemoryError
+        return forward(images)
+
+    encoder._backbone.forward = cramped
+    assert np.allclose(encode_chips(encoder, chips, 1), expected, atol=0.01)
+
+
+def test_a_missing_device_is_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(InputError, match="no usable cuda"):
+        choose_device("cuda")
+
+
+def test_offline_weights_are_asked_for_by_hand_but_predict_needs_none(inputs, clean_run, tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
+    refused = command("map", *flags(inputs), "--out", tmp_path / "a", **offline)
+    assert refused.returncode == 2
+    assert "model.safetensors; copy it into a folder" in refused.stderr
+    unmarked = flags(inputs.model_copy(update={"marks": None}))
+    model = clean_run.folder / "model.safetensors"
+    assert (
+        command(
+            "predict", "--model", model, *unmarked, "--out", tmp_path / "b", **offline
+        ).returncode
+        == 0
+    )

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+import rasterio
+import shapely
+
+import damagemap
+from damagemap import InputError, Settings
+from damagemap.synthetic_town import ORIGIN
+from tests.towns import changed, truth_of
+
+
+@pytest.fixture(scope="module")
+def found(inputs, tmp_path_factory):
+    return damagemap.map_damage(changed(inputs, footprints=None), tmp_path_factory.mktemp("found"))
+
+
+def test_damaged_buildings_are_told_from_intact_ones_and_from_ground(found, inputs, town):
+    scores = damagemap.evaluate(found.folder, truth_of(inputs))
+    assert scores["f1"] > 0.8
+    assert scores["median_iou"] > 0.5
+    assert scores["pixel_ap"] > 0.7
+    assert found.counts["not_damaged"] > 0.7 * (~town.damaged).sum()
+    with rasterio.open(found.folder / "probability.tif") as raster:
+        assert next(raster.sample([ORIGIN * (14, 14)], masked=True))[0] < 25  # a crossroads
+
+
+def test_polygons_are_whole_across_borders_at_any_block_size(found, inputs, tmp_path):
+    bare, model = changed(inputs, footprints=None, marks=None), found.folder / "model.safetensors"
+    small, large = (
+        damagemap.predict(
+            model, bare, tmp_path / str(size), settings=Settings(block_px=size)
+        ).buildings()
+        for size in (512, 4096)
+    )
+    assert small.equals(large)
+    left, _, right, _ = shapely.bounds(small.geometry).T
+    assert (np.floor((left + 2) / 256) < np.floor((right - 2) / 256)).any()
+
+
+def test_a_model_without_a_finder_asks_for_footprints(clean_run, inputs, tmp_path):
+    with pytest.raises(InputError, match="Give --footprints"):
+        damagemap.predict(
+            clean_run.folder / "model.safetensors", changed(inputs, footprints=None), tmp_path
+        )

@@ -1,0 +1,77 @@
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import shapely
+
+from damagemap.outputs.styles import COLOURS, rgb
+from damagemap.synthetic_town import ORIGIN
+from tests.programs import missing
+from tests.towns import quick_map, write_image, write_warped
+
+
+@pytest.fixture(scope="module")
+def probe():
+    environment = os.environ | {"QT_QPA_PLATFORM": "offscreen"}
+    pythons = filter(shutil.which, (os.environ.get("QGIS_PYTHON", ""), "/usr/bin/python3"))
+    usable = (p for p in pythons if not subprocess.run([p, "-c", "import qgis.core"]).returncode)
+    python = next(usable, None) or missing("QGIS's Python; name it in QGIS_PYTHON")
+
+    def opened(folder, places):
+        script = Path(__file__).with_name("qgis_probe.py")
+        done = subprocess.run(
+            [python, script, folder, json.dumps(places)],
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
+    return opened
+
+
+def test_a_moved_run_opens_valid_and_styled(probe, run, town, tmp_path):
+    buildings = run.buildings().query("source == 'model'")
+    chosen = buildings.loc[[buildings["damage_prob"].idxmax(), buildings["damage_prob"].idxmin()]]
+    moved = run.folder.rename(tmp_path / "moved é")
+    found = probe(moved, [*shapely.get_coordinates(chosen.centroid).tolist(), ORIGIN * (14, 14)])
+    layers = found["project"]
+    assert {name: layer["renderer"] for name, layer in layers.items()} == {
+        "marks": "categorizedSymbol",
+        "buildings": "categorizedSymbol",
+        "areas": "RuleRenderer",
+        "coverage": "singleSymbol",
+        "probability": "singlebandpseudocolor",
+        "after": "multibandcolor",
+        "before": "multibandcolor",
+    }
+    assert all(
+        layer["valid"] and layer["source"].startswith(str(moved)) for layer in layers.values()
+    )
+    damaged, intact, road = found["colours"]
+    assert damaged == layers["buildings"]["legend"]["Damaged"] == COLOURS["damaged"]
+    assert intact != damaged
+    assert np.allclose(rgb(road), town.post[14, 14], atol=15)
+    high, low, ground = map(rgb, layers["probability"]["colours"])
+    assert sum(high) > sum(low) + 250
+    assert ground == (255, 255, 255)
+    for name, layer in found["alone"].items():
+        assert layer["colours"] == layers[name]["colours"]
+
+
+def test_deep_and_mixed_imagery_shows_in_its_colours(probe, inputs, town, tmp_path):
+    post = write_image(tmp_path / "post.tif", town.post[..., [2, 1, 0, 1]].astype(np.uint16) * 8)
+    write_image(tmp_path / "pre" / "a.tif", town.pre[:400])
+    write_warped(
+        tmp_path / "pre" / "b.tif", town.pre[380:], "EPSG:4326", ORIGIN * ORIGIN.translation(0, 380)
+    )
+    run = quick_map(inputs, tmp_path / "run", pre=tmp_path / "pre", post=post, bands="3,2,1")
+    roads = [(100, 14), (100, 654)]
+    layers = probe(run.folder, [ORIGIN * road for road in roads])["project"]
+    assert np.allclose([rgb(c) for c in layers["before"]["colours"]], 124, atol=15)
+    assert all(60 < level < 220 for colour in layers["after"]["colours"] for level in rgb(colour))

@@ -1,0 +1,172 @@
+import json
+import shutil
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+import shapely
+from rio_cogeo import cog_validate
+
+import damagemap
+from damagemap import InputError, Settings
+from damagemap.mark_checks import NO_DIFFERENT
+from damagemap.run_folder import exclusive
+from damagemap.synthetic_town import CRS, ORIGIN, draw_town, save_town
+from tests.towns import QUICK, changed, quick_map, truth_of, write_image
+
+
+def test_the_default_map_finds_the_damage(cloudy_run, town):
+    buildings = cloudy_run.buildings()
+    judged = (buildings["source"] == "model") & (buildings["status"] != "not_assessed")
+    assert ((buildings["status"] == "damaged") == town.damaged)[judged].mean() > 0.97
+    assert cloudy_run.counts == buildings["status"].value_counts().to_dict()
+    assert cloudy_run.record["left_out_recall"] > 0.8
+
+
+def test_the_raster_is_a_cog_that_lies_on_the_buildings(cloudy_run):
+    buildings, path = cloudy_run.buildings(), cloudy_run.folder / "probability.tif"
+    assert cog_validate(path, strict=True, quiet=True)[0]
+    with rasterio.open(path) as raster:
+        places = [*shapely.get_coordinates(buildings.centroid), ORIGIN * (2, 2)]
+        *values, ground = (
+            np.ma.stack(list(raster.sample(places, masked=True)))[:, 0].astype(float).filled(np.nan)
+            * raster.scales[0]
+        )
+    assert np.allclose(values, buildings["damage_prob"], atol=0.003, equal_nan=True)
+    assert np.isnan(values).any()
+    assert np.isnan(ground)
+
+
+@pytest.mark.parametrize("precision", ["auto", "float32"])
+def test_the_block_size_does_not_change_the_output(precision, inputs, tmp_path):
+    runs = [
+        damagemap.map_damage(
+            inputs,
+            tmp_path / str(size),
+            settings=Settings(block_px=size, precision=precision, steps=30),
+        )
+        for size in (512, 4096)
+    ]
+    assert runs[0].record["blocks_computed"] > runs[1].record["blocks_computed"]
+    assert runs[0].buildings().equals(runs[1].buildings())
+    assert len({(run.folder / "probability.tif").read_bytes() for run in runs}) == 1
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"learner": "nsu"}, {"learner": "nsu", "nsu_head": "deep"}, {"learner": "nnpu"}, {}],
+)
+def test_every_learner_works_and_uses_intact_marks(settings, inputs, town, tmp_path):
+    truth, marks = town.truth(), tmp_path / "marks.gpkg"
+    probabilities = []
+    for intact in (0, 20):
+        pd.concat([truth[town.damaged][::2], truth[~town.damaged][:intact]]).to_file(marks)
+        chosen = Settings(steps=120, **settings)
+        run = damagemap.map_damage(changed(inputs, marks=marks), tmp_path / "run", settings=chosen)
+        assert damagemap.evaluate(run.folder, truth_of(inputs))["ap"] > 0.95
+        probabilities.append(run.buildings()["model_prob"])
+    assert run.record["blocks_computed"] == 0
+    assert not probabilities[0].equals(probabilities[1])
+
+
+@pytest.mark.parametrize("form", ["ids", "lines"])
+def test_nsu_learns_from_pairs(form, inputs, town, tmp_path):
+    rows = np.random.default_rng(0).integers(len(town.damaged), size=(600, 2))
+    rows, truth = rows[town.damaged[rows[:, 0]] == town.damaged[rows[:, 1]]], town.truth()
+    path = tmp_path / ("pairs.csv" if form == "ids" else "pairs.gpkg")
+    if form == "ids":
+        pd.DataFrame(truth["uid"].to_numpy()[rows], columns=["a", "b"]).to_csv(path, index=False)
+    else:
+        ends = shapely.get_coordinates(truth.centroid)[rows]
+        gpd.GeoSeries(shapely.linestrings(ends), crs=CRS).to_file(path)
+    run = quick_map(inputs, tmp_path / "run", marks=None, pairs=path)
+    assert damagemap.evaluate(run.folder, truth_of(inputs))["f1"] > 0.9
+
+
+def test_poor_marks_are_warned_of(tmp_path):
+    town = draw_town(1280)
+    inputs, truth, marks = (
+        save_town(town, tmp_path),
+        town.truth()[["geometry"]],
+        tmp_path / "m.gpkg",
+    )
+
+    def mapped(frame):
+        frame.to_file(marks)
+        return quick_map(inputs, tmp_path / "run", marks=marks)
+
+    damaged = truth[town.damaged]
+    assert NO_DIFFERENT in mapped(truth.sample(50, random_state=0)).warnings
+    assert "too few" in " ".join(mapped(damaged[::12]).warnings)
+    good = mapped(pd.concat([damaged[::3], truth[~town.damaged][5:6]]))
+    assert not any(
+        word in " ".join(good.warnings) for word in ("no different", "too few", "bunched")
+    )
+    assert [mark["building_id"] - 1 for mark in good.record["suspect_marks"]] == [
+        truth[~town.damaged].index[5]
+    ]
+
+
+def test_predict_gives_the_trained_models_probabilities(inputs, clean_run, tmp_path):
+    damagemap.train(inputs, tmp_path / "m.safetensors", settings=QUICK)
+    run = damagemap.predict(
+        tmp_path / "m.safetensors", changed(inputs, marks=None), tmp_path / "run"
+    )
+    assert run.buildings()["damage_prob"].equals(clean_run.buildings()["model_prob"])
+    assert not any("unlike" in warning for warning in run.warnings)
+
+
+def test_strange_imagery_is_warned_of_and_marks_adapt_the_model(inputs, town, clean_run, tmp_path):
+    other = changed(inputs, post=write_image(tmp_path / "post.tif", 230 - town.post // 4 * 3))
+    model = clean_run.folder / "model.safetensors"
+    applied = damagemap.predict(model, changed(other, marks=None), tmp_path / "applied")
+    assert any("unlike" in warning for warning in applied.warnings)
+    adapted = damagemap.map_damage(other, tmp_path / "adapted", model=model, settings=QUICK)
+    assert damagemap.evaluate(adapted.folder, truth_of(inputs))["f1"] > 0.85
+
+
+def test_an_area_limits_the_work(inputs, town, tmp_path):
+    west, south, east, north = town.truth().to_crs(4326).total_bounds
+    middle = (south + 2 * north) / 3
+    buildings = quick_map(
+        inputs, tmp_path / "run", aoi=f"{west},{south},{east},{middle}"
+    ).buildings()
+    beyond = buildings.representative_point().to_crs(4326).y > middle
+    assert (beyond == (buildings["reason"] == "outside_area")).all()
+    assert set(buildings["status"][beyond]) <= {"not_assessed", "damaged"}
+    assert buildings["model_prob"][beyond].isna().all()
+
+
+def test_other_inputs_results_are_not_overwritten(inputs, run):
+    with pytest.raises(InputError, match=r"other inputs.*--overwrite"):
+        quick_map(inputs, run.folder)
+    assert damagemap.open_run(run.folder).record == run.record
+    assert not damagemap.map_damage(inputs, run.folder, settings=QUICK, overwrite=True).counts[
+        "not_assessed"
+    ]
+
+
+def test_an_input_is_never_overwritten(inputs, tmp_path):
+    marks = shutil.copy(truth_of(inputs), tmp_path / "damage.gpkg")
+    with pytest.raises(InputError, match="is an input"):
+        damagemap.map_damage(changed(inputs, marks=marks), tmp_path, overwrite=True)
+
+
+def test_two_runs_cannot_share_a_folder(inputs, tmp_path):
+    with exclusive(tmp_path), pytest.raises(InputError, match="in use by another run"):
+        quick_map(inputs, tmp_path)
+
+
+def test_later_formats_and_broken_models_are_refused(inputs, run, tmp_path):
+    model = run.folder / "model.safetensors"
+    model.write_bytes(model.read_bytes().replace(b'format_version\\": 1', b'format_version\\": 9'))
+    with pytest.raises(InputError, match="later damagemap"):
+        damagemap.predict(model, inputs, tmp_path / "out")
+    with pytest.raises(InputError, match="not a whole damagemap model"):
+        damagemap.predict(Path(inputs.marks), inputs, tmp_path / "out")
+    (run.folder / "run.json").write_text(json.dumps(run.record | {"format_version": 9}))
+    with pytest.raises(InputError, match="later damagemap"):
+        damagemap.open_run(run.folder)

@@ -1,0 +1,53 @@
+import json
+import subprocess
+import sys
+
+import damagemap
+from tests.programs import command, flags
+from tests.towns import changed, truth_of
+
+
+def test_help_does_not_import_torch():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "ui.cli", "--help"], capture_output=True
+    )
+    assert b"evaluate" in done.stdout
+    assert b"typer" in done.stderr
+    assert b"torch" not in done.stderr
+
+
+def test_map_then_evaluate(inputs, tmp_path):
+    mapped = command("map", *flags(inputs), "--learner", "nsu", "--out", tmp_path)
+    assert "unchecked model estimate" in mapped.stdout
+    assert "Reading buildings" in mapped.stderr
+    scores = json.loads(command("evaluate", tmp_path, "--truth", truth_of(inputs), "--json").stdout)
+    assert scores["ap"] > 0.95
+    assert (
+        scores["buildings"] == (damagemap.open_run(tmp_path).buildings()["source"] == "model").sum()
+    )
+
+
+def test_bad_input_gives_one_line_and_status_2(inputs, tmp_path):
+    done = command(
+        "map", *flags(changed(inputs, marks=tmp_path / "[red].csv")), "--out", tmp_path / "r"
+    )
+    assert done.returncode == 2
+    assert done.stderr == f"Error: {tmp_path / '[red].csv'}: no such file. Check the path.\n"
+    assert not list(tmp_path.iterdir())
+
+
+def test_inspect_tells_of_each_file(inputs, town, tmp_path):
+    done = command("inspect", tmp_path / "lost.tif", inputs.post, truth_of(inputs))
+    assert done.returncode == 2
+    assert "lost.tif: no such file" in done.stderr
+    assert "0.50 m pixels" in done.stdout
+    assert f"{town.damaged.sum()} damaged and {(~town.damaged).sum()} intact" in done.stdout
+
+
+def test_the_demo_says_that_it_is_synthetic(tmp_path):
+    assert "SYNTHETIC" in command("demo", "--no-serve", "--out", tmp_path).stdout
+    assert all(damagemap.open_run(tmp_path).counts.values())
+
+
+def test_every_public_name_exists():
+    assert all(getattr(damagemap, name).__name__ == name for name in damagemap.__all__)
