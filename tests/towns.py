@@ -10,7 +10,7 @@ from rasterio.warp import Resampling, calculate_default_transform, reproject
 import damagemap
 from damagemap.synthetic_town import CRS, ORIGIN
 
-QUICK = damagemap.Settings(learner="nsu", prior=0.25)  # a closed form, so no training time
+QUICK = damagemap.Settings(learner="nsu")  # a closed form, so no training time
 
 
 def changed(inputs, **changes):

@@ -31,6 +31,9 @@ def write_probability_cog(
     """
     corners = np.array(list(extent))
     (left, top), (across, down) = corners.min(0), np.ptp(corners, axis=0) + 1
+    # Validators take a tall overview that is exactly one tile wide for an untiled one.
+    while down > across and int(across).bit_count() == 1:
+        across += 1
     whole = Window(*(int(count) * CELL_PX for count in (left, top, across, down)))
     with scratch_folder(path.parent) as scratch, rasterio.Env(**GDAL_OPTIONS):
         levels = [scratch / "0.tif"]

@@ -39,9 +39,9 @@ def _trial(x: Array, positive: Array, prior: float, noise: float, seed: int) -> 
     tested, trained = np.split(rng.permutation(len(x)), [len(x) // 10])
     pairs = x[draw_rows(pair_classes(PAIRS, prior, noise, rng), positive, trained, rng)]
     unlabelled = x[draw_rows(rng.random(UNLABELLED) < prior, positive, trained, rng)]
-    test = draw_rows(rng.random(TESTED) < prior, positive, tested, rng)
+    skewed = draw_rows(rng.random(TESTED) < prior, positive, tested, rng)
 
-    def accuracy(prior: float, noise: float) -> float:
+    def accuracy(prior: float, noise: float, test: Array = tested) -> float:
         a, b = risk_weights(prior, pair_theta(prior, noise))
         similar = with_bias(pairs.reshape(-1, x.shape[1])).mean(0)
         weights = linear_weights(similar, with_bias(unlabelled), a, b, PUBLISHED_RIDGE)
@@ -51,7 +51,9 @@ def _trial(x: Array, positive: Array, prior: float, noise: float, seed: int) -> 
         estimated = accuracy(*priors_from_pairs(pairs, unlabelled, rng))
     except InputError:
         estimated = np.nan
-    return [accuracy(prior, noise), accuracy(prior, 0), estimated]
+    return [accuracy(prior, noise), accuracy(prior, 0), estimated] + [
+        accuracy(prior, rho, skewed) for rho in (noise, 0)
+    ]
 
 
 def reproduce_uci(data: Path) -> None:
@@ -69,5 +71,15 @@ def reproduce_uci(data: Path) -> None:
             np.isnan(trials).sum(),
         ]
 
-    header = ["data", "π, ρ", "published", "nSU", "SU", "nSU, priors estimated", "failed estimates"]
+    header = [
+        "data",
+        "π, ρ",
+        "published",
+        "nSU",
+        "SU",
+        "nSU, priors estimated",
+        "nSU, test at π",
+        "SU, test at π",
+        "failed estimates",
+    ]
     print_table(header, (row(*cell) for cell in PUBLISHED))

@@ -74,10 +74,13 @@ def priors_from_pairs(
     pairs: Array, unlabelled: Array, rng: np.random.Generator
 ) -> tuple[float, float]:
     """The majority class's share, and the share of pairs that are not of one class."""
-    given = pairs.reshape(len(pairs), -1)
-    random = unlabelled[rng.integers(len(unlabelled), size=(MOST_SAMPLES, 2))].reshape(
-        MOST_SAMPLES, -1
-    )
+    # Kernels tell little apart in many dimensions. The pairs lean toward the larger class, so
+    # the difference of the means shows the one direction that matters.
+    spread = np.cov(unlabelled.T)
+    lean = pairs.mean((0, 1)) - unlabelled.mean(0)
+    axis = np.linalg.solve(spread + 0.01 * spread.diagonal().max() * np.eye(len(spread)), lean)
+    given = np.sort(pairs @ axis, axis=1)
+    random = np.sort(rng.choice(unlabelled @ axis, (MOST_SAMPLES, 2)), axis=1)
     gamma = mixture_share(random, given, rng)
     if gamma <= 0.5:
         cause = "the class shares cannot be estimated from these pairs"

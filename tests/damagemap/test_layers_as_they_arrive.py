@@ -41,7 +41,7 @@ def saved(frame, path):
     elif path.suffix == ".parquet":
         frame.to_parquet(path)
     else:
-        frame.to_file(path)
+        frame.to_file(path, driver="KML" if path.suffix == ".kml" else None)
     return path
 
 
@@ -111,7 +111,7 @@ def test_odd_geometries_mark_the_same_buildings(inputs, marks, tmp_path):
     values, warnings = labelled(inputs, marks=saved(frame, tmp_path / "odd.gpkg"))
     assert values == labelled(inputs)[0]
     assert "without a position dropped: 2" in warnings
-    assert "same building: 1" in warnings
+    assert "same building: 2" in warnings  # the duplicate, and the bow tie's second half
 
 
 def test_a_point_just_off_its_roof_is_snapped(inputs, footprints, tmp_path):

@@ -31,10 +31,8 @@ def test_the_raster_is_a_cog_that_lies_on_the_buildings(cloudy_run):
     assert cog_validate(path, strict=True, quiet=True)[0]
     with rasterio.open(path) as raster:
         places = [*shapely.get_coordinates(buildings.centroid), ORIGIN * (2, 2)]
-        *values, ground = (
-            np.ma.stack(list(raster.sample(places, masked=True)))[:, 0].astype(float).filled(np.nan)
-            * raster.scales[0]
-        )
+        stored = np.ravel(list(raster.sample(places)))
+        *values, ground = np.where(stored == raster.nodata, np.nan, stored * raster.scales[0])
     assert np.allclose(values, buildings["damage_prob"], atol=0.003, equal_nan=True)
     assert np.isnan(values).any()
     assert np.isnan(ground)
@@ -75,7 +73,8 @@ def test_every_learner_works_and_uses_intact_marks(settings, inputs, town, tmp_p
 @pytest.mark.parametrize("form", ["ids", "lines"])
 def test_nsu_learns_from_pairs(form, inputs, town, tmp_path):
     rows = np.random.default_rng(0).integers(len(town.damaged), size=(600, 2))
-    rows, truth = rows[town.damaged[rows[:, 0]] == town.damaged[rows[:, 1]]], town.truth()
+    alike = (town.damaged[rows[:, 0]] == town.damaged[rows[:, 1]]) & (rows[:, 0] != rows[:, 1])
+    rows, truth = rows[alike], town.truth()
     path = tmp_path / ("pairs.csv" if form == "ids" else "pairs.gpkg")
     if form == "ids":
         pd.DataFrame(truth["uid"].to_numpy()[rows], columns=["a", "b"]).to_csv(path, index=False)
@@ -134,9 +133,10 @@ def test_an_area_limits_the_work(inputs, town, tmp_path):
     buildings = quick_map(
         inputs, tmp_path / "run", aoi=f"{west},{south},{east},{middle}"
     ).buildings()
+    buildings = buildings.query("source == 'model'")
     beyond = buildings.representative_point().to_crs(4326).y > middle
     assert (beyond == (buildings["reason"] == "outside_area")).all()
-    assert set(buildings["status"][beyond]) <= {"not_assessed", "damaged"}
+    assert set(buildings["status"][beyond]) == {"not_assessed"}
     assert buildings["model_prob"][beyond].isna().all()
 
 

@@ -112,9 +112,11 @@ def test_unnamed_bands_are_asked_for_and_the_choice_is_shown(town, inputs, clean
 
 
 def split_at(run, town, col):
-    """The buildings clearly left of a column, and those clearly right of it."""
+    """The unmarked buildings clearly left of a column, and those clearly right of it."""
     left, _, right, _ = shapely.bounds(town.outlines).T
-    return run.buildings()[right < col - 8], run.buildings()[left > col + 8]
+    buildings = run.buildings()
+    unmarked = buildings["source"] == "model"
+    return buildings[unmarked & (right < col - 8)], buildings[unmarked & (left > col + 8)]
 
 
 def test_where_pre_is_missing_nothing_is_assessed(town, inputs, clean_run, tmp_path):
@@ -145,7 +147,7 @@ def test_cloud_on_either_date_is_detected(date, town, inputs, tmp_path):
     clouded = with_cloud(type(town)(town.pre, getattr(town, date), None, None), 600, 170, 150).post
     run = quick_map(inputs, tmp_path / "run", **{date: write_image(tmp_path / "c.tif", clouded)})
     distance = shapely.distance(shapely.centroid(town.outlines), shapely.Point(600, 170))
-    assert set(run.buildings()["reason"][distance < 115]) == {"cloud"}
+    assert set(run.buildings()[distance < 115].query("source == 'model'")["reason"]) == {"cloud"}
     assert "not_assessed" not in set(run.buildings()["status"][distance > 190])
     assert run.record["not_assessed"]["cloud"] == run.counts["not_assessed"]
 

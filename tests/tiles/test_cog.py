@@ -21,6 +21,15 @@ def test_a_scattered_scene_gives_a_small_valid_cog(tmp_path):
         assert overview.compressed() * raster.scales[0] == pytest.approx(0.8)
 
 
+@pytest.mark.parametrize("last", [(0, 0), (0, 2), (1, 2), (3, 8), (8, 1)])
+def test_any_shape_is_a_valid_cog(last, tmp_path):
+    values = np.zeros((CELL_PX, CELL_PX), np.uint8)
+    write_probability_cog(
+        tmp_path / "p.tif", Grid("EPSG:32631", 0.5), [(0, 0), last], [(last, values)]
+    )
+    assert cog_validate(tmp_path / "p.tif", strict=True, quiet=True)[0]
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     path = tmp_path / "kept.txt"
     path.write_text("old")

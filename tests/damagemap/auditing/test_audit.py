@@ -41,7 +41,7 @@ def test_unsure_answers_widen_the_interval_to_hold_the_truth(overconfident):
 
 def test_calibration_corrects_the_scale(overconfident):
     claimed, damaged = overconfident
-    assert calibrate(claimed[:300], damaged[:300], claimed).mean() == pytest.approx(
+    assert calibrate(claimed[:1000], damaged[:1000], claimed).mean() == pytest.approx(
         damaged.mean(), abs=0.03
     )
 

@@ -68,4 +68,4 @@ def test_a_failed_estimate_names_the_way_out():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(200, 2))
     with pytest.raises(InputError, match=r"cannot be estimated.*--prior"):
-        prior_from_marks(rows[:150], rows, 0, rng)
+        prior_from_marks(rows, rows, 0, rng)

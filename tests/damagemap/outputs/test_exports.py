@@ -20,7 +20,7 @@ def named(inputs, town, tmp_path_factory):
     folder = tmp_path_factory.mktemp("named")
     footprints = gpd.read_file(inputs.footprints)
     footprints.assign(owner=np.resize(TEXTS, len(footprints))).to_file(folder / "f.gpkg")
-    pre = write_image(folder / "pre.tif", town.pre[:700])
+    pre = write_image(folder / "pre.tif", town.pre[:600])
     return quick_map(inputs, folder / "run", footprints=folder / "f.gpkg", pre=pre)
 
 
@@ -111,7 +111,7 @@ def test_area_totals_add_up_with_overlaps_and_gaps(run, tmp_path):
         assert table[list(run.counts)].sum().to_dict() == run.counts
         return table.set_index("area")
 
-    assert len(totals()) == 4
+    assert totals().index.str.startswith("250 m square").all()
     boxes = [
         shapely.box(*(ORIGIN * (a, 768)), *(ORIGIN * (b, 0))) for a, b in ((0, 400), (300, 600))
     ]

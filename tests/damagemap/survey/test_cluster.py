@@ -15,7 +15,7 @@ distributed = pytest.importorskip("distributed")
 @pytest.mark.skipif(sys.platform == "win32", reason="no SIGKILL")
 def test_a_cluster_that_loses_a_worker_gives_the_local_outputs(tmp_path):
     event = save_town(draw_town(1536), tmp_path / "town").model_dump(exclude_none=True)
-    event |= {"name": "town", "learner": "nsu", "prior": 0.25, "block_px": 512}
+    event |= {"name": "town", "learner": "nsu", "block_px": 512}
     (tmp_path / "events.yaml").write_text(yaml.safe_dump({"events": [event]}))
     (local,) = damagemap.run_batch(tmp_path / "events.yaml", tmp_path / "local")
     options = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}

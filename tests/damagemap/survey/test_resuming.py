@@ -51,7 +51,7 @@ def assert_resumes(inputs, folder, unbroken):
     [(".npz", 0, 0), (".npz", 2, 1), (".npy", 0, 4), (".gpkg", 0, 4), ("run.json", 0, 4)],
 )
 def test_sigkill(suffix, spared, least_kept, inputs, unbroken, tmp_path):
-    (tmp_path / "c.yaml").write_text("learner: nsu\nprior: 0.25\nblock_px: 512")
+    (tmp_path / "c.yaml").write_text("learner: nsu\nblock_px: 512")
     arguments = ["map", *flags(inputs), f"--config={tmp_path}/c.yaml", f"--out={tmp_path}/run"]
     assert (
         subprocess.run([sys.executable, "-c", KILLED, suffix, str(spared), *arguments]).returncode

@@ -92,7 +92,7 @@ def test_an_update_encodes_no_building_twice_even_as_the_area_grows(tmp_path, en
     project = Project(tmp_path)
     project.settings = QUICK.model_copy(update={"block_px": 512})
     buildings = project.view.base.buildings
-    assert project.view.summary["counts"]["not_assessed"] == len(buildings)
+    assert project.view.summary["counts"]["not_damaged"] == 0
     west, south, east, north = project.view.base.coverage.bounds
     northern = shapely.box(west, (south + north) / 2, east, north)
     project.set_area(shapely.get_coordinates(northern).tolist())

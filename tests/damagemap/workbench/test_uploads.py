@@ -83,7 +83,8 @@ def test_an_archive_unpacks_nowhere_else(inputs, tmp_path):
 @pytest.mark.parametrize("suffix", ["geojson", "gpkg", "shp", "kml", "fgb"])
 def test_ordinary_layers_are_taken(suffix, inputs, tmp_path):
     marks = gpd.read_file(inputs.marks).assign(url="a", name="b c", crs="d")
-    marks.to_crs(4326 if suffix == "kml" else 32631).to_file(tmp_path / f"a.{suffix}")
+    crs, driver = (4326, "KML") if suffix == "kml" else (32631, None)
+    marks.to_crs(crs).to_file(tmp_path / f"a.{suffix}", driver=driver)
     taken = uploads.take_layer(list(tmp_path.iterdir()), tmp_path / "taken")
     assert len(read_layer(taken).frame) == len(marks)
 

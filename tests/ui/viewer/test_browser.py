@@ -59,7 +59,7 @@ def go_to(page, point):
     page.fill("#typed-place", f"{point.y}, {point.x}")
     with page.expect_response("**/place?*"):
         page.press("#typed-place", "Enter")
-    page.wait_for_url(f"**#{ZOOM}/*")
+    page.wait_for_url(re.compile(rf"run=\w+#{ZOOM}/"))
 
 
 def upload(page, name, file):

@@ -80,7 +80,7 @@ export class DamageMap {
     this.leaflet.on("moveend", () => {
       const { lat, lng } = this.leaflet.getCenter();
       const hash = `#${this.leaflet.getZoom()}/${lat.toFixed(7)}/${lng.toFixed(7)}`;
-      history.replaceState(null, "", hash);
+      history.replaceState(null, "", location.search + hash);
     });
   }
 
