@@ -96,9 +96,7 @@ def time_update(data: Path) -> None:
                 f"{TILES}.every((i) => i.complete && !i.src.endsWith('{old}'))", polling=20
             )
             seconds = time.perf_counter() - start
-            print(
-                f"From click to new colours: {seconds:.2f} s, {seconds / learner.seconds:.2f}× the fit"
-            )
+            print(f"Click to new colours: {seconds:.2f} s, {seconds / learner.seconds:.2f}× fit")
         page.wait_for_timeout(10_000)
     print(f"Blocks encoded again: {damagemap.open_run(run.folder).record['blocks_computed']}")
 
@@ -156,7 +154,7 @@ def pan_a_city(data: Path) -> None:
                 seconds.append(time.perf_counter() - start)
             zoom = page.url.partition("#")[2].partition("/")[0]
             print(
-                f"Zoom {zoom}: a pan is drawn whole in {np.mean(seconds):.2f} s, at most {max(seconds):.2f} s"
+                f"Zoom {zoom}: a pan takes {np.mean(seconds):.2f} s, at most {max(seconds):.2f} s"
             )
             page.click(".leaflet-control-zoom-in")
         sizes = {r.url: int(r.headers.get("content-length", 0)) for r in responses}

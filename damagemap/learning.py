@@ -199,4 +199,4 @@ def score_buildings(survey: Survey, model: Model) -> Array:
         probability[rows] = model.decision.probability(
             _member_scores(survey, model.scorers, rows).mean(0)
         )
-    return probability
+    return probability if survey.plausible is None else probability * survey.plausible

@@ -39,6 +39,7 @@ def write_probability_cog(
         levels = [scratch / "0.tif"]
         written = set()
         with _create(levels[0], grid, whole, 1) as base:
+            base.scales, base.descriptions = (1 / FULL_SCALE,), ("probability of damage",)
             for (col, row), values in cells:
                 if (values == NODATA).all():
                     continue
@@ -48,17 +49,15 @@ def write_probability_cog(
         expected = len(written)
         while max(whole.shape) > CELL_PX * 2 ** (len(levels) - 1):
             written = {(col // 2, row // 2) for col, row in written}
-            levels.append(scratch / f"{len(levels)}.tif")
+            levels.append(Path(f"{levels[-1]}.ovr"))
             with (
                 rasterio.open(levels[-2]) as finer,
                 _create(levels[-1], grid, whole, 2 ** (len(levels) - 1)) as coarser,
             ):
                 for tile in sorted(written):
                     _write_halved(finer, coarser, tile)
-        stacked = scratch / "levels.vrt"
-        stacked.write_text(_pyramid_vrt(grid, whole, levels), encoding="utf-8")
         rasterio.shutil.copy(
-            stacked,
+            levels[0],
             path,
             driver="COG",
             compress="DEFLATE",
@@ -108,23 +107,6 @@ def _write_halved(finer: Any, coarser: Any, tile: Cell) -> None:
     total = sum(quarter.astype(np.int16) for quarter in quarters) - np.int16(NODATA) * (4 - count)
     mean = np.where(count > 0, (total + count // 2) // np.maximum(count, 1), NODATA).astype("u1")
     coarser.write(mean, 1, window=rasterio.windows.Window(col, row, *mean.shape[::-1]))
-
-
-def _pyramid_vrt(grid: Grid, whole: Window, levels: list[Path]) -> str:
-    def band_of(level: Path) -> str:
-        name = f'<SourceFilename relativeToVRT="1">{level.name}</SourceFilename>'
-        return f"{name}<SourceBand>1</SourceBand>"
-
-    wkt = rasterio.CRS.from_user_input(grid.crs).to_wkt().replace("&", "&amp;")
-    return f"""<VRTDataset rasterXSize="{whole.width}" rasterYSize="{whole.height}">
-<SRS>{wkt}</SRS>
-<GeoTransform>{",".join(map(str, grid.transform(whole).to_gdal()))}</GeoTransform>
-<VRTRasterBand dataType="Byte" band="1" blockXSize="{CELL_PX}" blockYSize="{CELL_PX}">
-<Description>probability of damage</Description>
-<NoDataValue>{NODATA}</NoDataValue><Scale>{1 / FULL_SCALE}</Scale><Offset>0</Offset>
-<SimpleSource>{band_of(levels[0])}</SimpleSource>
-{"".join(f"<Overview>{band_of(level)}</Overview>" for level in levels[1:])}
-</VRTRasterBand></VRTDataset>"""
 
 
 class StoredRaster:

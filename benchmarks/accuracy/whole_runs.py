@@ -34,15 +34,12 @@ def without_footprints(data: Path) -> None:
 
 
 def full_preset(data: Path) -> None:
-    def row(event: str) -> list[object]:
-        inputs, settings = (
-            event_inputs(data, event, "random-100-a"),
-            damagemap.load_settings("full"),
-        )
-        scores = map_and_score(data, event, inputs, f"full-{event}", settings=settings)
-        return [event, scores["ap"], scores["f1"]]
-
-    print_table(["", "AP", "F1"], map(row, EVENTS))
+    inputs, settings = (
+        event_inputs(data, "santa-rosa", "random-100-a"),
+        damagemap.load_settings("full"),
+    )
+    scores = map_and_score(data, "santa-rosa", inputs, "full", settings=settings)
+    print(f"santa-rosa: AP {scores['ap']:.3f}, F1 {scores['f1']:.3f}")
 
 
 def from_pairs(data: Path) -> None:

@@ -10,6 +10,7 @@ from damagemap.encoding.encoder import Encoder, Maps
 from tiles.grid import Array
 
 CHIP_PX = 64
+COMPARED_PX = 48  # the middle of the chip, where the dates are compared
 STRIDES = (4, 4, 8, 16)
 
 
@@ -62,7 +63,9 @@ def recipe_inputs(chips: Chips, zoom: float) -> list[Array]:
     )
     inputs = [zoomed, *_pooling_weights(chips.roof, size)]
     if chips.pre is not None:
-        inputs += [chips.post, chips.pre, *_pooling_weights(chips.roof, CHIP_PX)]
+        part = slice((CHIP_PX - COMPARED_PX) // 2, (CHIP_PX + COMPARED_PX) // 2)
+        post, pre, roof = (x[:, part, part].copy() for x in (chips.post, chips.pre, chips.roof))
+        inputs += [post, pre, *_pooling_weights(roof, COMPARED_PX)]
     return inputs
 
 
@@ -81,7 +84,7 @@ def pooled_features(maps: Maps, zoomed: Any, *rest: Any) -> list[Any]:
     if len(rest) == len(STRIDES):
         return features
     post, pre, *weights = rest[len(STRIDES) :]
-    after, before = after if post.shape == zoomed.shape else cells(post), cells(pre)
+    after, before = cells(post), cells(pre)
     for w, a, b in zip(weights, after, before, strict=True):
         cosine = (a * b).sum(-1) / ((a * a).sum(-1) * (b * b).sum(-1) + 1e-6) ** 0.5
         features.append(pool(w, cosine[..., None]))

@@ -58,7 +58,7 @@ class _Graph:
         graph = helper.make_graph(
             self._nodes + last,
             "backbone",
-            [helper.make_tensor_value_info("images", kind, ["n", "h", "w", 3])],
+            [helper.make_tensor_value_info("images", kind, ["n", "h", "w", 12])],
             [helper.make_tensor_value_info(f"{t}.out", kind, None) for t in tensors],
             self._constants,
         )
@@ -98,6 +98,9 @@ class _Graph:
         kernel = w[f"{name}.weight"] * gain[:, None, None, None]
         bias = w[f"{norm}.bias"] - w[f"{norm}.running_mean"] * gain
         shape = {"strides": [stride] * 2, "pads": [kernel.shape[-1] // 2] * 4}
+        if x == "input":  # see _packed
+            kernel = np.pad(kernel, ((0, 0), (0, 0), (1, 0), (1, 0))).transpose(0, 2, 3, 1)
+            kernel, shape = _packed(kernel).transpose(0, 3, 1, 2), {"pads": [2, 2, 1, 1]}
         if not self._ranges:
             inputs = [x, self._constant(kernel, np.float32), self._constant(bias, np.float32)]
             return self._float("Conv", inputs, name, relu=relu, **shape)
@@ -152,7 +155,15 @@ class Int8Encoder:
 
 
 def _look_up(images: Array, table: Array) -> Array:
-    return cv2.LUT(images.reshape(-1, images.shape[2], 3), table).reshape(images.shape)
+    return _packed(cv2.LUT(images.reshape(-1, images.shape[2], 3), table).reshape(images.shape))
+
+
+def _packed(images: Array) -> Array:
+    """Each 2×2 square as one pixel of 12 channels: int8 kernels are slow on only three."""
+    count, height, width, _ = images.shape
+    pairs = np.ascontiguousarray(images).reshape(count, height, width // 2, 6)
+    whole = pairs.view(f"V{6 * pairs.itemsize}")  # one item to copy, not six
+    return np.concatenate([whole[:, ::2], whole[:, 1::2]], axis=-1).view(images.dtype)
 
 
 def calibrated_encoder(weights: Weights, samples: Array, threads: int) -> Int8Encoder | None:

@@ -4,6 +4,7 @@ It is trained with the post image blanked half of the time. So one network gives
 "a building stood here" from the pre image alone, and "a building like the marked ones" from both.
 """
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -23,13 +24,22 @@ def stage_maps(maps: Maps, images: Array) -> list[Array]:
     return [output**0.5 for output in maps(images)[1:]]
 
 
+def _date_maps(encoder: Encoder, dates: list[Array]) -> list[list[Array]]:
+    """The first date places the buildings; for the second, half the resolution is enough."""
+    halved = [
+        np.stack(
+            [cv2.resize(x, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for x in images]
+        )
+        for images in dates[1:]
+    ]
+    return [encoder.run(stage_maps, images) for images in (dates[0], *halved)]
+
+
 def fit_reductions(encoder: Encoder, dates: list[Array]) -> dict[str, Array]:
     """Each date's and stage's principal components, half whitened."""
     reductions = {}
-    for date, images in enumerate(dates):
-        for stage, (output, kept) in enumerate(
-            zip(encoder.run(stage_maps, images), REDUCED, strict=True)
-        ):
+    for date, outputs in enumerate(_date_maps(encoder, dates)):
+        for stage, (output, kept) in enumerate(zip(outputs, REDUCED, strict=True)):
             cells = output.reshape(-1, output.shape[-1])
             variances, axes = np.linalg.eigh(np.cov(cells.T))
             variances = variances[-kept:] + 1e-6
@@ -46,14 +56,26 @@ def reduced_maps(
     by_date = [
         [
             output @ reductions[f"{date}.{stage}.axes"] - reductions[f"{date}.{stage}.centre"]
-            for stage, output in enumerate(encoder.run(stage_maps, images))
+            for stage, output in enumerate(outputs)
         ]
-        for date, images in enumerate(dates)
+        for date, outputs in enumerate(_date_maps(encoder, dates))
+    ]
+    by_date[1:] = [
+        [
+            _middle(half.repeat(2, 1).repeat(2, 2), *whole.shape[1:3])
+            for half, whole in zip(halves, by_date[0], strict=True)
+        ]
+        for halves in by_date[1:]
     ]
     return [
         torch.from_numpy(np.concatenate(stage, -1)).permute(0, 3, 1, 2)
         for stage in zip(*by_date, strict=True)
     ]
+
+
+def _middle(maps: Array, rows: int, cols: int) -> Array:
+    top, left = (maps.shape[1] - rows) // 2, (maps.shape[2] - cols) // 2
+    return maps[:, top : top + rows, left : left + cols]
 
 
 class FinderNetwork(nn.Module):

@@ -13,7 +13,7 @@ from tiles.drawing import fill_outline
 from tiles.grid import CELL_PX, Array, Block, Window
 from tiles.masks import Quality
 
-MARGIN_PX = 32
+MARGIN_PX = 16
 COARSEST_STRIDE = 16
 
 
@@ -64,5 +64,6 @@ def scan_block(worker: Worker, block: Block) -> dict[str, Array]:
             heat[..., rows, cols] = answers[..., margin:-margin, margin:-margin]
         coarse = quality.reshape(-1, STRIDE, CELL_PX // STRIDE, STRIDE).max((1, 3))
         heat[..., coarse > Quality.HAZY] = NOTHING
-        maps |= {f"heat {cell[0]} {cell[1]}": heat, f"quality {cell[0]} {cell[1]}": coarse}
+        parts = {"heat": heat, "quality": coarse, "shift": np.array(pre_shift)}
+        maps |= {f"{kind} {cell[0]} {cell[1]}": values for kind, values in parts.items()}
     return maps

@@ -2,26 +2,31 @@
 
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import shapely
 
 from damagemap.buildings import POINT_RADIUS_M, found_buildings
+from damagemap.decision import sigmoid
 from damagemap.encoding.encoder import usable_cores
 from damagemap.encoding.weights import Weights
+from damagemap.finder.outlines import load_outlines, outline_block
 from damagemap.finder.scan import scan_block
-from damagemap.finder.tracing import Ground, trace_cell
+from damagemap.finder.tracing import Ground
 from damagemap.finder.training import train_finder
 from damagemap.marks import MARK_TOLERANCE_M, Marks
 from damagemap.model import Finder
 from damagemap.settings import Settings
 from damagemap.survey.job import Job, Worker, prepare_job
-from damagemap.survey.runner import run_missing, save_arrays
+from damagemap.survey.runner import save_arrays
 from damagemap.survey.survey import Survey, describe_buildings, job_key, plan_blocks, rows_by_cell
 from damagemap.survey.workspace import Workspace
 from tiles.grid import LONLAT, Array, group_into_blocks
 from tiles.pair import ScenePair
+
+# Burnt or bare ground that passed for a building looks like a ruin to the learner. The finder saw
+# marks against ground on both dates, so its doubt lowers the probability.
+DOUBTED_BELOW, DOUBT_SLOPE = -0.6, 5
 
 
 def _marks_on_scene(pair: ScenePair, marks: Marks) -> Array:
@@ -68,17 +73,20 @@ def survey_found(
         (folder / "{}_{}.npz".format(*b[0]), b)
         for b in group_into_blocks(pair.cells, settings.block_px)
     ]
+    ground = Ground({cell: path for path, block in tasks for cell in block})
+    outlining = [
+        (path.with_stem(f"outlines{path.stem}"), (block, ground.files_around(block)))
+        for path, block in tasks
+    ]
+
+    def finder_job() -> Job:
+        return replace(job(), weights=finder.backbone, finder=finder)
+
     with space.clock.stage("find buildings"):
-        space.blocks_computed += run_missing(
-            space.runner,
-            scan_block,
-            lambda: replace(job(), weights=finder.backbone, finder=finder),
-            tasks,
-            space.progress,
-            "Finding buildings",
-        )
-        ground = Ground({cell: path for path, block in tasks for cell in block})
-        traced = _traced(ground, folder / "outlines.npz")
+        space.compute(scan_block, finder_job, tasks, "Finding buildings")
+    with space.clock.stage("outline"):
+        space.compute(outline_block, job, outlining, "Outlining buildings")
+        traced, like_marks = load_outlines([path for path, _ in outlining])
     # A marked building that the finder missed is still a building.
     points = _marks_on_scene(pair, marks)
     hit = shapely.STRtree(traced).query(
@@ -93,20 +101,6 @@ def survey_found(
         for row in range(len(traced), len(buildings))
     ]
     features = space.folder("features", job_key(pair, settings, weights))
-    return replace(
-        describe_buildings(pair, buildings, weights, job, plan, features, space), ground=ground
-    )
-
-
-def _traced(ground: Ground, path: Path) -> Array:
-    if not path.exists():
-        cells = sorted(ground.files, key=lambda cell: cell[::-1])
-        outlines = [outline for cell in cells for outline in trace_cell(ground, cell)]
-        xy, owner = shapely.get_coordinates(outlines, return_index=True)
-        save_arrays(path, {"xy": xy, "owner": owner})
-    with np.load(path) as stored:
-        if not len(stored["xy"]):
-            return np.empty(0, object)
-        return np.asarray(
-            shapely.polygons(shapely.linearrings(stored["xy"], indices=stored["owner"]))
-        )
+    survey = describe_buildings(pair, buildings, weights, job, plan, features, space)
+    plausible = sigmoid(DOUBT_SLOPE * (like_marks - DOUBTED_BELOW))
+    return replace(survey, ground=ground, plausible=np.r_[plausible, np.ones(len(discs))])

@@ -2,13 +2,14 @@
 
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import shapely
 
-from tiles.grid import CELL_PX, Array, Cell, Window
-from tiles.masks import Quality
+from tiles.grid import CELL_PX, Array, Block, Cell, Window
+from tiles.masks import Quality, square
 
 NOTHING = -10.0  # the log-odds where nothing can be seen
 SIZE = 128  # of a cell's maps
@@ -18,10 +19,21 @@ MARGIN = 3 * REACH
 SMOOTHING = 1.1
 ROOF_SHARE = 0.3
 PEAK_SPACING = 9
-LEAST_PEAK = -1.0
-PRE_ONLY_HANDICAP = 0.5
-LEAST_ROOF = -0.5
+LEAST_PEAK = -0.5
+PRE_ONLY_HANDICAP = 0.9
+LEAST_ROOF = -0.6
 CORE_RADIUS = 2.0
+FINER = 2  # a blob is traced at this many points a step
+_ROWS, _COLS = ((np.indices((FINER * (2 * REACH + 1),) * 2) + 0.5) / FINER - 0.5 - REACH).astype(
+    "f4"
+)
+_DISTANCE = np.hypot(_ROWS, _COLS)
+
+
+class Find(NamedTuple):
+    blob: shapely.Geometry  # in the grid's pixels
+    strength: float
+    like_marks: float  # the log-odds from both dates
 
 
 class Ground:
@@ -34,10 +46,17 @@ class Ground:
     def quality(self, cell: Cell) -> Array:
         return self._load("quality", cell, (), Quality.NO_IMAGERY)
 
+    def pre_shift(self, cell: Cell) -> list[int]:
+        return list(map(int, self._load("shift", cell, (), 0)))
+
     def cloud_km2(self, resolution_m: float) -> float:
         cloudy = (Quality.SUSPECTED_CLOUD, Quality.CLOUD)
         count = sum(int(np.isin(self.quality(cell), cloudy).sum()) for cell in self.files)
         return round(count * (STEP_PX * resolution_m) ** 2 / 1e6, 3)
+
+    def files_around(self, block: Block) -> dict[Cell, Path]:
+        near = {cell for own in block for cell in Window.of_cell(own).padded(1).cells()}
+        return {cell: self.files[cell] for cell in near & self.files.keys()}
 
     def heat_around(self, cell: Cell) -> Array:
         steps = (-1, 0, 1)
@@ -67,15 +86,16 @@ def peaks(score: Array, least: float) -> Array:
     return np.argwhere((untied == cv2.dilate(untied, disc)) & (score > least))
 
 
-def trace_cell(ground: Ground, cell: Cell) -> list[shapely.Geometry]:
-    """The outlines, in the grid's pixels, of the peaks that lie in this cell."""
+def trace_cell(ground: Ground, cell: Cell) -> list[Find]:
+    """The peaks that lie in this cell."""
     heat = ground.heat_around(cell)
-    score = np.maximum(smoothed(heat[0]), smoothed(heat[1]) - PRE_ONLY_HANDICAP)
-    roof = cv2.GaussianBlur(heat[:, 1].max(0), (0, 0), 0.7)
+    like_marks = smoothed(heat[0])
+    score = np.maximum(like_marks, smoothed(heat[1]) - PRE_ONLY_HANDICAP)
+    roof = cv2.GaussianBlur(heat[:, 1].mean(0), (0, 0), 0.7)
     found = peaks(score, LEAST_PEAK)
     origin = np.array(Window.of_cell(cell)[:2]) - MARGIN * STEP_PX
     return [
-        _outline(roof, peak, found, origin)
+        Find(_outline(roof, peak, found, origin), score[*peak], like_marks[*peak])
         for peak in found[((found >= MARGIN) & (found < MARGIN + SIZE)).all(1)]
     ]
 
@@ -84,17 +104,13 @@ def _outline(roof: Array, peak: Array, all_peaks: Array, origin: Array) -> shape
     """The roof that hangs together with the peak and is nearer to it than to any other."""
     top, left = peak - REACH
     near = roof[top : top + 2 * REACH + 1, left : left + 2 * REACH + 1]
-    near = cv2.resize(near, None, fx=STEP_PX, fy=STEP_PX, interpolation=cv2.INTER_LINEAR)
-    rows, cols = (np.indices(near.shape) + 0.5) / STEP_PX - 0.5 - REACH
-    distance = np.hypot(rows, cols)
-    mine = ((near > LEAST_ROOF) & (distance < REACH)) | (distance < CORE_RADIUS)
-    for row, col in all_peaks[np.abs(all_peaks - peak).max(1) <= 2 * REACH] - peak:
+    near = cv2.resize(near, None, fx=FINER, fy=FINER, interpolation=cv2.INTER_LINEAR)
+    mine = ((near > LEAST_ROOF) & (_DISTANCE < REACH)) | (_DISTANCE < CORE_RADIUS)
+    for row, col in (all_peaks[np.abs(all_peaks - peak).max(1) <= 2 * REACH] - peak).tolist():
         if row or col:
-            mine &= distance + 0.5 < np.hypot(rows - row, cols - col)
-    mine = cv2.morphologyEx(mine.view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+            mine &= np.hypot(_ROWS - row, _COLS - col) > _DISTANCE + 0.5
+    mine = cv2.morphologyEx(mine.view(np.uint8), cv2.MORPH_OPEN, square(3))
     labels = cv2.connectedComponents(mine, connectivity=4)[1]
     own = labels == labels[len(near) // 2, len(near) // 2]
     contour = cv2.findContours(own.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0][0]
-    return shapely.Polygon(contour[:, 0] + 0.5 + origin + np.array([left, top]) * STEP_PX).simplify(
-        1.0
-    )
+    return shapely.Polygon(origin + STEP_PX * ((contour[:, 0] + 0.5) / FINER + (left, top)))

@@ -88,23 +88,22 @@ def _draw(items: list[Item], count: int, rng: np.random.Generator) -> list[Item]
 
 def _mark_views(worker: Worker, marks_px: Array, rng: np.random.Generator) -> list[Array]:
     """For each date, turned, mirrored and scaled images centred on each mark."""
-    views = []
+    # The second date is halved later. Any smaller, and its border would give a mark's view away.
+    views, sizes, half = [], (VIEW_PX, 2 * VIEW_PX), 7 * VIEW_PX // 4
     for col, row in sorted(marks_px.tolist(), key=lambda xy: cell_at(*xy)):
-        window, pre_shift = (
-            Window.around(col, row, 2 * VIEW_PX),
-            worker.pre_shift(cell_at(col, row)),
-        )
-        if worker.reader.quality(window, pre_shift)[VIEW_PX, VIEW_PX] > Quality.SUSPECTED_CLOUD:
+        window, pre_shift = Window.around(col, row, 2 * half), worker.pre_shift(cell_at(col, row))
+        if worker.reader.quality(window, pre_shift)[half, half] > Quality.SUSPECTED_CLOUD:
             continue
         images = date_images(worker, window, pre_shift)
         for turn in range(VIEWS):
             matrix: Array = cv2.getRotationMatrix2D(
-                (VIEW_PX - 0.5,) * 2, turn * 360 / VIEWS, rng.uniform(0.85, 1.15)
+                (half - 0.5,) * 2, turn * 360 / VIEWS, rng.uniform(0.85, 1.15)
             )
-            matrix[:, 2] -= VIEW_PX / 2
             turned = [
-                cv2.warpAffine(image, matrix, (VIEW_PX,) * 2, flags=cv2.INTER_CUBIC)
-                for image in images
+                cv2.warpAffine(image, matrix - (0, 0, half - size / 2), (size, size), flags=quality)
+                for image, size, quality in zip(
+                    images, sizes, (cv2.INTER_CUBIC, cv2.INTER_LINEAR), strict=False
+                )
             ]
             views.append([image[:, ::-1] if turn % 2 else image for image in turned])
     if not views:

@@ -1,11 +1,12 @@
 """All that a worker needs to process any block, and the worker that it builds from it."""
 
+import threading
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from damagemap.encoding.encoder import make_encoder
+from damagemap.encoding.encoder import Encoder, make_encoder
 from damagemap.encoding.features import CHIP_PX
 from damagemap.encoding.weights import Weights
 from damagemap.model import Finder
@@ -33,10 +34,18 @@ class Worker:
     def __init__(self, job: Job, threads: int, callers: int = 1) -> None:
         self.job = job
         self.reader = PairReader(job.pair)
-        settings = job.settings
-        self.encoder = make_encoder(
-            job.weights, settings.device, settings.precision, job.calibration, threads, callers
-        )
+        self._cores, self._building = (threads, callers), threading.Lock()
+        self._encoder: Encoder | None = None
+
+    @property
+    def encoder(self) -> Encoder:
+        """Built on first use, while other threads already read."""
+        job, settings = self.job, self.job.settings
+        with self._building:
+            self._encoder = self._encoder or make_encoder(
+                job.weights, settings.device, settings.precision, job.calibration, *self._cores
+            )
+            return self._encoder
 
     def pre_shift(self, cell: Cell) -> Shift:
         return (

@@ -9,7 +9,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from damagemap.encoding.encoder import usable_cores
-from damagemap.progress import Progress
 from damagemap.survey.job import Job, Worker
 from tiles.atomic import atomic_path
 from tiles.grid import Array
@@ -52,24 +51,3 @@ def run_locally(
                 done()
         finally:
             pool.shutdown(cancel_futures=True)
-
-
-def run_missing(
-    runner: Runner,
-    function: BlockFunction,
-    make_job: Callable[[], Job],
-    tasks: Sequence[Task],
-    progress: Progress,
-    stage: str,
-) -> int:
-    """Run the tasks that have no result yet, and say how many those were."""
-    missing = [task for task in tasks if not task[0].exists()]
-    finished = iter(range(len(tasks) - len(missing), len(tasks) + 1))
-
-    def done() -> None:
-        progress(stage, next(finished), len(tasks))
-
-    if missing:
-        done()
-        runner(function, make_job(), missing, done)
-    return len(missing)

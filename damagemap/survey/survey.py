@@ -18,7 +18,6 @@ from damagemap.fingerprints import fingerprint
 from damagemap.settings import Settings
 from damagemap.survey.chips import describe_block
 from damagemap.survey.job import Job, prepare_job
-from damagemap.survey.runner import run_missing
 from damagemap.survey.workspace import Workspace
 from tiles.atomic import atomic_path
 from tiles.grid import CELL_PX, Array, Cell, group_into_blocks
@@ -39,6 +38,7 @@ class Survey:
     shifts: Array  # (buildings, 4), in pixels: the footprint's, then the pre image's
     precision: str
     ground: Ground | None = None  # without footprints: the finder's maps
+    plausible: Array | None = None  # and the chance that each find is a building like the marks
 
     @property
     def assessed(self) -> Array:
@@ -146,10 +146,7 @@ def describe_buildings(
         tasks.append((path, [(cell, buildings.outlines[rows]) for cell, rows in block]))
         blocks.append((path, rows))
     with space.clock.stage("encode"):
-        stage = "Reading buildings"
-        space.blocks_computed += run_missing(
-            space.runner, describe_block, job, tasks, space.progress, stage
-        )
+        space.compute(describe_block, job, tasks, "Reading buildings")
     quality = np.where(outside_area(pair, buildings), Quality.OUTSIDE_AREA, Quality.NO_IMAGERY)
     shifts, precisions = np.zeros((len(buildings), 4), np.int16), set()
     for path, rows in blocks:

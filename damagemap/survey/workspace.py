@@ -1,12 +1,14 @@
 """Where a run's finished blocks are kept, and how missing ones get computed."""
 
 import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from damagemap.fingerprints import fingerprint
 from damagemap.progress import Progress, Stopwatch, silent
-from damagemap.survey.runner import Runner, run_locally
+from damagemap.survey.job import Job
+from damagemap.survey.runner import BlockFunction, Runner, Task, run_locally
 
 CACHE_VERSION = 1  # raise it when a block's content changes; old blocks are then not found
 
@@ -25,6 +27,21 @@ class Workspace:
         path.mkdir(parents=True, exist_ok=True)
         self._used.add(path)
         return path
+
+    def compute(
+        self, function: BlockFunction, job: Callable[[], Job], tasks: Sequence[Task], stage: str
+    ) -> None:
+        """Run the tasks that have no result yet."""
+        missing = [task for task in tasks if not task[0].exists()]
+        finished = iter(range(len(tasks) - len(missing), len(tasks) + 1))
+
+        def done() -> None:
+            self.progress(stage, next(finished), len(tasks))
+
+        if missing:
+            done()
+            self.runner(function, job(), missing, done)
+            self.blocks_computed += len(missing)
 
     def drop_unused(self) -> None:
         for path in set(self.cache.resolve().glob("*-" + "[0-9a-f]" * 20)) - self._used:
