@@ -22,7 +22,8 @@ def outline_block(worker: Worker, task: tuple[Block, dict[Cell, Path]]) -> dict[
     for cell in block:
         shift = ground.pre_shift(cell)
         for find in trace_cell(ground, cell):
-            window = Window.around(*find.blob.centroid.coords[0], VIEW_PX)
+            centre = find.blob.centroid
+            window = Window.around(centre.x, centre.y, VIEW_PX)
             corners = squared(find.blob, filled(date.read(window.shifted(*shift))), window)
             rows.append([find.strength, find.like_marks, *corners.ravel()])
     return {"finds": np.reshape(rows, (-1, 10))}

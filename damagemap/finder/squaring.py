@@ -21,7 +21,7 @@ _TOO_SHORT = np.where(np.tri(VIEW_PX, k=SHORTEST_SIDE_PX), -np.inf, 0).astype(np
 def squared(blob: shapely.Geometry, rgb: Array, window: Window) -> Array:
     """The four corners, in the grid's pixels. `rgb` shows `window`, of VIEW_PX, around the blob."""
     inside = fill_outline(np.zeros(window.shape, np.uint8), blob, window, 1)
-    depth = cv2.distanceTransform(inside, cv2.DIST_L2, 3)
+    depth: Array = cv2.distanceTransform(inside, cv2.DIST_L2, 3)
     depth -= cv2.distanceTransform(1 - inside, cv2.DIST_L2, 3)
     lab = cv2.GaussianBlur(cv2.cvtColor(rgb, cv2.COLOR_RGB2LAB), (3, 3), 0.7)
     roofness = np.clip(depth / BLOB_SOFTNESS_PX, -1, 1) + COLOUR_WEIGHT * _like_the_core(lab, depth)
