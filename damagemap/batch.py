@@ -1,6 +1,7 @@
 """Map many events from one file. One event's fault does not stop the others."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -21,7 +22,7 @@ from tiles.errors import InputError
 
 SUMMARY = "summary.csv"
 OWNED = ".batch"  # in a run folder that a batch made, and so may redo when its inputs change
-FOLDER_NAME = re.compile(r"[^\W_]([\w .()-]*[\w)])?")
+FOLDER_NAME = re.compile(r'(?!\.)[^\x00-\x1f<>:"/\\|?*]{1,80}(?<![. ])')  # on every system
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def _read_entries(path: Path) -> dict[str, dict[str, Any]]:
     )
     entries: dict[str, dict[str, Any]] = {}
     for position, entry in enumerate(listed, 1):
-        name = str(entry.pop("name", ""))
+        name = unicodedata.normalize("NFC", str(entry.pop("name", "")))
         if not FOLDER_NAME.fullmatch(name) or name.casefold() in (
             SUMMARY,
             *map(str.casefold, entries),
@@ -75,7 +76,7 @@ def _check_entry(path: Path, name: str, entry: dict[str, Any]) -> Order:
     overrides = {key: values.pop(key) for key in Settings.model_fields if key in values}
     if "weights" in overrides:
         overrides["weights"] = located(overrides["weights"])
-    preset = load_settings(config if config in PRESET_NAMES else located(config))
+    preset = load_settings(config if config.lower() in PRESET_NAMES else located(config))
     settings = validate(Settings, preset.model_dump() | overrides, source)
     inputs = validate(Inputs, values, source).resolved(path.parent)
     learns = bool(inputs.marks or inputs.pairs)

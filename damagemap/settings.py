@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from damagemap.inputs import Text
 from damagemap.text_files import read_yaml, validate
@@ -40,6 +40,11 @@ class Settings(BaseModel):
     precision: Literal["auto", "float32"] = "auto"
     block_px: int = Field(default=2048, ge=CELL_PX, le=8192, multiple_of=CELL_PX)
 
+    @field_validator("learner", "nsu_head", "backbone", "device", "precision", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: object) -> object:
+        return value.lower() if isinstance(value, str) else value
+
 
 def load_settings(config: str | Path = "default", **overrides: Any) -> Settings:
     """A preset by name or a YAML file, with the overrides that are not None on top."""
@@ -49,7 +54,9 @@ def load_settings(config: str | Path = "default", **overrides: Any) -> Settings:
 
 
 def _read_config(config: str | Path) -> dict[str, Any]:
-    path = PRESETS / f"{config}.yaml" if str(config) in PRESET_NAMES else Path(config)
+    path = (
+        PRESETS / f"{name}.yaml" if (name := str(config).lower()) in PRESET_NAMES else Path(config)
+    )
     if not path.is_file():
         fix = f"Give a YAML file or one of {', '.join(PRESET_NAMES)}"
         raise InputError(config, "is neither a preset nor a file", fix)

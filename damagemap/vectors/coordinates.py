@@ -91,9 +91,7 @@ def read_located_table(path: Path, sheet: str | None) -> gpd.GeoDataFrame:
     columns = list(coordinate_columns(list(table.columns)))
     geometries: list[shapely.Geometry | None] = []
     for line, *cells in table[columns].itertuples():
-        # A footer, such as "Total: 20", fills only one of the two columns, with words.
-        filled = [cell for cell in cells if plain(cell) not in BLANKS]
-        if not filled or (len(filled) < len(cells) and re.search(r"[^\W\d]{3}", filled[0])):
+        if any(plain(cell) in BLANKS for cell in cells):  # also a footer, such as "Total: 20"
             geometries.append(None)
             continue
         try:

@@ -52,6 +52,12 @@ def test_local_workers(events, clean_run, tmp_path):
     assert run.buildings()["model_prob"].equals(clean_run.buildings()["model_prob"])
 
 
+def test_names_may_be_in_any_script(tmp_path):
+    (tmp_path / "e.yaml").write_text("events: [{name: Le\u0301ogane}, {name: काठमाडौं}]", "utf-8")
+    outcomes = damagemap.run_batch(tmp_path / "e.yaml", tmp_path / "out")
+    assert [outcome.name for outcome in outcomes] == ["Léogane", "काठमाडौं"]
+
+
 @pytest.mark.parametrize("names", [["../up"], ["a", "A"], [""]])
 def test_names_must_be_folders_of_their_own(names, tmp_path):
     (tmp_path / "e.yaml").write_text(yaml.safe_dump({"events": [{"name": name} for name in names]}))

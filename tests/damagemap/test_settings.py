@@ -6,7 +6,7 @@ from damagemap import InputError, load_settings
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_config_as_editors_save_it(encoding, tmp_path):
     path = tmp_path / "c.yaml"
-    path.write_bytes("# été\r\nextends: full\r\nLearner:\tnsu \r\nseed: 010\r\n".encode(encoding))
+    path.write_bytes("# été\r\nextends: full\r\nLearner:\tnSU \r\nseed: 010\r\n".encode(encoding))
     settings = load_settings(path, steps=20, prior=None)
     assert (settings.learner, settings.seed, settings.steps, settings.fine_tune_steps) == (
         "nsu",

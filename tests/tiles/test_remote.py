@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from damagemap import InputError
-from tests.towns import agreement, quick_map, write_image
+from tests.towns import quick_map, write_image
 from tiles import source
 from tiles.scene import open_scene
 
@@ -52,7 +52,6 @@ def test_a_cog_by_url_survives_failures_and_keeps_its_token_secret(
 ):
     run = quick_map(inputs, tmp_path / "run", post=f"{address}/flaky.tif?token=SECRET")
     assert np.array_equal(run.buildings()["damage_prob"], clean_run.buildings()["damage_prob"])
-    assert agreement(run, clean_run) == 1
     assert not any(b"SECRET" in f.read_bytes() for f in run.folder.rglob("*") if f.is_file())
 
 

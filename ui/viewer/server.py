@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import signal
 import socket
 import threading
 import webbrowser
@@ -106,6 +107,7 @@ def serve(
         config = uvicorn.Config(
             app, log_level="warning", timeout_graceful_shutdown=2, proxy_headers=False
         )
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too saves first
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 

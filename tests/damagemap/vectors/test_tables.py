@@ -55,6 +55,11 @@ def test_coordinates_as_people_type_them(text, value):
     assert parse_coordinate(text) == pytest.approx(value)
 
 
+def test_a_row_with_half_a_position_has_none(tmp_path):
+    (tmp_path / "t.csv").write_text("lat,lon\n38.51234,\nN/A,1.23456\n1.23456,2.34567\nTotal,")
+    assert read_located_table(tmp_path / "t.csv", None).geometry.isna().tolist() == [1, 1, 0, 1]
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [

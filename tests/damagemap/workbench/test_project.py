@@ -108,14 +108,10 @@ def test_an_update_encodes_no_building_twice_even_as_the_area_grows(tmp_path, en
 
 
 def test_a_commands_run_is_updated_from_its_cache(run, encoded):
-    project = Project(run.folder)
+    project, before = Project(run.folder), run.buildings()["model_prob"]
     project.update("ncpu", silent)
     assert not encoded
-    assert (
-        saved(project)
-        .buildings()["model_prob"]
-        .equals(damagemap.open_run(run.folder).buildings()["model_prob"])
-    )
+    assert saved(project).buildings()["model_prob"].equals(before)
 
 
 def test_the_queue_leaves_out_answered_and_audited_buildings(run):
