@@ -54,5 +54,6 @@ def draw_features(data: Path) -> None:
         ):
             axes.scatter(*xy[chosen].T, s=5, color=colour, label=name)
         axes.set(title=event, xticks=[], yticks=[])
-        axes.legend(frameon=False, markerscale=2)
+    entries = axes.get_legend_handles_labels()
+    figure.legend(*entries, loc="outside lower center", ncols=3, frameon=False, markerscale=2)
     figure.savefig(PICTURES / "features.png", dpi=100)

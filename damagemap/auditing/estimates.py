@@ -14,7 +14,7 @@ from damagemap.decision import log_odds, sigmoid
 from tiles.grid import Array
 
 DRAWS = 4000
-PRIOR_FLOOR = 0.25
+PRIOR_LEAN = 0.2  # of one answer, toward each end of an interval, as Clopper and Pearson add a whole
 CALIBRATION_PULL = 1.0  # toward the model's own probabilities
 
 
@@ -47,8 +47,10 @@ def estimate(design: Design, strata: Array, answers: Array) -> Estimates:
     )
     rng = np.random.default_rng(0)
 
-    def simulate(found: Array) -> Array:
-        prior = (expected + PRIOR_FLOOR, 1 - expected + PRIOR_FLOOR)
+    def simulate(side: Array | int) -> Array:
+        """With all doubt given to damage in the strata where `side` is 1, and else against it."""
+        found, lean = damaged + unsure * side, PRIOR_LEAN * side
+        prior = (expected + lean + 1e-6, 1 - expected + PRIOR_LEAN - lean + 1e-6)
         share = rng.beta(found + prior[0], asked - found + prior[1], (DRAWS, len(sizes)))
         return np.asarray(found + rng.binomial(sizes - asked, share))
 
@@ -58,7 +60,7 @@ def estimate(design: Design, strata: Array, answers: Array) -> Estimates:
 
     judged = asked - unsure
     best = figures(sizes * np.where(judged > 0, damaged / np.maximum(judged, 1), expected))
-    extremes = [figures(simulate(damaged + unsure * side)) for side in (0, 1, flagged, ~flagged)]
+    extremes = [figures(simulate(side)) for side in (0, 1, flagged, ~flagged)]
     count, precision, recall = (
         Interval(
             float(point),

@@ -6,8 +6,8 @@ import numpy as np
 
 from tiles.grid import Array
 
-STRATA = 6
-LEAST_VARIANCE = 0.01  # the model can be sure and wrong, so no stratum goes without its share
+STRATA = 8
+LEAST_VARIANCE = 0.004  # the model can be sure and wrong, so no stratum goes without its share
 
 
 @dataclass(frozen=True)
