@@ -33,6 +33,7 @@ from tiles.grid import LONLAT
 
 UPDATES, TOWN_PX, TOWNS_ACROSS = 4, 1280, 17
 PANS = ((350, 0), (0, 300), (-350, 0), (0, -300))
+BUSY_HIDDEN = "document.getElementById('busy').hidden"
 TILES = "[...document.querySelectorAll('.leaflet-status-pane img')]"
 ALL_LOADED = (
     f"{TILES}.length && [...document.querySelectorAll('#map img')].every((i) => i.complete)"
@@ -89,12 +90,10 @@ def time_update(data: Path) -> None:
         page.wait_for_function(ALL_LOADED)
         for _ in range(UPDATES):
             page.wait_for_timeout(10_000)  # a person looks and marks in between
-            old = page.evaluate(f"{TILES}[0].src.split('?')[1]")
             start = time.perf_counter()
             page.click("#update")
-            page.wait_for_function(
-                f"{TILES}.every((i) => i.complete && !i.src.endsWith('{old}'))", polling=20
-            )
+            for done in (f"!{BUSY_HIDDEN}", f"{BUSY_HIDDEN} && {ALL_LOADED}"):
+                page.wait_for_function(done, polling=20)
             seconds = time.perf_counter() - start
             print(f"Click to new colours: {seconds:.2f} s, {seconds / learner.seconds:.2f}× fit")
         page.wait_for_timeout(10_000)
@@ -157,7 +156,8 @@ def pan_a_city(data: Path) -> None:
                 f"Zoom {zoom}: a pan takes {np.mean(seconds):.2f} s, at most {max(seconds):.2f} s"
             )
             page.click(".leaflet-control-zoom-in")
-        sizes = {r.url: int(r.headers.get("content-length", 0)) for r in responses}
+        ended = (r for r in responses if "event-stream" not in r.headers.get("content-type", ""))
+        sizes = {r.url: int(r.headers.get("content-length") or len(r.body())) for r in ended}
     of_map = max(size for url, size in sizes.items() if "/runs/" in url)
     print(f"Of {len(sizes):,} responses, the largest has {max(sizes.values()) / 1e6:.2f} MB;")
     print(f"of the map's own, {of_map / 1e6:.2f} MB.")

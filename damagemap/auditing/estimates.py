@@ -14,7 +14,9 @@ from damagemap.decision import log_odds, sigmoid
 from tiles.grid import Array
 
 DRAWS = 4000
-PRIOR_LEAN = 0.2  # of one answer, toward each end of an interval, as Clopper and Pearson add a whole
+PRIOR_LEAN = (
+    0.2  # of one answer, toward each end of an interval, as Clopper and Pearson add a whole
+)
 CALIBRATION_PULL = 1.0  # toward the model's own probabilities
 
 
