@@ -17,7 +17,7 @@ import torchvision
 from affine import Affine
 
 from benchmarks.command import WORK, print_table, run_parts
-from benchmarks.study import DRAWS, EVENTS, event_inputs, mean_of, open_study
+from benchmarks.study import DRAWS, EVENTS, PROTOCOLS, event_inputs, mean_of, open_study
 from damagemap import Inputs, open_run
 
 TILE_PX, TIMED_TILES = 1024, 8
@@ -139,11 +139,15 @@ def tenfold(data: Path) -> None:
 def against_float32(data: Path) -> None:
     def row(event: str, precision: str) -> list[object]:
         study = open_study(data, event, precision=precision)
-        scores = mean_of([study.learn_and_score(study.marks(f"random-100-{d}")) for d in DRAWS])
-        return [event, study.survey.precision, scores["ap"], scores["f1"]]
+        each = {
+            p: mean_of([study.learn_and_score(study.marks(f"{p}-{d}")) for d in DRAWS])
+            for p in PROTOCOLS
+        }
+        shown = (mean_of(list(each.values())), each["random-100"])
+        return [event, study.survey.precision, *(f"{s['ap']:.3f} / {s['f1']:.3f}" for s in shown)]
 
     print_table(
-        ["random-100", "precision", "AP", "F1"],
+        ["AP / F1", "precision", "five protocols", "random-100"],
         (row(e, p) for e in EVENTS for p in ("auto", "float32")),
     )
 

@@ -33,7 +33,9 @@ ROUND_STEPS = (300, 200, 200)
 BATCH_MARKS, BATCH_FOUND, BATCH_ANYWHERE = 10, 12, 16
 SURE_PEAK = -0.5
 ANYWHERE_WEIGHT = 8
-LIKELY_CENTRES = 0.01  # this share of all places, the best scored, is not pushed down
+LIKELY_CENTRES = (0.01, 0.04)  # such a share of all places, the best scored, is not pushed down
+CENTRES_PER_MARK = 64
+SMALL_SCENE = 400_000  # places at STRIDE: 1.6 km² of half-metre pixels
 STAGE = "Learning what buildings look like"
 
 Stages = list[Tensor]
@@ -59,10 +61,14 @@ def train_finder(worker: Worker, marks_px: Array, seed: int, progress: Progress)
         for i in range(len(views[0]))
     ]
     areas = _sample_areas(worker, reductions, marks_px, rng, progress)
+    places = sum(area[0].shape[2:].numel() for area in areas)
+    # A small scene would be learned by heart, and its many marks show that it is densely built.
+    rounds = [round(steps * np.clip(places / SMALL_SCENE, 0.4, 1)) for steps in ROUND_STEPS]
+    likely = float(np.clip(len(marks_px) * CENTRES_PER_MARK / places, *LIKELY_CENTRES))
     with seeded(seed, usable_cores()):
         network = FinderNetwork(len(views)).to(memory_format=torch.channels_last)
         found: list[Crop] = []
-        for index, steps in enumerate(ROUND_STEPS):
+        for index, steps in enumerate(rounds):
             if index:
                 found = [crop for area in areas for crop in _sure_finds(network, area)]
             optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
@@ -73,11 +79,13 @@ def train_finder(worker: Worker, marks_px: Array, seed: int, progress: Progress)
                 anywhere = [_random_crop(area, rng) for area in _draw(areas, BATCH_ANYWHERE, rng)]
                 optimiser.zero_grad()
                 torch.autograd.backward(
-                    _loss(network, centres, anywhere, spare=bool(index) or step > steps / 5)
+                    _loss(
+                        network, centres, anywhere, spared=likely * (index > 0 or step > steps / 5)
+                    )
                 )
                 optimiser.step()
                 schedule.step()
-                progress(STAGE, sum(ROUND_STEPS[:index]) + step + 1, sum(ROUND_STEPS))
+                progress(STAGE, sum(rounds[:index]) + step + 1, sum(rounds))
     state = {name: values.contiguous().numpy() for name, values in network.state_dict().items()}
     return Finder(worker.job.weights, reductions, state)
 
@@ -165,7 +173,7 @@ def _sure_finds(network: FinderNetwork, area: Stages) -> list[Crop]:
 
 
 def _loss(
-    network: FinderNetwork, centres: list[Crop], anywhere: list[Crop], *, spare: bool
+    network: FinderNetwork, centres: list[Crop], anywhere: list[Crop], *, spared: float
 ) -> Tensor:
     crops = centres + anywhere
     stages = [
@@ -184,7 +192,7 @@ def _loss(
         return losses[(radius_px >= inner_px) & (radius_px < outer_px)].mean()
 
     unlabelled = far[:, 0, 2:-2, 2:-2].flatten()
-    pushed = unlabelled <= unlabelled.quantile(1 - LIKELY_CENTRES * spare)
+    pushed = unlabelled <= unlabelled.quantile(1 - spared)
     centre = ring(softplus(-near[:, 0]), 0, 6.5) + 2 * ring(softplus(near[:, 0]), 11, 20)
     roof = ring(softplus(-near[:, 1]), 0, 12.2) + 0.5 * ring(softplus(near[:, 1]), 20, 32)
     return (

@@ -6,7 +6,7 @@ import shapely
 import damagemap
 from damagemap import InputError, Settings
 from damagemap.synthetic_town import ORIGIN
-from tests.towns import changed, truth_of
+from tests.towns import changed, truth_of, write_image
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +24,13 @@ def test_damaged_buildings_are_told_from_intact_ones_and_from_ground(found, inpu
         assert next(raster.sample([ORIGIN * (14, 14)], masked=True))[0] < 25  # a crossroads
 
 
-def test_polygons_are_whole_across_borders_at_any_block_size(found, inputs, tmp_path):
-    bare, model = changed(inputs, footprints=None, marks=None), found.folder / "model.safetensors"
+def test_polygons_are_whole_across_borders_at_any_block_size(found, town, tmp_path):
+    moved = ORIGIN * ORIGIN.translation(22, 0)  # so that a cell's border runs through houses
+    scenes = {
+        d: write_image(tmp_path / f"{d}.tif", getattr(town, d), transform=moved)
+        for d in ("pre", "post")
+    }
+    bare, model = damagemap.Inputs(**scenes), found.folder / "model.safetensors"
     small, large = (
         damagemap.predict(
             model, bare, tmp_path / str(size), settings=Settings(block_px=size)
