@@ -28,6 +28,8 @@ AREA_TABLE = "areas.csv"
 VIEWER_MARKS = "viewer-marks.geojson"
 CACHE = "cache"
 LOCK = ".lock"
+# Only the lock's holder makes such drafts. Marks and answers are drafted without the lock.
+RESULTS_DRAFT = f"{SCRATCH_PREFIX}results-"
 RESULTS = (GEOPACKAGE, RASTER, MODEL, QGIS_PROJECT, REPORT, AREA_TABLE)
 
 
@@ -108,7 +110,7 @@ def exclusive(folder: Path) -> Iterator[None]:
     refused = False
     try:
         for leftover in (
-            *folder.glob(f"{SCRATCH_PREFIX}*"),
+            *folder.glob(f"{RESULTS_DRAFT}*"),
             *folder.glob(f"{CACHE}/*/{SCRATCH_PREFIX}*"),
         ):
             shutil.rmtree(leftover, ignore_errors=True)

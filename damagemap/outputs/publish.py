@@ -82,7 +82,7 @@ def publish(
     }
     shown = replace(shown, record=record)
     totals = total_by_area(shown, areas)
-    with scratch_folder(folder) as draft, ThreadPoolExecutor(1) as beside:
+    with scratch_folder(folder, names.RESULTS_DRAFT) as draft, ThreadPoolExecutor(1) as beside:
         with stopwatch.stage("write"):
             rastered = beside.submit(raster.write_raster, draft / names.RASTER, shown, ground)
             write_geopackage(draft / names.GEOPACKAGE, table, result.marks_table(), totals, shown)

@@ -16,6 +16,7 @@ from damagemap.mark_checks import NO_DIFFERENT
 from damagemap.run_folder import exclusive
 from damagemap.synthetic_town import CRS, ORIGIN, draw_town, save_town
 from tests.towns import QUICK, changed, quick_map, truth_of, write_image
+from tiles.atomic import atomic_path
 
 
 def test_the_default_map_finds_the_damage(cloudy_run, town):
@@ -158,6 +159,12 @@ def test_an_input_is_never_overwritten(inputs, tmp_path):
 def test_two_runs_cannot_share_a_folder(inputs, tmp_path):
     with exclusive(tmp_path), pytest.raises(InputError, match="in use by another run"):
         quick_map(inputs, tmp_path)
+
+
+def test_taking_the_folder_spares_a_mark_that_is_being_written(tmp_path):
+    with atomic_path(tmp_path / "viewer-marks.geojson") as draft, exclusive(tmp_path):
+        draft.write_text("kept")
+    assert (tmp_path / "viewer-marks.geojson").read_text() == "kept"
 
 
 def test_later_formats_and_broken_models_are_refused(inputs, run, tmp_path):
