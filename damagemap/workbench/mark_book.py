@@ -65,6 +65,13 @@ class MarkBook:
     def read(self) -> list[Mark]:
         return self._load()[0]
 
+    def store(self) -> None:
+        """Put the given marks on disk, unless they are there."""
+        stored = read_versioned(self.path, MARKS_FORMAT) if self.path.exists() else None
+        if stored is None or self._given_key not in (None, *stored.get("taken_in", [])):
+            with self.editing():
+                pass
+
     @contextmanager
     def editing(self) -> Iterator[list[Mark]]:
         """Yields the marks as they are on disk now, so that no other tab's change is lost."""

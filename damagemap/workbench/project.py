@@ -145,8 +145,7 @@ class Project:
         changes = {"learner": learner, "fine_tune_steps": 0}
         settings = Settings.model_validate(self.settings.model_dump() | changes)
         with self.saver.holding():
-            with self._book.editing():
-                pass  # the file that the run names as its marks must exist
+            self._book.store()  # the run names this file as its marks
             if self._model is None and self.view.is_mapped:
                 self._model = load_model(self.folder / MODEL)
             old, space = self._model, Workspace(self.folder / CACHE, progress)

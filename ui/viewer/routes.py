@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 from starlette.background import BackgroundTask
 
 from damagemap import InputError
+from damagemap.learning import FEWEST_MARKS
 from damagemap.outputs.pictures import building_picture
 from damagemap.outputs.styles import COLOURS, RAMP
 from damagemap.vectors.coordinates import parse_lat_lon
@@ -59,6 +60,7 @@ def about(desk: AtDesk) -> dict[str, Any]:
         },
         "missing_imagery": project.missing_imagery and str(project.missing_imagery),
         "learner": project.settings.learner,
+        "fewest_marks": FEWEST_MARKS,
         "colours": COLOURS,
         "ramp": RAMP,
     }

@@ -42,6 +42,17 @@ def page(browser):
     return page
 
 
+@contextmanager
+def slow_server(page):
+    """No mark is answered meanwhile, so the user's clicks and keys run ahead of the page."""
+    held, is_slow = [], True
+    page.route("**/marks", lambda route: held.append(route) if is_slow else route.continue_())
+    yield
+    is_slow = False
+    for route in held:
+        route.continue_()
+
+
 def settled(page):
     page.wait_for_selector(".leaflet-tile-loaded")
     page.wait_for_function("[...document.querySelectorAll('#map img')].every((i) => i.complete)")
@@ -97,9 +108,10 @@ def test_from_two_scenes_to_a_geopackage(page, inputs, town, tmp_path):
         clickable = np.flatnonzero(
             town.damaged & (spots[:, 1] > 60) & (abs(spots[:, 0] - 261) > 30)
         )[::2]
-        for x, y in spots[clickable]:
-            page.mouse.click(x, y)
-        page.keyboard.press("z")
+        with slow_server(page):
+            for x, y in spots[clickable]:
+                page.mouse.click(x, y)
+            page.keyboard.press("z")
         marked = f"{len(clickable) - 1} marked damaged, 0 intact"
         expect(page.locator("#undo")).to_be_enabled()
         page.keyboard.press("v")

@@ -9,7 +9,7 @@ const IDLE_POLL_MS = 1500;
 const BUSY_POLL_MS = 120;
 const TOOL_KEYS = { v: "inspect", d: "damaged", i: "intact", a: "area" };
 const ANSWER_KEYS = { d: "damaged", i: "intact", u: "unsure" };
-const BUTTON_KEYS = { z: "undo", m: "update", r: "review", b: "outlines", escape: "close-card" };
+const BUTTON_KEYS = { z: "undo", m: "update", r: "review", escape: "close-card" };
 
 let about, state, map, tool, polling;
 let corners = []; // of the area being drawn
@@ -36,8 +36,11 @@ async function refresh() {
 }
 
 const act = (action) => inTurn(async () => {
-  await action();
-  byId("undo").disabled = !undoable.length;
+  try {
+    await action();
+  } finally {
+    byId("undo").disabled = !undoable.length;
+  }
   await refresh();
 });
 
@@ -133,6 +136,29 @@ function onMapClick({ latlng }) {
   }
 }
 
+const BUTTONS = {
+  undo: async () => {
+    await undoable.pop()?.();
+    if (asked) await askNext(asked.queue);
+  },
+  update: () => post("update", { learner: byId("learner").value, find_again: byId("find-again").checked }),
+  cancel: () => post("cancel"),
+  review: () => askNext("review"),
+  audit: () => post("audit").then(() => askNext("audit")),
+  download: () => {
+    toast("Preparing the download…");
+    const href = `${base}/download/${byId("download-kind").value}`;
+    Object.assign(document.createElement("a"), { href, download: "" }).click();
+  },
+  "clear-area": () => post("area"),
+  "close-card": closeCard,
+};
+
+// A button is judged when its turn comes: the clicks still waiting before it may enable it.
+function press(id) {
+  act(() => byId(id).closest(":disabled, [inert]") || BUTTONS[id]());
+}
+
 function onKey(event) {
   const key = event.key.toLowerCase();
   const isShortcut = !event.altKey && !event.repeat && (key === "z" || !(event.ctrlKey || event.metaKey));
@@ -141,7 +167,8 @@ function onKey(event) {
   else if (TOOL_KEYS[key]) chooseTool(TOOL_KEYS[key]);
   else if (tool === "area" && key === "enter") finishArea();
   else if (tool === "area" && key === "escape") chooseTool("inspect");
-  else if (BUTTON_KEYS[key]) byId(BUTTON_KEYS[key]).click();
+  else if (key === "b") byId("outlines").click();
+  else if (BUTTON_KEYS[key]) press(BUTTON_KEYS[key]);
   else return;
   event.preventDefault();
 }
@@ -162,24 +189,7 @@ function setThreshold(threshold) {
 }
 
 function listen() {
-  const clicks = {
-    undo: async () => {
-      await undoable.pop()?.();
-      if (asked) await askNext(asked.queue);
-    },
-    update: () => post("update", { learner: byId("learner").value, find_again: byId("find-again").checked }),
-    cancel: () => post("cancel"),
-    review: () => askNext("review"),
-    audit: () => post("audit").then(() => askNext("audit")),
-    download: () => {
-      toast("Preparing the download…");
-      const href = `${base}/download/${byId("download-kind").value}`;
-      Object.assign(document.createElement("a"), { href, download: "" }).click();
-    },
-    "clear-area": () => post("area"),
-    "close-card": closeCard,
-  };
-  for (const [id, action] of Object.entries(clicks)) byId(id).onclick = () => act(action);
+  for (const id of Object.keys(BUTTONS)) byId(id).onclick = () => press(id);
   for (const button of document.querySelectorAll("button[data-tool]")) {
     button.onclick = () => chooseTool(button.dataset.tool);
   }

@@ -2,8 +2,6 @@
 
 import { byId, element, number, percent } from "./page.js";
 
-const FEWEST_MARKS = 5;
-
 function auditText({ damaged, precision, recall, answered, size }) {
   const progress = `${answered} of ${size} checked`;
   if (!damaged) return `Audit: ${progress}; too few for a count yet.`;
@@ -38,7 +36,7 @@ export function showState(state, about) {
     byId("warnings").replaceChildren(...warnings.map((text) => element("li", text)));
   }
   const { damaged, intact } = state.marks;
-  const missing = damaged < FEWEST_MARKS ? `; ${FEWEST_MARKS - damaged} more needed` : "";
+  const missing = damaged < about.fewest_marks ? `; ${about.fewest_marks - damaged} more needed` : "";
   byId("mark-count").textContent = `${number(damaged)} marked damaged, ${number(intact)} intact${missing}`;
   byId("update").disabled = Boolean(missing || about.missing_imagery);
   byId("idle").hidden = Boolean(state.progress);
