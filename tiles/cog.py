@@ -1,19 +1,21 @@
 """Write a sparse, one-band probability COG from its cells, in bounded memory."""
 
+import tempfile
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import cv2
 import numpy as np
 import rasterio
-import rasterio.shutil
 
-from tiles.atomic import scratch_folder
+from tiles.cog_layout import Level, write_levels
 from tiles.grid import CELL_PX, Array, Cell, Grid, Window
-from tiles.source import GDAL_OPTIONS
 
 NODATA = 255
 FULL_SCALE = 250  # the stored value of probability 1
+HALF_PX = CELL_PX // 2
 
 
 def quantise(probability: Array) -> Array:
@@ -24,89 +26,91 @@ def quantise(probability: Array) -> Array:
 def write_probability_cog(
     path: Path, grid: Grid, extent: Iterable[Cell], cells: Iterable[tuple[Cell, Array]]
 ) -> None:
-    """`extent` lists the cells that the raster must span; those not in `cells` stay NoData.
-
-    GDAL would visit every empty tile to average overviews, and scenes are often mostly empty.
-    So each level is made here from the tiles that exist, and GDAL only lays out the file.
-    """
+    """`extent` lists the cells that the raster must span; those not in `cells` stay NoData."""
     corners = np.array(list(extent))
     (left, top), (across, down) = corners.min(0), np.ptp(corners, axis=0) + 1
     # Validators take a tall overview that is exactly one tile wide for an untiled one.
     while down > across and int(across).bit_count() == 1:
         across += 1
     whole = Window(*(int(count) * CELL_PX for count in (left, top, across, down)))
-    with scratch_folder(path.parent) as scratch, rasterio.Env(**GDAL_OPTIONS):
-        levels = [scratch / "0.tif"]
-        written = set()
-        with _create(levels[0], grid, whole, 1) as base:
-            base.scales, base.descriptions = (1 / FULL_SCALE,), ("probability of damage",)
-            for (col, row), values in cells:
-                if (values == NODATA).all():
-                    continue
-                tile = (int(col - left), int(row - top))
-                base.write(values, 1, window=_tile_window(tile))
-                written.add(tile)
-        expected = len(written)
-        while max(whole.shape) > CELL_PX * 2 ** (len(levels) - 1):
-            written = {(col // 2, row // 2) for col, row in written}
-            levels.append(Path(f"{levels[-1]}.ovr"))
-            with (
-                rasterio.open(levels[-2]) as finer,
-                _create(levels[-1], grid, whole, 2 ** (len(levels) - 1)) as coarser,
-            ):
-                for tile in sorted(written):
-                    _write_halved(finer, coarser, tile)
-        rasterio.shutil.copy(
-            levels[0],
-            path,
-            driver="COG",
-            compress="DEFLATE",
-            level=3,
-            blocksize=CELL_PX,
-            overviews="FORCE_USE_EXISTING",
-            sparse_ok=True,
-            bigtiff="IF_SAFER",
-        )
-    # GDAL can lose a tile without an error when the disk fills up as a file is closed.
-    with rasterio.open(path) as result:
-        if len(StoredRaster(result).cells()) != expected:
-            raise OSError(f"{path.name} was not written whole. Is the disk full?")
+    with tempfile.TemporaryFile(dir=path.parent) as scratch:
+        spool, tiles = _Spool(scratch), set()
+        for (col, row), values in cells:
+            if (values != NODATA).any():
+                tiles.add(tile := (int(col - left), int(row - top)))
+                spool.put(0, tile, values)
+        levels = [Level(whole.width, whole.height, tiles)]
+        while max((finer := levels[-1]).width, finer.height) > CELL_PX:
+            tiles = {(col // 2, row // 2) for col, row in finer.tiles}
+            for tile in tiles:
+                spool.put(len(levels), tile, _overview_tile(spool, len(levels) - 1, finer, tile))
+            levels.append(Level(-(-finer.width // 2), -(-finer.height // 2), tiles))
+        write_levels(path, _pattern(grid, whole), levels, spool.compressed)
 
 
-def _tile_window(tile: Cell) -> Any:
-    return rasterio.windows.Window(*Window.of_cell(tile))
+class _Spool:
+    """Compressed tiles in a scratch file, by their level's depth and their place."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._spans: dict[tuple[int, Cell], tuple[int, int]] = {}
+
+    def put(self, depth: int, tile: Cell, values: Array) -> None:
+        packer = zlib.compressobj(strategy=zlib.Z_RLE)  # the raster is runs of equal values
+        data = packer.compress(values.tobytes()) + packer.flush()
+        self._spans[depth, tile] = self._file.seek(0, 2), len(data)
+        self._file.write(data)
+
+    def compressed(self, depth: int, tile: Cell) -> bytes:
+        start, size = self._spans[depth, tile]
+        self._file.seek(start)
+        return self._file.read(size)
+
+    def values(self, depth: int, tile: Cell) -> Array:
+        data = zlib.decompress(self.compressed(depth, tile), bufsize=CELL_PX**2)
+        return np.frombuffer(data, np.uint8).reshape(CELL_PX, CELL_PX)
 
 
-def _create(path: Path, grid: Grid, whole: Window, factor: int) -> Any:
-    return rasterio.open(
-        path,
-        "w",
-        driver="GTiff",
-        width=-(-whole.width // factor),
-        height=-(-whole.height // factor),
-        count=1,
-        dtype="uint8",
-        nodata=NODATA,
-        crs=grid.crs,
-        transform=Grid(grid.crs, grid.resolution_m * factor).transform(whole),
-        tiled=True,
-        blockxsize=CELL_PX,
-        blockysize=CELL_PX,
-        compress="packbits",
-        sparse_ok=True,
-        bigtiff="YES",
+def _overview_tile(spool: _Spool, depth: int, finer: Level, tile: Cell) -> Array:
+    quarters = np.full((2, HALF_PX, 2, HALF_PX), NODATA, np.uint8)
+    for down, across in np.ndindex(2, 2):
+        if (part := (2 * tile[0] + across, 2 * tile[1] + down)) in finer.tiles:
+            quarters[down, :, across] = _halved(spool.values(depth, part))
+    return quarters.reshape(CELL_PX, CELL_PX)
+
+
+def _halved(values: Array) -> Array:
+    """The mean of each 2×2 square, over the pixels that hold a value."""
+    held = (values != NODATA).view(np.uint8)
+    total, count = (
+        cv2.resize(4 * part.astype(np.uint16), (HALF_PX, HALF_PX), interpolation=cv2.INTER_AREA)
+        for part in (values * held, held)
     )
+    mean = cv2.divide(total, count, dtype=cv2.CV_8U)
+    mean[count == 0] = NODATA
+    return mean
 
 
-def _write_halved(finer: Any, coarser: Any, tile: Cell) -> None:
-    col, row, width, height = Window.of_cell(tile)
-    values = finer.read(1, window=rasterio.windows.Window(2 * col, 2 * row, 2 * width, 2 * height))
-    values = np.pad(values, [(0, side % 2) for side in values.shape], constant_values=NODATA)
-    quarters = [values[r::2, c::2] for r in (0, 1) for c in (0, 1)]
-    count = sum((quarter != NODATA).view(np.uint8) for quarter in quarters)
-    total = sum(quarter.astype(np.int16) for quarter in quarters) - np.int16(NODATA) * (4 - count)
-    mean = np.where(count > 0, (total + count // 2) // np.maximum(count, 1), NODATA).astype("u1")
-    coarser.write(mean, 1, window=rasterio.windows.Window(col, row, *mean.shape[::-1]))
+def _pattern(grid: Grid, whole: Window) -> bytes:
+    """An empty file of one tile, in which GDAL spells out the georeference and the scale."""
+    size = dict.fromkeys(("width", "height", "blockxsize", "blockysize"), CELL_PX)
+    with rasterio.MemoryFile() as memory:
+        with memory.open(
+            driver="GTiff",
+            count=1,
+            dtype="uint8",
+            nodata=NODATA,
+            crs=grid.crs,
+            transform=grid.transform(whole),
+            tiled=True,
+            compress="DEFLATE",
+            sparse_ok=True,
+            bigtiff="YES",
+            endianness="LITTLE",
+            **size,
+        ) as dataset:
+            dataset.scales, dataset.descriptions = (1 / FULL_SCALE,), ("probability of damage",)
+        return bytes(memory.read())
 
 
 class StoredRaster:
@@ -135,5 +139,6 @@ class StoredRaster:
 
     def read(self, cell: Cell) -> Array:
         tile = (cell[0] - self._left, cell[1] - self._top)
-        values: Array = self._dataset.read(1, window=_tile_window(tile))
+        window = rasterio.windows.Window(*Window.of_cell(tile))
+        values: Array = self._dataset.read(1, window=window)
         return values if values.size else np.full((CELL_PX, CELL_PX), NODATA, np.uint8)

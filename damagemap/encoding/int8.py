@@ -8,8 +8,8 @@ from typing import Any
 import cv2
 import numpy as np
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
 
+from damagemap.encoding import onnx_format
 from damagemap.encoding.encoder import Recipe
 from damagemap.encoding.weights import PIXEL_MEAN, PIXEL_STD, Weights
 from tiles.grid import Array
@@ -27,8 +27,8 @@ class _Graph:
 
     def __init__(self, weights: Weights, ranges: Ranges | None, weight_limit: int = 127) -> None:
         self._weights, self._ranges, self._weight_limit = weights, ranges, weight_limit
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
+        self._nodes: list[bytes] = []
+        self._constants: list[bytes] = []
         self.measured: list[str] = []
         x = self._node("Transpose", ["images"], "input", perm=[0, 3, 1, 2])
         x = self._conv(x, "conv1", "bn1", stride=2, relu=True)
@@ -51,34 +51,29 @@ class _Graph:
         return step, round(-min(low, 0) / step)
 
     def session(self, tensors: list[str], threads: int) -> Any:
-        kind = TensorProto.UINT8 if self._ranges else TensorProto.FLOAT
-        last = [
-            helper.make_node("Transpose", [t], [f"{t}.out"], perm=[0, 2, 3, 1]) for t in tensors
-        ]
-        graph = helper.make_graph(
+        kind = np.uint8 if self._ranges else np.float32
+        last = [onnx_format.node("Transpose", [t], f"{t}.out", perm=[0, 2, 3, 1]) for t in tensors]
+        model = onnx_format.model(
             self._nodes + last,
-            "backbone",
-            [helper.make_tensor_value_info("images", kind, ["n", "h", "w", 12])],
-            [helper.make_tensor_value_info(f"{t}.out", kind, None) for t in tensors],
             self._constants,
+            onnx_format.port("images", kind, ["n", "h", "w", 12]),
+            [onnx_format.port(f"{t}.out", kind) for t in tensors],
         )
-        opsets = [helper.make_opsetid("", 13), helper.make_opsetid("com.microsoft", 1)]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=8)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         onnxruntime.disable_telemetry_events()
         providers = ["CPUExecutionProvider"]
-        return onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
+        return onnxruntime.InferenceSession(model, options, providers)
 
     def _node(self, operator: str, inputs: list[str], name: str, **attributes: Any) -> str:
-        self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        self._nodes.append(onnx_format.node(operator, inputs, name, **attributes))
         return name
 
     def _constant(self, values: Any, dtype: type) -> str:
         name = f"constant{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
+        self._constants.append(onnx_format.constant(name, np.asarray(values, dtype)))
         return name
 
     def _scale_of(self, tensor: str) -> list[str]:
