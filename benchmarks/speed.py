@@ -20,7 +20,8 @@ from benchmarks.command import WORK, print_table, run_parts
 from benchmarks.study import DRAWS, EVENTS, PROTOCOLS, event_inputs, mean_of, open_study
 from damagemap import Inputs, open_run
 
-TILE_PX, TIMED_TILES = 1024, 8
+TILE_PX, TIMED_TILES = 1024, 4
+RUNS = 3
 COPIES, COPY_STEP_DEGREES = 10, 0.35
 # A child's peak memory starts from its parent's, so a small parent stands in between.
 MEASURE = (
@@ -72,20 +73,26 @@ def against_peer(data: Path) -> None:
 
     marked, bare = (event_inputs(data, "michael", marks) for marks in ("random-100-a", None))
     without = {"footprints": None}
-    peer = forward_seconds(
-        Unet("efficientnet-b3", encoder_weights=None, classes=3).eval(), bare.post
-    )
-    timings = {
-        "map": time_command(marked, "speed-map"),
-        "predict": time_command(bare, "speed-predict", "speed-map"),
-        "map, no footprints": time_command(marked.model_copy(update=without), "speed-find"),
-        "predict, no footprints": time_command(
-            bare.model_copy(update=without), "speed-predict", "speed-find"
-        ),
+    network = Unet("efficientnet-b3", encoder_weights=None, classes=3).eval()
+    commands: dict[str, tuple[Inputs, str, str | None]] = {
+        "map": (marked, "speed-map", None),
+        "predict": (bare, "speed-predict", "speed-map"),
+        "map, no footprints": (marked.model_copy(update=without), "speed-find", None),
+        "predict, no footprints": (bare.model_copy(update=without), "speed-predict", "speed-find"),
     }
-    print(f"The peer's forward pass over michael's post pixels: {peer:.0f} s")
-    rows = ([name, f"{peer / t.seconds:.1f}×", *t.cells()] for name, t in timings.items())
-    print_table(["michael", "as fast as the peer", *HEADER], rows)
+    # A shared machine's speed drifts, so each run is set against the peer just before and after it.
+    before, rows = forward_seconds(network, bare.post), []
+    for name, command in commands.items():
+        runs = []
+        for _ in range(RUNS if name.startswith("predict") else 1):
+            timing, after = time_command(*command), forward_seconds(network, bare.post)
+            runs.append(((before + after) / 2 / timing.seconds, timing))
+            before = after
+        runs.sort(key=lambda run: run[0])
+        ratio, median = runs[len(runs) // 2]
+        each = ", ".join(f"{ratio:.1f}×" for ratio, _ in runs)
+        rows.append([name, f"{ratio:.1f}×", each, f"{ratio * median.seconds:.0f}", *median.cells()])
+    print_table(["michael", "as fast as the peer", "each run", "peer's seconds", *HEADER], rows)
 
 
 def against_plain_resnet(data: Path) -> None:

@@ -8,10 +8,9 @@ from damagemap.learning import embedding_of, labelled_folds, sample_population
 from damagemap.marks import Labels
 from damagemap.progress import Progress
 from damagemap.settings import Settings
-from damagemap.survey.chips import as_chips, look_at
+from damagemap.survey.chips import as_chips
 from damagemap.survey.survey import Survey
-from tiles.grid import Array, cell_at
-from tiles.pair import PairReader
+from tiles.grid import Array
 
 FOLDS_HELD_BACK = 2  # the backbone never sees these marks, so they can still set the threshold
 MOST_CHIPS = 5000  # of each kind
@@ -35,11 +34,7 @@ def tune_backbone(
     rng = np.random.default_rng(settings.seed)
     groups = [rng.permutation(rows)[:MOST_CHIPS] for rows in kinds]
     rows = np.concatenate(groups)
-    looks, buildings = {}, survey.buildings
-    with PairReader(survey.pair) as reader:
-        for row in sorted(rows, key=lambda row: cell_at(*buildings.anchors[row])[::-1]):
-            a, b, c, d = survey.shifts[row].tolist()
-            looks[row] = look_at(reader, buildings.outlines[row], (a, b), (c, d))
+    looks = dict(survey.looks(rows))
     chips, counts = as_chips([looks[row] for row in rows]), (len(groups[0]), len(groups[1]))
     embedding, device = embedding_of(survey, population), choose_device(settings.device)
     return fine_tune(survey.weights, embedding, chips, counts, settings, device, progress), marked[

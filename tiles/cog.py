@@ -1,8 +1,11 @@
 """Write a sparse, one-band probability COG from its cells, in bounded memory."""
 
+import os
 import tempfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,6 +19,7 @@ from tiles.grid import CELL_PX, Array, Cell, Grid, Window
 NODATA = 255
 FULL_SCALE = 250  # the stored value of probability 1
 HALF_PX = CELL_PX // 2
+TILES_AT_ONCE = 32
 
 
 def quantise(probability: Array) -> Array:
@@ -34,49 +38,59 @@ def write_probability_cog(
         across += 1
     whole = Window(*(int(count) * CELL_PX for count in (left, top, across, down)))
     with tempfile.TemporaryFile(dir=path.parent) as scratch:
-        spool, tiles = _Spool(scratch), set()
-        for (col, row), values in cells:
-            if (values != NODATA).any():
-                tiles.add(tile := (int(col - left), int(row - top)))
-                spool.put(0, tile, values)
-        levels = [Level(whole.width, whole.height, tiles)]
+        spool = _Spool(scratch)
+        held = (((col - left, row - top), v) for (col, row), v in cells if (v != NODATA).any())
+        levels = [Level(whole.width, whole.height, spool.add_level(held))]
         while max((finer := levels[-1]).width, finer.height) > CELL_PX:
-            tiles = {(col // 2, row // 2) for col, row in finer.tiles}
-            for tile in tiles:
-                spool.put(len(levels), tile, _overview_tile(spool, len(levels) - 1, finer, tile))
+            tiles = spool.add_level(spool.next_overview())
             levels.append(Level(-(-finer.width // 2), -(-finer.height // 2), tiles))
         write_levels(path, _pattern(grid, whole), levels, spool.compressed)
 
 
 class _Spool:
-    """Compressed tiles in a scratch file, by their level's depth and their place."""
+    """Each level's tiles in a scratch file: compressed, and halved for the next level."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self._spans: dict[tuple[int, Cell], tuple[int, int]] = {}
+        self._levels: list[dict[Cell, tuple[int, int]]] = []  # each tile's start and size
 
-    def put(self, depth: int, tile: Cell, values: Array) -> None:
-        packer = zlib.compressobj(strategy=zlib.Z_RLE)  # the raster is runs of equal values
-        data = packer.compress(values.tobytes()) + packer.flush()
-        self._spans[depth, tile] = self._file.seek(0, 2), len(data)
-        self._file.write(data)
+    def add_level(self, tiles: Iterable[tuple[Cell, Array]]) -> Collection[Cell]:
+        spans, waiting = {}, iter(tiles)
+        with ThreadPoolExecutor(2) as beside:  # packs tiles while the next are drawn
+            while some := [
+                (tile, beside.submit(_packed, values))
+                for tile, values in islice(waiting, TILES_AT_ONCE)
+            ]:
+                for tile, packing in some:
+                    spans[tile] = (
+                        self._file.seek(0, os.SEEK_END),
+                        self._file.write(packing.result()),
+                    )
+        self._levels.append(spans)
+        return spans.keys()
+
+    def next_overview(self) -> Iterator[tuple[Cell, Array]]:
+        finer = self._levels[-1]
+        for col, row in {(col // 2, row // 2) for col, row in finer}:
+            quarters = np.full((2, HALF_PX, 2, HALF_PX), NODATA, np.uint8)
+            for down, across in np.ndindex(2, 2):
+                if span := finer.get((2 * col + across, 2 * row + down)):
+                    half = np.frombuffer(self._read(span[0], HALF_PX**2), np.uint8)
+                    quarters[down, :, across] = half.reshape(HALF_PX, HALF_PX)
+            yield (col, row), quarters.reshape(CELL_PX, CELL_PX)
 
     def compressed(self, depth: int, tile: Cell) -> bytes:
-        start, size = self._spans[depth, tile]
+        start, size = self._levels[depth][tile]
+        return self._read(start + HALF_PX**2, size - HALF_PX**2)
+
+    def _read(self, start: int, size: int) -> bytes:
         self._file.seek(start)
         return self._file.read(size)
 
-    def values(self, depth: int, tile: Cell) -> Array:
-        data = zlib.decompress(self.compressed(depth, tile), bufsize=CELL_PX**2)
-        return np.frombuffer(data, np.uint8).reshape(CELL_PX, CELL_PX)
 
-
-def _overview_tile(spool: _Spool, depth: int, finer: Level, tile: Cell) -> Array:
-    quarters = np.full((2, HALF_PX, 2, HALF_PX), NODATA, np.uint8)
-    for down, across in np.ndindex(2, 2):
-        if (part := (2 * tile[0] + across, 2 * tile[1] + down)) in finer.tiles:
-            quarters[down, :, across] = _halved(spool.values(depth, part))
-    return quarters.reshape(CELL_PX, CELL_PX)
+def _packed(values: Array) -> bytes:
+    packer = zlib.compressobj(strategy=zlib.Z_RLE)  # the raster is runs of equal values
+    return _halved(values).tobytes() + packer.compress(values.tobytes()) + packer.flush()
 
 
 def _halved(values: Array) -> Array:
@@ -86,7 +100,7 @@ def _halved(values: Array) -> Array:
         cv2.resize(4 * part.astype(np.uint16), (HALF_PX, HALF_PX), interpolation=cv2.INTER_AREA)
         for part in (values * held, held)
     )
-    mean = cv2.divide(total, count, dtype=cv2.CV_8U)
+    mean: Array = cv2.divide(total, count, dtype=cv2.CV_8U)
     mean[count == 0] = NODATA
     return mean
 

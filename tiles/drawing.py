@@ -8,9 +8,10 @@ from tiles.grid import Array, Window
 
 
 def fill_outline(canvas: Array, outline: shapely.Geometry, window: Window, value: int) -> Array:
-    rings = shapely.get_rings(shapely.get_parts(outline))
+    is_one_ring = outline.geom_type == "Polygon" and not shapely.get_num_interior_rings(outline)
+    rings = [outline] if is_one_ring else shapely.get_rings(shapely.get_parts(outline))
     origin = (window.col + 0.5, window.row + 0.5)
     points = [
         np.round((shapely.get_coordinates(ring) - origin) * 16).astype(np.int32) for ring in rings
     ]
-    return cv2.fillPoly(canvas, points, (value,), shift=4) if points else canvas
+    return cv2.fillPoly(canvas, points, (value,), shift=4) if any(map(len, points)) else canvas

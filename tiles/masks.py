@@ -73,12 +73,17 @@ def collar_pixels(rgb: Array, collars: dict[int, Array]) -> Array:
     return np.asarray(cv2.dilate(found, square(7)) > 0)
 
 
+def _coarse(image: Array) -> Array:
+    """The means of squares of COARSE. Halving twice is several times as fast as one step."""
+    half = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return cv2.resize(half, None, fx=2 / COARSE, fy=2 / COARSE, interpolation=cv2.INTER_AREA)
+
+
 def judge_sky(rgb: Array, valid: Array, *, detect_cloud: bool) -> Array:
     """Each pixel's Quality. Opaque cloud is bright, grey and without detail over 20 m or more."""
     height, width = valid.shape
-    size = (width // COARSE, height // COARSE)
-    red, green, blue = cv2.split(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA))
-    seen = cv2.resize(valid.view(np.uint8) * 255, size, interpolation=cv2.INTER_AREA) == 255
+    red, green, blue = cv2.split(_coarse(rgb))
+    seen = _coarse(valid.view(np.uint8) * 255) == 255
     darkest = np.minimum(np.minimum(red, green), blue)
     floor = cv2.erode(np.where(seen, darkest, 255).astype(np.uint8), square(HAZE_WINDOW))
     quality = cv2.dilate((seen & (floor > HAZE_DARKEST)).astype(np.uint8), square(HAZE_WINDOW))
@@ -95,5 +100,4 @@ def judge_sky(rgb: Array, valid: Array, *, detect_cloud: bool) -> Array:
         cloud = cv2.dilate(core, square(CLOUD_SMALLEST + 4))
         quality[cloud > 0] = Quality.SUSPECTED_CLOUD
     full = cv2.resize(quality, (width, height), interpolation=cv2.INTER_NEAREST)
-    full[~valid] = Quality.NO_IMAGERY
-    return full
+    return np.asarray(np.maximum(full, (~valid).view(np.uint8) * np.uint8(Quality.NO_IMAGERY)))

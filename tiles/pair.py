@@ -15,6 +15,7 @@ from tiles.grid import CELL_PX, LONLAT, Array, Cell, Grid, Window, metric_crs
 from tiles.masks import Quality, judge_sky
 from tiles.mosaic import Canvas, Mosaic
 from tiles.scene import Scene
+from tiles.shelf import Shelf
 
 MAX_AREA_KM2 = 20_000
 MAX_SPAN_KM = 500
@@ -28,7 +29,7 @@ class Image(NamedTuple):
 
     @property
     def visible(self) -> Array:
-        return self.quality <= Quality.HAZY
+        return self.quality <= np.uint8(Quality.HAZY)  # a bare enum would widen each pixel
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,9 @@ def pair_scenes(
 class DateReader:
     """One date on the grid. Each cell is decoded once, and kept while it is near."""
 
-    def __init__(self, scene: Scene, pair: ScenePair) -> None:
-        self._scene = scene
-        self._pair = pair
+    def __init__(self, scene: Scene, grid: Grid, date: str, shelf: Shelf | None) -> None:
+        self._scene, self._grid = scene, grid
+        self._date, self._shelf = date, shelf
         self._mosaics: dict[int, Mosaic] = {}  # a file handle belongs to one thread
         self._lock = threading.Lock()
         self._cells: OrderedDict[Cell, Image] = OrderedDict()
@@ -121,7 +122,7 @@ class DateReader:
             self._mosaics.popitem()[1].close()
 
     def _cell(self, cell: Cell) -> Image:
-        image = self._cells.get(cell) or self._draw(Window.of_cell(cell))
+        image = self._cells.get(cell) or self._fetch(cell)
         with self._lock:
             self._cells[cell] = image
             self._cells.move_to_end(cell)
@@ -129,8 +130,16 @@ class DateReader:
                 self._cells.popitem(last=False)
         return image
 
+    def _fetch(self, cell: Cell) -> Image:
+        if self._shelf and (kept := self._shelf.take(self._date, cell)):
+            return Image(*kept)
+        image = self._draw(Window.of_cell(cell))
+        if self._shelf:
+            self._shelf.keep(self._date, cell, *image)
+        return image
+
     def _draw(self, cell: Window) -> Image:
-        grid, window = self._pair.grid, cell.padded(CONTEXT_PX)
+        grid, window = self._grid, cell.padded(CONTEXT_PX)
         canvas = Canvas(grid.crs, grid.transform(window), window.shape)
         if threading.get_ident() not in self._mosaics:
             self._mosaics[threading.get_ident()] = Mosaic(self._scene)
@@ -139,7 +148,8 @@ class DateReader:
         if valid.any():
             has_mask = all(source.cloud_mask for source in self._scene.sources)
             quality = judge_sky(rgb, valid, detect_cloud=not has_mask)
-            quality[valid & mosaic.given_cloud(canvas)] = Quality.CLOUD
+            if self._scene.cloud_rasters or self._scene.cloud_polygons is not None:
+                quality[valid & mosaic.given_cloud(canvas)] = Quality.CLOUD
         else:
             quality = np.full(window.shape, Quality.NO_IMAGERY, np.uint8)
         return Image(rgb[cell.within(window)], quality[cell.within(window)])
@@ -148,10 +158,10 @@ class DateReader:
 class PairReader:
     """Reads both dates, from any number of threads."""
 
-    def __init__(self, pair: ScenePair) -> None:
+    def __init__(self, pair: ScenePair, shelf: Shelf | None = None) -> None:
         self.pair = pair
-        self.post = DateReader(pair.post, pair)
-        self.pre = DateReader(pair.pre, pair) if pair.pre else None
+        self.post = DateReader(pair.post, pair.grid, "post", shelf)
+        self.pre = DateReader(pair.pre, pair.grid, "pre", shelf) if pair.pre else None
 
     def __enter__(self) -> Self:
         return self

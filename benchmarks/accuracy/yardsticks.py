@@ -12,9 +12,7 @@ from benchmarks.command import WORK
 from benchmarks.study import Study
 from damagemap.encoding.weights import PIXEL_MEAN, PIXEL_STD
 from damagemap.marks import DAMAGED, UNMARKED, Labels
-from damagemap.survey.chips import look_at
-from tiles.grid import Array, cell_at
-from tiles.pair import PairReader
+from tiles.grid import Array
 
 DINO_PATCHES = 8  # along a chip's side, of 14 pixels each
 TILE_PX = 1024
@@ -29,17 +27,11 @@ def dino_features(study: Study) -> Array:
         network = AutoModel.from_pretrained("facebook/dinov2-small").eval()
         buildings = study.survey.buildings
         features = np.zeros((len(buildings), 2 * network.config.hidden_size), np.float32)
-        rows = sorted(
-            np.flatnonzero(study.survey.assessed), key=lambda row: cell_at(*buildings.anchors[row])
-        )
-        with PairReader(study.survey.pair) as reader, torch.inference_mode():
+        rows = np.flatnonzero(study.survey.assessed)
+        look_of = dict(study.survey.looks(rows))
+        with torch.inference_mode():
             for batch in np.array_split(rows, len(rows) // 32):
-                looks = [
-                    look_at(reader, buildings.outlines[row], (a, b), (c, d))
-                    for row, (a, b, c, d) in zip(
-                        batch, study.survey.shifts[batch].tolist(), strict=True
-                    )
-                ]
+                looks = [look_of[row] for row in batch]
                 chips = (np.array([look.post for look in looks]) / 255 - PIXEL_MEAN) / PIXEL_STD
                 images = torch.nn.functional.interpolate(
                     torch.tensor(chips).float().permute(0, 3, 1, 2),

@@ -55,6 +55,14 @@ def _pooling_weights(roofs: Array, size_px: int) -> list[Array]:
     return [by_stride[stride] for stride in STRIDES]
 
 
+def _resampling(size_px: int, stride: int) -> Array:
+    """(pre cells, post cells) along a side: the post cells' shares in each cell of the pre map."""
+    cells, margin = np.arange(size_px // stride), (1 - COMPARED_PX / CHIP_PX) / 2
+    edges = len(cells) * np.linspace(margin, 1 - margin, COMPARED_PX // stride + 1)[:, None]
+    overlap = np.clip(np.minimum(edges[1:], cells + 1) - np.maximum(edges[:-1], cells), 0, None)
+    return np.asarray(overlap / overlap.sum(1, keepdims=True), np.float32)
+
+
 def recipe_inputs(chips: Chips, zoom: float) -> list[Array]:
     """Roof damage is a few pixels wide, so the post chip is enlarged for the backbone."""
     size = round(CHIP_PX * zoom)
@@ -64,28 +72,30 @@ def recipe_inputs(chips: Chips, zoom: float) -> list[Array]:
     inputs = [zoomed, *_pooling_weights(chips.roof, size)]
     if chips.pre is not None:
         part = slice((CHIP_PX - COMPARED_PX) // 2, (CHIP_PX + COMPARED_PX) // 2)
-        post, pre, roof = (x[:, part, part].copy() for x in (chips.post, chips.pre, chips.roof))
-        inputs += [post, pre, *_pooling_weights(roof, COMPARED_PX)]
+        pre, roof = (x[:, part, part].copy() for x in (chips.pre, chips.roof))
+        inputs += [pre, *_pooling_weights(roof, COMPARED_PX)]
+        inputs += [np.tile(_resampling(size, stride), (len(pre), 1, 1)) for stride in STRIDES]
     return inputs
 
 
 def pooled_features(maps: Maps, zoomed: Any, *rest: Any) -> list[Any]:
     """The Recipe for `recipe_inputs`. Its outputs, joined, follow FeatureLayout."""
 
-    def cells(images: Any) -> list[Any]:
-        return [m.reshape(len(m), -1, m.shape[-1]) for m in maps(images)]
-
     def pool(weights: Any, values: Any) -> Any:
-        return (weights @ values).reshape(len(values), -1)
+        return (weights @ values.reshape(len(values), -1, values.shape[-1])).reshape(
+            len(values), -1
+        )
 
-    after = cells(zoomed)
+    after = maps(zoomed)
     # The root evens out the heavy tails of ReLU outputs.
     features = [(pool(w, m) + 1e-6) ** 0.5 for w, m in zip(rest, after, strict=False)]
     if len(rest) == len(STRIDES):
         return features
-    post, pre, *weights = rest[len(STRIDES) :]
-    after, before = cells(post), cells(pre)
-    for w, a, b in zip(weights, after, before, strict=True):
+    pre, *tables = rest[len(STRIDES) :]
+    before, weights, resamplings = maps(pre), tables[: len(STRIDES)], tables[len(STRIDES) :]
+    for w, shares, post, b in zip(weights, resamplings, after, before, strict=True):
+        rows = shares @ post.reshape(*post.shape[:2], -1)
+        a = shares[:, None] @ rows.reshape(*b.shape[:2], *post.shape[2:])
         cosine = (a * b).sum(-1) / ((a * a).sum(-1) * (b * b).sum(-1) + 1e-6) ** 0.5
         features.append(pool(w, cosine[..., None]))
     return features + [

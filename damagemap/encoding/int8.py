@@ -7,7 +7,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-import onnxruntime
 
 from damagemap.encoding import onnx_format
 from damagemap.encoding.encoder import Recipe
@@ -59,13 +58,7 @@ class _Graph:
             onnx_format.port("images", kind, ["n", "h", "w", 12]),
             [onnx_format.port(f"{t}.out", kind) for t in tensors],
         )
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 3
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        onnxruntime.disable_telemetry_events()
-        providers = ["CPUExecutionProvider"]
-        return onnxruntime.InferenceSession(model, options, providers)
+        return onnx_format.open_session(model, threads)
 
     def _node(self, operator: str, inputs: list[str], name: str, **attributes: Any) -> str:
         self._nodes.append(onnx_format.node(operator, inputs, name, **attributes))

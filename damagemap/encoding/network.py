@@ -16,7 +16,7 @@ BATCH_PIXELS = {"cpu": 2**17, "mps": 2**20, "cuda": 2**22}
 
 
 class Backbone(nn.Module):
-    """A torchvision ResNet up to stage 3."""
+    """A torchvision ResNet, as far into stage 3 as the weights go."""
 
     mean: Tensor
     std: Tensor
@@ -26,6 +26,8 @@ class Backbone(nn.Module):
         with torch.device("meta"):
             self.resnet = torchvision.models.get_model(architecture(weights))
         self.resnet.layer4 = self.resnet.fc = nn.Identity()
+        blocks = {name.split(".")[1] for name in weights if name.startswith("layer3.")}
+        self.resnet.layer3 = self.resnet.layer3[: len(blocks)]
         state = {name: torch.tensor(values) for name, values in weights.items()}
         self.resnet.load_state_dict(state, assign=True)
         self.register_buffer("mean", torch.tensor(PIXEL_MEAN) * 255)

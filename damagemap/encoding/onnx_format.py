@@ -1,11 +1,13 @@
-"""The few ONNX messages that a graph needs, as bytes. The numbers are onnx.proto's fields.
+"""Write a graph as ONNX messages, and open it. The numbers are onnx.proto's fields.
 
-The onnx package would write the same, but importing it takes a twentieth of a town's `predict`.
+The onnx package would write the same, but its import takes over a second.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import onnxruntime
 
 from tiles.grid import Array
 
@@ -31,8 +33,9 @@ def _field(number: int, *values: int | str | bytes) -> bytes:
 
 
 def node(
-    operator: str, inputs: Sequence[str], output: str, domain: str = "", **attributes: list[int]
+    operator: str, inputs: Sequence[str], output: str, domain: str = "", **attributes: Any
 ) -> bytes:
+    """Each attribute is a list of integers."""
     listed = (
         _field(1, name) + _field(8, *values) + _field(20, INTEGER_LIST)
         for name, values in attributes.items()
@@ -58,7 +61,16 @@ def port(name: str, dtype: type, shape: Sequence[int | str] = ()) -> bytes:
 def model(
     nodes: Sequence[bytes], constants: Sequence[bytes], source: bytes, outputs: Sequence[bytes]
 ) -> bytes:
-    graph = _field(1, *nodes) + _field(2, "backbone") + _field(5, *constants)
+    graph = _field(1, *nodes) + _field(2, "graph") + _field(5, *constants)
     graph += _field(11, source) + _field(12, *outputs)
     opsets = (_field(1, domain) + _field(2, version) for domain, version in OPSETS.items())
     return _field(1, IR_VERSION) + _field(7, graph) + _field(8, *opsets)
+
+
+def open_session(graph: bytes, threads: int) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])

@@ -11,7 +11,11 @@ from tiles.grid import Array
 Weights = dict[str, Array]
 
 FILE_NAME = "model.safetensors"
-USED_LAYERS = ("conv1.", "bn1.", "layer1.", "layer2.", "layer3.")
+USED_LAYERS = {
+    # Stage 3's second block takes a sixth of the time, and makes no map better.
+    "resnet18": ("conv1.", "bn1.", "layer1.", "layer2.", "layer3.0."),
+    "resnet50": ("conv1.", "bn1.", "layer1.", "layer2.", "layer3."),
+}
 PIXEL_MEAN = (0.485, 0.456, 0.406)
 PIXEL_STD = (0.229, 0.224, 0.225)
 
@@ -42,7 +46,7 @@ def load_pretrained(backbone: str, folder: str | None) -> Weights:
     return {
         name: values
         for name, values in weights.items()
-        if name.startswith(USED_LAYERS) and not name.endswith("num_batches_tracked")
+        if name.startswith(USED_LAYERS[backbone]) and not name.endswith("num_batches_tracked")
     }
 
 

@@ -1,17 +1,18 @@
 """The dense pass: the finder's maps for each cell of a block."""
 
+import cv2
 import numpy as np
 import shapely
-from torch import Tensor
 
-from damagemap.finder.network import STRIDE, load_network, reduced_maps
+from damagemap.finder.inference import TrainedFinder
+from damagemap.finder.maps import STRIDE
 from damagemap.finder.tracing import NOTHING
 from damagemap.survey.chips import filled
 from damagemap.survey.job import Worker
 from tiles.alignment import Shift
 from tiles.drawing import fill_outline
 from tiles.grid import CELL_PX, Array, Block, Window
-from tiles.masks import Quality
+from tiles.masks import Quality, square
 
 MARGIN_PX = 16
 COARSEST_STRIDE = 16
@@ -19,13 +20,6 @@ COARSEST_STRIDE = 16
 
 def date_images(worker: Worker, window: Window, pre_shift: Shift) -> list[Array]:
     return [filled(image) for image in worker.reader.read(window, pre_shift) if image]
-
-
-def window_maps(
-    worker: Worker, reductions: dict[str, Array], window: Window, pre_shift: Shift
-) -> list[Tensor]:
-    images = [image[None] for image in date_images(worker, window, pre_shift)]
-    return reduced_maps(worker.encoder, reductions, images)
 
 
 def visible_part(quality: Array, cell: Window) -> Window | None:
@@ -44,7 +38,7 @@ def scan_block(worker: Worker, block: Block) -> dict[str, Array]:
     """A pure function of the job and the block."""
     finder, area = worker.job.finder, worker.job.pair.area_of_interest
     assert finder is not None
-    network = load_network(finder)
+    network = TrainedFinder(finder)
     maps: dict[str, Array] = {}
     for cell in block:
         whole, pre_shift = Window.of_cell(cell), worker.pre_shift(cell)
@@ -56,13 +50,12 @@ def scan_block(worker: Worker, block: Block) -> dict[str, Array]:
             quality = np.where(inside, quality, Quality.OUTSIDE_AREA).astype(np.uint8)
         heat = np.full((2, 2, CELL_PX // STRIDE, CELL_PX // STRIDE), NOTHING, np.float16)
         if part := visible_part(quality, whole):
-            answers = network.both_answers(
-                window_maps(worker, finder.reductions, part.padded(MARGIN_PX), pre_shift)
-            )
+            images = date_images(worker, part.padded(MARGIN_PX), pre_shift)
+            answers = network.both_answers(worker.encoder, images)
             margin = MARGIN_PX // STRIDE
             rows, cols = (slice(s.start // STRIDE, s.stop // STRIDE) for s in part.within(whole))
             heat[..., rows, cols] = answers[..., margin:-margin, margin:-margin]
-        coarse = quality.reshape(-1, STRIDE, CELL_PX // STRIDE, STRIDE).max((1, 3))
+        coarse = cv2.dilate(quality, square(STRIDE), anchor=(0, 0))[::STRIDE, ::STRIDE]
         heat[..., coarse > Quality.HAZY] = NOTHING
         parts = {"heat": heat, "quality": coarse, "shift": np.array(pre_shift)}
         maps |= {f"{kind} {cell[0]} {cell[1]}": values for kind, values in parts.items()}

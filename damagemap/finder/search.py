@@ -1,4 +1,4 @@
-"""Survey an event that has no footprints: scan, trace, then describe what was found."""
+"""Survey an event that has no footprints: scan, then outline and describe what was found."""
 
 from dataclasses import replace
 from functools import cache
@@ -10,19 +10,19 @@ from damagemap.buildings import POINT_RADIUS_M, found_buildings
 from damagemap.decision import sigmoid
 from damagemap.encoding.encoder import usable_cores
 from damagemap.encoding.weights import Weights
-from damagemap.finder.outlines import load_outlines, outline_block
+from damagemap.finder.outlines import load_found, outline_block
 from damagemap.finder.scan import scan_block
 from damagemap.finder.tracing import Ground
-from damagemap.finder.training import train_finder
 from damagemap.marks import MARK_TOLERANCE_M, Marks
 from damagemap.model import Finder
 from damagemap.settings import Settings
 from damagemap.survey.job import Job, Worker, prepare_job
 from damagemap.survey.runner import save_arrays
-from damagemap.survey.survey import Survey, describe_buildings, job_key, plan_blocks, rows_by_cell
+from damagemap.survey.survey import Survey, describe_buildings, gather, job_key, rows_by_cell
 from damagemap.survey.workspace import Workspace
 from tiles.grid import LONLAT, Array, group_into_blocks
 from tiles.pair import ScenePair
+from tiles.shelf import open_shelf
 
 # Burnt or bare ground that passed for a building looks like a ruin to the learner. The finder saw
 # marks against ground on both dates, so its doubt lowers the probability.
@@ -43,6 +43,8 @@ def learn_finder(
         / "finder.npz"
     )
     if not path.exists():
+        from damagemap.finder.training import train_finder
+
         with space.clock.stage("learn buildings"):
             worker = Worker(prepare_job(pair, settings, weights, None), usable_cores())
             with worker.reader:
@@ -74,19 +76,22 @@ def survey_found(
         for b in group_into_blocks(pair.cells, settings.block_px)
     ]
     ground = Ground({cell: path for path, block in tasks for cell in block})
-    outlining = [
-        (path.with_stem(f"outlines{path.stem}"), (block, ground.files_around(block)))
-        for path, block in tasks
-    ]
+    features = space.folder("features", folder.name, job_key(pair, settings, weights))
+    outlining = [(features / path.name, (b, ground.files_around(b))) for path, b in tasks]
 
-    def finder_job() -> Job:
-        return replace(job(), weights=finder.backbone, finder=finder)
+    with open_shelf(folder, pair.cells) as shelf:
 
-    with space.clock.stage("find buildings"):
-        space.compute(scan_block, finder_job, tasks, "Finding buildings")
-    with space.clock.stage("outline"):
-        space.compute(outline_block, job, outlining, "Outlining buildings")
-        traced, like_marks = load_outlines([path for path, _ in outlining])
+        def outline_job() -> Job:
+            return replace(job(), shelf=shelf)
+
+        def scan_job() -> Job:
+            return replace(outline_job(), weights=finder.backbone, finder=finder)
+
+        with space.clock.stage("find buildings"):
+            space.compute(scan_block, scan_job, tasks, "Finding buildings")
+        with space.clock.stage("outline and encode"):
+            space.compute(outline_block, outline_job, outlining, "Reading buildings")
+    traced, like_marks, blocks = load_found([path for path, _ in outlining])
     # A marked building that the finder missed is still a building.
     points = _marks_on_scene(pair, marks)
     hit = shapely.STRtree(traced).query(
@@ -95,12 +100,11 @@ def survey_found(
     missed = list(dict.fromkeys(np.delete(points, hit)))
     discs = shapely.buffer(missed, POINT_RADIUS_M / pair.grid.resolution_m, quad_segs=4)
     buildings = found_buildings(np.r_[traced, discs], pair.grid)
-    plan = plan_blocks(rows_by_cell(buildings, np.arange(len(traced))), settings.block_px)
-    plan += [
+    plan = [
         list(rows_by_cell(buildings, np.array([row])).items())
         for row in range(len(traced), len(buildings))
     ]
-    features = space.folder("features", job_key(pair, settings, weights))
-    survey = describe_buildings(pair, buildings, weights, job, plan, features, space)
+    blocks += describe_buildings(buildings, job, plan, features, space)
+    survey = gather(pair, buildings, weights, job, blocks)
     plausible = sigmoid(DOUBT_SLOPE * (like_marks - DOUBTED_BELOW))
     return replace(survey, ground=ground, plausible=np.r_[plausible, np.ones(len(discs))])

@@ -15,6 +15,8 @@ COLOUR_WEIGHT, EDGE_WEIGHT = 2, 12  # beside the blob's own weight of 1
 WEAK_EDGE = 48
 COLOUR_BINS = 32  # of lightness, and of each of Lab's hues around grey
 _BIN_OF = ((np.arange(256)[None, :, None] - (0, 80, 80)) // (10, 3, 3)).clip(0, COLOUR_BINS - 1)
+_BIN_OF = _BIN_OF.astype(np.float32)
+_BIN_STEPS = np.array([[COLOUR_BINS**2, COLOUR_BINS, 1]], np.float32)
 _TOO_SHORT = np.where(np.tri(VIEW_PX, k=SHORTEST_SIDE_PX), -np.inf, 0).astype(np.float32)
 
 
@@ -25,7 +27,9 @@ def squared(blob: shapely.Geometry, rgb: Array, window: Window) -> Array:
     depth -= cv2.distanceTransform(1 - inside, cv2.DIST_L2, 3)
     lab = cv2.GaussianBlur(cv2.cvtColor(rgb, cv2.COLOR_RGB2LAB), (3, 3), 0.7)
     roofness = np.clip(depth / BLOB_SOFTNESS_PX, -1, 1) + COLOUR_WEIGHT * _like_the_core(lab, depth)
-    turn = cv2.getRotationMatrix2D(((VIEW_PX - 1) / 2,) * 2, _wall_angle(lab[..., 0], depth), 1)
+    turn = cv2.getRotationMatrix2D(
+        ((VIEW_PX - 1) / 2,) * 2, _wall_angle(lab[..., 0].copy(), depth), 1
+    )
     roofness, lab, inside = (
         cv2.warpAffine(image, turn, window.shape, borderMode=cv2.BORDER_REPLICATE)
         for image in (roofness, lab, inside)
@@ -46,8 +50,7 @@ def squared(blob: shapely.Geometry, rgb: Array, window: Window) -> Array:
 
 def _like_the_core(lab: Array, depth: Array) -> Array:
     """From -1 for the colours around the blob to 1 for those at its core."""
-    channels = cv2.LUT(lab, _BIN_OF.astype(np.float32))
-    bins = (channels @ np.array([COLOUR_BINS**2, COLOUR_BINS, 1], np.float32)).astype(np.intp)
+    bins = cv2.transform(cv2.LUT(lab, _BIN_OF), _BIN_STEPS).astype(np.intp)
     parts = (depth > 0.35 * depth.max(), (depth < -3) & (depth > -SURROUNDINGS_PX))
     core, around = (
         np.bincount(bins[part], minlength=COLOUR_BINS**3).take(bins).astype(np.float32)
@@ -60,9 +63,10 @@ def _like_the_core(lab: Array, depth: Array) -> Array:
 def _wall_angle(lightness: Array, depth: Array) -> float:
     """Fourfold angles, so that all four walls of a house vote for one direction."""
     near = depth > -BLOB_SOFTNESS_PX
-    dx, dy = (cv2.Scharr(lightness, cv2.CV_32F, *order)[near] for order in ((1, 0), (0, 1)))
-    angle, strength = 4 * np.arctan2(dy, dx), np.hypot(dx, dy)
-    return float(np.degrees(np.arctan2(strength @ np.sin(angle), strength @ np.cos(angle))) / 4)
+    slopes = cv2.merge([cv2.Scharr(lightness, cv2.CV_32F, *order) for order in ((1, 0), (0, 1))])
+    gradient = slopes.view(np.complex64)[..., 0][near]
+    doubled, strength = gradient * gradient, np.abs(gradient) + 1e-6
+    return float(np.angle((doubled / strength**3) @ doubled, deg=True) / 4)
 
 
 def _best_span(gain: Array, edge: Array) -> tuple[int, int]:

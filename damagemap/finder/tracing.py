@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import shapely
 
+from tiles.alignment import Shift
 from tiles.grid import CELL_PX, Array, Block, Cell, Window
 from tiles.masks import Quality, square
 
@@ -46,8 +47,9 @@ class Ground:
     def quality(self, cell: Cell) -> Array:
         return self._load("quality", cell, (), Quality.NO_IMAGERY)
 
-    def pre_shift(self, cell: Cell) -> list[int]:
-        return list(map(int, self._load("shift", cell, (), 0)))
+    def pre_shift(self, cell: Cell) -> Shift:
+        cols, rows = self._load("shift", cell, (), 0).tolist()
+        return cols, rows
 
     def cloud_km2(self, resolution_m: float) -> float:
         cloudy = (Quality.SUSPECTED_CLOUD, Quality.CLOUD)
@@ -59,12 +61,12 @@ class Ground:
         return {cell: self.files[cell] for cell in near & self.files.keys()}
 
     def heat_around(self, cell: Cell) -> Array:
-        steps = (-1, 0, 1)
-        joined: Array = np.block(
-            [[self.heat((cell[0] + c, cell[1] + r)) for c in steps] for r in steps]
-        )
-        part = slice(SIZE - MARGIN, 2 * SIZE + MARGIN)
-        return joined[..., part, part].astype(np.float32)
+        parts = {-1: slice(-MARGIN, None), 0: slice(None), 1: slice(MARGIN)}
+        pieces = [
+            [self.heat((cell[0] + c, cell[1] + r))[..., parts[r], parts[c]] for c in parts]
+            for r in parts
+        ]
+        return np.block(pieces).astype(np.float32)
 
     def _load(self, kind: str, cell: Cell, leading: tuple[int, ...], missing: float) -> Array:
         if cell not in self.files:
@@ -108,9 +110,9 @@ def _outline(roof: Array, peak: Array, all_peaks: Array, origin: Array) -> shape
     mine = ((near > LEAST_ROOF) & (_DISTANCE < REACH)) | (_DISTANCE < CORE_RADIUS)
     for row, col in (all_peaks[np.abs(all_peaks - peak).max(1) <= 2 * REACH] - peak).tolist():
         if row or col:
-            mine &= np.hypot(_ROWS - row, _COLS - col) > _DISTANCE + 0.5
+            mine &= (_ROWS - row) ** 2 + (_COLS - col) ** 2 > (_DISTANCE + 0.5) ** 2
     mine = cv2.morphologyEx(mine.view(np.uint8), cv2.MORPH_OPEN, square(3))
     labels = cv2.connectedComponents(mine, connectivity=4)[1]
     own = labels == labels[len(near) // 2, len(near) // 2]
     contour = cv2.findContours(own.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0][0]
-    return shapely.Polygon(origin + STEP_PX * ((contour[:, 0] + 0.5) / FINER + (left, top)))
+    return shapely.polygons(origin + STEP_PX * ((contour[:, 0] + 0.5) / FINER + (left, top)))

@@ -13,8 +13,9 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from damagemap.encoding.encoder import usable_cores
-from damagemap.finder.network import STRIDE, FinderNetwork, fit_reductions, reduced_maps
-from damagemap.finder.scan import COARSEST_STRIDE, date_images, visible_part, window_maps
+from damagemap.finder.maps import STRIDE, fit_reductions, reduced_maps
+from damagemap.finder.network import FinderNetwork
+from damagemap.finder.scan import COARSEST_STRIDE, date_images, visible_part
 from damagemap.finder.tracing import peaks, smoothed
 from damagemap.learners.layers import seeded
 from damagemap.model import Finder
@@ -54,10 +55,10 @@ def train_finder(worker: Worker, marks_px: Array, seed: int, progress: Progress)
     marks_px = rng.permutation(marks_px)[:MOST_MARKS]
     views = _mark_views(worker, marks_px, rng)
     reductions = fit_reductions(worker.encoder, [date[::VIEWS] for date in views])
-    around = reduced_maps(worker.encoder, reductions, views)
+    around = _stages(worker, reductions, views)
     middle = CROP * COARSEST_STRIDE / STRIDE / 2 - 0.5
     marked = [
-        Crop(_cut([s[i : i + 1].half() for s in around], 1, 1), (middle, middle))
+        Crop(_cut([s[i : i + 1] for s in around], 1, 1), (middle, middle))
         for i in range(len(views[0]))
     ]
     areas = _sample_areas(worker, reductions, marks_px, rng, progress)
@@ -88,6 +89,11 @@ def train_finder(worker: Worker, marks_px: Array, seed: int, progress: Progress)
                 progress(STAGE, sum(rounds[:index]) + step + 1, sum(rounds))
     state = {name: values.contiguous().numpy() for name, values in network.state_dict().items()}
     return Finder(worker.job.weights, reductions, state)
+
+
+def _stages(worker: Worker, reductions: dict[str, Array], dates: list[Array]) -> Stages:
+    maps = reduced_maps(worker.encoder, reductions, dates)
+    return [torch.from_numpy(stage).permute(0, 3, 1, 2).half() for stage in maps]
 
 
 def _draw(items: list[Item], count: int, rng: np.random.Generator) -> list[Item]:
@@ -139,9 +145,8 @@ def _sample_areas(
         whole, pre_shift = Window.of_cell(cell), worker.pre_shift(cell)
         part = visible_part(worker.reader.quality(whole, pre_shift), whole)
         if part and min(part.shape) >= CROP * COARSEST_STRIDE:
-            areas.append(
-                [stage.half() for stage in window_maps(worker, reductions, part, pre_shift)]
-            )
+            images = [image[None] for image in date_images(worker, part, pre_shift)]
+            areas.append(_stages(worker, reductions, images))
         progress("Sampling the scene", done, len(cells))
     if not areas:
         raise InputError(

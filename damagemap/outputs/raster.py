@@ -67,7 +67,7 @@ def write_raster(path: Path, result: Result, ground: Ground) -> None:
         whole = Window.of_cell(cell)
         window = whole.padded(MARGIN_PX)
         soft = cv2.GaussianBlur(drawn(window, 0), (0, 0), EDGE_BLUR_PX)[whole.within(window)]
-        return np.where(seen, soft, NODATA).astype(np.uint8)
+        return np.asarray(np.maximum(soft, (~seen).view(np.uint8) * np.uint8(NODATA)))
 
     if ground.searched:
         extent = list(ground.extent)

@@ -57,12 +57,11 @@ def judge_building(quality: Array, roof: Array) -> Quality:
 
 def filled(image: Image) -> Array:
     """Missing and cloudy pixels take the mean colour, so that their edge is no feature."""
-    hidden = image.quality >= Quality.CLOUD
-    if not hidden.any() or hidden.all():
+    shown = (image.quality < np.uint8(Quality.CLOUD)).view(np.uint8)
+    if np.count_nonzero(shown) in (0, shown.size):
         return image.rgb
-    rgb = image.rgb.copy()
-    rgb[hidden] = cv2.mean(rgb, (~hidden).view(np.uint8))[:3]
-    return rgb
+    means = cv2.mean(image.rgb, shown)[:3]
+    return cv2.copyTo(image.rgb, shown, cv2.merge([np.full_like(shown, mean) for mean in means]))
 
 
 def look_at(reader: PairReader, outline: shapely.Geometry, shift: Shift, pre_shift: Shift) -> Look:
@@ -96,12 +95,16 @@ def as_chips(looks: list[Look]) -> Chips:
 
 def describe_block(worker: Worker, block: BlockBuildings) -> dict[str, Array]:
     """A pure function of the job and the block. Rows follow the order of its outlines."""
-    job = worker.job
     looks = []
     for cell, outlines in block:
         pre_shift = worker.pre_shift(cell)
         shift = worker.footprint_shift(cell, outlines, pre_shift)
         looks += [look_at(worker.reader, outline, shift, pre_shift) for outline in outlines]
+    return describe_looks(worker, looks)
+
+
+def describe_looks(worker: Worker, looks: list[Look]) -> dict[str, Array]:
+    job = worker.job
     layout = FeatureLayout(stage_widths(job.weights), job.pair.pre is not None)
     features = np.zeros((len(looks), layout.size), np.float16)
     seen = [row for row, look in enumerate(looks) if look.quality <= Quality.HAZY]
@@ -113,6 +116,6 @@ def describe_block(worker: Worker, block: BlockBuildings) -> dict[str, Array]:
     return {
         "features": features,
         "quality": np.array([look.quality for look in looks], np.uint8),
-        "shifts": np.array([look.shifts for look in looks], np.int16),
+        "shifts": np.array([look.shifts for look in looks], np.int16).reshape(-1, 4),
         "precision": np.array(worker.encoder.precision),
     }

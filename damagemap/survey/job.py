@@ -1,12 +1,13 @@
 """All that a worker needs to process any block, and the worker that it builds from it."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from damagemap.encoding.encoder import Encoder, make_encoder
+from damagemap.encoding.encoder import Encoder, make_encoder, usable_cores
 from damagemap.encoding.features import CHIP_PX
 from damagemap.encoding.weights import Weights
 from damagemap.model import Finder
@@ -14,6 +15,7 @@ from damagemap.settings import Settings
 from tiles.alignment import Shift, best_outline_shift, consensus, outline_fit
 from tiles.grid import CELL_PX, Array, Cell, Window
 from tiles.pair import PairReader, ScenePair
+from tiles.shelf import Shelf
 
 SAMPLED_CELLS = 10
 CALIBRATION_CHIPS = 3  # from each sampled cell and date
@@ -28,12 +30,13 @@ class Job:
     pre_shift: Shift  # over the whole scene: used where a cell alone cannot tell
     footprint_shift: Shift | None  # None if the outlines are not to be moved
     finder: Finder | None = None
+    shelf: Shelf | None = None
 
 
 class Worker:
     def __init__(self, job: Job, threads: int, callers: int = 1) -> None:
         self.job = job
-        self.reader = PairReader(job.pair)
+        self.reader = PairReader(job.pair, job.shelf)
         self._cores, self._building = (threads, callers), threading.Lock()
         self._encoder: Encoder | None = None
 
@@ -79,9 +82,9 @@ def prepare_job(
     )
     sampled = [cells[index] for index in sorted(chosen)]
     pre_shift, footprint_shift = (0, 0), None
-    with PairReader(pair) as reader:
+    with PairReader(pair) as reader, ThreadPoolExecutor(usable_cores()) as pool:
         if settings.align:
-            patches = [reader.patch_shifts(cell) for cell in sampled]
+            patches = list(pool.map(reader.patch_shifts, sampled))
             pre_shift = consensus(np.concatenate(patches)) or (0, 0)
         if settings.align and footprints:
             fits = [

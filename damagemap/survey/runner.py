@@ -1,10 +1,12 @@
 """Run a function over blocks on this machine. Each result is kept the moment it is finished."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
+import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -35,14 +37,25 @@ def run_task(function: BlockFunction, worker: Worker, task: Task) -> None:
     save_arrays(path, function(worker, block))
 
 
+@contextmanager
+def _one_thread_each() -> Iterator[None]:
+    """The arrays here are small: numpy's and OpenCV's own threads would only spin."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        cv2.setNumThreads(before)
+
+
 def run_locally(
     function: BlockFunction, job: Job, tasks: Sequence[Task], done: Callable[[], None]
 ) -> None:
     """Several blocks are in flight, so that one is read while another is encoded."""
     readers = min(MOST_READERS, max(2, usable_cores()), len(tasks))
     worker = Worker(job, usable_cores(), readers)
-    # numpy's products here are small: its own threads would only spin against the encoder's.
-    with worker.reader, threadpool_limits(1, "blas"), ThreadPoolExecutor(readers) as pool:
+    with worker.reader, _one_thread_each(), ThreadPoolExecutor(readers) as pool:
         try:
             for future in as_completed(
                 [pool.submit(run_task, function, worker, task) for task in tasks]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -16,15 +17,21 @@ from damagemap.encoding.weights import Weights, stage_widths
 from damagemap.finder.tracing import Ground
 from damagemap.fingerprints import fingerprint
 from damagemap.settings import Settings
-from damagemap.survey.chips import describe_block
+from damagemap.survey.chips import Look, describe_block, look_at
 from damagemap.survey.job import Job, prepare_job
 from damagemap.survey.workspace import Workspace
 from tiles.atomic import atomic_path
-from tiles.grid import CELL_PX, Array, Cell, group_into_blocks
+from tiles.grid import CELL_PX, Array, Cell, cell_at, group_into_blocks
 from tiles.masks import Quality
-from tiles.pair import ScenePair
+from tiles.pair import PairReader, ScenePair
 
 BlockRows = list[tuple[Cell, Array]]  # each cell, with the numbers of its buildings
+
+
+class StoredBlock(NamedTuple):
+    path: Path
+    rows: Array  # the numbers of its buildings
+    places: Array  # and where each stands in the file
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,7 @@ class Survey:
     buildings: Buildings
     weights: Weights
     job: Callable[[], Job]
-    blocks: list[tuple[Path, Array]]  # each file, with the numbers of its buildings
+    blocks: list[StoredBlock]
     quality: Array
     shifts: Array  # (buildings, 4), in pixels: the footprint's, then the pre image's
     precision: str
@@ -49,10 +56,10 @@ class Survey:
         return FeatureLayout(stage_widths(self.weights), self.pair.pre is not None)
 
     def _stored(self, wanted: Array) -> Iterator[tuple[Array, Array]]:
-        for path, rows in self.blocks:
+        for path, rows, places in self.blocks:
             if wanted[rows].any():
                 with np.load(path) as block:
-                    yield rows[wanted[rows]], block["features"][wanted[rows]]
+                    yield rows[wanted[rows]], block["features"][places[wanted[rows]]]
 
     def features(self, sorted_rows: Array) -> Array:
         wanted = np.zeros(len(self.buildings), bool)
@@ -62,9 +69,16 @@ class Survey:
             features[np.searchsorted(sorted_rows, rows)] = values
         return features
 
+    def looks(self, rows: Array) -> Iterator[tuple[int, Look]]:
+        """These buildings' chips, read again, in the order of their cells."""
+        with PairReader(self.pair) as reader:
+            for row in sorted(rows, key=lambda row: cell_at(*self.buildings.anchors[row])[::-1]):
+                a, b, c, d = self.shifts[row].tolist()
+                yield row, look_at(reader, self.buildings.outlines[row], (a, b), (c, d))
+
     def cache_file(self, kind: str, *key: object) -> Path:
         """A place beside the features for something that follows from them."""
-        paths = [path for path, _ in self.blocks]
+        paths = [block.path for block in self.blocks]
         return paths[0].with_name(f"{kind}-{fingerprint([path.name for path in paths], *key)}")
 
     def embedded(self, embedding: Embedding) -> Array:
@@ -125,33 +139,41 @@ def survey_footprints(
         return prepare_job(pair, settings, weights, outlines)
 
     folder = space.folder("features", job_key(pair, settings, weights), buildings.outlines)
-    return describe_buildings(
-        pair, buildings, weights, job, choose(plan_blocks(cells, settings.block_px)), folder, space
-    )
+    plan = choose(plan_blocks(cells, settings.block_px))
+    blocks = describe_buildings(buildings, job, plan, folder, space)
+    return gather(pair, buildings, weights, job, blocks)
 
 
 def describe_buildings(
-    pair: ScenePair,
     buildings: Buildings,
-    weights: Weights,
     job: Callable[[], Job],
     plan: list[BlockRows],
     folder: Path,
     space: Workspace,
-) -> Survey:
+) -> list[StoredBlock]:
     tasks, blocks = [], []
     for block in plan:
         rows = np.concatenate([rows for _, rows in block])
         path = folder / f"{fingerprint(buildings.outlines[rows])}.npz"
         tasks.append((path, [(cell, buildings.outlines[rows]) for cell, rows in block]))
-        blocks.append((path, rows))
+        blocks.append(StoredBlock(path, rows, np.arange(len(rows))))
     with space.clock.stage("encode"):
         space.compute(describe_block, job, tasks, "Reading buildings")
+    return blocks
+
+
+def gather(
+    pair: ScenePair,
+    buildings: Buildings,
+    weights: Weights,
+    job: Callable[[], Job],
+    blocks: list[StoredBlock],
+) -> Survey:
     quality = np.where(outside_area(pair, buildings), Quality.OUTSIDE_AREA, Quality.NO_IMAGERY)
     shifts, precisions = np.zeros((len(buildings), 4), np.int16), set()
-    for path, rows in blocks:
+    for path, rows, places in blocks:
         with np.load(path) as stored:
-            quality[rows], shifts[rows] = stored["quality"], stored["shifts"]
+            quality[rows], shifts[rows] = stored["quality"][places], stored["shifts"][places]
             precisions.add(str(stored["precision"]))
     return Survey(
         pair, buildings, weights, job, blocks, quality, shifts, "/".join(sorted(precisions))

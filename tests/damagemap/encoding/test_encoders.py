@@ -4,9 +4,9 @@ import torch
 
 from damagemap import InputError
 from damagemap.encoding.encoder import choose_device, make_encoder
-from damagemap.encoding.features import Chips, encode_chips
+from damagemap.encoding.features import Chips, FeatureLayout, encode_chips
 from damagemap.encoding.network import Backbone
-from damagemap.encoding.weights import load_pretrained
+from damagemap.encoding.weights import load_pretrained, stage_widths
 from tests.programs import command, flags
 
 DEVICES = [
@@ -51,6 +51,18 @@ def test_out_of_memory_shrinks_the_batch(device, weights, chips):
 
     encoder._backbone.forward = cramped
     assert np.allclose(encode_chips(encoder, chips, 1), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("zoom", [1, 1.5, 2.25])
+def test_the_dates_are_compared_place_by_place(zoom, weights, chips):
+    encoder = make_encoder(weights, "cpu", "float32", chips.post, 2)
+    start = sum(FeatureLayout(stage_widths(weights), has_pre=True).post_groups)
+
+    def likeness(pre):
+        return encode_chips(encoder, chips._replace(pre=pre), zoom)[:, start : start + 8].mean()
+
+    moved = [np.roll(chips.post, step, axis) for step in (-4, 4) for axis in (1, 2)]
+    assert likeness(chips.post) > max(map(likeness, moved))
 
 
 def test_a_missing_device_is_refused(monkeypatch):

@@ -21,7 +21,7 @@ def changed_layers(run):
 def test_only_the_full_preset_changes_the_backbone(inputs, cloudy_run, tmp_path):
     settings = damagemap.load_settings("full", fine_tune_steps=3, steps=100)
     run = damagemap.map_damage(inputs, tmp_path / "run", settings=settings)
-    assert {"conv1.weight", "layer3.1.conv2.weight"} <= changed_layers(run)
+    assert {"conv1.weight", "layer3.0.conv2.weight"} <= changed_layers(run)
     assert damagemap.evaluate(run.folder, truth_of(inputs))["ap"] > 0.95
     assert not changed_layers(cloudy_run)
 
