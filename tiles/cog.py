@@ -62,10 +62,8 @@ class _Spool:
                 for tile, values in islice(waiting, TILES_AT_ONCE)
             ]:
                 for tile, packing in some:
-                    spans[tile] = (
-                        self._file.seek(0, os.SEEK_END),
-                        self._file.write(packing.result()),
-                    )
+                    start = self._file.seek(0, os.SEEK_END)
+                    spans[tile] = start, self._file.write(packing.result())
         self._levels.append(spans)
         return spans.keys()
 

@@ -14,9 +14,9 @@ SURROUNDINGS_PX = 16
 COLOUR_WEIGHT, EDGE_WEIGHT = 2, 12  # beside the blob's own weight of 1
 WEAK_EDGE = 48
 COLOUR_BINS = 32  # of lightness, and of each of Lab's hues around grey
-_BIN_OF = ((np.arange(256)[None, :, None] - (0, 80, 80)) // (10, 3, 3)).clip(0, COLOUR_BINS - 1)
-_BIN_OF = _BIN_OF.astype(np.float32)
-_BIN_STEPS = np.array([[COLOUR_BINS**2, COLOUR_BINS, 1]], np.float32)
+_STEPS_OF = (np.arange(256)[None, :, None] - (0, 80, 80)) // (10, 3, 3)
+_BIN_OF = _STEPS_OF.clip(0, COLOUR_BINS - 1).astype(np.float32)
+_BIN_STRIDES = np.array([[COLOUR_BINS**2, COLOUR_BINS, 1]], np.float32)
 _TOO_SHORT = np.where(np.tri(VIEW_PX, k=SHORTEST_SIDE_PX), -np.inf, 0).astype(np.float32)
 
 
@@ -50,7 +50,7 @@ def squared(blob: shapely.Geometry, rgb: Array, window: Window) -> Array:
 
 def _like_the_core(lab: Array, depth: Array) -> Array:
     """From -1 for the colours around the blob to 1 for those at its core."""
-    bins = cv2.transform(cv2.LUT(lab, _BIN_OF), _BIN_STEPS).astype(np.intp)
+    bins = cv2.transform(cv2.LUT(lab, _BIN_OF), _BIN_STRIDES).astype(np.intp)
     parts = (depth > 0.35 * depth.max(), (depth < -3) & (depth > -SURROUNDINGS_PX))
     core, around = (
         np.bincount(bins[part], minlength=COLOUR_BINS**3).take(bins).astype(np.float32)
