@@ -14,6 +14,17 @@ BROWSER_FLAGS = [
     "--disable-sync",
 ]
 COMMAND = [sys.executable, "-m", "ui.cli"]
+KILLED = """
+import os, pathlib, signal, sys
+from ui.cli import main
+suffix, left, replace = sys.argv.pop(1), [None] * int(sys.argv.pop(1)), pathlib.Path.replace
+def dying(draft, path):
+    if path.name.endswith(suffix) and (left.pop() if left else True):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return replace(draft, path)
+pathlib.Path.replace = dying
+main()
+"""
 
 
 def missing(what):
@@ -35,3 +46,11 @@ def command(*arguments, **environment):
         encoding="utf-8",
         env=os.environ | {"PYTHONUTF8": "1"} | environment,
     )
+
+
+def killed_command(suffix, spared, *arguments):
+    """The real command, killed as a file would come into place: the first after those spared."""
+    if sys.platform == "win32":
+        pytest.skip("no SIGKILL")
+    ended = subprocess.run([sys.executable, "-c", KILLED, suffix, str(spared), *arguments])
+    assert ended.returncode == -9

@@ -6,6 +6,7 @@ import shapely
 import damagemap
 from damagemap import InputError, Settings
 from damagemap.synthetic_town import ORIGIN
+from tests.programs import flags, killed_command
 from tests.towns import changed, truth_of, write_image
 
 
@@ -40,6 +41,22 @@ def test_polygons_are_whole_across_borders_at_any_block_size(found, town, tmp_pa
     assert small.equals(large)
     left, _, right, _ = shapely.bounds(small.geometry).T
     assert (np.floor((left + 2) / 256) < np.floor((right - 2) / 256)).any()
+
+
+def test_a_search_that_is_killed_between_its_passes_resumes(found, inputs, tmp_path):
+    bare, model = changed(inputs, footprints=None, marks=None), found.folder / "model.safetensors"
+    settings, out = Settings(block_px=512), tmp_path / "killed"
+    unbroken = damagemap.predict(model, bare, tmp_path / "whole", settings=settings)
+    scanned = len(list(unbroken.folder.glob("cache/ground-*/*.npz")))
+    (tmp_path / "c.yaml").write_text("block_px: 512")
+    options = [f"--model={model}", f"--config={tmp_path}/c.yaml", f"--out={out}"]
+    killed_command(".npz", scanned, "predict", *flags(bare), *options)
+    assert list(out.glob("cache/ground-*/.partial-*/post_*"))
+    resumed = damagemap.predict(model, bare, out, settings=settings)
+    assert resumed.record["blocks_computed"] == unbroken.record["blocks_computed"] - scanned
+    assert resumed.buildings().equals(unbroken.buildings())
+    assert len({(run.folder / "probability.tif").read_bytes() for run in (resumed, unbroken)}) == 1
+    assert not list(out.rglob(".partial-*"))
 
 
 def test_a_model_without_a_finder_asks_for_footprints(clean_run, inputs, tmp_path):

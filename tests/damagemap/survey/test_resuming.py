@@ -1,30 +1,16 @@
 """A run that is killed, interrupted or out of disk resumes to the outputs of an unbroken one."""
 
 import errno
-import subprocess
-import sys
 
 import pytest
 
 import damagemap
 from damagemap import InputError
 from damagemap.outputs import publish
-from tests.programs import flags
+from tests.programs import flags, killed_command
 from tests.towns import QUICK
 
 SMALL_BLOCKS = QUICK.model_copy(update={"block_px": 512})
-# The real command, which kills itself just before its nth file would come into place.
-KILLED = """
-import os, pathlib, signal, sys
-from ui.cli import main
-suffix, left, replace = sys.argv.pop(1), [None] * int(sys.argv.pop(1)), pathlib.Path.replace
-def dying(draft, path):
-    if path.name.endswith(suffix) and (left.pop() if left else True):
-        os.kill(os.getpid(), signal.SIGKILL)
-    return replace(draft, path)
-pathlib.Path.replace = dying
-main()
-"""
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +31,6 @@ def assert_resumes(inputs, folder, unbroken):
     return kept
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="no SIGKILL")
 @pytest.mark.parametrize(
     ("suffix", "spared", "least_kept"),
     [(".npz", 0, 0), (".npz", 2, 1), (".npy", 0, 4), (".gpkg", 0, 4), ("run.json", 0, 4)],
@@ -53,10 +38,7 @@ def assert_resumes(inputs, folder, unbroken):
 def test_sigkill(suffix, spared, least_kept, inputs, unbroken, tmp_path):
     (tmp_path / "c.yaml").write_text("learner: nsu\nblock_px: 512")
     arguments = ["map", *flags(inputs), f"--config={tmp_path}/c.yaml", f"--out={tmp_path}/run"]
-    assert (
-        subprocess.run([sys.executable, "-c", KILLED, suffix, str(spared), *arguments]).returncode
-        == -9
-    )
+    killed_command(suffix, spared, *arguments)
     assert assert_resumes(inputs, tmp_path / "run", unbroken) >= least_kept
 
 
