@@ -54,12 +54,16 @@ def stored_ground(path: Path, was_searched: bool) -> Ground:
 def write_raster(path: Path, result: Result, ground: Ground) -> None:
     buildings, values = result.buildings, quantise(result.final_probability())
 
+    def rows_in(window: Window) -> list[int]:
+        """In drawing order: where outlines overlap, the higher probability shows."""
+        rows = buildings.index.query(shapely.box(*window.bounds))
+        return sorted(rows, key=lambda row: (values[row] != NODATA, values[row]))
+
     def drawn(window: Window, background: int) -> Array:
         canvas = np.full(window.shape, background, np.uint8)
-        rows = np.sort(buildings.index.query(shapely.box(*window.bounds)))
-        # Where outlines overlap, the higher probability shows.
-        for row in sorted(rows[values[rows] != NODATA], key=values.__getitem__):
-            fill_outline(canvas, buildings.outlines[row], window, int(values[row]))
+        for row in rows_in(window):
+            if values[row] != NODATA:
+                fill_outline(canvas, buildings.outlines[row], window, int(values[row]))
         return canvas
 
     def with_soft_edges(cell: Cell, seen: Array) -> Array:
@@ -67,7 +71,11 @@ def write_raster(path: Path, result: Result, ground: Ground) -> None:
         whole = Window.of_cell(cell)
         window = whole.padded(MARGIN_PX)
         soft = cv2.GaussianBlur(drawn(window, 0), (0, 0), EDGE_BLUR_PX)[whole.within(window)]
-        return np.asarray(np.maximum(soft, (~seen).view(np.uint8) * np.uint8(NODATA)))
+        hidden = (~seen).view(np.uint8) * np.uint8(NODATA)
+        for row in rows_in(whole):  # a building has a value all over, or nowhere
+            is_unknown = int(values[row] == NODATA)
+            fill_outline(hidden, buildings.outlines[row], whole, is_unknown * NODATA)
+        return np.asarray(np.maximum(soft, hidden))
 
     if ground.searched:
         extent = list(ground.extent)

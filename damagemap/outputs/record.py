@@ -59,10 +59,19 @@ def _alignment(survey: Survey) -> dict[str, float]:
 
 
 def _warnings(
-    folder: Path, event: Event, assessment: Assessment, alignment: dict[str, float]
+    folder: Path,
+    event: Event,
+    assessment: Assessment,
+    alignment: dict[str, float],
+    hidden_km2: float | None,
 ) -> list[str]:
     survey, check = assessment.survey, assessment.check
     warnings = assessment.warnings + event.warnings + [FOUND_BUILDINGS] * (event.footprints is None)
+    if hidden_km2:
+        warnings.append(
+            f"Not assessed: {hidden_km2:g} km² under cloud. Buildings there could not be found, so "
+            "they are in no count. Do not take them as intact."
+        )
     if check and len(check.suspects):
         warnings.append(
             f"Damage marks that look more like intact buildings: {len(check.suspects):,}. They are "
@@ -92,6 +101,7 @@ def as_result(
 ) -> Result:
     survey, model, check, pair = assessment.survey, assessment.model, assessment.check, event.pair
     alignment = _alignment(survey)
+    hidden_km2 = survey.ground.cloud_km2(pair.grid.resolution_m) if survey.ground else None
     suspects = check.suspects if check else np.empty(0, int)
     record: dict[str, Any] = {
         "format_version": RUN_FORMAT,
@@ -104,7 +114,7 @@ def as_result(
         "precision": survey.precision,
         "grid": asdict(pair.grid),
         "area_km2": round(pair.area_km2, 3),
-        "hidden_km2": survey.ground.cloud_km2(pair.grid.resolution_m) if survey.ground else None,
+        "hidden_km2": hidden_km2,
         "alignment": alignment,
         "model_threshold": model.decision.threshold,
         "left_out_recall": check.left_out_recall if check else None,
@@ -115,7 +125,7 @@ def as_result(
                 suspects, survey.buildings.lonlat[suspects].tolist(), strict=True
             )
         ],
-        "warnings": _warnings(folder, event, assessment, alignment),
+        "warnings": _warnings(folder, event, assessment, alignment, hidden_km2),
         **assessment.figures,
     }
     coverage = pair.grid.from_pixels(pair.region, LONLAT)

@@ -5,7 +5,7 @@ import shapely
 
 import damagemap
 from damagemap import InputError, Settings
-from damagemap.synthetic_town import ORIGIN
+from damagemap.synthetic_town import ORIGIN, save_town, with_cloud
 from tests.programs import flags, killed_command
 from tests.towns import changed, truth_of, write_image
 
@@ -41,6 +41,15 @@ def test_polygons_are_whole_across_borders_at_any_block_size(found, town, tmp_pa
     assert small.equals(large)
     left, _, right, _ = shapely.bounds(small.geometry).T
     assert (np.floor((left + 2) / 256) < np.floor((right - 2) / 256)).any()
+
+
+def test_cloud_is_told_of_although_no_building_is_found_beneath_it(found, town, tmp_path):
+    cloudy = changed(save_town(with_cloud(town, 400, 400, 120), tmp_path), footprints=None)
+    run = damagemap.predict(found.folder / "model.safetensors", cloudy, tmp_path / "run")
+    hidden_km2 = run.record["hidden_km2"]
+    assert hidden_km2 == pytest.approx(np.pi * 0.06**2, rel=0.5)
+    assert any(f"{hidden_km2} km² under cloud" in warning for warning in run.warnings)
+    assert not any("cloud" in warning for warning in found.warnings)
 
 
 def test_a_search_that_is_killed_between_its_passes_resumes(found, inputs, tmp_path):

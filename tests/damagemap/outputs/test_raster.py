@@ -1,0 +1,25 @@
+from types import SimpleNamespace
+
+import numpy as np
+import rasterio
+import shapely
+
+from damagemap.buildings import found_buildings
+from damagemap.outputs.raster import Ground, write_raster
+from tiles.cog import FULL_SCALE, NODATA
+from tiles.grid import CELL_PX, Grid
+
+
+def test_a_found_building_at_the_edge_of_cloud_has_a_value_all_over_or_nowhere(tmp_path):
+    seen = np.indices((CELL_PX, CELL_PX))[1] < 200
+    outlines = np.array([shapely.box(180, top, 260, top + 60) for top in (100, 300)])
+    result = SimpleNamespace(
+        buildings=found_buildings(outlines, Grid("EPSG:32631", 0.5)),
+        final_probability=lambda: np.array([np.nan, 1.0]),
+    )
+    write_raster(tmp_path / "p.tif", result, Ground([(0, 0)], lambda: iter([((0, 0), seen)])))
+    with rasterio.open(tmp_path / "p.tif") as raster:
+        values = raster.read(1)
+    assert (values[100:160, 180:260] == NODATA).all()
+    assert (values[312:348, 192:248] == FULL_SCALE).all()
+    assert values[230, [190, 230]].tolist() == [0, NODATA]
