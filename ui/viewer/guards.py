@@ -17,11 +17,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from damagemap.workbench.uploads import MAX_LAYER_BYTES
 
 MAX_MESSAGE_BYTES = 2**20
-UPLOAD, EVENT = "/gradio_api/upload", "/gradio_api/queue/join"
+UPLOAD, EVENT = "/gradio_api/upload", "/gradio_api/run/predict"
 # Gradio has many more routes. Some serve files by path or fetch addresses; none of those is needed.
 OPEN_ROUTES = re.compile(
     r"/(|config|theme\.css|favicon\.ico|manifest\.json|(runs|viewer|assets|static|svelte)/.+"
-    r"|gradio_api/(info|upload|upload_progress|queue/join|queue/data|heartbeat/\w+))"
+    r"|gradio_api/(info|upload|upload_progress|run/predict|heartbeat/\w+))"
 )
 HEADERS = {
     "Content-Security-Policy": "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; "

@@ -3,6 +3,7 @@
 import html
 import itertools
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -35,6 +36,8 @@ ANSWERS = {
     "footprints_layer": "Layer of the footprints",
 }
 GO_TO_RUN = "(id) => { if (id) location.search = '?run=' + id; }"
+DISABLE = "() => ({ __type__: 'update', interactive: false })"
+_NAMING = threading.Lock()  # two tabs may ask for one name at once
 
 
 def _listed(title: str, lines: list[str], kind: str) -> str:
@@ -84,10 +87,9 @@ def create_run(library: Library, form: dict[str, Any]) -> tuple[str, str]:
         with _drafted(library, form) as (draft, event):
             start_project(draft, event)
             names = (name if n == 1 else f"{name} ({n})" for n in itertools.count(1))
-            folder = next(
-                library.runs / free for free in names if not (library.runs / free).exists()
-            )
-            draft.rename(folder)
+            folders = (library.runs / candidate for candidate in names)
+            with _NAMING:
+                folder = draft.rename(next(free for free in folders if not free.exists()))
     except InputError as error:
         return _listed("This cannot be used", [str(error)], "bad"), ""
     return "", run_id(folder)
@@ -146,14 +148,9 @@ def _start_form(library: Library, page: gr.Blocks) -> None:
         runs = [(folder.name, identifier) for identifier, folder in library.folders().items()]
         return gr.Dropdown(choices=runs, value=None)
 
-    check.click(on_check, form, [verdict, begin])
-    begin.click(on_begin, form, [verdict, created]).then(None, created, js=GO_TO_RUN)
+    # Gradio's queue answers on one stream, and loses an event that comes just as that closes.
+    check.click(on_check, form, [verdict, begin], queue=False)
+    begin.click(on_begin, form, [verdict, created], queue=False).then(None, created, js=GO_TO_RUN)
     earlier.input(None, earlier, js=GO_TO_RUN)
-    gr.on(
-        [field.change for field in form[:-1]],
-        lambda: gr.Button(interactive=False),
-        None,
-        begin,
-        show_progress="hidden",
-    )
-    page.load(on_load, None, earlier, show_progress="hidden")
+    gr.on([field.change for field in form[:-1]], None, None, begin, js=DISABLE)
+    page.load(on_load, None, earlier, show_progress="hidden", queue=False)
