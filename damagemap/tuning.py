@@ -33,9 +33,7 @@ def tune_backbone(
     )
     rng = np.random.default_rng(settings.seed)
     groups = [rng.permutation(rows)[:MOST_CHIPS] for rows in kinds]
-    rows = np.concatenate(groups)
-    looks = dict(survey.looks(rows))
-    chips, counts = as_chips([looks[row] for row in rows]), (len(groups[0]), len(groups[1]))
+    chips, counts = as_chips(survey.looks(np.concatenate(groups))), (len(groups[0]), len(groups[1]))
     embedding, device = embedding_of(survey, population), choose_device(settings.device)
     return fine_tune(survey.weights, embedding, chips, counts, settings, device, progress), marked[
         shown

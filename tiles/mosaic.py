@@ -105,7 +105,9 @@ class Mosaic:
         return rgb, valid
 
     def given_cloud(self, canvas: Canvas) -> Array:
-        cloud = np.zeros(canvas.shape, bool)
+        cloud, polygons = np.zeros(canvas.shape, bool), self.scene.cloud_polygons
+        if not self.scene.cloud_rasters and polygons is None:
+            return cloud  # spares projecting the outline
         outline = canvas.outline()
         for index in self._cloud_index.query(outline):
             source = self.scene.cloud_rasters[index]
@@ -122,7 +124,6 @@ class Mosaic:
                 flagged = classes == ARD_CLOUD_CLASS if is_ard else classes > 0
                 drawn = placement.warp(flagged.view(np.uint8), cv2.INTER_NEAREST)
                 cloud[placement.part.within(Window(0, 0, 0, 0))] |= drawn > 0
-        polygons = self.scene.cloud_polygons
         if polygons is not None and not (near := polygons.intersection(outline)).is_empty:
             drawn = shapely.transform(near, canvas.to_pixels)
             cloud |= rasterio.features.rasterize([drawn], out_shape=canvas.shape) > 0

@@ -148,8 +148,7 @@ class DateReader:
         if valid.any():
             has_mask = all(source.cloud_mask for source in self._scene.sources)
             quality = judge_sky(rgb, valid, detect_cloud=not has_mask)
-            if self._scene.cloud_rasters or self._scene.cloud_polygons is not None:
-                quality[valid & mosaic.given_cloud(canvas)] = Quality.CLOUD
+            quality[valid & mosaic.given_cloud(canvas)] = Quality.CLOUD
         else:
             quality = np.full(window.shape, Quality.NO_IMAGERY, np.uint8)
         return Image(rgb[cell.within(window)], quality[cell.within(window)])

@@ -28,10 +28,10 @@ def dino_features(study: Study) -> Array:
         buildings = study.survey.buildings
         features = np.zeros((len(buildings), 2 * network.config.hidden_size), np.float32)
         rows = np.flatnonzero(study.survey.assessed)
-        look_of = dict(study.survey.looks(rows))
+        all_looks = study.survey.looks(rows)
         with torch.inference_mode():
-            for batch in np.array_split(rows, len(rows) // 32):
-                looks = [look_of[row] for row in batch]
+            for batch in np.array_split(np.arange(len(rows)), len(rows) // 32):
+                looks = [all_looks[place] for place in batch]
                 chips = (np.array([look.post for look in looks]) / 255 - PIXEL_MEAN) / PIXEL_STD
                 images = torch.nn.functional.interpolate(
                     torch.tensor(chips).float().permute(0, 3, 1, 2),
@@ -44,7 +44,7 @@ def dino_features(study: Study) -> Array:
                     torch.nn.functional.adaptive_avg_pool2d(roofs, DINO_PATCHES).flatten(1) + 0.01
                 )
                 on_roof = (share[..., None] * tokens).sum(1) / share.sum(1, keepdim=True)
-                features[batch] = torch.cat([on_roof, summary[:, 0]], 1).numpy()
+                features[rows[batch]] = torch.cat([on_roof, summary[:, 0]], 1).numpy()
         np.save(path, scale(features.astype(float)))
     return np.asarray(np.load(path))
 

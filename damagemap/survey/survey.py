@@ -69,12 +69,14 @@ class Survey:
             features[np.searchsorted(sorted_rows, rows)] = values
         return features
 
-    def looks(self, rows: Array) -> Iterator[tuple[int, Look]]:
-        """These buildings' chips, read again, in the order of their cells."""
+    def looks(self, rows: Array) -> list[Look]:
+        """These buildings' chips. They are read cell by cell, which spares decoding."""
+        by_row = {}
         with PairReader(self.pair) as reader:
             for row in sorted(rows, key=lambda row: cell_at(*self.buildings.anchors[row])[::-1]):
                 a, b, c, d = self.shifts[row].tolist()
-                yield row, look_at(reader, self.buildings.outlines[row], (a, b), (c, d))
+                by_row[row] = look_at(reader, self.buildings.outlines[row], (a, b), (c, d))
+        return [by_row[row] for row in rows]
 
     def cache_file(self, kind: str, *key: object) -> Path:
         """A place beside the features for something that follows from them."""

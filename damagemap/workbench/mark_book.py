@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import shapely
@@ -67,8 +67,8 @@ class MarkBook:
 
     def store(self) -> None:
         """Put the given marks on disk, unless they are there."""
-        stored = read_versioned(self.path, MARKS_FORMAT) if self.path.exists() else None
-        if stored is None or self._given_key not in (None, *stored.get("taken_in", [])):
+        stored = self._stored()
+        if not stored or self._lacks_given(stored):
             with self.editing():
                 pass
 
@@ -89,15 +89,21 @@ class MarkBook:
             stored = {"type": "FeatureCollection", "format_version": MARKS_FORMAT}
             write_text(self.path, json.dumps(stored | {"taken_in": taken_in, "features": features}))
 
+    def _stored(self) -> dict[str, Any]:
+        return read_versioned(self.path, MARKS_FORMAT) if self.path.exists() else {}
+
+    def _lacks_given(self, stored: dict[str, Any]) -> bool:
+        return bool(self._given_key) and self._given_key not in stored.get("taken_in", [])
+
     def _load(self) -> tuple[list[Mark], list[str]]:
-        stored = read_versioned(self.path, MARKS_FORMAT) if self.path.exists() else {}
+        stored = self._stored()
         try:
             marks = [_as_mark(**feature) for feature in stored.get("features", [])]
         except (KeyError, TypeError, ValueError) as error:
             cause = "holds something other than points with a status of damaged, intact or unsure"
             raise InputError(self.path, cause, "Correct it, or move it away") from error
         taken_in = stored.get("taken_in", [])
-        if self._given_key and self._given_key not in taken_in:
+        if self._lacks_given(stored):
             marked = {(round(mark.lon, 7), round(mark.lat, 7)) for mark in marks}
             marks += [m for m in self._given if (round(m.lon, 7), round(m.lat, 7)) not in marked]
             taken_in.append(self._given_key)
