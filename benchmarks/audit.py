@@ -7,9 +7,8 @@ from scipy.stats import norm
 
 from benchmarks.command import print_table, run_parts
 from benchmarks.study import EVENTS, open_study
-from damagemap.auditing.estimates import calibrate, estimate
-from damagemap.auditing.sampling import draw_sample
-from damagemap.marks import UNMARKED
+from damagemap.run.audit.estimates import calibrate, estimate
+from damagemap.run.audit.sampling import draw_sample
 from tiles.grid import Array
 
 AUDITS, SIZE, BINS = 500, 200, 10
@@ -31,11 +30,11 @@ def _simulate(data: Path, event: str, marks: str) -> list[object]:
     study, rng = open_study(data, event), np.random.default_rng(0)
     labels = study.marks(marks)
     fit, probability = study.fit(labels)
-    judged = study.graded & study.survey.assessed & (labels.values == UNMARKED)
+    judged = study.graded & study.store.assessed & (~labels.known)
     probability, damaged = probability[judged], study.damaged[judged].astype(float)
     trials = []
     for _ in range(AUDITS):
-        design, rows, strata = draw_sample(probability, fit.model.decision.threshold, SIZE, rng)
+        design, rows, strata = draw_sample(probability, fit.model.calibration.threshold, SIZE, rng)
         count = estimate(design, strata, damaged[rows]).damaged
         others = np.delete(damaged, rows)
         calibrated = calibrate(probability[rows], damaged[rows], np.delete(probability, rows))

@@ -6,8 +6,7 @@ import numpy as np
 
 from benchmarks.command import print_table, run_parts
 from benchmarks.study import Study, open_study
-from damagemap.marks import UNMARKED
-from damagemap.workbench.review import review_order
+from damagemap.training.review_queue import review_order
 from tiles.grid import Array
 
 FIRST_MARKS, ANSWERS, ANSWERS_PER_UPDATE, REPEATS = 10, 90, 15, 10
@@ -16,19 +15,19 @@ FIRST_MARKS, ANSWERS, ANSWERS_PER_UPDATE, REPEATS = 10, 90, 15, 10
 def _session(study: Study, seed: int, *, by_queue: bool) -> tuple[Array, Array]:
     """Whether each building ends up shown as damaged, and whether a person judged it."""
     rng = np.random.default_rng(seed)
-    visible = study.survey.assessed & study.graded
+    visible = study.store.assessed & study.graded
     labels = study.marking(rng.choice(np.flatnonzero(study.damaged & visible), FIRST_MARKS, False))
     for _ in range(ANSWERS // ANSWERS_PER_UPDATE):
-        waiting = visible & (labels.values == UNMARKED)
+        waiting = visible & (~labels.known)
         order = rng.permutation(np.flatnonzero(waiting))
         if by_queue:
             fit, probability = study.fit(labels)
-            order = review_order(probability, fit.model.decision.threshold, waiting)
+            order = review_order(probability, fit.model.calibration.threshold, waiting)
         asked = order[:ANSWERS_PER_UPDATE]
         labels.values[asked], labels.reviewed[asked] = study.damaged[asked], True
     fit, probability = study.fit(labels)
-    judged = labels.values != UNMARKED
-    return np.where(judged, labels.values, probability >= fit.model.decision.threshold), judged
+    judged = labels.known
+    return np.where(judged, labels.values, probability >= fit.model.calibration.threshold), judged
 
 
 def simulate_reviews(data: Path) -> None:

@@ -130,7 +130,7 @@ def cover_with_cloud(data: Path) -> None:
     print(f"and {hidden[~beneath].mean():.1%} of the others.")
     for event in (*EVENTS, "midwest-flood"):
         study = open_study(data, event)
-        taken = study.survey.quality == Quality.CLOUD
+        taken = study.store.quality == Quality.CLOUD
         print(f"{event} as it is: cloud takes {taken.sum()} of {len(taken):,} buildings.")
 
 

@@ -151,7 +151,7 @@ def against_float32(data: Path) -> None:
             for p in PROTOCOLS
         }
         shown = (mean_of(list(each.values())), each["random-100"])
-        return [event, study.survey.precision, *(f"{s['ap']:.3f} / {s['f1']:.3f}" for s in shown)]
+        return [event, study.store.precision, *(f"{s['ap']:.3f} / {s['f1']:.3f}" for s in shown)]
 
     print_table(
         ["AP / F1", "precision", "five protocols", "random-100"],

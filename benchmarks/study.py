@@ -9,18 +9,24 @@ import numpy as np
 
 from benchmarks.command import WORK
 from damagemap import Inputs, Reading, Settings
-from damagemap.encoding.weights import load_pretrained
-from damagemap.evaluation import average_precision, decision_scores
-from damagemap.event import Event, open_event
+from damagemap.blocks.cache import BlockCache
+from damagemap.commands.evaluate import average_precision, decision_scores
+from damagemap.core.parameters import DEFAULT_PARAMETERS
+from damagemap.core.progress import silent
+from damagemap.core.status import Status
+from damagemap.encoders.pretrained import load_pretrained
+from damagemap.features.extraction import Extractor, extract_features
+from damagemap.features.store import FeatureStore
+from damagemap.inputs.event import Event, open_event
+from damagemap.inputs.labels import Labels, label_buildings
+from damagemap.inputs.marks import read_marks
+from damagemap.inputs.vectors.grades import grade_rows
+from damagemap.inputs.vectors.layers import read_layer
+from damagemap.inputs.vectors.schemes import Role
 from damagemap.learners.interface import Learner
-from damagemap.learning import Fit, Lesson, fit_model, score_buildings
-from damagemap.marks import DAMAGED, UNMARKED, Labels, label_buildings, read_marks
-from damagemap.progress import silent
-from damagemap.survey.survey import Survey, survey_footprints
-from damagemap.survey.workspace import Workspace
-from damagemap.vectors.grades import grade_rows
-from damagemap.vectors.layers import read_layer
-from damagemap.vectors.schemes import Role
+from damagemap.training.fitting import Fit, fit_model
+from damagemap.training.scoring import score_buildings
+from damagemap.training.supervision import Supervision
 from tiles.grid import Array
 
 EVENTS = ("santa-rosa", "michael")
@@ -47,25 +53,25 @@ def truth_file(data: Path, event: str) -> Path:
 class Study:
     folder: Path
     event: Event
-    survey: Survey
+    store: FeatureStore
     damaged: Array
     graded: Array
 
     def marks(self, name: str) -> Labels:
         layer = read_layer(self.folder / "marks" / f"{name}.geojson", self.event.place)
         marks = read_marks(layer, Reading())
-        return label_buildings(marks, self.survey.buildings, self.survey.shifts[:, :2])
+        return label_buildings(marks, self.store.buildings, self.store.footprint_shifts)
 
     def marking(self, rows: Array) -> Labels:
-        values = np.full(len(self.damaged), UNMARKED)
-        values[rows] = DAMAGED
+        values = np.full(len(self.damaged), Status.NOT_ASSESSED)
+        values[rows] = Status.DAMAGED
         return Labels(values, np.zeros(len(values), bool))
 
     def fit(
         self, labels: Labels, learner: Learner | None = None, **settings: Any
     ) -> tuple[Fit, Array]:
-        fit = fit_model(self.survey, Lesson(labels), Settings(**settings), silent, learner)
-        return fit, score_buildings(self.survey, fit.model)
+        fit = fit_model(self.store, Supervision(labels), Settings(**settings), silent, learner)
+        return fit, score_buildings(self.store, fit.model)
 
     def score(self, scores: Array, threshold: float, left_out: Array) -> dict[str, float]:
         """As `damagemap evaluate` does: a building that was not assessed counts as not found."""
@@ -83,7 +89,7 @@ class Study:
         self, labels: Labels, learner: Learner | None = None, **settings: Any
     ) -> dict[str, float]:
         fit, probability = self.fit(labels, learner, **settings)
-        return self.score(probability, fit.model.decision.threshold, labels.values != UNMARKED)
+        return self.score(probability, fit.model.calibration.threshold, labels.known)
 
 
 @cache
@@ -93,12 +99,13 @@ def open_study(data: Path, name: str, *, pre: bool = True, precision: str = "aut
     event = open_event(inputs, settings.resolution_m)
     assert event.footprints is not None
     weights = load_pretrained(settings.backbone, None)
-    space = Workspace(WORK / "features")
-    survey = survey_footprints(event.pair, event.footprints, settings, weights, space)
+    cache = BlockCache(WORK / "features")
+    extractor = Extractor(event.pair, settings, DEFAULT_PARAMETERS, weights, cache)
+    store = extract_features(extractor, event.footprints)
     truth = read_layer(truth_file(data, name))
     by_uid = truth.frame.set_index("uid").loc[event.footprints.frame["uid"]]
     roles = grade_rows(truth.path, by_uid, Reading()).roles
-    return Study(truth.path.parent, event, survey, roles == Role.DAMAGED, roles != Role.UNKNOWN)
+    return Study(truth.path.parent, event, store, roles == Role.DAMAGED, roles != Role.UNKNOWN)
 
 
 def mean_of(scores: list[dict[str, float]]) -> dict[str, float]:

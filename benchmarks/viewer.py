@@ -20,15 +20,15 @@ from playwright.sync_api import Page, Response, sync_playwright
 import damagemap
 from benchmarks.command import WORK, run_parts
 from benchmarks.study import event_inputs, open_study
-from damagemap.buildings import found_buildings
-from damagemap.event import open_pair
+from damagemap.core.progress import Progress
+from damagemap.inputs.buildings import found_buildings
+from damagemap.inputs.event import open_pair
+from damagemap.inputs.labels import Labels
 from damagemap.learners.interface import Head, Samples
 from damagemap.learners.ncpu import NcPU
-from damagemap.marks import Labels
 from damagemap.outputs.publish import publish
-from damagemap.outputs.raster import Ground
-from damagemap.outputs.result import load_result
-from damagemap.progress import Progress
+from damagemap.outputs.raster import RasterCoverage
+from damagemap.run.damage_map import load_map
 from tiles.grid import LONLAT
 
 UPDATES, TOWN_PX, TOWNS_ACROSS = 4, 1280, 17
@@ -84,7 +84,7 @@ def time_update(data: Path) -> None:
     )
     study.fit(study.marks("random-100-a"), learner)
     print(f"The learner's own fit: {learner.seconds:.2f} s")
-    lon, lat = study.survey.buildings.lonlat[study.damaged][300]
+    lon, lat = study.store.buildings.lonlat[study.damaged][300]
     with viewing(run.folder) as (page, address):
         page.goto(f"{address}#18/{lat}/{lon}")
         page.wait_for_function(ALL_LOADED)
@@ -103,7 +103,7 @@ def time_update(data: Path) -> None:
 def _city() -> Path:
     """The demo's town and its map, repeated side by side."""
     demo, folder = damagemap.make_demo(WORK / "demo"), WORK / "city"
-    town, steps = load_result(demo.folder), np.argwhere(np.ones((TOWNS_ACROSS,) * 2)) * TOWN_PX
+    town, steps = load_map(demo.folder), np.argwhere(np.ones((TOWNS_ACROSS,) * 2)) * TOWN_PX
     for date in ("pre", "post"):
         (folder / date).mkdir(parents=True, exist_ok=True)
         for col, row in steps:
@@ -125,10 +125,10 @@ def _city() -> Path:
         quality=np.tile(town.quality, len(steps)),
         labels=unmarked,
         coverage=grid.from_pixels(pair.region, LONLAT),
-        record=town.record | {"inputs": inputs},
+        record=town.record.model_copy(update={"inputs": inputs}),
     )
     print(f"Buildings: {len(buildings):,}")
-    return publish(folder, city, pair, Ground(pair.cells, None)).folder
+    return publish(folder, city, pair, RasterCoverage(pair.cells, None)).folder
 
 
 def pan_a_city(data: Path) -> None:

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 from tiles.errors import DamagemapError, InputError
 
 if TYPE_CHECKING:
-    from damagemap.auditing.sheet import audit
-    from damagemap.batch import Outcome, run_batch
-    from damagemap.demo import make_demo
-    from damagemap.evaluation import evaluate
-    from damagemap.inputs import Inputs, Reading
-    from damagemap.inspection import inspect_file
-    from damagemap.outputs.export import export
-    from damagemap.outputs.publish import report
-    from damagemap.pipeline import map_damage, predict, train
-    from damagemap.run_folder import Run, open_run
-    from damagemap.settings import Settings, load_settings
+    from damagemap.commands.audit import audit
+    from damagemap.commands.batch import Outcome, run_batch
+    from damagemap.commands.demo import make_demo
+    from damagemap.commands.evaluate import evaluate
+    from damagemap.commands.export import export
+    from damagemap.commands.inspect import inspect_file
+    from damagemap.commands.mapping import map_damage, predict, train
+    from damagemap.commands.report import report
+    from damagemap.core.settings import Settings, load_settings
+    from damagemap.inputs.files import Inputs, Reading
+    from damagemap.run.folder import Run, open_run
 
 __all__ = [
     "DamagemapError",
@@ -44,17 +44,17 @@ __all__ = [
 ]
 
 _HOMES = {
-    "auditing.sheet": ("audit",),
-    "batch": ("Outcome", "run_batch"),
-    "demo": ("make_demo",),
-    "evaluation": ("evaluate",),
-    "inputs": ("Inputs", "Reading"),
-    "inspection": ("inspect_file",),
-    "outputs.export": ("export",),
-    "outputs.publish": ("report",),
-    "pipeline": ("map_damage", "predict", "train"),
-    "run_folder": ("Run", "open_run"),
-    "settings": ("Settings", "load_settings"),
+    "commands.audit": ("audit",),
+    "commands.batch": ("Outcome", "run_batch"),
+    "commands.demo": ("make_demo",),
+    "commands.evaluate": ("evaluate",),
+    "commands.export": ("export",),
+    "commands.inspect": ("inspect_file",),
+    "commands.mapping": ("map_damage", "predict", "train"),
+    "commands.report": ("report",),
+    "core.settings": ("Settings", "load_settings"),
+    "inputs.files": ("Inputs", "Reading"),
+    "run.folder": ("Run", "open_run"),
 }
 
 

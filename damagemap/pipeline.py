@@ -1,24 +1,33 @@
-"""The three jobs: map an event from marks, train a model, and apply a saved one."""
+"""The one sequence from files to a published run. The commands and the viewer both run it."""
 
-import tempfile
 import time
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-
-from damagemap import stages
-from damagemap.encoding.encoder import choose_device
-from damagemap.encoding.weights import load_pretrained
-from damagemap.event import Event, open_event
-from damagemap.inputs import Inputs
-from damagemap.marks import match_marks
-from damagemap.model import Model, load_model, save_model
-from damagemap.outputs.publish import publish_assessment
-from damagemap.outputs.record import input_fingerprints
-from damagemap.progress import Progress, silent
-from damagemap.run_folder import (
+from damagemap.blocks.cache import BlockCache
+from damagemap.blocks.interface import Runner
+from damagemap.blocks.local import run_locally
+from damagemap.core.parameters import DEFAULT_PARAMETERS, Parameters
+from damagemap.core.progress import Progress
+from damagemap.core.settings import Settings
+from damagemap.encoders.devices import choose_device
+from damagemap.encoders.pretrained import load_pretrained
+from damagemap.encoders.spec import Backbone
+from damagemap.features.extraction import Extractor, extract_features, outside_area
+from damagemap.features.store import FeatureStore
+from damagemap.finder.search import find_buildings, learn_finder
+from damagemap.finder.tracing import FinderHeatmaps
+from damagemap.inputs.event import Event, open_event
+from damagemap.inputs.files import Inputs
+from damagemap.inputs.labels import match_marks
+from damagemap.model.file import load_model
+from damagemap.model.model import Finder, Model
+from damagemap.outputs.publish import WRITING, publish
+from damagemap.outputs.raster import RasterCoverage, searched_coverage
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.describe import assessed_map, input_fingerprints, unmapped_map
+from damagemap.run.folder import (
     CACHE,
     RESULTS,
     Run,
@@ -26,31 +35,42 @@ from damagemap.run_folder import (
     refuse_foreign,
     refuse_overwriting_inputs,
 )
-from damagemap.settings import Settings
-from damagemap.survey.runner import Runner, run_locally
-from damagemap.survey.survey import BlockRows
-from damagemap.survey.workspace import Workspace
-from damagemap.transfer import inputs_for, settings_to_adapt, settings_to_apply
+from damagemap.run.record import Fingerprints
+from damagemap.training.fitting import apply_model, fit_model
+from damagemap.training.scoring import score_buildings
+from damagemap.training.supervision import check_teachable, labels_of, supervise
+from damagemap.training.transfer import inputs_for, settings_to_adapt, settings_to_apply
+from damagemap.training.tuning_chips import tune_backbone
 from tiles.errors import InputError
 
 FilePath = str | Path
 
 
 @dataclass(frozen=True)
-class Order:
+class RunSpec:
     """A job whose files have all been opened and checked."""
 
     event: Event
     settings: Settings
-    model: Model | None
-    learns: bool
-    fingerprints: dict[str, str | None]
-    opening_s: float
+    fingerprints: Fingerprints
+    learns: bool = True
+    model: Model | None = None  # to adapt if the job learns, and else to apply
+    backbone: Backbone | None = None  # these two are learned or loaded where they are None
+    finder: Finder | None = None
+    model_only: bool = False  # encode no more buildings than training needs
+    parameters: Parameters = DEFAULT_PARAMETERS
+    opening_s: float = 0
 
 
-def check_order(
+class Assessment(NamedTuple):
+    damage_map: DamageMap
+    model: Model
+    coverage: RasterCoverage
+
+
+def prepare(
     inputs: Inputs, settings: Settings | None, model_path: FilePath | None, *, learns: bool
-) -> Order:
+) -> RunSpec:
     started = time.perf_counter()
     inputs, settings = inputs.resolved(Path.cwd()), settings or Settings()
     model = load_model(model_path) if model_path else None
@@ -65,100 +85,78 @@ def check_order(
     choose_device(settings.device)
     event = open_event(inputs, settings.resolution_m)
     if learns:
-        stages.check_teachable(event, settings)
+        check_teachable(event, settings)
     fingerprints = input_fingerprints(event, settings, model_path)
-    return Order(event, settings, model, learns, fingerprints, time.perf_counter() - started)
+    backbone = model.backbone if model else None
+    finder = model.finder if model and not learns else None
+    opening_s = round(time.perf_counter() - started, 2)
+    return RunSpec(
+        event, settings, fingerprints, learns, model, backbone, finder, opening_s=opening_s
+    )
 
 
-def assess(order: Order, space: Workspace, *, every_block: bool = True) -> stages.Assessment:
-    event, settings, model = order.event, order.settings, order.model
-    if model and not order.learns:
-        survey = stages.survey_event(event, model.finder, settings, space, model.backbone)
-        return stages.apply_model(event, survey, model, space)
-    weights = model.backbone if model else load_pretrained(settings.backbone, settings.weights)
-    finder = stages.learn_finder_if_needed(event, settings, weights, space)
-    choose = list if every_block else partial(_enough_to_train, event, settings)
-    surveyor = partial(stages.survey_event, event, finder, settings, space, choose=choose)
-    assessment = stages.learn(event, surveyor, weights, settings, space, base=model)
-    return replace(assessment, model=replace(assessment.model, finder=finder))
+def execute(spec: RunSpec, folder: Path, cache: BlockCache) -> Assessment:
+    """Encode the buildings, learn from the marks or take the saved model, and score."""
+    event, settings, finder = spec.event, spec.settings, spec.finder
+    backbone = spec.backbone or load_pretrained(settings.backbone, settings.weights)
+    extractor = Extractor(event.pair, settings, spec.parameters, backbone, cache)
+    if event.footprints is None and finder is None:
+        finder = learn_finder(extractor, event.marks)
+    store, heatmaps = _encode(spec, extractor, finder)
+
+    if spec.model and not spec.learns:
+        labels, fit = labels_of(event, store), apply_model(store, spec.model)
+    else:
+        supervision = supervise(event, store, spec.model)
+        if settings.fine_tune_steps:
+            with cache.clock.stage("tune backbone"):
+                backbone, seen = tune_backbone(store, supervision.labels, settings, cache.progress)
+            store, heatmaps = _encode(spec, replace(extractor, backbone=backbone), finder)
+            supervision = replace(supervision, seen_by_backbone=seen)
+        with cache.clock.stage("learn"):
+            labels, fit = (
+                supervision.labels,
+                fit_model(store, supervision, settings, cache.progress),
+            )
+
+    with cache.clock.stage("score"):
+        probability = score_buildings(store, fit.model)
+    blank = unmapped_map(folder, event, settings, spec.fingerprints)
+    damage_map = assessed_map(blank, folder, event, store, heatmaps, labels, fit, probability)
+    work = {"blocks_computed": cache.blocks_computed, "seconds": cache.clock.seconds}
+    damage_map = replace(damage_map, record=damage_map.record.model_copy(update=work))
+    return Assessment(
+        damage_map, replace(fit.model, finder=finder), searched_coverage(event.pair, heatmaps)
+    )
 
 
-def carry_out(
-    order: Order, out: Path, progress: Progress, runner: Runner = run_locally, *, overwrite: bool
+def run_into(
+    spec: RunSpec, out: Path, progress: Progress, runner: Runner = run_locally, *, overwrite: bool
 ) -> Run:
-    refuse_overwriting_inputs([out / name for name in RESULTS], order.event.inputs)
+    """Execute the job, and publish it as the run folder `out`."""
+    refuse_overwriting_inputs([out / name for name in RESULTS], spec.event.inputs)
     with exclusive(out):
         if not overwrite:
-            refuse_foreign(out, order.event.inputs, order.fingerprints)
-        space = Workspace(out / CACHE, progress, runner)
-        space.clock.seconds["open"] = round(order.opening_s, 2)
-        assessment = assess(order, space)
-        run = publish_assessment(out, order.event, assessment, order.fingerprints, space)
-        space.drop_unused()
+            refuse_foreign(out, spec.event.inputs, spec.fingerprints)
+        cache = BlockCache(out / CACHE, progress, runner)
+        cache.clock.seconds["open"] = spec.opening_s
+        damage_map, model, coverage = execute(spec, out, cache)
+        progress(WRITING, 0, 1)
+        run = publish(out, damage_map, spec.event.pair, coverage, model, clock=cache.clock)
+        progress(WRITING, 1, 1)
+        cache.drop_unused()
     return run
 
 
-def map_damage(
-    inputs: Inputs,
-    out: FilePath,
-    *,
-    settings: Settings | None = None,
-    model: FilePath | None = None,
-    overwrite: bool = False,
-    progress: Progress = silent,
-) -> Run:
-    """Learn from the marks and map the event into the folder `out`. `model` is one to adapt."""
-    order = check_order(inputs, settings, model, learns=True)
-    return carry_out(order, Path(out), progress, overwrite=overwrite)
-
-
-def predict(
-    model: FilePath,
-    inputs: Inputs,
-    out: FilePath,
-    *,
-    settings: Settings | None = None,
-    overwrite: bool = False,
-    progress: Progress = silent,
-) -> Run:
-    """Map an event with a saved model, offline. Of `settings`, only how to compute is used."""
-    order = check_order(inputs, settings, model, learns=False)
-    return carry_out(order, Path(out), progress, overwrite=overwrite)
-
-
-def train(
-    inputs: Inputs,
-    out: FilePath,
-    *,
-    settings: Settings | None = None,
-    model: FilePath | None = None,
-    overwrite: bool = False,
-    progress: Progress = silent,
-) -> list[str]:
-    """Learn from the marks and save the model as the file `out`. Returns the warnings."""
-    out = Path(out)
-    if out.is_dir() or (out.exists() and not overwrite):
-        raise InputError(
-            out, "already exists", "Give a new file name, or --overwrite to replace a model"
-        )
-    order = check_order(inputs, settings, model, learns=True)
-    refuse_overwriting_inputs([out], order.event.inputs)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
-        assessment = assess(order, Workspace(Path(cache), progress), every_block=bool(inputs.pairs))
-    save_model(assessment.model, out)
-    return assessment.warnings + order.event.warnings
-
-
-def _enough_to_train(event: Event, settings: Settings, blocks: list[BlockRows]) -> list[BlockRows]:
-    """The blocks with marks, and others at random until they hold the sample twice over."""
-    assert event.footprints is not None
-    marked = match_marks(event.marks, event.footprints)[1]
-    rows = [np.concatenate([numbers for _, numbers in block]) for block in blocks]
-    order = np.random.default_rng(settings.seed).permutation(len(blocks))
-    needed = (
-        np.searchsorted(np.cumsum([len(rows[i]) for i in order]), 2 * settings.max_unlabelled) + 1
-    )
-    sampled = set(order[:needed])
-    return [
-        block for i, block in enumerate(blocks) if i in sampled or np.isin(rows[i], marked).any()
-    ]
+def _encode(
+    spec: RunSpec, extractor: Extractor, finder: Finder | None
+) -> tuple[FeatureStore, FinderHeatmaps | None]:
+    event = spec.event
+    if event.footprints is None:
+        assert finder is not None
+        return find_buildings(extractor, finder, event.marks)
+    wanted = ~outside_area(event.pair, event.footprints)
+    if spec.model_only and not event.inputs.pairs:
+        wanted[:] = False
+    wanted[match_marks(event.marks, event.footprints)[1]] = True
+    return extract_features(extractor, event.footprints, wanted), None

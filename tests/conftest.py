@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import damagemap
-from damagemap.synthetic_town import draw_town, save_town, with_cloud
+from damagemap.inputs.synthetic_town import draw_town, save_town, with_cloud
 from tests.programs import BROWSER_FLAGS, program
 from tests.towns import quick_map
 

@@ -1,6 +1,7 @@
 """Other programs that tests use, and the command itself."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -54,3 +55,12 @@ def killed_command(suffix, spared, *arguments):
         pytest.skip("no SIGKILL")
     ended = subprocess.run([sys.executable, "-c", KILLED, suffix, str(spared), *arguments])
     assert ended.returncode == -9
+
+
+def peak_mb(script):
+    """The peak memory of a Python script, as the system counts it: GDAL's is in it too."""
+    if sys.platform != "linux":
+        pytest.skip("reads /proc")
+    report = "\nprint(open('/proc/self/status').read())"
+    status = subprocess.check_output([sys.executable, "-c", script + report], text=True)
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024

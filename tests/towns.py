@@ -8,7 +8,7 @@ from rasterio.transform import array_bounds
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 
 import damagemap
-from damagemap.synthetic_town import CRS, ORIGIN
+from damagemap.inputs.synthetic_town import CRS, ORIGIN
 
 QUICK = damagemap.Settings(learner="nsu")  # a closed form, so no training time
 

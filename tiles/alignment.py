@@ -14,11 +14,7 @@ Shift = tuple[int, int]  # columns and rows
 
 STEP = 2  # both searches run at half resolution
 PATCH = 128
-LARGEST_SHIFT_PX = 48
-WEAKEST_RESPONSE = 0.08
-AGREEMENT_PX = 3
 AGREEING_PATCHES = 3
-OUTLINE_REACH_PX = 32
 OUTLINE_POINTS = 24
 OUTLINES_PER_CELL = 40
 
@@ -30,7 +26,14 @@ def _half_grey(rgb: Array, visible: Array) -> tuple[Array, Array]:
     return grey.astype(np.float32), seen
 
 
-def patch_shifts(post: Array, post_visible: Array, pre: Array, pre_visible: Array) -> Array:
+def patch_shifts(
+    post: Array,
+    post_visible: Array,
+    pre: Array,
+    pre_visible: Array,
+    largest_px: float,
+    weakest: float,
+) -> Array:
     """For each usable patch, where its post content lies in the pre image, in pixels."""
     details, seen = [], []
     for rgb, visible in ((post, post_visible), (pre, pre_visible)):
@@ -48,16 +51,16 @@ def patch_shifts(post: Array, post_visible: Array, pre: Array, pre_visible: Arra
             shift, response = cv2.phaseCorrelate(
                 details[0][patch] * taper, details[1][patch] * taper
             )
-            if response > WEAKEST_RESPONSE and STEP * math.hypot(*shift) <= LARGEST_SHIFT_PX:
+            if response > weakest and STEP * math.hypot(*shift) <= largest_px:
                 shifts.append(shift)
     return np.asarray(STEP * np.array(shifts).reshape(-1, 2))
 
 
-def consensus(shifts: Array) -> Shift | None:
+def consensus(shifts: Array, agreement_px: float) -> Shift | None:
     """The shift that most patches agree on. Damage breaks single patches."""
     if not len(shifts):
         return None
-    agree = np.linalg.norm(shifts[:, None] - shifts[None], axis=-1) <= AGREEMENT_PX
+    agree = np.linalg.norm(shifts[:, None] - shifts[None], axis=-1) <= agreement_px
     best = agree[agree.sum(1).argmax()]
     if best.sum() < AGREEING_PATCHES:
         return None
@@ -65,7 +68,9 @@ def consensus(shifts: Array) -> Shift | None:
     return round(cols), round(rows)
 
 
-def outline_fit(rgb: Array, visible: Array, window: Window, outlines: Array) -> Array:
+def outline_fit(
+    rgb: Array, visible: Array, window: Window, outlines: Array, reach_px: int
+) -> Array:
     """For each shift within reach, how well image edges run along the shifted outlines."""
     grey, seen = _half_grey(rgb, visible)
     gx, gy = cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1)
@@ -81,7 +86,7 @@ def outline_fit(rgb: Array, visible: Array, window: Window, outlines: Array) -> 
         for at in (along, along + 0.005)
     )
     normal = np.arctan2(*(ahead - here).T[::-1]) + np.pi / 2
-    reach = OUTLINE_REACH_PX // STEP
+    reach = reach_px // STEP
     size = 2 * reach + 1
     cols, rows = (np.floor((here - (window.col, window.row)) / STEP).astype(int) - reach).T
     inside = (cols >= 0) & (rows >= 0) & (cols + size <= grey.shape[1]) & (rows + size <= len(grey))
@@ -96,12 +101,13 @@ def best_outline_shift(fit: Array, expected: Shift, outline_count: int) -> Shift
     """The best-fitting shift. To leave the expected one, a peak must stand clear of chance."""
     if fit.std() < 1e-6:
         return expected
-    size = 2 * OUTLINE_REACH_PX + 1
+    reach_px = len(fit) // 2 * STEP
+    size = 2 * reach_px + 1
     scale = np.array([[STEP, 0, 0], [0, STEP, 0]], np.float64)
     fine = cv2.warpAffine(
         (fit - fit.mean()) / fit.std(), scale, (size, size), flags=cv2.INTER_CUBIC
     )
-    rows, cols = np.mgrid[:size, :size] - OUTLINE_REACH_PX
+    rows, cols = np.mgrid[:size, :size] - reach_px
     penalty = np.minimum(
         np.hypot(cols - expected[0], rows - expected[1]) / 4, 2.5 + 4 / outline_count
     )

@@ -6,14 +6,9 @@ import cv2
 import numpy as np
 
 from tiles.grid import Array
+from tiles.parameters import ImageryParameters
 
 COARSE = 4  # cloud and haze are judged on squares of this many pixels
-CLOUD_BRIGHTNESS = 165
-CLOUD_COLOURFULNESS = 36
-CLOUD_DETAIL = 3.0
-CLOUD_SMALLEST = 11  # squares across
-HAZE_DARKEST = 95
-HAZE_WINDOW = 15  # squares across
 COLLAR_TOLERANCE = 6
 COLLAR_FRINGE_TOLERANCE = 24
 COLLAR_SHARE_OF_SIDE = 0.3
@@ -79,25 +74,38 @@ def _coarse(image: Array) -> Array:
     return cv2.resize(half, None, fx=2 / COARSE, fy=2 / COARSE, interpolation=cv2.INTER_AREA)
 
 
-def judge_sky(rgb: Array, valid: Array, *, detect_cloud: bool) -> Array:
+def judge_sky(
+    rgb: Array,
+    valid: Array,
+    resolution_m: float,
+    parameters: ImageryParameters,
+    *,
+    detect_cloud: bool,
+) -> Array:
     """Each pixel's Quality. Opaque cloud is bright, grey and without detail over 20 m or more."""
     height, width = valid.shape
+    smallest_cloud = round(parameters.smallest_cloud_m / resolution_m / COARSE)
+    haze_window = round(parameters.haze_window_m / resolution_m / COARSE)
     red, green, blue = cv2.split(_coarse(rgb))
     seen = _coarse(valid.view(np.uint8) * 255) == 255
     darkest = np.minimum(np.minimum(red, green), blue)
-    floor = cv2.erode(np.where(seen, darkest, 255).astype(np.uint8), square(HAZE_WINDOW))
-    quality = cv2.dilate((seen & (floor > HAZE_DARKEST)).astype(np.uint8), square(HAZE_WINDOW))
-    bright = seen & (darkest > CLOUD_BRIGHTNESS)
+    floor = cv2.erode(np.where(seen, darkest, 255).astype(np.uint8), square(haze_window))
+    quality = cv2.dilate(
+        (seen & (floor > parameters.haze_darkest)).astype(np.uint8), square(haze_window)
+    )
+    bright = seen & (darkest > parameters.cloud_brightness)
     if detect_cloud and bright.any():
-        bright &= np.maximum(np.maximum(red, green), blue) - darkest < CLOUD_COLOURFULNESS
+        bright &= (
+            np.maximum(np.maximum(red, green), blue) - darkest < parameters.cloud_colourfulness
+        )
         detail = cv2.blur(cv2.absdiff(green, cv2.medianBlur(green, 5)).astype(np.float32), (3, 3))
-        smooth = (bright & (detail < CLOUD_DETAIL)).astype(np.uint8)
+        smooth = (bright & (detail < parameters.cloud_detail)).astype(np.uint8)
         # Cloud may go on where the image ends, so missing pixels do not count against it.
         gaps = cv2.dilate((~seen).astype(np.uint8), square(3))
         core = np.minimum(
-            cv2.erode(smooth | gaps, square(CLOUD_SMALLEST)), cv2.erode(smooth, square(5))
+            cv2.erode(smooth | gaps, square(smallest_cloud)), cv2.erode(smooth, square(5))
         )
-        cloud = cv2.dilate(core, square(CLOUD_SMALLEST + 4))
+        cloud = cv2.dilate(core, square(smallest_cloud + 4))
         quality[cloud > 0] = Quality.SUSPECTED_CLOUD
     full = cv2.resize(quality, (width, height), interpolation=cv2.INTER_NEAREST)
     return np.asarray(np.maximum(full, (~valid).view(np.uint8) * np.uint8(Quality.NO_IMAGERY)))

@@ -1,4 +1,4 @@
-"""Draw a scene's files onto any grid, reading only the pixels that the window needs."""
+"""Warp a scene's files onto any grid, reading only the pixels that the window needs."""
 
 import math
 from collections import OrderedDict
@@ -86,7 +86,7 @@ class Mosaic:
         while self._datasets:
             self._datasets.popitem()[1].close()
 
-    def draw(self, canvas: Canvas) -> tuple[Array, Array]:
+    def warp(self, canvas: Canvas) -> tuple[Array, Array]:
         """The canvas's colours and where they are valid. Where files overlap, the first wins."""
         rgb, valid = np.zeros((*canvas.shape, 3), np.uint8), np.zeros(canvas.shape, bool)
         for index in np.sort(self._index.query(canvas.outline())):

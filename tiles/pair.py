@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -10,12 +10,13 @@ import numpy as np
 import shapely
 
 from tiles.alignment import Shift, consensus, patch_shifts
+from tiles.decoded_cells import DecodedCellCache
 from tiles.errors import InputError
 from tiles.grid import CELL_PX, LONLAT, Array, Cell, Grid, Window, metric_crs
 from tiles.masks import Quality, judge_sky
 from tiles.mosaic import Canvas, Mosaic
+from tiles.parameters import ImageryParameters
 from tiles.scene import Scene
-from tiles.shelf import Shelf
 
 MAX_AREA_KM2 = 20_000
 MAX_SPAN_KM = 500
@@ -37,25 +38,36 @@ class ScenePair:
     pre: Scene | None
     post: Scene
     grid: Grid
-    region: Any  # where both dates lie within the area of interest, in pixels
+    region: Any  # where both dates lie, in pixels
+    parameters: ImageryParameters
     area_of_interest: Any = None  # in pixels
 
     @cached_property
+    def mapped(self) -> Any:
+        """The part of the region that the result covers."""
+        area = self.area_of_interest
+        return self.region if area is None else self.region.intersection(area)
+
+    @cached_property
     def cells(self) -> frozenset[Cell]:
-        found: set[Cell] = set()
-        for part in shapely.get_parts(self.region):
-            near = list(Window.covering(part.bounds).cells())
-            left, top = np.array(near).T * CELL_PX
-            shapely.prepare(part)
-            touched = shapely.intersects(
-                part, shapely.box(left, top, left + CELL_PX, top + CELL_PX)
-            )
-            found.update(cell for cell, hit in zip(near, touched, strict=True) if hit)
-        return frozenset(found)
+        return cells_touching(self.region)
+
+    @cached_property
+    def mapped_cells(self) -> frozenset[Cell]:
+        return cells_touching(self.mapped)
+
+    def within(self, area: Any, name: str) -> "ScenePair":
+        """Limited further, to a polygon in longitude and latitude."""
+        inside = shapely.make_valid(self.grid.to_pixels(area, LONLAT))
+        if self.area_of_interest is not None:
+            inside = inside.intersection(self.area_of_interest)
+        if not self.region.intersection(inside).area:
+            raise InputError(name, "does not overlap the imagery", "Choose an area on it")
+        return replace(self, area_of_interest=inside)
 
     @property
     def area_km2(self) -> float:
-        return float(self.region.area * self.grid.resolution_m**2 / 1e6)
+        return float(self.mapped.area * self.grid.resolution_m**2 / 1e6)
 
     @property
     def extent(self) -> Any:
@@ -63,8 +75,23 @@ class ScenePair:
         return self.post.outline.union(self.pre.outline) if self.pre else self.post.outline
 
 
+def cells_touching(region: Any) -> frozenset[Cell]:
+    found: set[Cell] = set()
+    for part in shapely.get_parts(region):
+        near = list(Window.covering(part.bounds).cells())
+        left, top = np.array(near).T * CELL_PX
+        shapely.prepare(part)
+        touched = shapely.intersects(part, shapely.box(left, top, left + CELL_PX, top + CELL_PX))
+        found.update(cell for cell, hit in zip(near, touched, strict=True) if hit)
+    return frozenset(found)
+
+
 def pair_scenes(
-    pre: Scene | None, post: Scene, resolution_m: float, area_of_interest: Any = None
+    pre: Scene | None,
+    post: Scene,
+    resolution_m: float,
+    area_of_interest: Any = None,
+    parameters: ImageryParameters | None = None,
 ) -> ScenePair:
     """`area_of_interest` is a polygon in longitude and latitude."""
     shared = post.outline
@@ -84,7 +111,8 @@ def pair_scenes(
     centre = shared.representative_point()
     grid = Grid(metric_crs(post.sources[0].crs, centre.x, centre.y), resolution_m)
     area = None if area_of_interest is None else grid.to_pixels(area_of_interest, LONLAT)
-    pair = ScenePair(pre, post, grid, shapely.make_valid(grid.to_pixels(shared, LONLAT)), area)
+    region = shapely.make_valid(grid.to_pixels(shared, LONLAT))
+    pair = ScenePair(pre, post, grid, region, parameters or ImageryParameters(), area)
     left, top, right, bottom = pair.region.bounds
     span_km = max(right - left, bottom - top) * resolution_m / 1000
     if not (pair.area_km2 <= MAX_AREA_KM2 and span_km <= MAX_SPAN_KM):
@@ -99,9 +127,11 @@ def pair_scenes(
 class DateReader:
     """One date on the grid. Each cell is decoded once, and kept while it is near."""
 
-    def __init__(self, scene: Scene, grid: Grid, date: str, shelf: Shelf | None) -> None:
-        self._scene, self._grid = scene, grid
-        self._date, self._shelf = date, shelf
+    def __init__(
+        self, scene: Scene, pair: ScenePair, date: str, decoded: DecodedCellCache | None
+    ) -> None:
+        self._scene, self._grid, self._parameters = scene, pair.grid, pair.parameters
+        self._date, self._decoded = date, decoded
         self._mosaics: dict[int, Mosaic] = {}  # a file handle belongs to one thread
         self._lock = threading.Lock()
         self._cells: OrderedDict[Cell, Image] = OrderedDict()
@@ -131,23 +161,25 @@ class DateReader:
         return image
 
     def _fetch(self, cell: Cell) -> Image:
-        if self._shelf and (kept := self._shelf.take(self._date, cell)):
+        if self._decoded and (kept := self._decoded.take(self._date, cell)):
             return Image(*kept)
-        image = self._draw(Window.of_cell(cell))
-        if self._shelf:
-            self._shelf.keep(self._date, cell, *image)
+        image = self._decode(Window.of_cell(cell))
+        if self._decoded:
+            self._decoded.keep(self._date, cell, *image)
         return image
 
-    def _draw(self, cell: Window) -> Image:
+    def _decode(self, cell: Window) -> Image:
         grid, window = self._grid, cell.padded(CONTEXT_PX)
         canvas = Canvas(grid.crs, grid.transform(window), window.shape)
         if threading.get_ident() not in self._mosaics:
             self._mosaics[threading.get_ident()] = Mosaic(self._scene)
         mosaic = self._mosaics[threading.get_ident()]
-        rgb, valid = mosaic.draw(canvas)
+        rgb, valid = mosaic.warp(canvas)
         if valid.any():
             has_mask = all(source.cloud_mask for source in self._scene.sources)
-            quality = judge_sky(rgb, valid, detect_cloud=not has_mask)
+            quality = judge_sky(
+                rgb, valid, grid.resolution_m, self._parameters, detect_cloud=not has_mask
+            )
             quality[valid & mosaic.given_cloud(canvas)] = Quality.CLOUD
         else:
             quality = np.full(window.shape, Quality.NO_IMAGERY, np.uint8)
@@ -157,10 +189,10 @@ class DateReader:
 class PairReader:
     """Reads both dates, from any number of threads."""
 
-    def __init__(self, pair: ScenePair, shelf: Shelf | None = None) -> None:
+    def __init__(self, pair: ScenePair, decoded: DecodedCellCache | None = None) -> None:
         self.pair = pair
-        self.post = DateReader(pair.post, pair.grid, "post", shelf)
-        self.pre = DateReader(pair.pre, pair.grid, "pre", shelf) if pair.pre else None
+        self.post = DateReader(pair.post, pair, "post", decoded)
+        self.pre = DateReader(pair.pre, pair, "pre", decoded) if pair.pre else None
 
     def __enter__(self) -> Self:
         return self
@@ -184,7 +216,15 @@ class PairReader:
         pre, post = self.read(Window.of_cell(cell), (0, 0))
         if pre is None:
             return np.empty((0, 2))
-        return patch_shifts(post.rgb, post.visible, pre.rgb, pre.visible)
+        tuned = self.pair.parameters
+        largest_px = tuned.largest_shift_m / self.pair.grid.resolution_m
+        return patch_shifts(
+            post.rgb, post.visible, pre.rgb, pre.visible, largest_px, tuned.weakest_response
+        )
+
+    def agreed_shift(self, shifts: Array, fallback: Shift) -> Shift:
+        agreement_px = self.pair.parameters.shift_agreement_m / self.pair.grid.resolution_m
+        return consensus(shifts, agreement_px) or fallback
 
     def pre_shift(self, cell: Cell, fallback: Shift) -> Shift:
-        return consensus(self.patch_shifts(cell)) or fallback
+        return self.agreed_shift(self.patch_shifts(cell), fallback)

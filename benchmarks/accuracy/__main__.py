@@ -8,7 +8,6 @@ run_parts(
     {
         "learners": learners.compare_learners,
         "ablations": learners.ablate,
-        "usual-share": learners.vary_usual_share,
         "warning": learners.check_warning,
         "curve": pictures.draw_curve,
         "features": pictures.draw_features,

@@ -3,45 +3,48 @@
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
 from benchmarks.accuracy.yardsticks import ceiling, nearest_mark, two_class
 from benchmarks.command import print_table
 from benchmarks.study import DRAWS, EVENTS, PROTOCOLS, Study, mean_of, open_study
-from damagemap import Settings, decision
-from damagemap.learners.ncpu import NcPU, Variant
+from damagemap import Settings
+from damagemap.core.parameters import DEFAULT_PARAMETERS, NcPUParameters
+from damagemap.learners.ncpu import NcPU
 from damagemap.learners.nnpu import NnPU
-from damagemap.learning import make_learner
-from damagemap.mark_checks import NO_DIFFERENT
-from damagemap.marks import UNMARKED
+from damagemap.training.fitting import make_learner
+from damagemap.training.mark_checks import NO_DIFFERENT
 
 Method = Callable[[Study, str], dict[str, float]]
 STEPS = Settings().steps
-AS_INTACT = Variant(alignment_weight=0, entropy_weight=0, disambiguate=False)
+AS_INTACT = NcPUParameters(alignment_weight=0, entropy_weight=0, disambiguate=False)
 
 
 def _with(**settings: Any) -> Method:
     return lambda study, marks: study.learn_and_score(study.marks(marks), **settings)
 
 
-def _variant(variant: Variant) -> Method:
-    return _with(learner=NcPU(steps=STEPS, seed=0, variant=variant))
+def _variant(parameters: NcPUParameters) -> Method:
+    return _with(learner=NcPU(steps=STEPS, seed=0, parameters=parameters))
 
 
 def _named(name: str, **settings: Any) -> Method:
-    return _with(learner=make_learner(Settings.model_validate({"learner": name} | settings)))
+    return _with(
+        learner=make_learner(
+            Settings.model_validate({"learner": name} | settings), DEFAULT_PARAMETERS
+        )
+    )
 
 
-def _own_cut(variant: Variant) -> Method:
+def _own_cut(parameters: NcPUParameters) -> Method:
     """The network's own verdict, at a probability of one half."""
 
     def method(study: Study, marks: str) -> dict[str, float]:
         labels = study.marks(marks)
-        fit, probability = study.fit(labels, NcPU(steps=STEPS, seed=0, variant=variant))
-        cut = float(fit.model.decision.probability(np.zeros(1))[0])
-        return study.score(probability, cut, labels.values != UNMARKED)
+        fit, probability = study.fit(labels, NcPU(steps=STEPS, seed=0, parameters=parameters))
+        cut = float(fit.model.calibration.probability(np.zeros(1))[0])
+        return study.score(probability, cut, labels.known)
 
     return method
 
@@ -87,16 +90,16 @@ def compare_learners(data: Path) -> None:
 def ablate(data: Path) -> None:
     methods: dict[str, Method] = {
         "NcPU": _with(),
-        "SNCL for NoiSNCL": _variant(Variant(robust_alignment=False)),
-        "no alignment": _variant(Variant(alignment_weight=0)),
-        "no gate": _variant(Variant(gate=False)),
+        "SNCL for NoiSNCL": _variant(NcPUParameters(robust_alignment=False)),
+        "no alignment": _variant(NcPUParameters(alignment_weight=0)),
+        "no gate": _variant(NcPUParameters(gate=False)),
         "no pre image": lambda s, marks: _with()(open_study(data, s.folder.name, pre=False), marks),
         "nnPU with NoiSNCL": _with(
             learner=NnPU(prior=None, steps=STEPS, seed=0, alignment_weight=50)
         ),
-        "NcPU, cut at its own 0.5": _own_cut(Variant()),
+        "NcPU, cut at its own 0.5": _own_cut(NcPUParameters()),
         "unlabelled as intact, cut at its own 0.5": _own_cut(AS_INTACT),
-        "unlabelled as intact, with our decision": _variant(AS_INTACT),
+        "unlabelled as intact, with our calibration": _variant(AS_INTACT),
     }
 
     def row(name: str, method: Method) -> list[object]:
@@ -104,18 +107,6 @@ def ablate(data: Path) -> None:
         return [name, *map(_cell, scores), mean_of(scores)["f1"]]
 
     print_table(["", *EVENTS, "mean F1"], (row(*item) for item in methods.items()))
-
-
-def vary_usual_share(data: Path) -> None:
-    """How much the result owes to the decision's belief that a tenth is usually damaged."""
-
-    def row(share: float) -> list[object]:
-        with patch.object(decision, "USUAL_SHARE", share):
-            scores = [_over_draws(_with(), open_study(data, e), "random-100") for e in EVENTS]
-        return [f"{share:.0%}", *(f"{each['f1']:.3f} ({each['count']:.2f})" for each in scores)]
-
-    header = ["assumed share", *(f"{event}: F1 (count / true count)" for event in EVENTS)]
-    print_table(header, map(row, (0.03, 0.05, 0.1, 0.2, 0.3)))
 
 
 def check_warning(data: Path) -> None:
@@ -126,7 +117,7 @@ def check_warning(data: Path) -> None:
         ]
         real = [study.marks(f"random-{count}-{draw}") for count in (20, 100) for draw in DRAWS]
         warned = [
-            [NO_DIFFERENT in study.fit(labels)[0].check.warnings for labels in group]
+            [NO_DIFFERENT in study.fit(labels)[0].warnings for labels in group]
             for group in (blind, real)
         ]
         return [event, *(f"{sum(each)} of {len(each)}" for each in warned)]

@@ -9,7 +9,7 @@ from sklearn.manifold import TSNE
 from benchmarks.accuracy.yardsticks import two_class
 from benchmarks.command import PICTURES, print_table
 from benchmarks.study import EVENTS, mean_of, open_study
-from damagemap.marks import DAMAGED
+from damagemap.core.status import Status
 from damagemap.outputs.styles import COLOURS
 
 CLICKS = (10, 20, 50, 100, 200)
@@ -22,7 +22,7 @@ def draw_curve(data: Path) -> None:
         study, rng = open_study(data, event), np.random.default_rng(0)
         rows = []
         for clicks in CLICKS:
-            pool = np.flatnonzero(study.damaged & study.survey.assessed)
+            pool = np.flatnonzero(study.damaged & study.store.assessed)
             draws = [study.marking(rng.choice(pool, clicks, replace=False)) for _ in range(REPEATS)]
             ours = mean_of([study.learn_and_score(labels) for labels in draws])
             theirs = mean_of([two_class(study, labels, i) for i, labels in enumerate(draws)])
@@ -43,14 +43,14 @@ def draw_features(data: Path) -> None:
         study = open_study(data, event)
         labels = study.marks("random-100-a")
         scorer = study.fit(labels)[0].model.scorers[0]
-        rows = np.flatnonzero(study.graded & study.survey.assessed)
+        rows = np.flatnonzero(study.graded & study.store.assessed)
         weights, bias = scorer.head.layers[0]
-        hidden = np.maximum(study.survey.embedded(scorer.embedding)[rows] @ weights[0] + bias[0], 0)
+        hidden = np.maximum(study.store.embedded(scorer.embedding)[rows] @ weights[0] + bias[0], 0)
         xy = TSNE(random_state=0).fit_transform(hidden)
         for name, chosen, colour in (
             ("not damaged", ~study.damaged[rows], COLOURS["not_damaged"]),
             ("damaged", study.damaged[rows], COLOURS["damaged"]),
-            ("marked", labels.values[rows] == DAMAGED, "black"),
+            ("marked", labels.values[rows] == Status.DAMAGED, "black"),
         ):
             axes.scatter(*xy[chosen].T, s=5, color=colour, label=name)
         axes.set(title=event, xticks=[], yticks=[])

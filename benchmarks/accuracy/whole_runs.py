@@ -44,7 +44,7 @@ def full_preset(data: Path) -> None:
 
 def from_pairs(data: Path) -> None:
     study = open_study(data, "santa-rosa")
-    share, uids = float(study.damaged[study.graded].mean()), study.survey.buildings.frame["uid"]
+    share, uids = float(study.damaged[study.graded].mean()), study.store.buildings.frame["uid"]
 
     def trial(seed: int, **settings: Any) -> dict[str, float]:
         rng = np.random.default_rng(seed)

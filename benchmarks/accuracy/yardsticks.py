@@ -10,8 +10,9 @@ from sklearn.preprocessing import scale
 
 from benchmarks.command import WORK
 from benchmarks.study import Study
-from damagemap.encoding.weights import PIXEL_MEAN, PIXEL_STD
-from damagemap.marks import DAMAGED, UNMARKED, Labels
+from damagemap.core.status import Status
+from damagemap.encoders.spec import PIXEL_MEAN, PIXEL_STD
+from damagemap.inputs.labels import Labels
 from tiles.grid import Array
 
 DINO_PATCHES = 8  # along a chip's side, of 14 pixels each
@@ -25,10 +26,10 @@ def dino_features(study: Study) -> Array:
         from transformers import AutoModel
 
         network = AutoModel.from_pretrained("facebook/dinov2-small").eval()
-        buildings = study.survey.buildings
+        buildings = study.store.buildings
         features = np.zeros((len(buildings), 2 * network.config.hidden_size), np.float32)
-        rows = np.flatnonzero(study.survey.assessed)
-        all_looks = study.survey.looks(rows)
+        rows = np.flatnonzero(study.store.assessed)
+        all_looks = study.store.chips(rows)
         with torch.inference_mode():
             for batch in np.array_split(np.arange(len(rows)), len(rows) // 32):
                 looks = [all_looks[place] for place in batch]
@@ -52,7 +53,7 @@ def dino_features(study: Study) -> Array:
 def two_class(study: Study, labels: Labels, seed: int, *, nearby: bool = False) -> dict[str, float]:
     """HASTE's method at equal clicks: half of the marks, and as many truly intact buildings."""
     rng = np.random.default_rng(seed)
-    marked = np.flatnonzero(labels.values == DAMAGED)
+    marked = np.flatnonzero(labels.values == Status.DAMAGED)
     positives = rng.permutation(marked)[: len(marked) // 2]
     intact = np.setdiff1d(np.flatnonzero(study.graded & ~study.damaged), marked)
     if nearby:
@@ -61,31 +62,31 @@ def two_class(study: Study, labels: Labels, seed: int, *, nearby: bool = False) 
     features = dino_features(study)
     classifier = LogisticRegression(C=10, max_iter=2000)
     classifier.fit(features[clicked], np.isin(clicked, positives))
-    left_out = labels.values != UNMARKED
+    left_out = labels.known
     left_out[clicked] = True
     return study.score(classifier.predict_proba(features)[:, 1], 0.5, left_out)
 
 
 def _distance_to(study: Study, rows: Array) -> Array:
-    anchors = study.survey.buildings.anchors
+    anchors = study.store.buildings.anchors
     return np.asarray(KDTree(anchors[rows]).query(anchors)[0])
 
 
 def nearest_mark(study: Study, labels: Labels) -> dict[str, float]:
-    marked = labels.values == DAMAGED
+    marked = labels.values == Status.DAMAGED
     return {"ap": study.score(-_distance_to(study, np.flatnonzero(marked)), 0, marked)["ap"]}
 
 
 def ceiling(study: Study) -> dict[str, float]:
     """Every label, five folds by tile, and the best threshold, on the product's own features."""
-    rows = np.flatnonzero(study.graded & study.survey.assessed)
-    tiles = np.unique(study.survey.buildings.anchors[rows] // TILE_PX, axis=0, return_inverse=True)[
+    rows = np.flatnonzero(study.graded & study.store.assessed)
+    tiles = np.unique(study.store.buildings.anchors[rows] // TILE_PX, axis=0, return_inverse=True)[
         1
     ]
     scores = np.full(len(study.damaged), np.nan)
     scores[rows] = cross_val_predict(
         LogisticRegression(C=0.003, max_iter=2000),
-        scale(study.survey.features(rows).astype(float)),
+        scale(study.store.features(rows).astype(float)),
         study.damaged[rows],
         groups=tiles.ravel(),
         cv=GroupKFold(5),

@@ -8,17 +8,17 @@ from typing import Any
 import cv2
 import numpy as np
 
-from damagemap.encoding import onnx_format
-from damagemap.encoding.encoder import Encoder
+from damagemap.encoders.interface import Encoder
+from damagemap.encoders.onnx_graph import OnnxGraph, Port
 from damagemap.finder.maps import DILATIONS, REDUCED, date_maps, doubled
-from damagemap.model import Finder
+from damagemap.model.model import Finder
 from tiles.grid import Array
 
 
 class TrainedFinder:
     def __init__(self, finder: Finder) -> None:
         self._finder = finder
-        self._upper_layers = onnx_format.open_session(_upper_graph(finder.network), threads=1)
+        self._upper_layers = _open_upper_layers(finder.network)
 
     def both_answers(self, encoder: Encoder, dates: list[Array]) -> Array:
         """As FinderNetwork's, from one image of each date."""
@@ -45,24 +45,19 @@ class TrainedFinder:
         return product.reshape(*maps.shape[:3], -1)
 
 
-def _upper_graph(network: dict[str, Array]) -> bytes:
-    def conv(layer: str, x: str, **shape: Any) -> bytes:
-        return onnx_format.node("Conv", [x, f"{layer}.weight", f"{layer}.bias"], layer, **shape)
+def _open_upper_layers(network: dict[str, Array]) -> Any:
+    graph = OnnxGraph()
 
-    nodes = [
-        onnx_format.node("Transpose", ["sum"], "planes", perm=[0, 3, 1, 2]),
-        onnx_format.node("Relu", ["planes"], "x0"),
-        conv("roof", "x0"),
-    ]
-    for i, dilation in enumerate(DILATIONS):
-        nodes += [
-            conv(f"context.{i}", f"x{i}", pads=[dilation] * 4, dilations=[dilation] * 2),
-            onnx_format.node("Relu", [f"context.{i}"], f"gain{i}"),
-            onnx_format.node("Add", [f"x{i}", f"gain{i}"], f"x{i + 1}"),
+    def conv(layer: str, x: str, **shape: Any) -> str:
+        constants = [
+            graph.constant(network[f"{layer}.{k}"], np.float32) for k in ("weight", "bias")
         ]
-    return onnx_format.model(
-        [*nodes, conv("centre", f"x{len(DILATIONS)}")],
-        [onnx_format.constant(n, v) for n, v in network.items() if not n.startswith("lateral")],
-        onnx_format.port("sum", np.float32, [1, "h", "w", network["roof.weight"].shape[1]]),
-        [onnx_format.port(name, np.float32) for name in ("centre", "roof")],
-    )
+        return graph.node("Conv", [x, *constants], layer, **shape)
+
+    x = graph.node("Relu", [graph.node("Transpose", ["sum"], "planes", perm=[0, 3, 1, 2])], "x0")
+    roof = conv("roof", x)
+    for i, dilation in enumerate(DILATIONS):
+        wider = conv(f"context.{i}", x, pads=[dilation] * 4, dilations=[dilation] * 2)
+        x = graph.node("Add", [x, graph.node("Relu", [wider], f"gain{i}")], f"x{i + 1}")
+    source = Port("sum", "float32", [1, "h", "w", network["roof.weight"].shape[1]])
+    return graph.open(source, [Port(conv("centre", x), "float32"), Port(roof, "float32")], 1)

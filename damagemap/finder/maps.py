@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from damagemap.encoding.encoder import Encoder, Maps
+from damagemap.encoders.interface import Encoder, Maps
 from tiles.grid import Array
 
 STRIDE = 4

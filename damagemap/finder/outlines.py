@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from damagemap.features.chips import encode_buildings, filled, read_chip
+from damagemap.features.job import Worker
+from damagemap.features.store import StoredBlock
 from damagemap.finder.squaring import VIEW_PX, squared
-from damagemap.finder.tracing import Ground, trace_cell
-from damagemap.survey.chips import describe_looks, filled, look_at
-from damagemap.survey.job import Worker
-from damagemap.survey.survey import StoredBlock
+from damagemap.finder.tracing import FinderHeatmaps, trace_cell
 from tiles.grid import Array, Block, Cell, Window
 
 MOST_OVERLAP = 0.4  # of the smaller of two rectangles; more, and they are one building
@@ -24,18 +24,26 @@ class Found(NamedTuple):
 
 def outline_block(worker: Worker, task: tuple[Block, dict[Cell, Path]]) -> dict[str, Array]:
     """`task` is a block, and the scan's files for it and for the cells around it."""
-    block, ground = task[0], Ground(task[1])
+    block, heatmaps = task[0], FinderHeatmaps(task[1])
     date = worker.reader.pre or worker.reader.post  # a ruin has no roof left to follow
-    rows, looks = [], []
+    tuned, resolution_m = worker.job.parameters, worker.job.pair.grid.resolution_m
+    finds, rectangles, chips = [], [], []
     for cell in block:
-        shift = ground.pre_shift(cell)
-        for find in trace_cell(ground, cell):
+        shift = heatmaps.pre_shift(cell)
+        for find in trace_cell(heatmaps, cell, resolution_m, tuned.finder):
             centre = find.blob.centroid
             window = Window.around(centre.x, centre.y, VIEW_PX)
             corners = squared(find.blob, filled(date.read(window.shifted(*shift))), window)
-            rows.append([find.strength, find.like_marks, *corners.ravel()])
-            looks.append(look_at(worker.reader, shapely.polygons(corners), (0, 0), shift))
-    return {"finds": np.reshape(rows, (-1, 10))} | describe_looks(worker, looks)
+            finds.append(find)
+            rectangles.append(corners)
+            chips.append(
+                read_chip(worker.reader, shapely.polygons(corners), (0, 0), shift, tuned.chips)
+            )
+    return encode_buildings(worker, chips) | {
+        "strength": np.array([find.strength for find in finds], float),
+        "like_marks": np.array([find.like_marks for find in finds], float),
+        "corners": np.reshape(rectangles, (-1, 4, 2)),
+    }
 
 
 def load_found(files: list[Path]) -> Found:
@@ -43,20 +51,21 @@ def load_found(files: list[Path]) -> Found:
     parts = []
     for file in files:
         with np.load(file) as block:
-            parts.append(block["finds"])
-    finds = np.concatenate(parts)
-    order = np.lexsort(finds.T[::-1])[::-1]
-    outlines = shapely.polygons(finds[order, 2:].reshape(-1, 4, 2))
+            parts.append((block["strength"], block["like_marks"], block["corners"]))
+    strength, like_marks, corners = (np.concatenate(part) for part in zip(*parts, strict=True))
+    # Ties are broken by place, so that the order does not depend on the blocks.
+    order = np.lexsort((*corners.reshape(-1, 8).T[::-1], like_marks, strength))[::-1]
+    outlines = shapely.polygons(corners[order])
     surer, other = shapely.STRtree(outlines).query(outlines, "intersects")
     surer, other = surer[surer < other], other[surer < other]
     areas = shapely.area(outlines)
     shared = shapely.area(shapely.intersection(outlines[surer], outlines[other]))
     repeats = other[shared > MOST_OVERLAP * np.minimum(areas[surer], areas[other])]
-    kept, numbers = np.delete(order, repeats), np.full(len(finds), -1)
+    kept, numbers = np.delete(order, repeats), np.full(len(order), -1)
     numbers[kept] = np.arange(len(kept))
-    by_file = np.split(numbers, np.cumsum([len(part) for part in parts])[:-1])
+    by_file = np.split(numbers, np.cumsum([len(part[0]) for part in parts])[:-1])
     blocks = [
         StoredBlock(file, rows[rows >= 0], np.flatnonzero(rows >= 0))
         for file, rows in zip(files, by_file, strict=True)
     ]
-    return Found(np.delete(outlines, repeats), finds[kept, 1], blocks)
+    return Found(np.delete(outlines, repeats), like_marks[kept], blocks)

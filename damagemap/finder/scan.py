@@ -1,14 +1,17 @@
 """The dense pass: the finder's maps for each cell of a block."""
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 import shapely
 
+from damagemap.features.chips import filled
+from damagemap.features.job import Job, Worker
 from damagemap.finder.inference import TrainedFinder
 from damagemap.finder.maps import STRIDE
 from damagemap.finder.tracing import NOTHING
-from damagemap.survey.chips import filled
-from damagemap.survey.job import Worker
+from damagemap.model.model import Finder
 from tiles.alignment import Shift
 from tiles.drawing import fill_outline
 from tiles.grid import CELL_PX, Array, Block, Window
@@ -34,11 +37,24 @@ def visible_part(quality: Array, cell: Window) -> Window | None:
     return Window(cell.col + int(cols.min()), cell.row + int(rows.min()), *size)
 
 
-def scan_block(worker: Worker, block: Block) -> dict[str, Array]:
-    """A pure function of the job and the block."""
-    finder, area = worker.job.finder, worker.job.pair.area_of_interest
-    assert finder is not None
-    network = TrainedFinder(finder)
+@dataclass(frozen=True)
+class ScanJob:
+    job: Job
+    finder: Finder
+
+    def worker(self, threads: int, callers: int = 1) -> "ScanWorker":
+        return ScanWorker(self, threads, callers)
+
+
+class ScanWorker(Worker):
+    def __init__(self, scan: ScanJob, threads: int, callers: int) -> None:
+        super().__init__(scan.job, threads, callers)
+        self.network = TrainedFinder(scan.finder)
+
+
+def scan_block(worker: ScanWorker, block: Block) -> dict[str, Array]:
+    """Each cell's heatmaps, quality and shift."""
+    network, area = worker.network, worker.job.pair.area_of_interest
     maps: dict[str, Array] = {}
     for cell in block:
         whole, pre_shift = Window.of_cell(cell), worker.pre_shift(cell)

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import shapely
 
+from damagemap.core.parameters import FinderParameters
 from tiles.alignment import Shift
 from tiles.grid import CELL_PX, Array, Block, Cell, Window
 from tiles.masks import Quality, square
@@ -19,10 +20,6 @@ REACH = 9  # the farthest that an outline lies from its peak, in steps
 MARGIN = 3 * REACH
 SMOOTHING = 1.1
 ROOF_SHARE = 0.3
-PEAK_SPACING = 9
-LEAST_PEAK = -0.5
-PRE_ONLY_HANDICAP = 0.9
-LEAST_ROOF = -0.6
 CORE_RADIUS = 2.0
 FINER = 2  # a blob is traced at this many points a step
 _ROWS, _COLS = ((np.indices((FINER * (2 * REACH + 1),) * 2) + 0.5) / FINER - 0.5 - REACH).astype(
@@ -37,7 +34,7 @@ class Find(NamedTuple):
     like_marks: float  # the log-odds from both dates
 
 
-class Ground:
+class FinderHeatmaps:
     """The finder's stored maps, by cell."""
 
     def __init__(self, files: dict[Cell, Path]) -> None:
@@ -81,33 +78,42 @@ def smoothed(answer: Array) -> Array:
     return np.asarray(cv2.GaussianBlur(mixed, (0, 0), SMOOTHING))
 
 
-def peaks(score: Array, least: float) -> Array:
+def peaks(score: Array, least: float, spacing_px: float) -> Array:
     """(peaks, 2) rows and columns."""
     untied = score + np.arange(score.size, dtype=np.float64).reshape(score.shape) * 1e-12
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (PEAK_SPACING, PEAK_SPACING))
+    steps = round(spacing_px / STEP_PX) | 1
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (steps, steps))
     return np.argwhere((untied == cv2.dilate(untied, disc)) & (score > least))
 
 
-def trace_cell(ground: Ground, cell: Cell) -> list[Find]:
+def trace_cell(
+    heatmaps: FinderHeatmaps, cell: Cell, resolution_m: float, parameters: FinderParameters
+) -> list[Find]:
     """The peaks that lie in this cell."""
-    heat = ground.heat_around(cell)
+    heat = heatmaps.heat_around(cell)
     like_marks = smoothed(heat[0])
-    score = np.maximum(like_marks, smoothed(heat[1]) - PRE_ONLY_HANDICAP)
+    score = np.maximum(like_marks, smoothed(heat[1]) - parameters.pre_only_handicap)
     roof = cv2.GaussianBlur(heat[:, 1].mean(0), (0, 0), 0.7)
-    found = peaks(score, LEAST_PEAK)
+    found = peaks(score, parameters.least_peak, parameters.peak_spacing_m / resolution_m)
     origin = np.array(Window.of_cell(cell)[:2]) - MARGIN * STEP_PX
     return [
-        Find(_outline(roof, peak, found, origin), score[*peak], like_marks[*peak])
+        Find(
+            _outline(roof, peak, found, origin, parameters.least_roof),
+            score[*peak],
+            like_marks[*peak],
+        )
         for peak in found[((found >= MARGIN) & (found < MARGIN + SIZE)).all(1)]
     ]
 
 
-def _outline(roof: Array, peak: Array, all_peaks: Array, origin: Array) -> shapely.Geometry:
+def _outline(
+    roof: Array, peak: Array, all_peaks: Array, origin: Array, least_roof: float
+) -> shapely.Geometry:
     """The roof that hangs together with the peak and is nearer to it than to any other."""
     top, left = peak - REACH
     near = roof[top : top + 2 * REACH + 1, left : left + 2 * REACH + 1]
     near = cv2.resize(near, None, fx=FINER, fy=FINER, interpolation=cv2.INTER_LINEAR)
-    mine = ((near > LEAST_ROOF) & (_DISTANCE < REACH)) | (_DISTANCE < CORE_RADIUS)
+    mine = ((near > least_roof) & (_DISTANCE < REACH)) | (_DISTANCE < CORE_RADIUS)
     for row, col in (all_peaks[np.abs(all_peaks - peak).max(1) <= 2 * REACH] - peak).tolist():
         if row or col:
             mine &= (_ROWS - row) ** 2 + (_COLS - col) ** 2 > (_DISTANCE + 0.5) ** 2

@@ -12,15 +12,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from damagemap.encoding.encoder import usable_cores
+from damagemap.core.machine import usable_cores
+from damagemap.core.progress import Progress
+from damagemap.features.job import Worker
 from damagemap.finder.maps import STRIDE, fit_reductions, reduced_maps
 from damagemap.finder.network import FinderNetwork
 from damagemap.finder.scan import COARSEST_STRIDE, date_images, visible_part
 from damagemap.finder.tracing import peaks, smoothed
 from damagemap.learners.layers import seeded
-from damagemap.model import Finder
-from damagemap.progress import Progress
-from damagemap.survey.job import Worker
+from damagemap.model.model import Finder
 from tiles.errors import InputError
 from tiles.grid import Array, Window, cell_at
 from tiles.masks import Quality
@@ -66,12 +66,13 @@ def train_finder(worker: Worker, marks_px: Array, seed: int, progress: Progress)
     # A small scene would be learned by heart, and its many marks show that it is densely built.
     rounds = [round(steps * np.clip(places / SMALL_SCENE, 0.4, 1)) for steps in ROUND_STEPS]
     likely = float(np.clip(len(marks_px) * CENTRES_PER_MARK / places, *LIKELY_CENTRES))
+    spacing_px = worker.job.parameters.finder.peak_spacing_m / worker.job.pair.grid.resolution_m
     with seeded(seed, usable_cores()):
         network = FinderNetwork(len(views)).to(memory_format=torch.channels_last)
         found: list[Crop] = []
         for index, steps in enumerate(rounds):
             if index:
-                found = [crop for area in areas for crop in _sure_finds(network, area)]
+                found = [crop for area in areas for crop in _sure_finds(network, area, spacing_px)]
             optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
             schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=steps)
             network.train()
@@ -88,7 +89,7 @@ def train_finder(worker: Worker, marks_px: Array, seed: int, progress: Progress)
                 schedule.step()
                 progress(STAGE, sum(rounds[:index]) + step + 1, sum(rounds))
     state = {name: values.contiguous().numpy() for name, values in network.state_dict().items()}
-    return Finder(worker.job.weights, reductions, state)
+    return Finder(worker.job.backbone, reductions, state)
 
 
 def _stages(worker: Worker, reductions: dict[str, Array], dates: list[Array]) -> Stages:
@@ -166,11 +167,11 @@ def _random_crop(area: Stages, rng: np.random.Generator) -> Crop:
     return Crop(_cut(area, *(int(rng.integers(side - CROP + 1)) for side in area[-1].shape[2:])))
 
 
-def _sure_finds(network: FinderNetwork, area: Stages) -> list[Crop]:
+def _sure_finds(network: FinderNetwork, area: Stages, spacing_px: float) -> list[Crop]:
     crops = []
     last = np.array(area[-1].shape[2:]) - CROP
     for answer, sees_post in zip(network.both_answers(area), (None, 0.0), strict=True):
-        for peak in peaks(smoothed(answer), SURE_PEAK):
+        for peak in peaks(smoothed(answer), SURE_PEAK, spacing_px):
             corner = np.clip((peak - 2 * CROP + 2) // 4, 0, last)
             row, col = peak - 4 * corner
             crops.append(Crop(_cut(area, *corner), (row, col), sees_post))

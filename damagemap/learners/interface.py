@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from damagemap.progress import Progress
+from damagemap.core.progress import Progress
 from tiles.grid import Array
 
 FOLDS = 5

@@ -5,13 +5,14 @@ One training loop serves frozen features and the whole backbone: only the trunk 
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from damagemap.core.parameters import NcPUParameters
+from damagemap.core.progress import Progress
 from damagemap.learners.interface import Head, Samples, intact_weight
 from damagemap.learners.layers import (
     Batches,
@@ -23,30 +24,11 @@ from damagemap.learners.layers import (
 )
 from damagemap.learners.losses import alignment_loss, entropy, nnpu_risk
 from damagemap.learners.phantom import MOMENTUM, PhantomGate, PhantomTargets, Prototypes
-from damagemap.progress import Progress
 
 HIDDEN = 128
 PROJECTED = 16
-LEARNING_RATE = 3e-3
-TRUNK_LEARNING_RATE = 3e-5
-WARM_UP_SHARE = 0.2
-# The paper moves a target by 0.99 an epoch for 1,300 epochs. Here the momentum is set so that
-# this share of the first target is left when a schedule of any length ends.
-TARGET_LEFT_AT_END = 0.5
 
 Views = Callable[[Tensor, bool], Any]
-
-
-@dataclass(frozen=True)
-class Variant:
-    """The method's parts. The defaults are NcPU; the rest serves nnPU and the ablations."""
-
-    alignment_weight: float = 50
-    entropy_weight: float = 0.5
-    robust_alignment: bool = True
-    gate: bool = True
-    disambiguate: bool = True
-    nnpu_prior: float | None = None  # if set, the nnPU risk replaces the cross-entropy
 
 
 class Training:
@@ -56,10 +38,10 @@ class Training:
         dimensions: int,
         batches: Batches,
         steps: int,
-        variant: Variant,
+        parameters: NcPUParameters,
         device: str,
     ) -> None:
-        self.batches, self.steps, self.variant = batches, steps, variant
+        self.batches, self.steps, self.parameters = batches, steps, parameters
         self.device, members = torch.device(device), batches.members
         self.hidden = StackedLinear(members, dimensions, HIDDEN)
         self.classifier = StackedLinear(members, HIDDEN, 2)
@@ -72,14 +54,14 @@ class Training:
         above = nn.ModuleList([self.hidden, projector, self.predictor, self.classifier]).to(
             self.device
         )
-        groups = [(above, LEARNING_RATE), (trunk, TRUNK_LEARNING_RATE)]
+        groups = [(above, parameters.learning_rate), (trunk, parameters.trunk_learning_rate)]
         self.optimiser = torch.optim.AdamW(
             [{"params": list(module.parameters()), "lr": rate} for module, rate in groups],
             fused=True,
         )
         visits = max(1.0, steps * batches.sizes[-1] / batches.pool)
         self.targets = PhantomTargets(
-            members, batches.pool, TARGET_LEFT_AT_END ** (1 / visits), self.device
+            members, batches.pool, parameters.target_left_at_end ** (1 / visits), self.device
         )
         self.prototypes = Prototypes(members, PROJECTED, self.device)
         self.gate = PhantomGate(members, self.device)
@@ -88,7 +70,9 @@ class Training:
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(self.optimiser, self.steps)
         pairs = list(zip(self.target.parameters(), self.online.parameters(), strict=True))
         for step in range(self.steps):
-            loss = self._loss(views, warmth=min(1.0, step / (WARM_UP_SHARE * self.steps)))
+            loss = self._loss(
+                views, warmth=min(1.0, step / (self.parameters.warm_up_share * self.steps))
+            )
             self.optimiser.zero_grad()
             torch.autograd.backward(loss.sum())
             self.optimiser.step()
@@ -99,26 +83,28 @@ class Training:
         return two_class_head(self.hidden, self.classifier)
 
     def _loss(self, views: Views, warmth: float) -> Tensor:
-        variant, rows = self.variant, self.batches.draw()
+        parameters, rows = self.parameters, self.batches.draw()
         log_p = self.classifier(self.encoder(views(rows, False))).log_softmax(-1)
         p = log_p.detach().exp()
         marked, intact, unlabelled = log_p.split(self.batches.sizes, dim=1)
-        loss: Tensor = variant.entropy_weight * warmth * entropy(log_p)
+        loss: Tensor = parameters.entropy_weight * warmth * entropy(log_p)
         if intact.shape[1]:
             loss = loss - intact_weight(self.batches.intact_count) * intact[..., 0].mean(1)
-        if variant.alignment_weight or variant.disambiguate:
+        if parameters.alignment_weight or parameters.disambiguate:
             q = normalize(self.predictor(self.online(views(rows, True))), dim=-1)
-        if variant.alignment_weight:
+        if parameters.alignment_weight:
             with torch.no_grad():
                 k = normalize(self.target(views(rows, True)), dim=-1)
             same_class = (p @ p.transpose(1, 2) >= 0.5) & (warmth == 1)
-            aligned = alignment_loss(q, k, same_class, robust=variant.robust_alignment)
-            loss = loss + variant.alignment_weight * aligned
-        if variant.nnpu_prior is not None:
+            aligned = alignment_loss(q, k, same_class, robust=parameters.robust_alignment)
+            loss = loss + parameters.alignment_weight * aligned
+        if parameters.nnpu_prior is not None:
             of_marks, of_rest = (x[..., 1] - x[..., 0] for x in (marked, unlabelled))
-            return loss + nnpu_risk(of_marks, of_rest, variant.nnpu_prior) / variant.nnpu_prior
+            return (
+                loss + nnpu_risk(of_marks, of_rest, parameters.nnpu_prior) / parameters.nnpu_prior
+            )
         damaged = torch.zeros_like(unlabelled[..., 0])
-        if variant.disambiguate:
+        if parameters.disambiguate:
             damaged = self._phantom_labels(rows.to(self.device), p, q.detach(), warm=warmth == 1)
         to_targets: Tensor = damaged * unlabelled[..., 1] + (1 - damaged) * unlabelled[..., 0]
         cross_entropy: Tensor = -marked[..., 1].mean(1) - to_targets.mean(1)
@@ -135,19 +121,21 @@ class Training:
         if warm:
             self.targets.move(pool_rows, self.prototypes.nearest(q[:, first:]))
         stored = self.targets.of(pool_rows)
-        return self.gate.apply(p[:, first:], stored) if self.variant.gate else stored
+        return self.gate.apply(p[:, first:], stored) if self.parameters.gate else stored
 
 
 class NcPU:
     """NcPU above a frozen backbone. The networks are so small that a CPU trains them fastest."""
 
-    def __init__(self, *, steps: int, seed: int, variant: Variant | None = None) -> None:
-        self.steps, self.seed, self.variant = steps, seed, variant or Variant()
+    def __init__(self, *, steps: int, seed: int, parameters: NcPUParameters | None = None) -> None:
+        self.steps, self.seed, self.parameters = steps, seed, parameters or NcPUParameters()
         self.prior_: float | None = None
 
     def fit(self, samples: Samples, progress: Progress) -> Head:
         with seeded(self.seed):
             batches = Batches(samples, marks=16, unlabelled=80)
             dimensions = samples.unlabelled.shape[1]
-            training = Training(nn.Identity(), dimensions, batches, self.steps, self.variant, "cpu")
+            training = Training(
+                nn.Identity(), dimensions, batches, self.steps, self.parameters, "cpu"
+            )
             return training.run(NoisyViews(samples), progress, "Learning")

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from damagemap.core.parameters import NcPUParameters
+from damagemap.core.progress import Progress
 from damagemap.learners.interface import Head, Samples
 from damagemap.learners.km2 import prior_from_marks
-from damagemap.learners.ncpu import NcPU, Variant
+from damagemap.learners.ncpu import NcPU
 from damagemap.learners.nsu import ESTIMATE_DIMENSIONS
-from damagemap.progress import Progress
 
 
 class NnPU:
@@ -24,7 +25,7 @@ class NnPU:
         self.prior_ = self.prior or prior_from_marks(
             marks, unlabelled, 0, np.random.default_rng(self.seed)
         )
-        variant = Variant(
+        parameters = NcPUParameters(
             self.alignment_weight, entropy_weight=0, disambiguate=False, nnpu_prior=self.prior_
         )
-        return NcPU(steps=self.steps, seed=self.seed, variant=variant).fit(samples, progress)
+        return NcPU(steps=self.steps, seed=self.seed, parameters=parameters).fit(samples, progress)

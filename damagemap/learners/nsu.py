@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from damagemap.core.progress import Progress
 from damagemap.learners.interface import FOLDS, Head, Samples, intact_weight
 from damagemap.learners.km2 import prior_from_marks, priors_from_pairs
-from damagemap.progress import Progress
 from tiles.errors import InputError
 from tiles.grid import Array
 
-RIDGE = 0.2  # far above the published 1e-4: a few dozen marks give a noisy mean
 LEAST_CONTRAST = 0.01
 ESTIMATE_DIMENSIONS = 8
 
@@ -54,10 +53,17 @@ def with_bias(rows: Array) -> Array:
 
 class NSU:
     def __init__(
-        self, *, deep: bool, prior: float | None, wrong_share: float, steps: int, seed: int
+        self,
+        *,
+        deep: bool,
+        prior: float | None,
+        wrong_share: float,
+        ridge: float,
+        steps: int,
+        seed: int,
     ) -> None:
         self.deep, self.prior, self.wrong_share = deep, prior, wrong_share
-        self.steps, self.seed = steps, seed
+        self.ridge, self.steps, self.seed = ridge, steps, seed
         self.prior_: float | None = None
 
     def fit(self, samples: Samples, progress: Progress) -> Head:
@@ -95,12 +101,12 @@ class NSU:
     def _linear_member(self, samples: Samples, fold: int, a: float, b: float) -> Array:
         unlabelled = with_bias(samples.unlabelled)
         similar = with_bias(samples.damaged[samples.damaged_folds != fold]).mean(0)
-        weights = linear_weights(similar, unlabelled, a, b, RIDGE)
+        weights = linear_weights(similar, unlabelled, a, b, self.ridge)
         intact = samples.intact[samples.intact_folds != fold]
         if len(intact) and self.prior_:
             # Intact marks are a second S, with θ = 0. A mix of two unbiased risks is unbiased.
             other = linear_weights(
-                with_bias(intact).mean(0), unlabelled, *risk_weights(self.prior_, 0), RIDGE
+                with_bias(intact).mean(0), unlabelled, *risk_weights(self.prior_, 0), self.ridge
             )
             weights += intact_weight(len(intact)) * self.prior_ * (other - weights)
         return weights

@@ -3,10 +3,10 @@
 import torch
 from torch import nn
 
+from damagemap.core.progress import Progress
 from damagemap.learners.interface import FOLDS, Head, Samples, intact_weight
 from damagemap.learners.layers import Batches, NoisyViews, StackedLinear, seeded
 from damagemap.learners.losses import nsu_risk
-from damagemap.progress import Progress
 
 HIDDEN = 64
 # The unbiased risk has no lower bound on a finite sample; this keeps the scores from running off.

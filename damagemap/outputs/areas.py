@@ -1,6 +1,5 @@
 """Totals by the user's areas, or by a grid of squares."""
 
-import json
 import re
 from pathlib import Path
 
@@ -9,11 +8,13 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from damagemap.buildings import with_storable_columns
-from damagemap.outputs.result import STATUSES, UNCHECKED, Result
-from damagemap.run_folder import RECORD, read_output_layer
-from damagemap.vectors.layers import Whereabouts, read_layer, valid_lonlat
-from damagemap.vectors.tables import plain
+from damagemap.core.status import STATUSES, Status
+from damagemap.inputs.buildings import with_storable_columns
+from damagemap.inputs.vectors.layers import LocationHint, read_layer, valid_lonlat
+from damagemap.inputs.vectors.tables import plain
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.folder import read_output_layer, read_record
+from damagemap.run.record import UNCHECKED
 from tiles.errors import InputError
 from tiles.grid import LONLAT, Array, crs_name
 
@@ -23,12 +24,15 @@ TOTALS = (*STATUSES, "damaged_share", "counts_are")
 ELSEWHERE = "Outside all areas"
 
 
-def read_areas(path: Path, result: Result) -> gpd.GeoDataFrame:
+def read_areas(path: Path, damage_map: DamageMap) -> gpd.GeoDataFrame:
     layer = read_layer(
-        path, Whereabouts(result.coverage, [result.buildings.grid.crs]), polygons=True, clip=True
+        path,
+        LocationHint(damage_map.coverage, [damage_map.buildings.grid.crs]),
+        polygons=True,
+        clip=True,
     )
     kept = (shapely.area(layer.lonlat) > 0) & shapely.intersects(
-        layer.lonlat, result.coverage.envelope
+        layer.lonlat, damage_map.coverage.envelope
     )
     if not kept.any():
         raise InputError(path, "holds no polygons", "Give a layer of districts or other areas")
@@ -54,17 +58,17 @@ def _names(attributes: pd.DataFrame) -> pd.Series:
 def stored_areas(folder: Path) -> gpd.GeoDataFrame | None:
     """The areas that the user gave this folder earlier."""
     try:
-        if not json.loads((folder / RECORD).read_bytes())["own_areas"]:
+        if not read_record(folder).own_areas:
             return None
         totals = read_output_layer(folder, "areas")
-    except (OSError, ValueError, KeyError):
+    except InputError:
         return None
     return totals[totals.geometry.notna()].drop(columns=list(TOTALS))
 
 
-def _squares(result: Result) -> tuple[gpd.GeoDataFrame, Array]:
-    grid = result.buildings.grid
-    xy = result.buildings.anchors * (grid.resolution_m, -grid.resolution_m)
+def _squares(damage_map: DamageMap) -> tuple[gpd.GeoDataFrame, Array]:
+    grid = damage_map.buildings.grid
+    xy = damage_map.buildings.anchors * (grid.resolution_m, -grid.resolution_m)
     for side in SQUARE_SIDES_M:
         corners, square_of = np.unique(np.floor(xy / side) * side, axis=0, return_inverse=True)
         if len(corners) <= MOST_SQUARES:
@@ -74,26 +78,24 @@ def _squares(result: Result) -> tuple[gpd.GeoDataFrame, Array]:
     return gpd.GeoDataFrame({"area": pd.array(names, "string")}, geometry=shapes), square_of.ravel()
 
 
-def total_by_area(result: Result, areas: gpd.GeoDataFrame | None) -> gpd.GeoDataFrame:
+def total_by_area(damage_map: DamageMap, areas: gpd.GeoDataFrame | None) -> gpd.GeoDataFrame:
     """Each building counts once, in the smallest area that holds it, so the totals add up."""
     if areas is None:
-        areas, area_of = _squares(result)
+        areas, area_of = _squares(damage_map)
     else:
         shapes = valid_lonlat(areas.geometry.to_numpy(), crs_name(areas.crs))
-        area, row = shapely.STRtree(shapely.points(result.buildings.lonlat)).query(
+        area, row = shapely.STRtree(shapely.points(damage_map.buildings.lonlat)).query(
             shapes, "intersects"
         )
-        area_of = np.full(len(result.buildings), len(areas))
+        area_of = np.full(len(damage_map.buildings), len(areas))
         order = np.argsort(-shapely.area(shapes)[area], kind="stable")
         area_of[row[order]] = area[order]
         if (area_of == len(areas)).any():
             areas = areas.reset_index(drop=True).reindex(range(len(areas) + 1))
             areas.loc[len(areas) - 1, "area"] = ELSEWHERE
-    counts = np.zeros((len(areas), len(STATUSES)), int)
-    np.add.at(counts, (area_of, result.verdicts()), 1)
-    assessed = counts[:, :2].sum(1)
-    share = np.where(assessed > 0, counts[:, 0] / np.maximum(assessed, 1), np.nan).round(4)
-    totals = areas.assign(
-        **dict(zip(STATUSES, counts.T, strict=True)), damaged_share=share, counts_are=UNCHECKED
-    )
+    verdicts = damage_map.verdicts()
+    counts = {s.key: np.bincount(area_of[verdicts == s], minlength=len(areas)) for s in Status}
+    assessed = counts["damaged"] + counts["not_damaged"]
+    share = np.where(assessed > 0, counts["damaged"] / np.maximum(assessed, 1), np.nan).round(4)
+    totals = areas.assign(**counts, damaged_share=share, counts_are=UNCHECKED)
     return totals.sort_values("damaged", ascending=False, kind="stable").reset_index(drop=True)

@@ -8,20 +8,10 @@ import geopandas as gpd
 import pandas as pd
 import pyogrio
 
-from damagemap.auditing.book import SHEET
-from damagemap.buildings import OWN_COLUMNS, with_storable_columns
+from damagemap.inputs.buildings import OWN_COLUMNS, with_storable_columns
 from damagemap.outputs.spreadsheet import write_csv
 from damagemap.outputs.xml_formats import write_gpx, write_kml
-from damagemap.run_folder import (
-    RECORD,
-    RESULTS,
-    VIEWER_MARKS,
-    open_run,
-    refuse_overwriting_inputs,
-    stored_inputs,
-)
-from tiles.atomic import atomic_path, scratch_folder
-from tiles.errors import InputError
+from tiles.atomic import scratch_folder
 from tiles.grid import LONLAT
 
 SHAPEFILE_NAME_BYTES = 10
@@ -81,21 +71,3 @@ WRITERS: dict[str, Callable[[gpd.GeoDataFrame, Path], None]] = {
     "csv": lambda table, path: write_csv(crew_list(table), path),
     "parquet": lambda table, path: table.to_parquet(path),
 }
-
-
-def export(run: str | Path, format: str, out: str | Path, *, overwrite: bool = False) -> Path:  # noqa: A002
-    """Write the buildings as geojson, shp (zipped), kml, gpx, csv or parquet. Returns the file."""
-    finished, out = open_run(run), Path(out)
-    if format not in WRITERS:
-        raise InputError("--format", f"cannot be {format!r}", f"Choose one of {', '.join(WRITERS)}")
-    if format == "shp" and out.suffix.lower() != ".zip":
-        out = out.with_name(f"{out.name}.zip")
-    refuse_overwriting_inputs([out], stored_inputs(finished.folder, finished.record))
-    own = {(finished.folder / name).resolve() for name in (*RESULTS, RECORD, VIEWER_MARKS, SHEET)}
-    if out.resolve() in own or out.is_dir():
-        raise InputError(out, "is a folder, or one of the run's own files", "Choose another --out")
-    if out.exists() and not overwrite:
-        raise InputError(out, "already exists", "Give --overwrite, or another --out")
-    with atomic_path(out) as draft:
-        WRITERS[format](finished.buildings(), draft)
-    return out

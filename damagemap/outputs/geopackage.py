@@ -8,7 +8,7 @@ import pyogrio
 import shapely
 
 from damagemap.outputs import styles
-from damagemap.outputs.result import Result
+from damagemap.run.damage_map import DamageMap
 from tiles.grid import LONLAT, reproject
 
 OLDER_QGIS_READS = {"VERSION": "1.2"}
@@ -29,10 +29,10 @@ def write_geopackage(
     buildings: gpd.GeoDataFrame,
     marks: gpd.GeoDataFrame,
     areas: gpd.GeoDataFrame,
-    result: Result,
+    damage_map: DamageMap,
 ) -> None:
-    crs = result.buildings.grid.crs
-    coverage = gpd.GeoDataFrame(geometry=[reproject(result.coverage, LONLAT, crs)], crs=crs)
+    crs = damage_map.buildings.grid.crs
+    coverage = gpd.GeoDataFrame(geometry=[reproject(damage_map.coverage, LONLAT, crs)], crs=crs)
     for name, frame in {
         "buildings": buildings,
         "marks": marks,

@@ -19,7 +19,7 @@ def encode_image(pixels: Array, suffix: str) -> bytes:
 
 def view_of(mosaic: Mosaic, grid: Grid, window: Window, size_px: int) -> Array:
     transform = grid.transform(window) * Affine.scale(window.width / size_px)
-    rgb, valid = mosaic.draw(
+    rgb, valid = mosaic.warp(
         Canvas(grid.crs, transform, (size_px * window.height // window.width, size_px))
     )
     rgb[~valid] = 128

@@ -1,28 +1,25 @@
 """Write a run's files. All are drafted first; run.json goes in last, and marks them whole."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import geopandas as gpd
 
-from damagemap import run_folder as names
-from damagemap.auditing.book import AuditBook
-from damagemap.event import Event, open_pair
-from damagemap.model import Model, save_model
+from damagemap.core.progress import Stopwatch
+from damagemap.inputs.event import open_pair
+from damagemap.model.file import save_model
+from damagemap.model.model import Model
 from damagemap.outputs import raster
-from damagemap.outputs.areas import read_areas, stored_areas, total_by_area
+from damagemap.outputs.areas import stored_areas, total_by_area
 from damagemap.outputs.geopackage import write_geopackage
 from damagemap.outputs.qgis_project import write_qgis_files
-from damagemap.outputs.record import as_result
 from damagemap.outputs.report import write_report
-from damagemap.outputs.result import UNCHECKED, Result, load_result
 from damagemap.outputs.spreadsheet import write_csv
-from damagemap.progress import Stopwatch
-from damagemap.run_folder import Run
-from damagemap.stages import Assessment
-from damagemap.survey.workspace import Workspace
+from damagemap.run import folder as names
+from damagemap.run.audit.store import AuditStore
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.folder import Run
 from tiles.atomic import move_into_place, scratch_folder
 from tiles.errors import InputError
 from tiles.grid import crs_name
@@ -31,61 +28,42 @@ from tiles.pair import ScenePair
 WRITING = "Writing the results"
 
 
-def publish_assessment(
-    folder: Path,
-    event: Event,
-    assessment: Assessment,
-    fingerprints: dict[str, str | None],
-    space: Workspace,
-) -> Run:
-    space.progress(WRITING, 0, 1)
-    result = as_result(folder, event, assessment, fingerprints)
-    result.record["blocks_computed"] = space.blocks_computed
-    run = publish(
-        folder,
-        result,
-        event.pair,
-        raster.surveyed_ground(assessment.survey),
-        assessment.model,
-        clock=space.clock,
-    )
-    space.progress(WRITING, 1, 1)
-    return run
-
-
 def publish(
     folder: Path,
-    result: Result,
+    damage_map: DamageMap,
     pair: ScenePair | None,
-    ground: raster.Ground,
+    coverage: raster.RasterCoverage,
     model: Model | None = None,
     areas: gpd.GeoDataFrame | None = None,
     clock: Stopwatch | None = None,
 ) -> Run:
     """The caller holds the folder. Without `pair`, the imagery's layers are left as they are."""
-    record, stopwatch = dict(result.record), clock or Stopwatch()
-    book = AuditBook(folder, result.buildings.anchors, result.probability)
-    shown = result.with_audit_answers(book)
+    stopwatch = clock or Stopwatch()
+    store = AuditStore(folder, damage_map.buildings.anchors, damage_map.probability)
+    shown = damage_map.with_audit_answers(store)
     table = shown.table()
-    record["audit"] = audit = book.summary(result.threshold)
-    if audit and audit["damaged"]:
+    audit = store.summary(damage_map.threshold)
+    if audit and audit.damaged:
         table["calibrated_prob"] = table["damage_prob"].where(
-            table["source"] != "model", book.calibrated()
+            table["source"] != "model", store.calibrated()
         )
     areas = stored_areas(folder) if areas is None else areas
-    record |= {
-        "threshold": result.threshold,
+    published = {
+        "threshold": damage_map.threshold,
         "counts": shown.counts(),
-        "counts_are": UNCHECKED,
+        "audit": audit,
         "not_assessed": table["reason"].value_counts().to_dict(),
         "own_areas": areas is not None,
     }
+    record = damage_map.record.model_copy(update=published)
     shown = replace(shown, record=record)
     totals = total_by_area(shown, areas)
     with scratch_folder(folder, names.RESULTS_DRAFT) as draft, ThreadPoolExecutor(1) as beside:
         with stopwatch.stage("write"):
-            rastered = beside.submit(raster.write_raster, draft / names.RASTER, shown, ground)
-            write_geopackage(draft / names.GEOPACKAGE, table, result.marks_table(), totals, shown)
+            rastered = beside.submit(raster.write_raster, draft / names.RASTER, shown, coverage)
+            write_geopackage(
+                draft / names.GEOPACKAGE, table, damage_map.marks_table(), totals, shown
+            )
             write_csv(totals.drop(columns="geometry"), draft / names.AREA_TABLE)
             write_report(draft / names.REPORT, shown, totals, pair, folder.resolve().name)
             if pair:
@@ -94,12 +72,10 @@ def publish(
                 save_model(model, draft / names.MODEL)
             rastered.result()
         if clock:
-            record["seconds"] = clock.seconds
-        (draft / names.RECORD).write_text(
-            json.dumps(record, indent=1, ensure_ascii=False), encoding="utf-8"
-        )
+            record = record.model_copy(update={"seconds": clock.seconds})
+        (draft / names.RECORD).write_text(record.model_dump_json(indent=1), encoding="utf-8")
         _move_in(draft, folder, unfinished_meanwhile=model is not None)
-    return Run(folder, record)
+    return Run(folder, record.model_dump(mode="json"))
 
 
 def _move_in(draft: Path, folder: Path, *, unfinished_meanwhile: bool) -> None:
@@ -116,27 +92,19 @@ def _move_in(draft: Path, folder: Path, *, unfinished_meanwhile: bool) -> None:
         move_into_place(file, target)
 
 
-def republish(folder: Path, result: Result, areas: gpd.GeoDataFrame | None = None) -> Run:
+def republish(folder: Path, damage_map: DamageMap, areas: gpd.GeoDataFrame | None = None) -> Run:
     """Write the outputs again with new answers, threshold or areas. It works without the scenes."""
     try:
         pair = open_pair(
-            names.stored_inputs(folder, result.record), result.buildings.grid.resolution_m
+            damage_map.record.inputs_from(folder), damage_map.buildings.grid.resolution_m
         )
     except InputError:
         pair = None
-    found_buildings = "footprints" not in result.record["inputs"]
+    was_searched = not damage_map.record.has_footprints
     return publish(
         folder,
-        result,
+        damage_map,
         pair,
-        raster.stored_ground(folder / names.RASTER, found_buildings),
+        raster.stored_coverage(folder / names.RASTER, was_searched),
         areas=areas,
     )
-
-
-def report(run: str | Path, areas: str | Path | None = None) -> Run:
-    """Write the report and the area totals again. `areas` is kept for later reports."""
-    folder = names.open_run(run).folder
-    with names.exclusive(folder):
-        result = load_result(folder)
-        return republish(folder, result, read_areas(Path(areas), result) if areas else None)

@@ -9,13 +9,11 @@ import pyproj
 
 from damagemap.outputs import styles
 from damagemap.outputs.geopackage import layer_styles
-from damagemap.outputs.result import Result
-from damagemap.run_folder import GEOPACKAGE, QGIS_PROJECT, RASTER
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.folder import GEOPACKAGE, IMAGERY, QGIS_PROJECT, RASTER
 from tiles.grid import LONLAT, crs_name
 from tiles.pair import ScenePair
 from tiles.virtual import write_virtual_scene
-
-IMAGERY = "imagery"
 
 
 class _Layer(NamedTuple):
@@ -31,19 +29,19 @@ class _Layer(NamedTuple):
 
 
 def write_qgis_files(
-    draft: Path, folder: Path, result: Result, pair: ScenePair, areas_crs: str
+    draft: Path, folder: Path, damage_map: DamageMap, pair: ScenePair, areas_crs: str
 ) -> None:
     (draft / RASTER).with_suffix(".qml").write_text(
         styles.as_qml(styles.probability_style()), encoding="utf-8"
     )
-    vector, crs = layer_styles(result.buildings.frame), pair.grid.crs
+    vector, crs = layer_styles(damage_map.buildings.frame), pair.grid.crs
 
     def from_geopackage(name: str, layer_crs: str, *, visible: bool = True) -> _Layer:
         return _Layer(name, f"./{GEOPACKAGE}|layername={name}", vector[name], layer_crs, visible)
 
     layers = [
         from_geopackage("marks", LONLAT),
-        from_geopackage("buildings", crs_name(result.buildings.frame.crs)),
+        from_geopackage("buildings", crs_name(damage_map.buildings.frame.crs)),
         from_geopackage("areas", areas_crs, visible=False),
         from_geopackage("coverage", crs),
         _Layer("probability", f"./{RASTER}", styles.probability_style(), crs, visible=False),
@@ -56,7 +54,7 @@ def write_qgis_files(
                 scene, draft / file, folder.resolve() / file, folder.resolve()
             )
             layers.append(_Layer(name, f"./{file}", styles.imagery_style(), scene_crs))
-    extent = pair.grid.from_pixels(pair.region, crs).bounds
+    extent = pair.grid.from_pixels(pair.mapped, crs).bounds
     with zipfile.ZipFile(draft / QGIS_PROJECT, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("damage.qgs", _project(layers, crs, extent))
 

@@ -9,12 +9,13 @@ import numpy as np
 import rasterio
 import shapely
 
-from damagemap.outputs.result import Result
-from damagemap.survey.survey import Survey
+from damagemap.finder.tracing import FinderHeatmaps
+from damagemap.run.damage_map import DamageMap
 from tiles.cog import NODATA, StoredRaster, quantise, write_probability_cog
 from tiles.drawing import fill_outline
 from tiles.grid import CELL_PX, Array, Cell, Window
 from tiles.masks import Quality
+from tiles.pair import ScenePair
 from tiles.source import reading
 
 EDGE_BLUR_PX = 3
@@ -22,37 +23,36 @@ MARGIN_PX = 4 * EDGE_BLUR_PX
 
 
 @dataclass(frozen=True)
-class Ground:
+class RasterCoverage:
     extent: Iterable[Cell]
     # Without footprints the ground was searched too: this yields each cell, and where it was seen.
     searched: Callable[[], Iterator[tuple[Cell, Array]]] | None
 
 
-def surveyed_ground(survey: Survey) -> Ground:
-    maps = survey.ground
+def searched_coverage(pair: ScenePair, maps: FinderHeatmaps | None) -> RasterCoverage:
     if maps is None:
-        return Ground(survey.pair.cells, None)
+        return RasterCoverage(pair.mapped_cells, None)
 
     def searched() -> Iterator[tuple[Cell, Array]]:
         for cell in maps.files:
             seen = (maps.quality(cell) <= Quality.HAZY).view(np.uint8)
             yield cell, cv2.resize(seen, (CELL_PX, CELL_PX), interpolation=cv2.INTER_NEAREST) > 0
 
-    return Ground(survey.pair.cells, searched)
+    return RasterCoverage(pair.mapped_cells, searched)
 
 
-def stored_ground(path: Path, was_searched: bool) -> Ground:
+def stored_coverage(path: Path, was_searched: bool) -> RasterCoverage:
     def searched() -> Iterator[tuple[Cell, Array]]:
         with rasterio.open(path) as dataset:
             stored = StoredRaster(dataset)
             yield from ((cell, stored.read(cell) != NODATA) for cell in stored.cells())
 
     with reading(str(path)), rasterio.open(path) as dataset:
-        return Ground(StoredRaster(dataset).extent, searched if was_searched else None)
+        return RasterCoverage(StoredRaster(dataset).extent, searched if was_searched else None)
 
 
-def write_raster(path: Path, result: Result, ground: Ground) -> None:
-    buildings, values = result.buildings, quantise(result.final_probability())
+def write_raster(path: Path, damage_map: DamageMap, coverage: RasterCoverage) -> None:
+    buildings, values = damage_map.buildings, quantise(damage_map.final_probability())
 
     def rows_in(window: Window) -> list[int]:
         """In drawing order: where outlines overlap, the higher probability shows."""
@@ -77,12 +77,12 @@ def write_raster(path: Path, result: Result, ground: Ground) -> None:
             fill_outline(hidden, buildings.outlines[row], whole, is_unknown * NODATA)
         return np.asarray(np.maximum(soft, hidden))
 
-    if ground.searched:
-        extent = list(ground.extent)
-        cells = ((cell, with_soft_edges(cell, seen)) for cell, seen in ground.searched())
+    if coverage.searched:
+        extent = list(coverage.extent)
+        cells = ((cell, with_soft_edges(cell, seen)) for cell, seen in coverage.searched())
     else:
         bounds = shapely.bounds(buildings.outlines[values != NODATA])
         built = sorted({cell for box in bounds.tolist() for cell in Window.covering(box).cells()})
-        extent = [*ground.extent, *built]
+        extent = [*coverage.extent, *built]
         cells = ((cell, drawn(Window.of_cell(cell), NODATA)) for cell in built)
     write_probability_cog(path, buildings.grid, extent, cells)

@@ -9,16 +9,16 @@ import geopandas as gpd
 import jinja2
 import numpy as np
 
-from damagemap.marks import DAMAGED, UNMARKED
+from damagemap.core.status import STATUSES, Status
 from damagemap.outputs.pictures import building_picture
 from damagemap.outputs.report_maps import close_up_map, close_up_window, overview_map
-from damagemap.outputs.result import STATUSES, Result
 from damagemap.outputs.styles import COLOURS, LABELS
+from damagemap.run.damage_map import DamageMap
 from tiles.mosaic import Mosaic
 from tiles.pair import ScenePair
 
 LISTED_AREAS = 15
-EXAMPLE_RANKS = {0: (0.95, 0.7, 0.4, 0.05), 1: (0.95, 0.4)}  # by verdict: from sure to borderline
+EXAMPLE_RANKS = {Status.DAMAGED: (0.95, 0.7, 0.4, 0.05), Status.NOT_DAMAGED: (0.95, 0.4)}
 EXAMPLE_PX = 220
 REASON_TEXTS = {
     "cloud": "hidden by cloud on one of the dates",
@@ -39,20 +39,20 @@ def _data_url(image: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
 
 
-def _examples(result: Result, pair: ScenePair) -> list[dict[str, Any]]:
+def _examples(damage_map: DamageMap, pair: ScenePair) -> list[dict[str, Any]]:
     """Taken at fixed ranks among the model's own verdicts, so that they do not flatter it."""
-    verdicts, rows = result.verdicts(), []
+    verdicts, rows = damage_map.verdicts(), []
     for verdict, ranks in EXAMPLE_RANKS.items():
-        judged = np.flatnonzero((verdicts == verdict) & (result.labels.values == UNMARKED))
-        ordered = judged[np.argsort(result.probability[judged])]
+        judged = np.flatnonzero((verdicts == verdict) & (~damage_map.labels.known))
+        ordered = judged[np.argsort(damage_map.probability[judged])]
         rows += list(
             dict.fromkeys(ordered[int(rank * len(ordered))] for rank in ranks if len(ordered))
         )
     examples = [
         {
-            "status": STATUSES[verdicts[row]],
-            "probability": result.probability[row],
-            "lonlat": result.buildings.lonlat[row],
+            "status": Status(verdicts[row]).key,
+            "probability": damage_map.probability[row],
+            "lonlat": damage_map.buildings.lonlat[row],
         }
         for row in rows
     ]
@@ -60,7 +60,7 @@ def _examples(result: Result, pair: ScenePair) -> list[dict[str, Any]]:
         if scene:
             with closing(Mosaic(scene)) as mosaic:
                 for example, row in zip(examples, rows, strict=True):
-                    outline = result.buildings.outlines[row]
+                    outline = damage_map.buildings.outlines[row]
                     example[name] = _data_url(
                         building_picture(mosaic, pair.grid, outline, EXAMPLE_PX)
                     )
@@ -68,30 +68,30 @@ def _examples(result: Result, pair: ScenePair) -> list[dict[str, Any]]:
 
 
 def write_report(
-    path: Path, result: Result, totals: gpd.GeoDataFrame, pair: ScenePair | None, title: str
+    path: Path, damage_map: DamageMap, totals: gpd.GeoDataFrame, pair: ScenePair | None, title: str
 ) -> None:
-    window, close_up = close_up_window(result) if pair else None, None
+    window, close_up = close_up_window(damage_map) if pair else None, None
     if pair and window:
         with closing(Mosaic(pair.post)) as after:
-            close_up = _data_url(close_up_map(result, window, after))
+            close_up = _data_url(close_up_map(damage_map, window, after))
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"number": "{:,.0f}".format, "percent": "{:.0%}".format}
     template = environment.from_string(
         Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
     )
-    inputs = result.record["inputs"]
+    inputs = damage_map.record.inputs
     page = template.render(
         title=title,
-        run=result.record,
+        run=damage_map.record,
         colours=COLOURS,
         labels=LABELS,
-        overview=_data_url(overview_map(result, window)),
+        overview=_data_url(overview_map(damage_map, window)),
         close_up=close_up,
         areas=totals.head(LISTED_AREAS).to_dict("records"),
         other_areas=totals[LISTED_AREAS:][list(STATUSES)],
-        examples=_examples(result, pair) if pair else None,
+        examples=_examples(damage_map, pair) if pair else None,
         reasons=REASON_TEXTS,
-        marked_damaged=int((result.labels.values == DAMAGED).sum()),
+        marked_damaged=int((damage_map.labels.values == Status.DAMAGED).sum()),
         sources={
             text: PurePosixPath(inputs[key].replace("\\", "/")).name
             for key, text in SOURCES.items()

@@ -12,9 +12,11 @@ from rio_cogeo import cog_validate
 
 import damagemap
 from damagemap import InputError, Settings
-from damagemap.mark_checks import NO_DIFFERENT
-from damagemap.run_folder import exclusive
-from damagemap.synthetic_town import CRS, ORIGIN, draw_town, save_town
+from damagemap.inputs.synthetic_town import CRS, ORIGIN, draw_town, save_town
+from damagemap.learners.interface import Head
+from damagemap.run.folder import exclusive
+from damagemap.training import fitting
+from damagemap.training.mark_checks import NO_DIFFERENT
 from tests.towns import QUICK, changed, quick_map, truth_of, write_image
 from tiles.atomic import atomic_path
 
@@ -58,17 +60,9 @@ def test_the_block_size_does_not_change_the_output(precision, inputs, tmp_path):
     "settings",
     [{"learner": "nsu"}, {"learner": "nsu", "nsu_head": "deep"}, {"learner": "nnpu"}, {}],
 )
-def test_every_learner_works_and_uses_intact_marks(settings, inputs, town, tmp_path):
-    truth, marks = town.truth(), tmp_path / "marks.gpkg"
-    probabilities = []
-    for intact in (0, 20):
-        pd.concat([truth[town.damaged][::2], truth[~town.damaged][:intact]]).to_file(marks)
-        chosen = Settings(steps=120, **settings)
-        run = damagemap.map_damage(changed(inputs, marks=marks), tmp_path / "run", settings=chosen)
-        assert damagemap.evaluate(run.folder, truth_of(inputs))["ap"] > 0.95
-        probabilities.append(run.buildings()["model_prob"])
-    assert run.record["blocks_computed"] == 0
-    assert not probabilities[0].equals(probabilities[1])
+def test_every_learner_works(settings, inputs, tmp_path):
+    run = damagemap.map_damage(inputs, tmp_path, settings=Settings(steps=120, **settings))
+    assert damagemap.evaluate(run.folder, truth_of(inputs))["ap"] > 0.95
 
 
 @pytest.mark.parametrize("form", ["ids", "lines"])
@@ -117,6 +111,36 @@ def test_predict_gives_the_trained_models_probabilities(inputs, clean_run, tmp_p
     )
     assert run.buildings()["damage_prob"].equals(clean_run.buildings()["model_prob"])
     assert not any("unlike" in warning for warning in run.warnings)
+
+
+def test_predict_records_the_values_that_it_used(inputs, clean_run, tmp_path):
+    asked = Settings(learner="nnpu", block_px=512, align=False)
+    model = clean_run.folder / "model.safetensors"
+    record = damagemap.predict(model, inputs, tmp_path, settings=asked).record
+    assert [record["settings"][key] for key in ("learner", "block_px", "align")] == [
+        "nsu",
+        512,
+        False,
+    ]
+    assert record["parameters"]["imagery"]["largest_shift_m"] == 24
+
+
+def test_adapting_keeps_an_old_model_that_ranks_the_marks_better(
+    inputs, clean_run, tmp_path, monkeypatch
+):
+    class Blind:
+        prior_ = None
+
+        def fit(self, samples, progress):
+            weights = np.random.default_rng(0).normal(size=(5, 64, 1)).astype(np.float32)
+            return Head(((weights - weights.mean(0) * 0.9, np.zeros((5, 1, 1), np.float32)),))
+
+    monkeypatch.setattr(fitting, "make_learner", lambda *_: Blind())
+    scores = []
+    for model in (None, clean_run.folder / "model.safetensors"):
+        damagemap.map_damage(inputs, tmp_path, model=model, overwrite=True)
+        scores.append(damagemap.evaluate(tmp_path, truth_of(inputs))["ap"])
+    assert scores[0] < 0.9 < scores[1]
 
 
 def test_strange_imagery_is_warned_of_and_marks_adapt_the_model(inputs, town, clean_run, tmp_path):

@@ -1,12 +1,11 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 import rasterio
 from affine import Affine
 
 from damagemap import InputError
-from damagemap.synthetic_town import CRS, ORIGIN
+from damagemap.inputs.synthetic_town import CRS, ORIGIN
+from tests.programs import peak_mb
 from tests.towns import write_image
 from tiles.grid import Window
 from tiles.pair import PairReader, pair_scenes
@@ -53,12 +52,16 @@ def test_an_untiled_file_is_read_in_bounded_memory(town, tmp_path):
         path, "w", "GTiff", 60_000, 60_000, 3, CRS, ORIGIN, "uint8", **options
     ) as big:
         big.write(town.post.transpose(2, 0, 1), window=((0, 768), (0, 768)))
-    tracemalloc.start()
-    image = read(path)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert np.array_equal(image.rgb[:700, :700], town.post[:700, :700])
-    assert peak < 100e6
+    assert np.array_equal(read(path).rgb[:700, :700], town.post[:700, :700])
+    small = write_image(tmp_path / "small.tif", town.post)
+    script = (
+        "from tiles.pair import *; from tiles.scene import open_scene;"
+        "reader = PairReader(pair_scenes(None, open_scene({!r}), 0.5));"
+        "assert reader.post.read(Window(600_064, -200_192, 700, 700)).visible.all()"
+    )
+    assert (
+        peak_mb(script.format(str(path))) < peak_mb(script.format(str(small))) + 300
+    )  # the file holds 10 GB
 
 
 def test_a_scene_past_the_limits_is_refused(town, tmp_path):

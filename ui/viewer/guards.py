@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from damagemap.workbench.uploads import MAX_LAYER_BYTES
+from damagemap.session import MAX_LAYER_BYTES
 
 MAX_MESSAGE_BYTES = 2**20
 UPLOAD, EVENT = "/gradio_api/upload", "/gradio_api/run/predict"

@@ -17,13 +17,13 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from damagemap import InputError
-from damagemap.workbench.uploads import MAX_SCENE_BYTES
-from tiles.atomic import scratch_folder
+from damagemap.session import scratch_folder
 from ui.terminal import output
 from ui.viewer.guards import Guard, is_loopback
-from ui.viewer.library import Library, run_id
+from ui.viewer.registry import RunRegistry, run_id
 from ui.viewer.routes import router
 from ui.viewer.start_page import STATIC, build_page
+from ui.viewer.uploads import MAX_SCENE_BYTES
 
 USUAL_PORTS = range(7860, 7900)
 HEAD = """<link rel="stylesheet" href="/viewer/leaflet/leaflet.css">
@@ -31,9 +31,9 @@ HEAD = """<link rel="stylesheet" href="/viewer/leaflet/leaflet.css">
 
 
 @contextmanager
-def open_app(library: Library, password: str | None) -> Iterator[Guard]:
+def open_app(registry: RunRegistry, password: str | None) -> Iterator[Guard]:
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
-    app.state.library = library
+    app.state.registry = registry
     app.include_router(router)
     app.mount("/viewer", StaticFiles(directory=STATIC))
 
@@ -42,14 +42,14 @@ def open_app(library: Library, password: str | None) -> Iterator[Guard]:
         return JSONResponse({"detail": str(error)}, 400)
 
     # Uploads land on the runs' disk, so that taking one in copies nothing.
-    with scratch_folder(library.runs.resolve()) as received:
+    with scratch_folder(registry.runs.resolve()) as received:
         os.environ["GRADIO_TEMP_DIR"] = str(received)
         theme = gr.themes.Base(
             primary_hue="orange", font=["system-ui", "sans-serif"], font_mono=["monospace"]
         )
         gr.mount_gradio_app(
             app,
-            build_page(library),
+            build_page(registry),
             "/",
             theme=theme,
             head=HEAD,
@@ -62,7 +62,7 @@ def open_app(library: Library, password: str | None) -> Iterator[Guard]:
         try:
             yield Guard(app, password, received)
         finally:
-            library.close()
+            registry.close()
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
@@ -90,10 +90,10 @@ def serve(
     if not is_loopback(host) and not password:
         fix = "Set DAMAGEMAP_PASSWORD, or give --password"
         raise InputError("--host", f"{host} opens the viewer to other machines", fix)
-    library = Library(runs, run, weights)
+    registry = RunRegistry(runs, run, weights)
     if run:
-        library.desk(run_id(run))  # a fault shows here, and not in the browser
-    with _listen(host, port) as listener, open_app(library, password) as app:
+        registry.served(run_id(run))  # a fault shows here, and not in the browser
+    with _listen(host, port) as listener, open_app(registry, password) as app:
         name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(
             host, f"[{host}]" if ":" in host else host
         )

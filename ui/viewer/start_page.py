@@ -13,11 +13,9 @@ from typing import Any
 import gradio as gr
 
 from damagemap import InputError, Inputs, Settings
-from damagemap.event import Event, open_event
-from damagemap.workbench import uploads
-from damagemap.workbench.plan import start_project
-from tiles.atomic import scratch_folder
-from ui.viewer.library import Library, run_id
+from damagemap.session import CRS_NAME, UPLOADS, Event, open_event, scratch_folder, start_project
+from ui.viewer import uploads
+from ui.viewer.registry import RunRegistry, run_id
 
 STATIC = Path(__file__).parent / "static"
 SCENES = {"pre": "Before (optional)", "post": "After"}
@@ -46,48 +44,46 @@ def _listed(title: str, lines: list[str], kind: str) -> str:
 
 
 @contextmanager
-def _drafted(library: Library, form: dict[str, Any]) -> Iterator[tuple[Path, Event]]:
+def _drafted(registry: RunRegistry, form: dict[str, Any]) -> Iterator[tuple[Path, Event]]:
     """A project folder with the uploads in it, checked. It is gone afterwards, unless moved."""
     if not form["post"]:
         raise InputError("After", "has no file yet", "Upload the scene from after the event")
     values: dict[str, Any] = {
         name: form[name].strip() for name in ANSWERS if (form[name] or "").strip()
     }
-    if "crs" in values and not uploads.CRS_NAME.fullmatch(values["crs"]):
+    if "crs" in values and not CRS_NAME.fullmatch(values["crs"]):
         raise InputError("--crs", "is not a code", "Give one such as EPSG:32610")
-    with scratch_folder(library.runs.resolve()) as scratch:
+    with scratch_folder(registry.runs.resolve()) as scratch:
         folder = scratch / "project"
         try:
             for name in filter(form.get, (*SCENES, *LAYERS)):
                 take = uploads.take_scene if name in SCENES else uploads.take_layer
-                values[name] = take(
-                    [Path(file) for file in form[name]], folder / uploads.UPLOADS / name
-                )
+                values[name] = take([Path(file) for file in form[name]], folder / UPLOADS / name)
             yield folder, open_event(Inputs(**values), Settings().resolution_m)
         except InputError as error:
-            inside = f"{folder / uploads.UPLOADS}{os.sep}"
+            inside = f"{folder / UPLOADS}{os.sep}"
             parts = (part.replace(inside, "") for part in (error.source, error.cause, error.fix))
             raise InputError(*parts) from error
 
 
-def check_files(library: Library, form: dict[str, Any]) -> tuple[str, bool]:
+def check_files(registry: RunRegistry, form: dict[str, Any]) -> tuple[str, bool]:
     try:
-        with _drafted(library, form) as (_, event):
+        with _drafted(registry, form) as (_, event):
             understood = _listed("What was understood", event.describe(), "good")
             return understood + _listed("Mind", event.warnings, "mind"), True
     except InputError as error:
         return _listed("This cannot be used", [str(error)], "bad"), False
 
 
-def create_run(library: Library, form: dict[str, Any]) -> tuple[str, str]:
+def create_run(registry: RunRegistry, form: dict[str, Any]) -> tuple[str, str]:
     name = uploads.safe_name((form["name"] or "").strip() or f"Map of {date.today()}")[:80].rstrip(
         ". "
     )
     try:
-        with _drafted(library, form) as (draft, event):
+        with _drafted(registry, form) as (draft, event):
             start_project(draft, event)
             names = (name if n == 1 else f"{name} ({n})" for n in itertools.count(1))
-            folders = (library.runs / candidate for candidate in names)
+            folders = (registry.runs / candidate for candidate in names)
             with _NAMING:
                 folder = draft.rename(next(free for free in folders if not free.exists()))
     except InputError as error:
@@ -95,11 +91,11 @@ def create_run(library: Library, form: dict[str, Any]) -> tuple[str, str]:
     return "", run_id(folder)
 
 
-def build_page(library: Library) -> gr.Blocks:
+def build_page(registry: RunRegistry) -> gr.Blocks:
     page: gr.Blocks
     with gr.Blocks(title="damagemap", analytics_enabled=False, fill_width=True) as page:
         with gr.Column(elem_id="start"):
-            _start_form(library, page)
+            _start_form(registry, page)
         gr.HTML(
             html_template=(STATIC / "viewer.html").read_text(encoding="utf-8"),
             js_on_load="import('/viewer/main.js').then((main) => main.start());",
@@ -109,7 +105,7 @@ def build_page(library: Library) -> gr.Blocks:
     return page
 
 
-def _start_form(library: Library, page: gr.Blocks) -> None:
+def _start_form(registry: RunRegistry, page: gr.Blocks) -> None:
     with gr.Row(equal_height=True):
         gr.HTML(
             "<h1>damagemap</h1><p>Upload the scenes, click a few dozen damaged buildings, "
@@ -138,14 +134,14 @@ def _start_form(library: Library, page: gr.Blocks) -> None:
     form = list(fields.values())
 
     def on_check(*values: Any) -> tuple[str, gr.Button]:
-        text, usable = check_files(library, dict(zip(fields, values, strict=True)))
+        text, usable = check_files(registry, dict(zip(fields, values, strict=True)))
         return text, gr.Button(interactive=usable)
 
     def on_begin(*values: Any) -> tuple[str, str]:
-        return create_run(library, dict(zip(fields, values, strict=True)))
+        return create_run(registry, dict(zip(fields, values, strict=True)))
 
     def on_load() -> gr.Dropdown:
-        runs = [(folder.name, identifier) for identifier, folder in library.folders().items()]
+        runs = [(folder.name, identifier) for identifier, folder in registry.folders().items()]
         return gr.Dropdown(choices=runs, value=None)
 
     # Gradio's queue answers on one stream, and loses an event that comes just as that closes.

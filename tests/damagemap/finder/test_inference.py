@@ -1,12 +1,12 @@
 import pytest
 import torch
 
-from damagemap.encoding.encoder import make_encoder
-from damagemap.encoding.weights import load_pretrained
+from damagemap.encoders.choice import make_encoder
+from damagemap.encoders.pretrained import load_pretrained
 from damagemap.finder.inference import TrainedFinder
 from damagemap.finder.maps import fit_reductions, reduced_maps
 from damagemap.finder.network import FinderNetwork
-from damagemap.model import Finder
+from damagemap.model.model import Finder
 
 
 @pytest.mark.parametrize("dates", [("pre", "post"), ("post",)])

@@ -5,7 +5,7 @@ import shapely
 
 import damagemap
 from damagemap import InputError, Settings
-from damagemap.synthetic_town import ORIGIN, save_town, with_cloud
+from damagemap.inputs.synthetic_town import ORIGIN, save_town, with_cloud
 from tests.programs import flags, killed_command
 from tests.towns import changed, truth_of, write_image
 

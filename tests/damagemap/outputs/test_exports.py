@@ -9,7 +9,7 @@ import shapely
 
 import damagemap
 from damagemap import InputError
-from damagemap.synthetic_town import CRS, ORIGIN
+from damagemap.inputs.synthetic_town import CRS, ORIGIN
 from tests.towns import quick_map, write_image
 
 TEXTS = ["東京都", "مدرسة", "Şile & Ço", "=1+1", "<b>x</b>", 'a,"b"', "007"]

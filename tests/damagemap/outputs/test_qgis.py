@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import shapely
 
+from damagemap.inputs.synthetic_town import ORIGIN
 from damagemap.outputs.styles import COLOURS, rgb
-from damagemap.synthetic_town import ORIGIN
 from tests.programs import missing
 from tests.towns import quick_map, write_image, write_warped
 

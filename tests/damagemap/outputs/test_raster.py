@@ -4,8 +4,8 @@ import numpy as np
 import rasterio
 import shapely
 
-from damagemap.buildings import found_buildings
-from damagemap.outputs.raster import Ground, write_raster
+from damagemap.inputs.buildings import found_buildings
+from damagemap.outputs.raster import RasterCoverage, write_raster
 from tiles.cog import FULL_SCALE, NODATA
 from tiles.grid import CELL_PX, Grid
 
@@ -17,7 +17,9 @@ def test_a_found_building_at_the_edge_of_cloud_has_a_value_all_over_or_nowhere(t
         buildings=found_buildings(outlines, Grid("EPSG:32631", 0.5)),
         final_probability=lambda: np.array([np.nan, 1.0]),
     )
-    write_raster(tmp_path / "p.tif", result, Ground([(0, 0)], lambda: iter([((0, 0), seen)])))
+    write_raster(
+        tmp_path / "p.tif", result, RasterCoverage([(0, 0)], lambda: iter([((0, 0), seen)]))
+    )
     with rasterio.open(tmp_path / "p.tif") as raster:
         values = raster.read(1)
     assert (values[100:160, 180:260] == NODATA).all()

@@ -6,7 +6,7 @@ from starlette.testclient import TestClient
 
 from damagemap import InputError
 from ui.viewer import guards, server
-from ui.viewer.library import Library, run_id
+from ui.viewer.registry import RunRegistry, run_id
 
 HOME = "http://127.0.0.1:7860"
 
@@ -19,7 +19,7 @@ def password():
 @pytest.fixture
 def client(run, password, tmp_path, monkeypatch):
     monkeypatch.setattr(server, "MAX_SCENE_BYTES", 10_000)
-    with server.open_app(Library(tmp_path / "runs", run.folder, None), password) as app:
+    with server.open_app(RunRegistry(tmp_path / "runs", run.folder, None), password) as app:
         yield TestClient(app, HOME)
 
 

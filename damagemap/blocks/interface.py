@@ -1,0 +1,45 @@
+"""What a job, a block and a runner are."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from tiles.atomic import atomic_path
+from tiles.grid import Array
+
+BlockFunction = Callable[[Any, Any], dict[str, Array]]
+"""A pure function of a job's worker and one block."""
+
+
+class Task(NamedTuple):
+    path: Path  # where the result goes
+    block: Any
+
+
+class BlockJob(Protocol):
+    """All that any block needs. It can be pickled; the worker that it makes holds open files."""
+
+    def worker(self, threads: int, callers: int = 1) -> Any:
+        """Has a `close` method. `callers` threads will use it at once."""
+        ...
+
+
+class Runner(Protocol):
+    def __call__(
+        self,
+        function: BlockFunction,
+        job: BlockJob,
+        tasks: Sequence[Task],
+        done: Callable[[], None],
+    ) -> None: ...
+
+
+def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    with atomic_path(path) as draft:
+        np.savez(draft, **arrays)
+
+
+def run_task(function: BlockFunction, worker: Any, task: Task) -> None:
+    save_arrays(task.path, function(worker, task.block))

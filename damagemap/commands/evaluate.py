@@ -1,0 +1,162 @@
+"""Score a run against graded buildings. Those that a person marked or reviewed do not count."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import rasterio
+import shapely
+
+from damagemap.inputs.buildings import Buildings, as_outlines
+from damagemap.inputs.files import Reading
+from damagemap.inputs.labels import nearest_buildings
+from damagemap.inputs.vectors.grades import grade_rows
+from damagemap.inputs.vectors.layers import LocationHint, read_layer
+from damagemap.inputs.vectors.schemes import Role
+from damagemap.run.damage_map import DamageMap, load_map
+from damagemap.run.folder import RASTER, open_run
+from tiles.cog import NODATA, StoredRaster
+from tiles.drawing import fill_outline
+from tiles.errors import InputError
+from tiles.grid import Array, Window
+
+
+def average_precision(scores: Array, hits: Array, misses: Array, positives: float) -> float:
+    """Each score brings `hits` true and `misses` false finds; there are `positives` to find."""
+    _, level = np.unique(-scores, return_inverse=True)
+    true, false = np.bincount(level, hits), np.bincount(level, misses)
+    return float(
+        (true * np.cumsum(true) / np.maximum(np.cumsum(true + false), 1)).sum() / max(positives, 1)
+    )
+
+
+def decision_scores(found: int, flagged: int, damaged: int) -> dict[str, Any]:
+    return {
+        "f1": 2 * found / max(flagged + damaged, 1),
+        "precision": found / max(flagged, 1),
+        "recall": found / max(damaged, 1),
+        "flagged": flagged,
+        "damaged": damaged,
+    }
+
+
+def evaluate(
+    run: str | Path, truth: str | Path, *, reading: Reading | None = None
+) -> dict[str, Any]:
+    """AP, F1, precision, recall and counts; without footprints also pixel_ap and median_iou."""
+    folder, reading = open_run(run).folder, reading or Reading()
+    damage_map = load_map(folder)
+    grid = damage_map.buildings.grid
+    layer = read_layer(
+        truth,
+        LocationHint(damage_map.coverage, [grid.crs]),
+        name=reading.marks_layer,
+        crs=reading.crs,
+    )
+    roles = grade_rows(layer.path, layer.frame, reading).roles
+    if not np.isin(roles, (Role.INTACT, Role.MIDDLE)).any():
+        raise InputError(
+            truth, "grades no building as intact", "Give a layer that grades every building"
+        )
+    graded = Buildings(layer.frame, as_outlines(layer.lonlat, grid), grid)
+    spoken = (open_run(run).buildings()["source"] != "model").to_numpy(bool)
+    if damage_map.record.has_footprints:
+        return _score_footprints(damage_map, spoken, graded, roles)
+    return _score_found(folder, damage_map, spoken, graded, roles)
+
+
+def _partners(graded: Buildings, buildings: Buildings) -> Array:
+    """Each graded building's row in the run, or -1: by a shared id, or else by place."""
+    by_place = nearest_buildings(shapely.points(graded.anchors), buildings)
+    for name in graded.frame.columns.intersection(buildings.frame.columns).drop("geometry"):
+        if graded.frame[name].is_unique and buildings.frame[name].is_unique:
+            by_id: Array = pd.Index(buildings.frame[name]).get_indexer(pd.Index(graded.frame[name]))
+            if np.mean((by_id == by_place) & (by_id >= 0)) > 0.5:  # not just two row counters
+                return by_id
+    return by_place
+
+
+def _score_footprints(
+    damage_map: DamageMap, spoken: Array, graded: Buildings, roles: Array
+) -> dict[str, Any]:
+    rows = _partners(graded, damage_map.buildings)
+    counted = (roles != Role.UNKNOWN) & ~np.r_[spoken, False][rows]
+    probability, damaged = (
+        np.r_[damage_map.probability, np.nan][rows[counted]],
+        roles[counted] == Role.DAMAGED,
+    )
+    flagged = probability >= damage_map.threshold
+    return {
+        "ap": average_precision(
+            np.nan_to_num(probability, nan=-1), damaged, ~damaged, damaged.sum()
+        ),
+        **decision_scores(int((flagged & damaged).sum()), int(flagged.sum()), int(damaged.sum())),
+        "buildings": int(counted.sum()),
+        "not_assessed": int(np.isnan(probability).sum()),
+    }
+
+
+def _score_found(
+    folder: Path, damage_map: DamageMap, spoken: Array, graded: Buildings, roles: Array
+) -> dict[str, Any]:
+    """A polygon matches a building if it holds its centre or lies mostly inside it, one to one."""
+    outlines, probability = (
+        damage_map.buildings.outlines,
+        np.nan_to_num(damage_map.probability, nan=-1),
+    )
+    polygon, building = graded.index.query(outlines, "intersects")
+    a, b = outlines[polygon], graded.outlines[building]
+    shared = shapely.area(shapely.intersection(a, b))
+    iou = shared / (shapely.area(a) + shapely.area(b) - shared)
+    fits = shapely.contains(a, shapely.centroid(b)) | (shared > shapely.area(a) / 2)
+    left_out = roles == Role.UNKNOWN
+    marked = nearest_buildings(shapely.points(damage_map.buildings.anchors[spoken]), graded)
+    left_out[marked[marked >= 0]] = True
+    damaged = (roles == Role.DAMAGED) & ~left_out
+    overlap: dict[int, float] = {}
+    taken = set()
+    for i in sorted(
+        np.flatnonzero(fits & damaged[building] & ~spoken[polygon]),
+        key=lambda i: (-probability[polygon[i]], -iou[i]),
+    ):
+        if polygon[i] not in overlap and building[i] not in taken:
+            overlap[polygon[i]] = iou[i]
+            taken.add(building[i])
+    hit = np.isin(np.arange(len(outlines)), list(overlap))
+    counted = ~spoken & (
+        hit | ~np.isin(np.arange(len(outlines)), polygon[fits & left_out[building]])
+    )
+    flagged = counted & (probability >= damage_map.threshold)
+    overlaps = [value for row, value in overlap.items() if flagged[row]]
+    return {
+        "ap": average_precision(probability[counted], hit[counted], ~hit[counted], damaged.sum()),
+        **decision_scores(len(overlaps), int(flagged.sum()), int(damaged.sum())),
+        "median_iou": float(np.median(overlaps)) if overlaps else None,
+        "pixel_ap": _pixel_ap(
+            folder, graded, damaged, np.r_[graded.outlines[left_out], outlines[spoken]]
+        ),
+    }
+
+
+def _pixel_ap(folder: Path, graded: Buildings, damaged: Array, ignored: Array) -> float:
+    """Damaged footprints against all else. Damage under NoData counts as not found."""
+    shapes = np.r_[graded.outlines[damaged], ignored]
+    kinds = np.r_[np.ones(damaged.sum(), int), np.full(len(ignored), 2)]
+    index, tally = shapely.STRtree(shapes), np.zeros((3, 256))
+    with rasterio.open(folder / RASTER) as dataset:
+        stored = StoredRaster(dataset)
+        with_damage = {
+            c for shape in graded.outlines[damaged] for c in Window.covering(shape.bounds).cells()
+        }
+        for cell in with_damage.union(stored.cells()):
+            window = Window.of_cell(cell)
+            truth = np.zeros(window.shape, np.uint8)
+            for i in np.sort(index.query(shapely.box(*window.bounds))):
+                fill_outline(truth, shapes[i], window, int(kinds[i]))
+            tally += np.bincount(
+                (truth.astype(int) * 256 + stored.read(cell)).ravel(), minlength=768
+            ).reshape(3, 256)
+    return average_precision(
+        np.arange(NODATA), tally[1, :NODATA], tally[0, :NODATA], tally[1].sum()
+    )

@@ -1,0 +1,76 @@
+"""`map`, `predict` and `train`."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from damagemap.blocks.cache import BlockCache
+from damagemap.core.progress import Progress, silent
+from damagemap.core.settings import Settings
+from damagemap.inputs.files import Inputs
+from damagemap.model.file import save_model
+from damagemap.pipeline import FilePath, execute, prepare, run_into
+from damagemap.run.folder import Run, refuse_overwriting_inputs
+from tiles.errors import InputError
+
+
+def map_damage(
+    inputs: Inputs,
+    out: FilePath,
+    *,
+    settings: Settings | None = None,
+    model: FilePath | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Run:
+    """Learn from the marks and map the event into the folder `out`.
+
+    Args:
+        inputs: The event's files.
+        out: The run folder. A run that was stopped there resumes.
+        settings: How to map; the defaults if None.
+        model: A saved model to adapt with these marks.
+        overwrite: Whether results of other inputs in `out` may be replaced.
+        progress: Called with a stage's name, the steps done and the steps in all.
+    """
+    spec = prepare(inputs, settings, model, learns=True)
+    return run_into(spec, Path(out), progress, overwrite=overwrite)
+
+
+def predict(
+    model: FilePath,
+    inputs: Inputs,
+    out: FilePath,
+    *,
+    settings: Settings | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Run:
+    """Map an event with a saved model, offline. Of `settings`, only how to compute is used."""
+    spec = prepare(inputs, settings, model, learns=False)
+    return run_into(spec, Path(out), progress, overwrite=overwrite)
+
+
+def train(
+    inputs: Inputs,
+    out: FilePath,
+    *,
+    settings: Settings | None = None,
+    model: FilePath | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> list[str]:
+    """Learn from the marks and save the model as the file `out`. Returns the warnings."""
+    out = Path(out)
+    if out.is_dir() or (out.exists() and not overwrite):
+        raise InputError(
+            out, "already exists", "Give a new file name, or --overwrite to replace a model"
+        )
+    spec = prepare(inputs, settings, model, learns=True)
+    refuse_overwriting_inputs([out], spec.event.inputs)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
+        done = execute(
+            replace(spec, model_only=True), out.parent, BlockCache(Path(cache), progress)
+        )
+    save_model(done.model, out)
+    return done.damage_map.record.warnings

@@ -1,0 +1,1 @@
+"""What every layer shares: settings, parameters, statuses, progress and fingerprints."""

@@ -1,0 +1,72 @@
+"""YAML files as people type them, checked against a pydantic model."""
+
+import os
+import re
+import reprlib
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from damagemap.core.text import read_text
+from tiles.errors import InputError
+
+Checked = TypeVar("Checked", bound=BaseModel)
+EMPTY_VALUES = ("", "~", "null", "Null", "NULL")
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, list | tuple) and not any(isinstance(v, list | dict) for v in value):
+        return ",".join(map(str, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def respell_keys(mapping: Any) -> Any:
+    """One level of keys in lower case with underscores, without those that have no value."""
+    if not isinstance(mapping, dict):
+        return mapping
+    own: dict[str, Any] = {}
+    for name, value in mapping.items():
+        key = str(name).strip().lower().replace("-", "_")
+        if key in own:
+            raise ValueError(f"{key!r} is given twice")
+        own[key] = value.strip() if isinstance(value, str) else value
+    merged = respell_keys(own.pop("<<")) if isinstance(own.get("<<"), dict) else {}
+    return {key: value for key, value in (merged | own).items() if value not in EMPTY_VALUES}
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Keys = Annotated[dict[str, Any], BeforeValidator(respell_keys)]
+
+
+def read_yaml(path: Path) -> Any:
+    """Every value stays text, so that a name such as `no` or `2017-10` is not converted."""
+    lines = read_text(path).replace("\xa0", " ").splitlines()
+    text = "\n".join(line.rstrip().expandtabs(2) for line in lines)
+    try:
+        return YAML(typ="base", pure=True).load(text)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        problem = str(getattr(error, "problem", error))
+        if repeated := re.match(r'found duplicate key "(.*?)"', problem):
+            problem = f"{repeated[1]!r} is given twice"
+        cause = f"is not valid YAML{where} ({problem})"
+        fix = "Check the indentation, and put Windows paths in single quotes"
+        raise InputError(path, cause, fix) from error
+
+
+def validate(kind: type[Checked], values: Any, source: str | Path) -> Checked:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors():
+            key = ".".join(map(str, fault["loc"])) or "the content"
+            known = {"extra_forbidden": "is not a known key", "missing": "is missing"}
+            other = f"cannot be {reprlib.repr(fault['input'])} ({fault['msg']})"
+            faults.append(f"{key} {known.get(fault['type'], other)}")
+        fix = f"Correct it; the keys are {', '.join(kind.model_fields)}"
+        raise InputError(source, "; ".join(faults), fix) from error

@@ -1,0 +1,27 @@
+"""What is known about a building, whether a person said it or the model did."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from tiles.grid import Array
+
+
+class Status(IntEnum):
+    """Arrays of labels and of verdicts hold these values. An unmarked building is NOT_ASSESSED."""
+
+    DAMAGED = 1
+    NOT_DAMAGED = 0
+    NOT_ASSESSED = -1
+
+    @property
+    def key(self) -> str:
+        """The spelling in files."""
+        return self.name.lower()
+
+
+STATUSES = tuple(status.key for status in Status)
+
+
+def status_keys(statuses: Array) -> Array:
+    return np.select([statuses == status for status in Status], STATUSES, "")

@@ -1,0 +1,43 @@
+"""The pretrained backbone's weights: from a folder, the cache, or one download."""
+
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from damagemap.encoders.spec import ENCODERS, Backbone
+from tiles.errors import InputError
+
+FILE_NAME = "model.safetensors"
+
+
+def load_pretrained(name: str, folder: str | None) -> Backbone:
+    spec = ENCODERS[name]
+    repository = spec.repository
+    by_hand = (
+        f"On a connected machine, download https://huggingface.co/{repository}/resolve/main/"
+        f"{FILE_NAME}; copy it into a folder here, and give that folder as --weights"
+    )
+    path = Path(folder) if folder else _cached_or_downloaded(repository, by_hand)
+    path = path / FILE_NAME if path.is_dir() else path
+    try:
+        weights = load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise InputError(path, f"cannot be read as weights ({error})", by_hand) from error
+    last = weights.get(f"layer3.1.conv{spec.convolutions}.weight")
+    is_deeper = f"layer3.1.conv{spec.convolutions + 1}.weight" in weights
+    if last is None or is_deeper:
+        raise InputError(path, f"does not hold the weights of a {name}", by_hand)
+    used = [k for k in weights if k.startswith(spec.layer_prefixes) and "num_batches" not in k]
+    return Backbone(spec, {key: weights[key] for key in used})
+
+
+def _cached_or_downloaded(repository: str, by_hand: str) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(cached := try_to_load_from_cache(repository, FILE_NAME), str):
+        return Path(cached)
+    try:
+        return Path(hf_hub_download(repository, FILE_NAME))
+    except Exception as error:  # the hub's client raises its HTTP library's own errors too
+        raise InputError(repository, "is not cached and cannot be downloaded", by_hand) from error

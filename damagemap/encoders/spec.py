@@ -1,0 +1,38 @@
+"""The backbones by name, with all that the code needs to know about each."""
+
+from dataclasses import dataclass
+
+from tiles.grid import Array
+
+Weights = dict[str, Array]
+PIXEL_MEAN = (0.485, 0.456, 0.406)
+PIXEL_STD = (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    name: str  # torchvision's
+    repository: str
+    convolutions: int  # in each residual block
+    blocks: tuple[int, int, int]  # those used of stages 1 to 3
+    stage_widths: tuple[int, ...]  # the channels of the stem and of stages 1 to 3
+
+    @property
+    def layer_prefixes(self) -> tuple[str, ...]:
+        stages = enumerate(self.blocks, 1)
+        return ("conv1.", "bn1.", *(f"layer{s}.{i}." for s, count in stages for i in range(count)))
+
+
+ENCODERS = {
+    # Stage 3's second block takes a sixth of the time, and makes no map better.
+    "resnet18": EncoderSpec("resnet18", "timm/resnet18.a1_in1k", 2, (2, 2, 1), (64, 64, 128, 256)),
+    "resnet50": EncoderSpec(
+        "resnet50", "timm/resnet50.a1_in1k", 3, (3, 4, 6), (64, 256, 512, 1024)
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Backbone:
+    spec: EncoderSpec
+    weights: Weights

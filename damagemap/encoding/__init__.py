@@ -1,1 +1,0 @@
-"""From pixels to features: the ResNet that both dates share."""

@@ -1,0 +1,1 @@
+"""Each building's chip, its pooled features, and where they are kept."""

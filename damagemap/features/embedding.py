@@ -1,0 +1,75 @@
+"""Features cut down to the few dimensions that a few marks can be learned from. Needs no marks.
+
+Appending the pre image's features lets a learner pick up the neighbourhood of the marks. So they
+are used the other way round: what they predict about the post features is taken away.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from damagemap.core.parameters import EmbeddingParameters
+from damagemap.features.pooling import FeatureLayout
+from tiles.grid import Array
+
+DIMENSIONS = 64
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """Its arrays are numpy's, or torch's while the backbone below it is trained."""
+
+    mean: Any
+    scale: Any
+    from_pre: Any
+    centre: Any
+    axes: Any
+
+    def __call__(self, features: Any) -> Any:
+        return (self._unit(features) - self.centre) @ self.axes
+
+    def _unit(self, features: Any) -> Any:
+        standard = (features - self.mean) * self.scale
+        kept = self.from_pre.shape[1]
+        residual = standard[:, :kept] - standard[:, kept:] @ self.from_pre
+        return residual / ((residual * residual).sum(-1)[:, None] + 1e-12) ** 0.5
+
+    def arrays(self) -> dict[str, Array]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def domain_shift(self, features: Array) -> float:
+        """How far these features' mean lies from that of the fitted ones, in their spreads."""
+        offset = (features.mean(0, dtype=np.float32) - self.mean) * self.scale
+        return float(np.linalg.norm(offset[: self.from_pre.shape[1]]))
+
+
+def fit_embedding(
+    features: Array, layout: FeatureLayout, parameters: EmbeddingParameters
+) -> Embedding:
+    import scipy.linalg
+
+    x = features.astype(np.float32)
+    mean, spread = x.mean(0), x.std(0)
+    groups = [(size, len(layout.post_groups) ** -0.5) for size in layout.post_groups]
+    groups += [(layout.change_size, parameters.change_weight)] * layout.has_pre
+    groups += [(size, len(layout.pre_groups) ** -0.5) for size in layout.pre_groups]
+    scale, start = np.empty_like(spread), 0
+    for size, weight in groups:  # each group weighs the same, whatever its width
+        part = spread[start : start + size]
+        scale[start : start + size] = weight / size**0.5 / (part + 0.05 * part.mean() + 1e-6)
+        start += size
+    kept = layout.size - sum(layout.pre_groups)
+    post, pre = np.hsplit((x - mean) * scale, [kept])
+    # With few buildings, a light ridge would let pre explain everything by chance.
+    gram = pre.T @ pre + max(parameters.pre_ridge * len(x), 20) * np.eye(
+        pre.shape[1], dtype=np.float32
+    )
+    from_pre = parameters.pre_share_removed * np.linalg.solve(gram, pre.T @ post)
+    unit = Embedding(mean, scale, from_pre, None, None)._unit(x)
+    centre = unit.mean(0)
+    unit -= centre
+    top = (kept - DIMENSIONS, kept - 1)
+    variances, axes = scipy.linalg.eigh(unit.T @ unit / len(x), subset_by_index=top)
+    axes = (axes / np.sqrt(variances + parameters.whitening_floor))[:, ::-1]
+    return Embedding(mean, scale, from_pre, centre, np.ascontiguousarray(axes, np.float32))

@@ -1,0 +1,146 @@
+"""The pass over the imagery that fills a FeatureStore. Each finished block is kept on disk."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from damagemap.blocks.cache import BlockCache
+from damagemap.blocks.interface import Task
+from damagemap.core.fingerprints import fingerprint
+from damagemap.core.parameters import Parameters
+from damagemap.core.settings import Settings
+from damagemap.encoders.devices import choose_device
+from damagemap.encoders.spec import Backbone
+from damagemap.features.chips import encode_block
+from damagemap.features.job import Job, prepare_job
+from damagemap.features.store import FeatureStore, StoredBlock
+from damagemap.inputs.buildings import Buildings
+from tiles.grid import CELL_PX, Array, Cell, group_into_blocks
+from tiles.masks import Quality
+from tiles.pair import ScenePair
+
+BlockRows = list[tuple[Cell, Array]]  # each cell, with the numbers of its buildings
+
+
+def rows_by_cell(buildings: Buildings, rows: Array) -> dict[Cell, Array]:
+    cells = np.floor(buildings.anchors[rows] / CELL_PX).astype(int)
+    order = np.lexsort(cells.T)
+    found, starts = np.unique(cells[order][:, ::-1], axis=0, return_index=True)
+    groups = np.split(rows[order], starts[1:])
+    return {(int(col), int(row)): group for (row, col), group in zip(found, groups, strict=False)}
+
+
+def plan_blocks(cells: dict[Cell, Array], block_px: int) -> list[BlockRows]:
+    return [[(cell, cells[cell]) for cell in block] for block in group_into_blocks(cells, block_px)]
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """All that decides a building's features, and where they are kept."""
+
+    pair: ScenePair
+    settings: Settings
+    parameters: Parameters
+    backbone: Backbone
+    cache: BlockCache
+
+    @cached_property
+    def key(self) -> str:
+        pair, settings = self.pair, self.settings
+        scenes = [scene and scene.fingerprint for scene in (pair.pre, pair.post)]
+        how = (
+            settings.chip_zoom,
+            settings.align,
+            settings.precision,
+            choose_device(settings.device),
+        )
+        tuned = (pair.parameters, self.parameters.chips)
+        return fingerprint(scenes, pair.grid, pair.region.wkb, how, tuned, self.backbone.weights)
+
+    def job(self, footprints: dict[Cell, Array] | None = None) -> Job:
+        return prepare_job(self.pair, self.settings, self.parameters, self.backbone, footprints)
+
+
+def outside_area(pair: ScenePair, buildings: Buildings) -> Array:
+    if pair.area_of_interest is None:
+        return np.zeros(len(buildings), bool)
+    return ~np.asarray(shapely.contains_xy(pair.area_of_interest, *buildings.anchors.T))
+
+
+def extract_features(
+    extractor: Extractor, buildings: Buildings, wanted: Array | None = None
+) -> FeatureStore:
+    """Encode the footprints. Given `wanted`, only the blocks with those, and a random sample."""
+    pair, settings = extractor.pair, extractor.settings
+    on_scene = np.unique(buildings.index.query(shapely.get_parts(pair.region), "intersects")[1])
+    cells = rows_by_cell(buildings, on_scene)
+    plan = plan_blocks(cells, settings.block_px)
+    if wanted is not None:
+        plan = _with_sample(plan, wanted, settings)
+
+    def job() -> Job:
+        return extractor.job({cell: buildings.outlines[rows] for cell, rows in cells.items()})
+
+    folder = extractor.cache.folder("features", extractor.key, buildings.outlines)
+    blocks = encode_blocks(buildings, job, plan, folder, extractor.cache)
+    return open_store(extractor, buildings, blocks)
+
+
+def _rows_of(block: BlockRows) -> Array:
+    return np.concatenate([rows for _, rows in block])
+
+
+def _with_sample(plan: list[BlockRows], wanted: Array, settings: Settings) -> list[BlockRows]:
+    """The wanted blocks, and others at random until they hold the training sample twice over."""
+    order = np.random.default_rng(settings.seed).permutation(len(plan))
+    held = np.cumsum([len(_rows_of(plan[index])) for index in order])
+    sampled = set(order[: np.searchsorted(held, 2 * settings.max_unlabelled) + 1])
+    return [block for i, block in enumerate(plan) if i in sampled or wanted[_rows_of(block)].any()]
+
+
+def encode_blocks(
+    buildings: Buildings,
+    job: Callable[[], Job],
+    plan: list[BlockRows],
+    folder: Path,
+    cache: BlockCache,
+) -> list[StoredBlock]:
+    tasks, blocks = [], []
+    for block in plan:
+        rows = _rows_of(block)
+        path = folder / f"{fingerprint(buildings.outlines[rows])}.npz"
+        tasks.append(Task(path, [(cell, buildings.outlines[rows]) for cell, rows in block]))
+        blocks.append(StoredBlock(path, rows, np.arange(len(rows))))
+    with cache.clock.stage("encode"):
+        cache.compute(encode_block, job, tasks, "Reading buildings")
+    return blocks
+
+
+def open_store(
+    extractor: Extractor, buildings: Buildings, blocks: list[StoredBlock]
+) -> FeatureStore:
+    quality = np.full(len(buildings), Quality.NO_IMAGERY)
+    footprint_shifts, pre_shifts = np.zeros((2, len(buildings), 2), np.int16)
+    precisions = set()
+    for path, rows, places in blocks:
+        with np.load(path) as stored:
+            quality[rows] = stored["quality"][places]
+            footprint_shifts[rows] = stored["footprint_shifts"][places]
+            pre_shifts[rows] = stored["pre_shifts"][places]
+            precisions.add(str(stored["precision"]))
+    quality[outside_area(extractor.pair, buildings)] = Quality.OUTSIDE_AREA
+    return FeatureStore(
+        extractor.pair,
+        buildings,
+        extractor.backbone,
+        extractor.parameters,
+        blocks,
+        quality,
+        footprint_shifts,
+        pre_shifts,
+        "/".join(sorted(precisions)),
+    )

@@ -1,0 +1,94 @@
+"""Every building's visibility and features. The features stay on disk, block by block."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from damagemap.core.fingerprints import fingerprint
+from damagemap.core.parameters import Parameters
+from damagemap.encoders.spec import Backbone
+from damagemap.features.chips import BuildingChip, read_chip
+from damagemap.features.embedding import DIMENSIONS, Embedding
+from damagemap.features.pooling import FeatureLayout
+from damagemap.inputs.buildings import Buildings
+from tiles.atomic import atomic_path
+from tiles.grid import Array, cell_at
+from tiles.masks import Quality
+from tiles.pair import PairReader, ScenePair
+
+
+class StoredBlock(NamedTuple):
+    path: Path
+    rows: Array  # the numbers of its buildings
+    places: Array  # and where each stands in the file
+
+
+@dataclass(frozen=True)
+class FeatureStore:
+    pair: ScenePair
+    buildings: Buildings
+    backbone: Backbone
+    parameters: Parameters
+    blocks: list[StoredBlock]
+    quality: Array
+    footprint_shifts: Array  # (buildings, 2), in pixels, onto the post image
+    pre_shifts: Array
+    precision: str
+    plausible: Array | None = None  # without footprints: the chance that a find is a building
+
+    @property
+    def assessed(self) -> Array:
+        return self.quality <= Quality.HAZY
+
+    @property
+    def layout(self) -> FeatureLayout:
+        return FeatureLayout(self.backbone.spec.stage_widths, self.pair.pre is not None)
+
+    def _stored(self, wanted: Array) -> Iterator[tuple[Array, Array]]:
+        for path, rows, places in self.blocks:
+            if wanted[rows].any():
+                with np.load(path) as block:
+                    yield rows[wanted[rows]], block["features"][places[wanted[rows]]]
+
+    def features(self, sorted_rows: Array) -> Array:
+        wanted = np.zeros(len(self.buildings), bool)
+        wanted[sorted_rows] = True
+        features = np.zeros((len(sorted_rows), self.layout.size), np.float16)
+        for rows, values in self._stored(wanted):
+            features[np.searchsorted(sorted_rows, rows)] = values
+        return features
+
+    def chips(self, rows: Array) -> list[BuildingChip]:
+        """These buildings' chips. They are read cell by cell, which spares decoding."""
+        by_row = {}
+        with PairReader(self.pair) as reader:
+            for row in sorted(rows, key=lambda row: cell_at(*self.buildings.anchors[row])[::-1]):
+                shift, pre_shift = (
+                    self.footprint_shifts[row].tolist(),
+                    self.pre_shifts[row].tolist(),
+                )
+                outline = self.buildings.outlines[row]
+                by_row[row] = read_chip(reader, outline, shift, pre_shift, self.parameters.chips)
+        return [by_row[row] for row in rows]
+
+    def cache_file(self, kind: str, *key: object) -> Path:
+        """A place beside the features for something that follows from them."""
+        paths = [block.path for block in self.blocks]
+        return paths[0].with_name(f"{kind}-{fingerprint([path.name for path in paths], *key)}")
+
+    def embedded(self, embedding: Embedding) -> Array:
+        """Every building's embedded features, mapped from disk."""
+        path = self.cache_file("embedded", embedding.arrays(), self.assessed).with_suffix(".npy")
+        if not path.exists():
+            with atomic_path(path) as draft:
+                table = np.lib.format.open_memmap(
+                    draft, "w+", np.float16, (len(self.buildings), DIMENSIONS)
+                )
+                for rows, values in self._stored(self.assessed):
+                    table[rows] = embedding(values.astype(np.float64))
+                table.flush()
+                del table
+        return np.asarray(np.load(path, mmap_mode="r"))

@@ -1,0 +1,1 @@
+"""An event's files, opened and checked: scenes, footprints, marks and pairs."""

@@ -1,0 +1,109 @@
+"""The buildings of an event: the user's footprints, or the outlines that the finder traced."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from damagemap.inputs.vectors.layers import Layer
+from tiles.grid import LONLAT, Array, Grid, reproject_xy
+
+POINT_RADIUS_M = 6
+OWN_COLUMNS = (
+    "building_id", "damage_prob", "status", "reason", "source", "area_m2", "hazy", "model_prob",
+    "calibrated_prob",
+)  # fmt: skip
+RESERVED_COLUMNS = ("fid", "geom", "geometry")
+
+
+@dataclass(frozen=True)
+class Buildings:
+    frame: gpd.GeoDataFrame  # as the user gave them
+    outlines: Array  # valid polygons, in the grid's pixels
+    grid: Grid
+
+    def __len__(self) -> int:
+        return len(self.outlines)
+
+    @cached_property
+    def anchors(self) -> Array:
+        """A point on each building, as (column, row)."""
+        return np.asarray(shapely.get_coordinates(shapely.point_on_surface(self.outlines)))
+
+    @cached_property
+    def lonlat(self) -> Array:
+        """The anchors, as (longitude, latitude)."""
+        metres = self.anchors * (self.grid.resolution_m, -self.grid.resolution_m)
+        return reproject_xy(metres, self.grid.crs, LONLAT)
+
+    @cached_property
+    def index(self) -> shapely.STRtree:
+        return shapely.STRtree(self.outlines)
+
+    @property
+    def area_m2(self) -> Array:
+        return np.asarray(shapely.area(self.outlines) * self.grid.resolution_m**2)
+
+
+def found_buildings(outlines: Array, grid: Grid) -> Buildings:
+    frame = gpd.GeoDataFrame(geometry=grid.from_pixels(outlines, grid.crs), crs=grid.crs)
+    return Buildings(frame, outlines, grid)
+
+
+def footprint_buildings(layer: Layer, grid: Grid) -> tuple[Buildings, list[str]]:
+    """The buildings, and warnings about what was dropped or renamed."""
+    repeated = pd.Series(shapely.to_wkb(shapely.normalize(layer.lonlat))).duplicated().to_numpy()
+    frame = layer.frame[~repeated].reset_index(drop=True)
+    outlines = as_outlines(layer.lonlat[~repeated], grid)
+    frame, renamed = with_storable_columns(frame, OWN_COLUMNS)
+    warnings = [
+        f"{layer.path.name}: column {old} is written as {new}." for old, new in renamed.items()
+    ]
+    if repeated.any():
+        warnings.append(f"{layer.path.name}: repeated footprints dropped: {repeated.sum():,}.")
+    return Buildings(frame, outlines, grid), warnings
+
+
+def as_outlines(lonlat: Array, grid: Grid) -> Array:
+    outlines: Array = grid.to_pixels(lonlat, LONLAT)
+    kinds = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
+    odd = ~np.isin(shapely.get_type_id(outlines), kinds) | ~shapely.is_valid(outlines)
+    outlines[odd] = [
+        _as_polygon(shape, POINT_RADIUS_M / grid.resolution_m) for shape in outlines[odd]
+    ]
+    return outlines
+
+
+def _as_polygon(shape: shapely.Geometry, radius_px: float) -> shapely.Geometry:
+    hull = shapely.make_valid(shape).buffer(0) if shape.area else shape.convex_hull
+    return hull if hull.area else shape.centroid.buffer(radius_px, quad_segs=4)
+
+
+def with_storable_columns(
+    frame: gpd.GeoDataFrame, ours: tuple[str, ...]
+) -> tuple[gpd.GeoDataFrame, dict[str, str]]:
+    """GeoPackage ignores case in names and has no nested values; no attribute may be lost."""
+    taken, renamed, columns = {*ours, *RESERVED_COLUMNS}, {}, {}
+    for name in frame.columns.drop(frame.geometry.name):
+        free, values = str(name), frame[name]
+        while free.lower() in taken:
+            free += "_user"
+        taken.add(free.lower())
+        if free != name:
+            renamed[name] = free
+        columns[free] = values.map(_as_scalar) if values.dtype == object else values
+    return gpd.GeoDataFrame(columns, geometry=frame.geometry.to_numpy(), crs=frame.crs), renamed
+
+
+def _as_scalar(value: object) -> object:
+    if isinstance(value, dict | list | np.ndarray):
+        return json.dumps(
+            value,
+            ensure_ascii=False,
+            default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v),
+        )
+    return value

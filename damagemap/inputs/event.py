@@ -1,0 +1,172 @@
+"""Open and check all of an event's files, before any long work."""
+
+import filecmp
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from damagemap.inputs.buildings import Buildings, footprint_buildings
+from damagemap.inputs.files import Inputs, Reading, parse_box
+from damagemap.inputs.marks import NO_MARKS, Marks, read_marks
+from damagemap.inputs.vectors.layers import LocationHint, read_layer
+from tiles.bands import find_alpha, parse_bands
+from tiles.discovery import find_scene_files
+from tiles.errors import InputError
+from tiles.pair import ScenePair, pair_scenes
+from tiles.parameters import ImageryParameters
+from tiles.scene import Scene, is_raster_mask, open_scene
+from tiles.source import open_raster, parse_crs, reading
+
+COARSE_PIXEL_M = 1.5
+
+
+@dataclass(frozen=True)
+class Event:
+    inputs: Inputs
+    pair: ScenePair
+    place: LocationHint
+    footprints: Buildings | None
+    marks: Marks
+    warnings: list[str] = field(default_factory=list)
+
+    def describe(self) -> list[str]:
+        """What was understood, in plain lines."""
+        pair = self.pair
+        scenes = (("Before", pair.pre), ("After", pair.post))
+        lines = [f"{name}: {describe_scene(scene)}" for name, scene in scenes if scene]
+        share = (
+            pair.post.outline.intersection((pair.pre or pair.post).outline).area
+            / pair.post.outline.area
+        )
+        overlap = f"; the scene before covers {share:.0%} of the scene after" if pair.pre else ""
+        lines.append(f"Area to map: {pair.area_km2:,.2f} km²{overlap}")
+        found = "none, so buildings are found in the imagery"
+        lines.append(
+            f"Footprints: {found if self.footprints is None else format(len(self.footprints), ',')}"
+        )
+        return [*lines, f"Marks: {self.marks.description or 'none'}"]
+
+
+def describe_scene(scene: Scene) -> str:
+    sources = scene.sources
+    parts = [
+        f"{len(sources):,} file{'s' * (len(sources) > 1)}",
+        f"{scene.pixel_m:.2f} m pixels",
+        "/".join(sorted({source.dtype for source in sources})) + " stretched" * bool(scene.stretch),
+        "bands " + " / ".join(sorted({str(source.bands) for source in sources})),
+        f"taken {scene.acquired or 'on an unknown date'}",
+    ]
+    return ", ".join(parts + ["with a cloud mask"] * bool(scene.cloud_mask_files))
+
+
+def open_pair(
+    inputs: Inputs, resolution_m: float, parameters: ImageryParameters | None = None
+) -> ScenePair:
+    post_bands, pre_bands = _bands_by_date(inputs)
+    post = _open_scene(inputs.post, inputs, post_bands, inputs.post_date, inputs.cloud_mask)
+    pre = _open_scene(inputs.pre, inputs, pre_bands, inputs.pre_date, None) if inputs.pre else None
+    if pre and _same_bytes(pre, post):
+        cause = f"is the same image as the pre scene {pre.name}"
+        raise InputError(post.name, cause, "Give a scene from before the event as --pre")
+    area = read_area(inputs.aoi, location_hint(post), inputs) if inputs.aoi else None
+    return pair_scenes(pre, post, resolution_m, area, parameters)
+
+
+def open_event(
+    inputs: Inputs, resolution_m: float, parameters: ImageryParameters | None = None
+) -> Event:
+    pair = open_pair(inputs, resolution_m, parameters)
+    place = replace(location_hint(pair.post), outline=pair.extent)
+    crs = parse_crs(inputs.crs) if inputs.crs else None
+    warnings = _scene_warnings(pair)
+    footprints, marks = None, NO_MARKS
+    if inputs.footprints:
+        options = {"name": inputs.footprints_layer, "crs": crs}
+        layer = read_layer(inputs.footprints, place, polygons=True, clip=True, **options)
+        footprints, dropped = footprint_buildings(layer, pair.grid)
+        warnings += layer.warnings + dropped
+    if inputs.marks:
+        layer = read_layer(inputs.marks, place, name=inputs.marks_layer, crs=crs)
+        marks = read_marks(layer, inputs)
+        warnings += layer.warnings
+    return Event(inputs, pair, place, footprints, marks, warnings)
+
+
+def location_hint(scene: Scene) -> LocationHint:
+    return LocationHint(scene.outline, sorted({source.crs for source in scene.sources}))
+
+
+def read_area(given: str, place: LocationHint, answers: Reading) -> Any:
+    if box := parse_box(given):
+        return shapely.box(*box).segmentize(0.05)
+    shapes = read_layer(given, place, crs=answers.crs, polygons=True).lonlat
+    area = shapely.union_all(shapes[shapely.area(shapes) > 0])
+    if area.is_empty:
+        raise InputError(
+            given, "holds no polygon", "Give polygons, or a box as WEST,SOUTH,EAST,NORTH"
+        )
+    return area
+
+
+def _same_bytes(pre: Scene, post: Scene) -> bool:
+    """Whether one scene is a copy of the other. Files that differ are told apart at once."""
+    files = [(Path(a.path), Path(b.path)) for a, b in zip(pre.sources, post.sources, strict=False)]
+    return all(a.is_file() and b.is_file() and filecmp.cmp(a, b, shallow=False) for a, b in files)
+
+
+def _bands_by_date(inputs: Inputs) -> tuple[tuple[int, ...] | None, tuple[int, ...] | None]:
+    """`--bands` is for both dates, unless only one of them has more than three."""
+    post = parse_bands(inputs.bands) if inputs.bands else None
+    if inputs.pre_bands:
+        return post, parse_bands(inputs.pre_bands)
+    if not post or not inputs.pre:
+        return post, None
+    many = []
+    for location in (inputs.post, inputs.pre):
+        path = find_scene_files(location)[0].path
+        with reading(path), open_raster(path) as dataset:
+            many.append(dataset.count - (find_alpha(dataset) is not None) > 3)
+    return (post if many[0] or not many[1] else None), (post if many[1] or not many[0] else None)
+
+
+def _open_scene(
+    location: str,
+    answers: Reading,
+    bands: tuple[int, ...] | None,
+    day: str | None,
+    mask: str | None,
+) -> Scene:
+    scene = open_scene(location, bands=bands, crs=answers.crs, cloud_mask=mask, acquired=day)
+    files = [path for path in scene.cloud_mask_files if not is_raster_mask(path)]
+    if not files:
+        return scene
+    shapes = np.concatenate(
+        [read_layer(file, crs=answers.crs, polygons=True).lonlat for file in files]
+    )
+    return replace(scene, cloud_polygons=shapely.union_all(shapes))
+
+
+def _scene_warnings(pair: ScenePair) -> list[str]:
+    pre, post = pair.pre, pair.post
+    warnings = []
+    if post.sources[0].synthetic:
+        warnings.append(
+            "This imagery is SYNTHETIC. It shows a made-up town and a made-up disaster."
+        )
+    if pre is None:
+        warnings.append(
+            "There is no scene from before the event: the map rests on the later one alone."
+        )
+    elif pre.acquired and post.acquired and pre.acquired[:10] > post.acquired[:10]:
+        warnings.append(
+            f"The pre scene ({pre.acquired}) is dated after the post scene ({post.acquired}). "
+            "Check that they are not swapped."
+        )
+    if post.pixel_m > COARSE_PIXEL_M:
+        warnings.append(
+            f"With pixels of {post.pixel_m:.1f} m, only wholesale destruction will show."
+        )
+    return warnings

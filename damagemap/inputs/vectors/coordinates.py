@@ -1,0 +1,113 @@
+"""Geometry from a table's columns: WKT, latitude and longitude, or x and y."""
+
+import math
+import re
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from damagemap.inputs.vectors.tables import plain, read_table
+from tiles.errors import InputError
+
+WKT_NAMES = ("wkt", "geometry", "geom", "the geom", "wkt geom", "shape")
+BOTH_NAMES = ("coordinates", "coords", "lat lon", "lat long", "latlon", "latlng", "lat lng", "gps")
+AXIS_NAMES = (
+    (
+        ("lon", "long", "lng", "longitude", "longitud", "langengrad", "boylam"),
+        ("lat", "latitude", "latitud", "breitengrad", "enlem"),
+    ),
+    (("x", "easting", "xcoord"), ("y", "northing", "ycoord")),
+)
+FILLER = re.compile(r"\b(gps|point|coord\w*|dd|deg\w*|decimal|wgs ?84|utm|m|n|e|location)\b")
+BLANKS = ("", "na", "n a", "nan", "null", "none", "unknown", "tbd")
+FEWEST_DECIMALS = 4  # of a degree; with three, a point can be 50 m off
+_ANGLE = re.compile(r"""(\d+)\s*[°ºd: ]\s*([\d.,]+)\s*['′’m:]?\s*(?:([\d.,]+)\s*(?:["″”]|'')?)?""")
+
+
+def coordinate_columns(header: list[str]) -> tuple[str, ...]:
+    """One column of WKT or of "lat, lon"; or the x and y columns; or none."""
+    exact = {plain(name): name for name in reversed(header)}
+    loose = {FILLER.sub("", plain(name)).strip(): name for name in reversed(header)} | exact
+    if wkt := next((exact[name] for name in WKT_NAMES[:2] if name in exact), None):
+        return (wkt,)
+    for axes in AXIS_NAMES:
+        found = tuple(loose[n] for names in axes for n in [n for n in names if n in loose][:1])
+        if len(found) == 2:
+            return found
+    return tuple(exact[name] for name in (*WKT_NAMES, *BOTH_NAMES) if name in exact)[:1]
+
+
+def parse_coordinate(text: str, *, may_be_angle: bool = True) -> float:
+    """A number as people type it: decimal commas, grouped digits, N/S/E/W, or 38°29'43"N."""
+    body = re.sub(r"\s", " ", text).replace("\u2212", "-").replace("\u2013", "-").strip(" '=")
+    if body.startswith('"'):
+        body = body.strip('"')
+    letters = re.findall(r"^[NSEW]|[NSEW]$", body.upper())
+    body = body.strip("NSEWnsew ")
+    sign = -1 if body.startswith("-") or {"S", "W"} & set(letters) else 1
+    body = body.lstrip("+- ").rstrip("°º ")
+    grouped = re.fullmatch(r"\d{1,3}([ '’]\d{3})+([.,]\d+)?", body)
+    if may_be_angle and not grouped and (angle := _ANGLE.fullmatch(body)):
+        degrees, minutes, seconds = (float((p or "0").replace(",", ".")) for p in angle.groups())
+        if minutes >= 60 or seconds > 60:
+            raise ValueError(text)
+        return sign * (degrees + minutes / 60 + seconds / 3600)
+    if grouped:
+        body = re.sub(r"[ '’]", "", body)
+    separators = re.findall(r"[.,]", body)
+    if len(separators) > 1:
+        if not re.fullmatch(r"\d{1,3}([.,]\d{3})+([.,]\d+)?", body):
+            raise ValueError(text)
+        body = body.replace(separators[0], "")
+    value = float(body.replace(",", "."))
+    if not math.isfinite(value):
+        raise ValueError(text)
+    return sign * value
+
+
+def _parse_geometry(cells: list[str]) -> shapely.Geometry:
+    if len(cells) == 2:
+        return shapely.Point([parse_coordinate(cell) for cell in cells])
+    if "(" in cells[0].lstrip("(") or cells[0].upper().endswith("EMPTY"):
+        return shapely.from_wkt(cells[0].rpartition(";")[2])
+    return shapely.Point(parse_lat_lon(cells[0])[::-1])
+
+
+def parse_lat_lon(text: str) -> tuple[float, float]:
+    for separator in (";", r",\s+", ",", r"(?<=[NSns])\s+", r"\s+"):
+        parts = re.split(separator, text.strip("()[] "))
+        if len(parts) == 2:
+            return parse_coordinate(parts[0]), parse_coordinate(parts[1])
+    raise ValueError(text)
+
+
+def read_located_table(path: Path, sheet: str | None) -> gpd.GeoDataFrame:
+    """Rows without coordinates get no geometry. The CRS is set only where the names state it."""
+    needs = "lat and lon, latitude and longitude, x and y, or WKT"
+    table = read_table(path, lambda row: bool(coordinate_columns(row)), needs, sheet)
+    columns = list(coordinate_columns(list(table.columns)))
+    geometries: list[shapely.Geometry | None] = []
+    for line, *cells in table[columns].itertuples():
+        if any(plain(cell) in BLANKS for cell in cells):  # also a footer, such as "Total: 20"
+            geometries.append(None)
+            continue
+        try:
+            geometries.append(_parse_geometry(cells))
+        except (ValueError, shapely.errors.ShapelyError) as error:
+            cause = f"line {line}: {' / '.join(cells)[:80]!r} is not a position"
+            raise InputError(path, cause, "Correct or delete that row") from error
+    in_degrees = len(columns) == 2 and any(n in plain(columns[0]) for n in AXIS_NAMES[0][0])
+    _refuse_rounded(path, geometries)
+    attributes = pd.DataFrame(table).rename(columns={"geometry": "geometry_text"})
+    crs = "EPSG:4326" if in_degrees else None
+    return gpd.GeoDataFrame(attributes.reset_index(drop=True), geometry=geometries, crs=crs)
+
+
+def _refuse_rounded(path: Path, geometries: list[shapely.Geometry | None]) -> None:
+    xy = shapely.get_coordinates(geometries)
+    if len(xy) > 2 and np.abs(xy).max() <= 180 and (xy == xy.round(FEWEST_DECIMALS - 1)).all():
+        cause = "has coordinates rounded too far to tell one building from the next"
+        raise InputError(path, cause, "Save them with at least five decimals")

@@ -1,0 +1,171 @@
+"""Open a vector file of any accepted format, with its attributes intact."""
+
+import json
+import shutil
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import geopandas as gpd
+import pandas as pd
+import pyarrow as pa
+import pyogrio
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from damagemap.core.text import read_text
+from damagemap.inputs.vectors.coordinates import read_located_table
+from damagemap.inputs.vectors.tables import TABLE_SUFFIXES
+from tiles.errors import InputError
+from tiles.grid import crs_name
+
+GDAL_SUFFIXES = (".geojson", ".json", ".geojsonl", ".gpkg", ".shp", ".kml", ".fgb", ".gpx", ".gdb")
+PARQUET_SUFFIXES = (".parquet", ".geoparquet")
+SUFFIXES = (*GDAL_SUFFIXES, ".zip", ".kmz", *PARQUET_SUFFIXES, *TABLE_SUFFIXES)
+SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
+MAX_UNPACKED_BYTES = 8 * 2**30
+MAX_TABLE_BYTES = 2**30
+MAX_FEATURES = 5_000_000
+RECODED_BYTES = 2**26
+KML_DISPLAY_COLUMNS = ("altitudeMode", "tessellate", "extrude", "visibility", "drawOrder", "icon")
+# Without these, a column of whole numbers with one gap would turn into floats.
+NULLABLE = {
+    pa.int16(): pd.Int64Dtype(),
+    pa.int32(): pd.Int64Dtype(),
+    pa.int64(): pd.Int64Dtype(),
+    pa.bool_(): pd.BooleanDtype(),
+}
+
+Box = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class RawLayer:
+    name: str
+    crs: str | None
+    geometry_type: str
+    load: Callable[[Box | None], gpd.GeoDataFrame]  # all features, or those in a box
+
+
+@contextmanager
+def open_layers(path: Path, sheet: str | None = None) -> Iterator[list[RawLayer]]:
+    if not path.exists():
+        raise InputError(path, "no such file", "Check the path")
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(path, "is not a known kind of file", f"Save it as {', '.join(SUFFIXES)}")
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # GDAL remarks on faults that the caller repairs
+        try:
+            is_archive = path.suffix.lower() in (".zip", ".kmz")
+            files = unpack(path, Path(scratch)) if is_archive else [path]
+            yield [layer for file in files for layer in _layers(file, Path(scratch), sheet)]
+        except InputError:
+            raise
+        except (DataSourceError, DataLayerError, pa.ArrowException, ValueError, OSError) as error:
+            cause = f"cannot be read ({str(error).split(';')[0].rstrip('.')})"
+            fix = "Save or export it again; a Shapefile needs its .shx and .dbf beside it"
+            raise InputError(path, cause, fix) from error
+
+
+def unpack(archive: Path, folder: Path) -> list[Path]:
+    """Only known kinds of file are taken, by their bare names, so nothing can land elsewhere."""
+    wanted = (*SHAPEFILE_PARTS, ".kml", ".gpkg", ".geojson", ".fgb")
+    try:
+        with zipfile.ZipFile(archive) as zipped:
+            if sum(member.file_size for member in zipped.infolist()) > MAX_UNPACKED_BYTES:
+                cause = f"unpacks to more than {MAX_UNPACKED_BYTES // 2**30} GB"
+                raise InputError(archive, cause, "Clip the layer to the disaster's area")
+            for member in zipped.infolist():
+                name = PurePosixPath(member.filename.replace("\\", "/").replace(":", "_"))
+                if name.suffix.lower() not in wanted or name.name.startswith("."):
+                    continue
+                target = folder / (name.stem + name.suffix.lower())
+                if target.exists():
+                    raise InputError(archive, f"holds {name.name} twice", "Zip one layer alone")
+                with zipped.open(member) as source, target.open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
+    except (zipfile.BadZipFile, RuntimeError, NotImplementedError) as error:
+        raise InputError(archive, f"cannot be unpacked ({error})", "Zip it again") from error
+    return sorted(file for file in folder.iterdir() if file.suffix in GDAL_SUFFIXES)
+
+
+def _layers(path: Path, scratch: Path, sheet: str | None) -> list[RawLayer]:
+    suffix = path.suffix.lower()
+    if suffix in TABLE_SUFFIXES:
+        if path.stat().st_size > MAX_TABLE_BYTES:
+            raise InputError(path, "is over 1 GB", "Convert it to GeoPackage or GeoParquet")
+        return [_in_memory(sheet or path.stem, read_located_table(path, sheet))]
+    if suffix in PARQUET_SUFFIXES:
+        return [_parquet_layer(path)]
+    if suffix in (".geojson", ".json") and path.stat().st_size < RECODED_BYTES:
+        text = read_text(path)
+        path = scratch / path.name
+        path.write_text(text.strip(), encoding="utf-8")
+    names = [name for name, kind in pyogrio.list_layers(path) if kind]
+    layers = [_gdal_layer(path, name) for name in names]
+    if suffix == ".kml" and layers:
+        # Folders in Google Earth are one list, and their names may be the grades.
+        folders = [layer.load(None).assign(folder=layer.name) for layer in layers]
+        merged = pd.concat(folders, ignore_index=True)
+        unused = [c for c in merged if c in KML_DISPLAY_COLUMNS or merged[c].isna().all()]
+        unused += ["folder"] * (len(layers) == 1)
+        merged = merged.drop(columns=[column for column in unused if column != "geometry"])
+        return [*(layers if sheet else ()), _in_memory("all folders", merged)]
+    return layers
+
+
+def _in_memory(name: str, frame: gpd.GeoDataFrame) -> RawLayer:
+    crs = crs_name(frame.crs) if frame.crs else None
+    return RawLayer(name, crs, "Unknown", lambda box: _in_box(frame, box))
+
+
+def _in_box(frame: gpd.GeoDataFrame, box: Box | None) -> gpd.GeoDataFrame:
+    return frame if box is None else frame.cx[box[0] : box[2], box[1] : box[3]]
+
+
+def _gdal_layer(path: Path, name: str) -> RawLayer:
+    info = pyogrio.read_info(path, layer=name)
+
+    def load(box: Box | None) -> gpd.GeoDataFrame:
+        options = {"layer": name, "bbox": box, "on_invalid": "fix", "fid_as_index": True}
+        frame = pyogrio.read_dataframe(
+            path, use_arrow=True, arrow_to_pandas_kwargs={"types_mapper": NULLABLE.get}, **options
+        ).sort_index()
+        # GDAL takes a GeoJSON feature's whole-number id as its own row number.
+        numbered = info["driver"] == "GeoJSON" and "id" not in frame and len(frame)
+        if numbered and frame.index.max() >= info["features"] > 0:
+            frame["id"] = frame.index
+        return frame
+
+    crs = info["crs"] if info["crs"] and "undefined" not in info["crs"].lower() else None
+    return RawLayer(name, crs and crs_name(crs), info["geometry_type"], load)
+
+
+def _parquet_layer(path: Path) -> RawLayer:
+    import pyarrow.parquet as pq
+
+    file = pq.ParquetFile(path)
+    metadata = file.schema_arrow.metadata or {}
+    if b"geo" not in metadata:
+        raise InputError(path, "is Parquet without geometry", "Save it as GeoParquet")
+    geo = json.loads(metadata[b"geo"])
+    column = geo["primary_column"]
+    described: dict[str, Any] = geo["columns"][column]
+    crs = described.get("crs", "EPSG:4326")
+
+    def load(box: Box | None) -> gpd.GeoDataFrame:
+        if described.get("encoding", "WKB") != "WKB":
+            return _in_box(gpd.read_parquet(path), box)
+        parts = []
+        for batch in file.iter_batches():
+            table = batch.to_pandas(types_mapper=NULLABLE.get, ignore_metadata=True)
+            geometry = gpd.GeoSeries.from_wkb(table.pop(column), on_invalid="fix")
+            table = table.drop(columns="__index_level_0__", errors="ignore")
+            parts.append(_in_box(gpd.GeoDataFrame(table, geometry=geometry), box))
+        return pd.concat(parts, ignore_index=True) if parts else gpd.GeoDataFrame(geometry=[])
+
+    return RawLayer(path.stem, crs and crs_name(crs), "Unknown", load)

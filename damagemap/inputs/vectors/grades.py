@@ -1,0 +1,196 @@
+"""Decide which rows of a layer are damaged, intact or neither.
+
+Taking an intact building as a damage mark is the worst misread there is, so a column that may be
+a grade, and is not understood, stops the run.
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from damagemap.inputs.files import Reading
+from damagemap.inputs.vectors.schemes import OPENSTREETMAP, SCHEMES, UNOSAT, Role, Scheme
+from damagemap.inputs.vectors.tables import plain
+from tiles.errors import InputError
+from tiles.grid import Array
+
+MOST_GRADES = 12
+GRADE_NAME = re.compile(
+    r"damag|dmg|grad(e|ing)|destr|severity|intact|collaps|condition|\bdanos?\b|degat|dommage|schaden|hasar"
+)
+OTHER_NAME = re.compile(r"\b(date|time|notes?|comments?|description|source|id|by|cause)\b")
+VAGUE_NAME = re.compile(r"(class|label|status|state|category|level|target|value|rating)( ?\w+)?")
+YES_OR_CODE = re.compile(
+    r"\d|yes|no|y|n|true|false|none|ok|good|fine|safe|red|yellow|green|standing"
+)
+NOT_DAMAGED = re.compile(
+    r"(intact[oae]?|undamaged|unaffected"
+    r"|no(t|n)? (visible |apparent )?(damaged?|affected|destroyed)"
+    r"|minor( damage)?$|possibl[ey] damage|sin danos?|sem danos?"
+    r"|hasarsiz|unbeschadigt|nodamage)\b.*"
+)
+PLAINLY_DAMAGED = re.compile(
+    r"((completely|totally|heavily|severely) )?(destroyed|damaged|collapsed|burn(ed|t))"
+    r"|(major|severe)( damage)?"
+)
+
+
+@dataclass(frozen=True)
+class Grading:
+    roles: Array  # one Role for each row
+    description: str
+
+
+def grade_rows(path: Path, frame: pd.DataFrame, reading: Reading) -> Grading:
+    table = {
+        str(name): _as_text(frame[name]) for name in frame if frame[name].dtype.name != "geometry"
+    }
+    wanted = reading.grade_column
+    if wanted and plain(wanted) == "none":
+        return _all_damaged(len(frame))
+    if wanted:
+        columns = ", ".join(table)
+        table = {name: values for name, values in table.items() if plain(name) == plain(wanted)}
+        if not table:
+            raise InputError(path, f"has no column {wanted!r}", f"Choose one of {columns}")
+    else:
+        table = _with_derived_columns(table)
+    if reading.damaged_values:
+        return _by_listed_values(path, table if wanted else {}, reading)
+    known = [
+        (scheme, name)
+        for scheme in SCHEMES
+        for name, values in table.items()
+        if (wanted or scheme.names_column(name)) and _fits(scheme, values)
+    ]
+    if known and not wanted:
+        # A column that says "damaged" on every row must not hide one that grades them.
+        known.sort(key=lambda match: table[match[1]].nunique() == 1)
+    if known and (wanted or table[known[0][1]].nunique() > 1):
+        return _by_scheme(path, *known[0], table[known[0][1]], reading.min_grade)
+    for name, values in table.items():
+        if name not in [column for _, column in known] and (
+            wanted or _looks_like_grade(name, values)
+        ):
+            listed = ", ".join(map(repr, sorted(set(values) - {""})[:MOST_GRADES]))
+            raise InputError(
+                path,
+                f"column {name!r} looks like a damage grade, with the values {listed}",
+                f'Say what they mean with --grade-column "{name}" --damaged-values A,B '
+                "--intact-values C; or give --grade-column none if every row is damaged",
+            )
+    if known:
+        return _by_scheme(path, *known[0], table[known[0][1]], reading.min_grade)
+    return _all_damaged(len(frame))
+
+
+def _all_damaged(count: int) -> Grading:
+    return Grading(np.full(count, Role.DAMAGED, object), "no grades: every row is a damage mark")
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    text = column.astype(object).where(column.notna(), "").map(str).astype(object)
+    return text.map(lambda value: re.sub(r"^(-?\d+)[.,]0+$", r"\1", value.strip()))
+
+
+def _with_derived_columns(table: dict[str, pd.Series]) -> dict[str, pd.Series]:
+    """UNOSAT's columns by date become one, the latest grade; OpenStreetMap's tags become one."""
+    dated = [name for name in table if UNOSAT.names_column(name)]
+    dated.sort(key=lambda name: int(re.sub(r"\D", "", name) or 0))
+    for later in dated[1:]:
+        values = table.pop(later)
+        table[dated[0]] = values.where(~values.isin(("", "0")), table[dated[0]])
+    destroyed = []
+    for name in list(table):
+        words, values = plain(name), table[name].str.lower()
+        if words in ("destroyed building", "destroyed b") or name.lower() == "destroyed:":
+            destroyed.append(~values.isin(("", "no")))
+            del table[name]
+        elif words == "building" and values.isin(("collapsed", "yes")).any():
+            destroyed.append(values == "collapsed")
+        elif words in ("other tags", "tags") and values.str.contains("building").any():
+            destroyed.append(values.str.contains(r"destroyed:building|building\W+collapsed"))
+    is_export = any(plain(name) in ("osm id", "osm way id") or name == "@id" for name in table)
+    if destroyed and (is_export or np.any(destroyed)):
+        graded = any(_looks_like_grade(name, values) for name, values in table.items())
+        if np.any(destroyed) or not graded:
+            table["OSM tags"] = pd.Series(np.where(np.any(destroyed, 0), "destroyed", "other"))
+    return table
+
+
+def _fits(scheme: Scheme, values: pd.Series) -> bool:
+    present = {value for value in values.unique() if plain(value)}
+    return bool(present) and all(scheme.rank(value) is not None for value in present)
+
+
+def _looks_like_grade(name: str, values: pd.Series) -> bool:
+    words = {plain(value) for value in values.unique()} - {""}
+    if any(NOT_DAMAGED.fullmatch(word) for word in words):
+        return True
+    if not words or len(words) > MOST_GRADES or OTHER_NAME.search(plain(name)):
+        return False
+    has_gaps = bool((values == "").any())
+    if all(PLAINLY_DAMAGED.fullmatch(word) for word in words):
+        return has_gaps and bool(
+            GRADE_NAME.search(plain(name)) or VAGUE_NAME.fullmatch(plain(name))
+        )
+    if GRADE_NAME.search(plain(name)):
+        all_yes = words <= {"yes", "y", "true", "x", "1"} and not has_gaps
+        return not (all_yes and plain(name) in ("damaged", "destroyed", "damage"))
+    if VAGUE_NAME.fullmatch(plain(name)) and len(words) > 1:
+        coded = all(YES_OR_CODE.fullmatch(word) for word in words)
+        return coded or any(PLAINLY_DAMAGED.match(word) for word in words)
+    return False
+
+
+def _by_scheme(
+    path: Path, scheme: Scheme, column: str, values: pd.Series, minimum: str | None
+) -> Grading:
+    roles = [role for role, _ in scheme.grades]
+    if minimum and scheme is not OPENSTREETMAP:
+        graded = [rank for rank, role in enumerate(roles) if role in (Role.DAMAGED, Role.MIDDLE)]
+        lowest = scheme.rank(minimum)
+        if lowest is None or lowest not in graded:
+            choices = ", ".join(scheme.grades[rank][1].split("|")[-1] for rank in graded)
+            cause = f"{minimum!r} is not a damage grade of {scheme.name}"
+            raise InputError(path, cause, f"Give --min-grade as one of {choices}")
+        roles[: len(graded)] = [Role.DAMAGED if rank <= lowest else Role.MIDDLE for rank in graded]
+    ranks = {value: scheme.rank(value) for value in values.unique()}
+    meaning = {v: Role.UNKNOWN if rank is None else roles[rank] for v, rank in ranks.items()}
+    return _graded(f"{scheme.name}, column {column}", values, meaning)
+
+
+def _by_listed_values(path: Path, table: dict[str, pd.Series], reading: Reading) -> Grading:
+    if not table:
+        raise InputError(path, "--damaged-values needs a column", "Give --grade-column too")
+    column, values = next(iter(table.items()))
+
+    def key(value: str) -> str:
+        return " ".join(value.casefold().split())
+
+    listed = {
+        key(value): role
+        for role, text in (
+            (Role.INTACT, reading.intact_values),
+            (Role.DAMAGED, reading.damaged_values),
+        )
+        for value in (text.split(",") if text else ())
+    }
+    meaning = {value: listed.get(key(value), Role.UNKNOWN) for value in values.unique()}
+    if Role.DAMAGED not in meaning.values():
+        cause = f"no row of {column!r} has one of --damaged-values"
+        raise InputError(path, cause, f"Choose among {', '.join(list(meaning)[:MOST_GRADES])}")
+    return _graded(f"column {column}", values, meaning)
+
+
+def _graded(source: str, values: pd.Series, meaning: dict[str, Role]) -> Grading:
+    used = {Role.DAMAGED: "damaged", Role.INTACT: "intact"}
+    parts = [
+        f"{value or '(empty)'} ({count:,}) as {used.get(meaning[value], 'unlabelled')}"
+        for value, count in values.value_counts().head(2 * MOST_GRADES).items()
+    ]
+    roles = np.array([meaning[value] for value in values], object)
+    return Grading(roles, f"{source}: {'; '.join(parts)}")

@@ -1,0 +1,153 @@
+"""Choose a file's layer and put it on the scene, repairing only what has one possible reading."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import geopandas as gpd
+import numpy as np
+import pyproj
+import shapely
+
+from damagemap.inputs.vectors.formats import MAX_FEATURES, Box, RawLayer, open_layers
+from tiles.errors import InputError
+from tiles.grid import LONLAT, Array, metric_crs, reproject, reproject_xy
+
+
+@dataclass(frozen=True)
+class LocationHint:
+    """Where a layer should lie, and the coordinate systems that it may be in if it names none."""
+
+    outline: Any  # in longitude and latitude
+    likely_crs: Sequence[str] = ()
+
+
+@dataclass
+class Layer:
+    path: Path
+    frame: gpd.GeoDataFrame  # the user's own geometry and attributes
+    lonlat: Array  # the same geometry, flat and valid
+    warnings: list[str] = field(default_factory=list)
+
+
+class _Axes(NamedTuple):
+    crs: str
+    swapped: bool
+
+
+def read_layer(
+    path: str | Path,
+    place: LocationHint | None = None,
+    *,
+    name: str | None = None,
+    crs: str | None = None,
+    polygons: bool = False,
+    clip: bool = False,
+) -> Layer:
+    """`polygons` prefers a layer of polygons; `clip` reads only the scene's bounding box."""
+    path = Path(path)
+    with open_layers(path, name) as layers:
+        raw = _choose(path, layers, name, polygons=polygons)
+        frame, axes = _locate(path, raw, place, crs, clip=clip)
+    if len(frame) > MAX_FEATURES:
+        cause = f"has {len(frame):,} features here, over the limit of {MAX_FEATURES:,}"
+        raise InputError(path, cause, "Split the event into several")
+    warnings = []
+    if axes.swapped:
+        warnings.append(f"{path.name}: the two coordinates were swapped, and were put right.")
+    if axes.crs not in (raw.crs, crs) and (axes.crs != LONLAT or path.suffix.lower() == ".shp"):
+        warnings.append(f"{path.name} does not state its coordinate system; only {axes.crs} fits.")
+    geometry = _ordered(frame.geometry.to_numpy(), axes)
+    frame = frame.set_geometry(gpd.GeoSeries(geometry, frame.index, name=frame.geometry.name))
+    frame = frame.set_crs(axes.crs, allow_override=True)
+    lonlat = valid_lonlat(geometry, axes.crs)
+    present = ~shapely.is_missing(lonlat)
+    if not present.all():
+        warnings.append(f"{path.name}: rows without a position dropped: {(~present).sum():,}.")
+    return Layer(path, frame[present].reset_index(drop=True), lonlat[present], warnings)
+
+
+def _choose(path: Path, layers: list[RawLayer], name: str | None, *, polygons: bool) -> RawLayer:
+    if not layers:
+        raise InputError(path, "holds no points or polygons", "Check that it is the right file")
+    if name:
+        fitting = [layer for layer in layers if layer.name.casefold() == name.casefold()]
+    elif len(layers) == 1:
+        fitting = layers
+    else:
+        kinds = ("Polygon", "Unknown") if polygons else ("Polygon", "Point", "Unknown")
+        fitting = [layer for layer in layers if any(k in layer.geometry_type for k in kinds)]
+        if path.suffix.lower() == ".gpx":
+            fitting = [layer for layer in layers if layer.name == "waypoints"]
+    if len(fitting) != 1:
+        cause = f"has the layers {', '.join(layer.name for layer in layers)}"
+        raise InputError(path, cause, "Choose one with --marks-layer or --footprints-layer")
+    return fitting[0]
+
+
+def _ordered(geometry: Array, axes: _Axes) -> Array:
+    return (
+        np.asarray(shapely.transform(geometry, lambda xy: xy[:, ::-1]))
+        if axes.swapped
+        else geometry
+    )
+
+
+def valid_lonlat(geometry: Array, crs: str) -> Array:
+    """Valid geometry in longitude and latitude; None where there is none."""
+    lonlat: Array = reproject(geometry, crs, LONLAT)
+    lonlat[~np.isfinite(shapely.bounds(lonlat)).all(1)] = None
+    broken = ~shapely.is_valid(lonlat) & ~shapely.is_missing(lonlat)
+    lonlat[broken] = shapely.make_valid(lonlat[broken], method="structure")
+    return lonlat
+
+
+def _box_in(outline: Any, axes: _Axes) -> Box | None:
+    frame = outline.envelope.segmentize(0.01)
+    xy = reproject_xy(shapely.get_coordinates(frame), LONLAT, axes.crs)
+    xy = xy[:, ::-1] if axes.swapped else xy
+    return (*xy.min(0).tolist(), *xy.max(0).tolist()) if np.isfinite(xy).all() else None
+
+
+def _locate(
+    path: Path, raw: RawLayer, place: LocationHint | None, given_crs: str | None, *, clip: bool
+) -> tuple[gpd.GeoDataFrame, _Axes]:
+    if place is None:
+        frame = raw.load(None)
+        if not raw.crs and not given_crs and np.abs(frame.total_bounds).max() > 180:
+            raise InputError(path, "does not state its coordinate system", "Give it with --crs")
+        return frame, _Axes(raw.crs or given_crs or LONLAT, swapped=False)
+    whole = None if clip else raw.load(None)
+    if whole is not None and whole.geometry.isna().all():
+        return whole, _Axes(LONLAT, swapped=False)
+
+    def features_if_on_scene(axes: _Axes) -> gpd.GeoDataFrame | None:
+        box = _box_in(place.outline, axes)
+        if box is None:
+            return None
+        frame = raw.load(box) if whole is None else whole
+        lonlat = valid_lonlat(_ordered(frame.geometry.to_numpy(), axes), axes.crs)
+        return frame if len(shapely.STRtree(lonlat).query(place.outline, "intersects")) else None
+
+    stated = _Axes(raw.crs or given_crs or LONLAT, swapped=False)
+    if (frame := features_if_on_scene(stated)) is not None:
+        return frame, stated
+    systems = [stated.crs]
+    # GeoJSON without a `crs` member is reported as degrees, whatever it holds.
+    if raw.crs in (None, LONLAT):
+        centre = place.outline.centroid
+        utm = metric_crs(LONLAT, centre.x, centre.y)
+        for crs in filter(None, (given_crs, *place.likely_crs, utm, "EPSG:3857")):
+            if not any(pyproj.CRS(crs).equals(known, ignore_axis_order=True) for known in systems):
+                systems.append(crs)
+    readings = [_Axes(crs, swapped) for crs in systems for swapped in (False, True)][1:]
+    fitting = {axes: f for axes in readings if (f := features_if_on_scene(axes)) is not None}
+    if len(fitting) == 1:
+        axes, frame = fitting.popitem()
+        return frame, axes
+    cause = "has no feature on the scene"
+    if fitting:
+        cause = f"falls on the scene in several readings ({', '.join(a.crs for a in fitting)})"
+    fix = "Check that it belongs to this event; give --crs if it lacks a coordinate system"
+    raise InputError(path, cause, fix)

@@ -1,0 +1,108 @@
+"""The published grading schemes: their columns, and their grades from worst to best."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from damagemap.inputs.vectors.tables import plain
+
+
+class Role(StrEnum):
+    DAMAGED = "damaged"
+    MIDDLE = "middle"
+    UNKNOWN = "unknown"
+    INTACT = "intact"
+
+
+@dataclass(frozen=True)
+class Scheme:
+    name: str
+    column: str  # a pattern for the column's name, in plain words
+    grades: tuple[tuple[Role, str], ...]  # each with its spellings, separated by |
+
+    def names_column(self, column: str) -> bool:
+        return re.fullmatch(self.column, plain(column)) is not None
+
+    def rank(self, value: str) -> int | None:
+        for spelling in (plain(value), re.sub(r"^\d+ ", "", plain(value))):
+            for rank, (_, spellings) in enumerate(self.grades):
+                if spelling in spellings.split("|"):
+                    return rank
+        return None
+
+
+UNOSAT = Scheme(
+    "UNOSAT",
+    r"main (damage site class|damag|dama|dam|dmg) ?\d*",
+    (
+        (Role.DAMAGED, "1|destroyed"),
+        (Role.DAMAGED, "2|severe|severe damage|severely damaged"),
+        (Role.MIDDLE, "3|moderate|moderate damage|moderately damaged"),
+        (Role.MIDDLE, "4|possible|possible damage|possibly damaged"),
+        (
+            Role.UNKNOWN,
+            "5|7|impact crater|impact crater damage to road|impact crater damage to field",
+        ),
+        (Role.INTACT, "6|no visible damage"),
+    ),
+)
+OPENSTREETMAP = Scheme(
+    "OpenStreetMap", r"osm tags", ((Role.DAMAGED, "destroyed"), (Role.UNKNOWN, "other"))
+)
+SCHEMES = (
+    UNOSAT,
+    Scheme(
+        "Copernicus EMS",
+        r"damage gra(de)?|grading",
+        (
+            (Role.DAMAGED, "destroyed|completely destroyed"),
+            (Role.DAMAGED, "damaged|highly damaged"),
+            (Role.MIDDLE, "possibly damaged|moderately damaged"),
+            (Role.MIDDLE, "negligible to slight damage"),
+            (Role.UNKNOWN, "not analysed|unknown|not applicable"),
+            (Role.INTACT, "no visible damage|not affected"),
+        ),
+    ),
+    Scheme(
+        "CAL FIRE DINS",
+        r"damage",
+        (
+            (Role.DAMAGED, "destroyed 50|destroyed"),
+            (Role.DAMAGED, "major 26 50|major 25 50|major"),
+            (Role.MIDDLE, "minor 10 25|minor"),
+            (Role.MIDDLE, "affected 1 9|affected 0 10|affected"),
+            (Role.UNKNOWN, "inaccessible"),
+            (Role.INTACT, "no damage"),
+        ),
+    ),
+    Scheme(
+        "xBD",
+        r"subtype",
+        (
+            (Role.DAMAGED, "destroyed"),
+            (Role.DAMAGED, "major damage"),
+            (Role.MIDDLE, "minor damage"),
+            (Role.UNKNOWN, "un classified|unclassified"),
+            (Role.INTACT, "no damage"),
+        ),
+    ),
+    Scheme(
+        "Microsoft's labeller",
+        r"class",
+        (
+            (Role.DAMAGED, "damaged building"),
+            (Role.UNKNOWN, "background"),
+            (Role.INTACT, "building"),
+        ),
+    ),
+    Scheme(
+        "damagemap",
+        r"status|answer",
+        (
+            (Role.DAMAGED, "damaged"),
+            (Role.UNKNOWN, "not assessed|unsure"),
+            (Role.INTACT, "intact|not damaged"),
+        ),
+    ),
+    OPENSTREETMAP,
+)

@@ -1,0 +1,86 @@
+"""A model's file: safetensors with JSON metadata, and no pickle."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from damagemap.core.settings import MACHINE_KEYS, Settings
+from damagemap.encoders.spec import ENCODERS, Backbone
+from damagemap.features.embedding import Embedding
+from damagemap.learners.interface import Head
+from damagemap.model.curve import Calibration
+from damagemap.model.model import Finder, Model, Scorer
+from tiles.atomic import atomic_path
+from tiles.errors import InputError
+from tiles.grid import Array
+
+MODEL_FORMAT = 1
+
+
+def save_model(model: Model, path: Path) -> None:
+    groups = {"backbone": model.backbone.weights}
+    for index, scorer in enumerate(model.scorers):
+        groups[f"embedding{index}"] = scorer.embedding.arrays()
+        groups[f"weights{index}"], groups[f"biases{index}"] = (
+            {str(depth): array for depth, array in enumerate(arrays)}
+            for arrays in zip(*scorer.head.layers, strict=True)
+        )
+    if finder := model.finder:
+        groups |= {"reductions": finder.reductions, "finder": finder.network}
+        if finder.backbone is not model.backbone:
+            groups["finder_backbone"] = finder.backbone.weights
+    described = {
+        "format_version": MODEL_FORMAT,
+        "settings": model.settings.model_dump(exclude=set(MACHINE_KEYS)),
+        "uses_pre": model.uses_pre,
+        "activations": [scorer.head.activation for scorer in model.scorers],
+        "decision": asdict(model.calibration),
+        "warnings": model.warnings,
+    }
+    tensors = {
+        f"{g}/{n}": np.ascontiguousarray(a)
+        for g, arrays in groups.items()
+        for n, a in arrays.items()
+    }
+    with atomic_path(path) as draft:
+        draft.write_bytes(save(tensors, metadata={"damagemap": json.dumps(described)}))
+
+
+def load_model(path: str | Path) -> Model:
+    groups: dict[str, dict[str, Array]] = {}
+    try:
+        with safe_open(path, "numpy") as file:
+            described = json.loads((file.metadata() or {})["damagemap"])
+            if described["format_version"] > MODEL_FORMAT:
+                raise InputError(path, "was saved by a later damagemap", "Upgrade damagemap")
+            for key in file.keys():  # noqa: SIM118 (it is no dict)
+                group, name = key.split("/")
+                groups.setdefault(group, {})[name] = file.get_tensor(key)
+        scorers = []
+        for index, activation in enumerate(described["activations"]):
+            weights, biases = groups[f"weights{index}"], groups[f"biases{index}"]
+            head = Head(
+                tuple((weights[depth], biases[depth]) for depth in sorted(weights)), activation
+            )
+            scorers.append(Scorer(Embedding(**groups[f"embedding{index}"]), head))
+        settings, decision = Settings(**described["settings"]), Calibration(**described["decision"])
+        spec = ENCODERS[settings.backbone]
+        backbone, finder = Backbone(spec, groups["backbone"]), None
+        if "finder" in groups:
+            own = Backbone(spec, groups["finder_backbone"]) if "finder_backbone" in groups else None
+            finder = Finder(own or backbone, groups["reductions"], groups["finder"])
+    except InputError:
+        raise
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+        cause = "is not a whole damagemap model" if Path(path).exists() else "no such file"
+        raise InputError(
+            path, cause, "Give the model.safetensors of a run, or of `train`"
+        ) from error
+    warnings = tuple(described["warnings"])
+    return Model(
+        settings, described["uses_pre"], backbone, tuple(scorers), decision, warnings, finder
+    )

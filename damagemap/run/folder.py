@@ -1,0 +1,161 @@
+"""A run folder: its files, who may write to it, and reading a finished one."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from damagemap.inputs.files import Inputs
+from damagemap.inputs.vectors.formats import open_layers
+from damagemap.run.record import RUN_FORMAT, Fingerprints, RunRecord
+from tiles.atomic import SCRATCH_PREFIX
+from tiles.errors import InputError
+
+RECORD = "run.json"
+GEOPACKAGE = "damage.gpkg"
+RASTER = "probability.tif"
+MODEL = "model.safetensors"
+QGIS_PROJECT = "damage.qgz"
+REPORT = "report.html"
+AREA_TABLE = "areas.csv"
+VIEWER_MARKS = "viewer-marks.geojson"
+IMAGERY = "imagery"
+UPLOADS = "uploads"
+TOWN = "synthetic-town"
+CACHE = "cache"
+LOCK = ".lock"
+# Only the lock's holder makes such drafts. Marks and answers are drafted without the lock.
+RESULTS_DRAFT = f"{SCRATCH_PREFIX}results-"
+RESULTS = (GEOPACKAGE, RASTER, MODEL, QGIS_PROJECT, REPORT, AREA_TABLE)
+
+
+def read_versioned(path: Path, known_format: int) -> dict[str, Any]:
+    try:
+        stored: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
+        is_later = stored["format_version"] > known_format
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        cause = f"is damaged, or is not damagemap's ({error})"
+        raise InputError(path, cause, "Restore it from a copy, or move it away") from error
+    if is_later:
+        raise InputError(path, "was saved by a later damagemap", "Upgrade damagemap")
+    return stored
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run: its folder, and `record`, the content of its run.json."""
+
+    folder: Path
+    record: dict[str, Any]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Buildings by status: damaged, not_damaged and not_assessed."""
+        return dict(self.record["counts"])
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self.record["warnings"])
+
+    def buildings(self) -> gpd.GeoDataFrame:
+        """The `buildings` layer of damage.gpkg."""
+        return read_output_layer(self.folder, "buildings")
+
+
+def open_run(folder: str | Path) -> Run:
+    """Open a finished run folder."""
+    folder = Path(folder)
+    if not (folder / RECORD).is_file():
+        fix = "Give the --out folder of `map` or `predict`; if it was stopped, run it again"
+        raise InputError(folder, "holds no finished run", fix)
+    run = Run(folder, read_versioned(folder / RECORD, RUN_FORMAT))
+    try:
+        RunRecord.model_validate(run.record)
+    except ValidationError as error:
+        keys = ", ".join(".".join(map(str, fault["loc"])) for fault in error.errors())
+        fix = "Restore it from a copy, or map again with --overwrite"
+        raise InputError(folder / RECORD, f"lacks a usable {keys}", fix) from error
+    return run
+
+
+def read_record(folder: Path) -> RunRecord:
+    return RunRecord.model_validate(open_run(folder).record)
+
+
+def read_output_layer(folder: Path, name: str) -> gpd.GeoDataFrame:
+    with open_layers(folder / GEOPACKAGE) as layers:
+        for layer in layers:
+            if layer.name == name:
+                return layer.load(None).reset_index(drop=True)
+    raise InputError(folder / GEOPACKAGE, f"has lost its layer {name!r}", "Run the map again")
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Hold the folder against other runs. The system frees the lock if the process dies."""
+    is_new = not folder.exists()
+    lock = FileLock(folder / LOCK, timeout=0, thread_local=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(
+            folder, "is in use by another run", "Wait for it, or choose another --out"
+        ) from error
+    except OSError as error:
+        raise InputError(
+            folder, f"cannot be written ({error.strerror})", "Choose another --out"
+        ) from error
+    refused = False
+    try:
+        for leftover in (
+            *folder.glob(f"{RESULTS_DRAFT}*"),
+            *folder.glob(f"{CACHE}/*/{SCRATCH_PREFIX}*"),
+        ):
+            shutil.rmtree(leftover, ignore_errors=True)
+        yield
+    except InputError:
+        refused = True
+        raise
+    finally:
+        lock.release()
+        if refused and is_new:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def refuse_foreign(folder: Path, inputs: Inputs, fingerprints: Fingerprints) -> None:
+    """Results of other inputs are not overwritten. An edited marks file is the same input."""
+    if (folder / RECORD).exists():
+        record = read_record(folder)
+        before = record.inputs_from(folder)
+        changed = [
+            k
+            for k in ("pre", "post", "footprints", "model")
+            if getattr(record.fingerprints, k) != getattr(fingerprints, k)
+        ]
+        changed += [
+            k for k in ("marks", "pairs", "aoi") if getattr(before, k) != getattr(inputs, k)
+        ]
+        if changed:
+            cause = f"holds the results of other inputs (--{', --'.join(changed)})"
+            raise InputError(folder, cause, "Give --overwrite, or another --out")
+    elif not (folder / CACHE).exists() and (held := [n for n in RESULTS if (folder / n).exists()]):
+        raise InputError(
+            folder, f"already holds {', '.join(held)}", "Give --overwrite, or another --out"
+        )
+
+
+def refuse_overwriting_inputs(targets: list[Path], inputs: Inputs) -> None:
+    given = {Path(path).resolve() for path in inputs.local_paths().values()}
+    for target in targets:
+        if target.resolve() in given:
+            raise InputError(
+                target, "is an input, and would be overwritten", "Choose another --out"
+            )

@@ -1,0 +1,44 @@
+"""project.json: the inputs of a folder that is not mapped yet, and the area drawn in the viewer."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import shapely
+
+from damagemap.inputs.event import Event
+from damagemap.inputs.labels import label_buildings
+from damagemap.run.folder import read_versioned
+from damagemap.run.mark_store import Mark, MarkStore, marks_on
+from tiles.atomic import write_text
+
+PROJECT_FORMAT = 1
+PROJECT_FILE = "project.json"
+
+
+def read_project(folder: Path) -> dict[str, Any]:
+    return (
+        read_versioned(folder / PROJECT_FILE, PROJECT_FORMAT)
+        if (folder / PROJECT_FILE).exists()
+        else {}
+    )
+
+
+def change_project(folder: Path, **changes: Any) -> None:
+    project = read_project(folder) | changes | {"format_version": PROJECT_FORMAT}
+    write_text(folder / PROJECT_FILE, json.dumps(project, indent=1, ensure_ascii=False))
+
+
+def start_project(folder: Path, event: Event) -> None:
+    """Record the event's files, and copy its marks into the folder's own store."""
+    marks = event.marks
+    with MarkStore(folder, []).editing() as stored:
+        if event.footprints is not None:
+            stored += marks_on(event.footprints, label_buildings(marks, event.footprints))
+        else:
+            places = shapely.get_coordinates(marks.points).tolist()
+            stored += [
+                Mark(lon, lat, "damaged" if damaged else "intact")
+                for (lon, lat), damaged in zip(places, marks.damaged, strict=True)
+            ]
+    change_project(folder, inputs=event.inputs.as_stored(folder), warnings=event.warnings)

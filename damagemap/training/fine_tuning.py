@@ -1,0 +1,105 @@
+"""The `full` preset: NcPU through the whole backbone, on augmented chips."""
+
+import os
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from damagemap.core.machine import usable_cores
+from damagemap.core.parameters import NcPUParameters
+from damagemap.core.progress import Progress
+from damagemap.core.settings import Settings
+from damagemap.encoders.interface import map_arrays
+from damagemap.encoders.spec import Backbone
+from damagemap.encoders.torch_encoder import ResNet
+from damagemap.features.embedding import DIMENSIONS, Embedding
+from damagemap.features.pooling import ChipBatch, Chips, chip_batch, pooled_features
+from damagemap.learners.interface import Samples
+from damagemap.learners.layers import Batches, seeded
+from damagemap.learners.ncpu import Training
+from tiles.grid import Array
+
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or its import goes online
+import albumentations as A  # noqa: N812
+
+
+class ChipViews:
+    """Geometry is shared between the dates and the roof mask; colour is not."""
+
+    def __init__(self, chips: Chips, zoom: float, seed: int, device: str) -> None:
+        self._chips, self._zoom, self._device = chips, zoom, device
+        jitter = A.Affine(scale=(0.9, 1.15), translate_px=(-3, 3), rotate=(-20, 20), border_mode=2)
+        shared = {"pre": "image"}
+        self._geometry = {
+            False: A.Compose([A.D4()], additional_targets=shared, seed=seed),
+            True: A.Compose([A.D4(), jitter], additional_targets=shared, seed=seed + 1),
+        }
+        colour = [
+            A.ColorJitter(0.2, 0.2, 0.2, 0.02, p=0.8),
+            A.GaussianBlur(sigma_limit=(0.3, 0.8), p=0.2),
+        ]
+        self._colour = A.Compose(colour, seed=seed + 2)
+
+    def __call__(self, rows: Tensor, strong: bool) -> Any:
+        post, pre, roof = zip(*(self.view(int(row), strong) for row in rows[0]), strict=True)
+        chips = Chips(
+            np.stack(post), None if self._chips.pre is None else np.stack(pre), np.stack(roof)
+        )
+        return map_arrays(partial(torch.tensor, device=self._device), chip_batch(chips, self._zoom))
+
+    def view(self, row: int, strong: bool) -> tuple[Array, Array, Array]:
+        post, pre, roof = self._chips
+        moved = self._geometry[strong](
+            image=post[row], pre=(post if pre is None else pre)[row], mask=roof[row]
+        )
+        dates = [
+            self._colour(image=moved[k])["image"] if strong else moved[k] for k in ("image", "pre")
+        ]
+        return dates[0], dates[1], moved["mask"]
+
+
+class Trunk(nn.Module):
+    """Chips to embedded features. Batch norm keeps its pretrained statistics: batches are small."""
+
+    def __init__(self, backbone: Backbone, embedding: Embedding, device: str) -> None:
+        super().__init__()
+        self.backbone = ResNet(backbone)
+        self.embedding = Embedding(
+            **{k: torch.tensor(v, device=device) for k, v in embedding.arrays().items()}
+        )
+
+    def forward(self, batch: ChipBatch) -> Tensor:
+        embedded: Tensor = self.embedding(torch.cat(pooled_features(self.backbone, batch), dim=1))
+        return embedded[None]
+
+
+def fine_tune(
+    backbone: Backbone,
+    embedding: Embedding,
+    chips: Chips,
+    counts: tuple[int, int],
+    settings: Settings,
+    parameters: NcPUParameters,
+    device: str,
+    progress: Progress,
+) -> Backbone:
+    """`chips` holds the damage marks, the intact marks, then unlabelled buildings, by `counts`."""
+    damaged, intact, unlabelled = np.split(np.arange(len(chips.post)), np.cumsum(counts))
+    rows = Samples(damaged, np.full(len(damaged), -1), intact, np.full(len(intact), -1), unlabelled)
+    with seeded(settings.seed, usable_cores()):
+        scale = 1 if device == "cpu" else 4
+        batches = Batches(rows, marks=6 * scale, unlabelled=26 * scale, members=1)
+        trunk = Trunk(backbone, embedding, device)
+        training = Training(
+            trunk, DIMENSIONS, batches, settings.fine_tune_steps, parameters, device
+        )
+        training.run(
+            ChipViews(chips, settings.chip_zoom, settings.seed, device),
+            progress,
+            "Tuning the backbone",
+        )
+    return replace(backbone, weights=trunk.backbone.weights())

@@ -1,0 +1,44 @@
+"""Gather the chips that the `full` preset trains the backbone on."""
+
+import numpy as np
+
+from damagemap.core.progress import Progress
+from damagemap.core.settings import Settings
+from damagemap.encoders.devices import choose_device
+from damagemap.encoders.spec import Backbone
+from damagemap.features.chips import stack_chips
+from damagemap.features.store import FeatureStore
+from damagemap.inputs.labels import Labels
+from damagemap.training.fitting import embedding_of, sample_population
+from damagemap.training.validation import labelled_folds
+from tiles.grid import Array
+
+FOLDS_HELD_BACK = 2  # the backbone never sees these marks, so they can still set the threshold
+MOST_CHIPS = 5000  # of each kind
+
+
+def tune_backbone(
+    store: FeatureStore, labels: Labels, settings: Settings, progress: Progress
+) -> tuple[Backbone, Array]:
+    """The new weights, and the marked buildings that they were trained on."""
+    from damagemap.training.fine_tuning import fine_tune
+
+    population = sample_population(store, settings)
+    marked, damaged, folds = labelled_folds(store, labels, settings)
+    shown = folds >= FOLDS_HELD_BACK
+    unmarked = np.setdiff1d(population, marked)
+    kinds = (
+        marked[shown & damaged],
+        marked[shown & ~damaged],
+        unmarked if len(unmarked) else population,
+    )
+    rng = np.random.default_rng(settings.seed)
+    groups = [rng.permutation(rows)[:MOST_CHIPS] for rows in kinds]
+    chips, counts = (
+        stack_chips(store.chips(np.concatenate(groups))),
+        (len(groups[0]), len(groups[1])),
+    )
+    embedding, device = embedding_of(store, population), choose_device(settings.device)
+    return fine_tune(
+        store.backbone, embedding, chips, counts, settings, store.parameters.ncpu, device, progress
+    ), marked[shown]

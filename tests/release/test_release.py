@@ -1,0 +1,85 @@
+"""The two promises: the release's public surface stays, and what it stored opens whole."""
+
+import json
+import re
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from fastapi.testclient import TestClient
+
+import damagemap
+from damagemap import Inputs, Settings
+from tests.release.packing import unpack
+from tests.release.surface import public_surface
+from ui.viewer.registry import RunRegistry, run_id
+from ui.viewer.server import open_app
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture
+def stored(tmp_path):
+    shutil.unpack_archive(HERE / "stored-1.zip", tmp_path)
+    for name in ("found", "unmapped"):
+        shutil.copytree(tmp_path / "run/town", tmp_path / name / "town")
+    for name in ("run", "found"):
+        unpack(tmp_path / name / "model.safetensors")
+    return tmp_path
+
+
+def test_the_public_surface_only_grows():
+    promised, now = set((HERE / "surface-1.txt").read_text().splitlines()), set(public_surface())
+    relaxed = {line.replace(", optional", ", required") for line in now}
+    assert not promised - now - relaxed
+    owners = {re.split(r"[(.]| \S+, ", line)[0] for line in promised}
+    demanded = [line for line in now - promised if line.endswith("required")]
+    assert not [line for line in demanded if re.split(r"[(.]| \S+, ", line)[0] in owners]
+
+
+@pytest.mark.parametrize("name", ["run", "found"])
+def test_a_model_gives_its_own_probabilities(name, stored):
+    town = stored / "run/town"
+    inputs = Inputs(
+        pre=town / "synthetic-pre.tif",
+        post=town / "synthetic-post.tif",
+        footprints=town / "synthetic-footprints.gpkg" if name == "run" else None,
+    )
+    model, exact = stored / name / "model.safetensors", Settings(precision="float32")
+    run = damagemap.predict(model, inputs, stored / "out", settings=exact)
+    expected = json.loads((stored / "probabilities.json").read_text())[name]
+    assert run.buildings()["model_prob"].tolist() == pytest.approx(expected, abs=0.01)
+
+
+def test_a_run_is_reported_audited_and_exported_whole(stored):
+    before = damagemap.open_run(stored / "run")
+    buildings = before.buildings()
+    for command in (damagemap.report, damagemap.audit):
+        run = command(before.folder)
+        assert run.counts == before.counts == {"damaged": 16, "not_damaged": 47, "not_assessed": 8}
+        for key in ("answered", "unsure", "damaged"):
+            assert run.record["audit"][key] == before.record["audit"][key]
+        for column in ("uid", "status", "reason", "model_prob"):
+            assert run.buildings()[column].equals(buildings[column])
+    assert {"West", "East"} <= set(pd.read_csv(run.folder / "areas.csv")["area"])
+    exported = pd.read_csv(damagemap.export(run.folder, "csv", stored / "crew.csv"))
+    assert exported["status"].value_counts().to_dict() == before.counts
+    found = damagemap.open_run(stored / "found")
+    assert damagemap.report(found.folder).counts == found.counts
+
+
+@pytest.mark.parametrize("name", ["run", "unmapped"])
+def test_the_viewer_shows_all_that_was_stored(name, stored):
+    features = json.loads((stored / name / "viewer-marks.geojson").read_text())["features"]
+    statuses = Counter(feature["properties"]["status"] for feature in features)
+    area = json.loads((stored / name / "project.json").read_text()).get("area")
+    with open_app(RunRegistry(stored, None, None), None) as app:
+        client = TestClient(app, base_url="http://127.0.0.1")
+        state = client.get(f"/runs/{run_id(stored / name)}/state").json()
+    assert state["marks"] == {status: statuses[status] for status in ("damaged", "intact")}
+    assert state["area"] == area
+    assert state["mapped"] == (name == "run")
+    if name == "run":
+        assert (state["audit"]["answered"], state["counts"]["damaged"]) == (51, 16)

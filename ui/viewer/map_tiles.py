@@ -1,0 +1,139 @@
+"""Web-map tiles of imagery and buildings. A tile stays small however many there are."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import shapely
+from affine import Affine
+
+from damagemap.session import (
+    COLOURS,
+    LONLAT,
+    RAMP,
+    STATUSES,
+    Array,
+    Canvas,
+    Imagery,
+    Snapshot,
+    Status,
+    Window,
+    encode_image,
+    fill_outline,
+    rgb,
+)
+
+TILE_PX = 256
+MERCATOR, WORLD_M = "EPSG:3857", 40_075_016.685578488
+OUTLINES_FROM_ZOOM = 17  # further out, a building is a dot
+MARKS_FROM_ZOOM = 15
+MARGIN_PX = 8
+CACHED_TILES = 512
+INK = (20, 20, 20, 255)
+_WINDOW = Window(-MARGIN_PX, -MARGIN_PX, TILE_PX + 2 * MARGIN_PX, TILE_PX + 2 * MARGIN_PX)
+_INNER = Window(0, 0, TILE_PX, TILE_PX).within(_WINDOW)
+_STATUS_COLOURS = np.array([(*rgb(COLOURS[status]), 255) for status in STATUSES], np.uint8)
+_RAMP = np.column_stack(
+    [
+        np.interp(np.linspace(0, len(RAMP) - 1, 255), range(len(RAMP)), c)
+        for c in zip(*map(rgb, RAMP), strict=True)
+    ]
+    + [np.full(255, 255)]
+).astype(np.uint8)
+
+
+class Tile(NamedTuple):
+    zoom: int
+    x: int
+    y: int
+
+    def canvas(self, window: Window) -> Canvas:
+        step = WORLD_M / 2**self.zoom / TILE_PX
+        left, top = self.x * TILE_PX + window.col, self.y * TILE_PX + window.row
+        transform = Affine(step, 0, left * step - WORLD_M / 2, 0, -step, WORLD_M / 2 - top * step)
+        return Canvas(MERCATOR, transform, window.shape)
+
+
+@lru_cache(CACHED_TILES)
+def imagery_tile(imagery: Imagery, tile: Tile) -> bytes:
+    colours, valid = imagery.warp(tile.canvas(Window(0, 0, TILE_PX, TILE_PX)))
+    if valid.all():
+        return encode_image(colours, ".jpg")
+    return encode_image(np.dstack([colours, valid.astype(np.uint8) * 255]), ".png")
+
+
+def _drawn(view: Snapshot, tile: Tile, levels: Array) -> Array:
+    """Each building's level, from 1 up, and 0 between them. The higher level covers the lower."""
+    buildings, canvas = view.base.buildings, tile.canvas(_WINDOW)
+    drawn = np.zeros(_WINDOW.shape, np.uint8)
+    if tile.zoom < OUTLINES_FROM_ZOOM:
+        west, south, east, north = canvas.outline().bounds
+        lon, lat = buildings.lonlat.T
+        rows = np.flatnonzero((lon > west) & (lon < east) & (lat > south) & (lat < north))
+        xy = canvas.to_pixels(buildings.lonlat[rows]).astype(int).clip(0, len(drawn) - 1)
+        np.maximum.at(drawn, (xy[:, 1], xy[:, 0]), levels[rows].astype(np.uint8))
+        size = 5 if tile.zoom == OUTLINES_FROM_ZOOM - 1 else 3
+        return np.asarray(
+            cv2.dilate(drawn, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (size, size)))
+        )
+    for row, outline in _outlines(view, tile, levels):
+        fill_outline(drawn, outline, Window(0, 0, *_WINDOW.shape), int(levels[row]))
+    return drawn
+
+
+def _outlines(view: Snapshot, tile: Tile, levels: Array) -> list[tuple[int, shapely.Geometry]]:
+    buildings, canvas = view.base.buildings, tile.canvas(_WINDOW)
+    rows = buildings.index.query(buildings.grid.to_pixels(canvas.outline(), LONLAT))
+    rows = rows[np.argsort(levels[rows], kind="stable")]
+    lonlat = buildings.grid.from_pixels(buildings.outlines[rows], LONLAT)
+    return list(zip(rows, shapely.transform(lonlat, canvas.to_pixels), strict=True))
+
+
+def probability_tile(view: Snapshot, tile: Tile) -> bytes:
+    levels = np.nan_to_num(1 + np.round(view.probability * 254))
+    colours = np.vstack([np.zeros(4, np.uint8), _RAMP])
+    return encode_image(colours[_drawn(view, tile, levels)][_INNER], ".png")
+
+
+def status_tile(view: Snapshot, tile: Tile) -> bytes:
+    """Close up, buildings are outlined, so that their roofs can still be judged."""
+    # Damage covers the rest.
+    levels = np.select(
+        [view.verdicts == Status.DAMAGED, view.verdicts == Status.NOT_ASSESSED], [3, 2], 1
+    )
+    colours = np.vstack([np.zeros(4, np.uint8), _STATUS_COLOURS[[1, 2, 0]]])
+    drawn = _drawn(view, tile, levels)
+    picture = colours[drawn]
+    if tile.zoom >= OUTLINES_FROM_ZOOM:
+        picture[..., 3] = np.where(drawn == 3, 130 if tile.zoom < 19 else 45, 0)
+        if view.is_mapped:
+            hatched = (drawn == 2) & (np.indices(drawn.shape).sum(0) % 8 < 3)
+            picture[hatched] = (70, 70, 70, 255)
+        for row, outline in _outlines(view, tile, levels):
+            rings = shapely.get_rings(shapely.get_parts(outline))
+            points = [((shapely.get_coordinates(r) - 0.5) * 16).astype(np.int32) for r in rings]
+            width = 1 + (tile.zoom >= 19)
+            cv2.polylines(
+                picture, points, True, colours[levels[row]].tolist(), width, cv2.LINE_8, 4
+            )
+    if tile.zoom >= MARKS_FROM_ZOOM or not view.is_mapped:
+        _draw_marks(picture, view, tile)
+    return encode_image(picture[_INNER], ".png")
+
+
+def _draw_marks(picture: Array, view: Snapshot, tile: Tile) -> None:
+    radius = int(np.clip(tile.zoom - 13, 3, 5))
+    spots = tile.canvas(_WINDOW).to_pixels(np.reshape([mark[:2] for mark in view.marks], (-1, 2)))
+    for index in np.flatnonzero(((spots >= 0) & (spots < len(picture))).all(1)):
+        if (status := view.marks[index].status) != "unsure":
+            centre, colour = (
+                spots[index].astype(int).tolist(),
+                _STATUS_COLOURS[int(status == "intact")],
+            )
+            for size, paint in (
+                (radius + 1, INK),
+                (radius, (255,) * 4),
+                (radius - 2, colour.tolist()),
+            ):
+                cv2.circle(picture, centre, size, paint, -1, cv2.LINE_AA)
