@@ -2,20 +2,18 @@
 
 import glob
 import json
-import time
-import urllib.error
-import urllib.request
-from dataclasses import dataclass
-from pathlib import Path
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
 from typing import Any
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 from tiles.errors import InputError
+from tiles.remote import as_https, exists, fetch, is_url, suffix_of, without_secrets
 
 IMAGE_SUFFIXES = (".tif", ".tiff", ".jp2", ".vrt", ".png", ".jpg", ".jpeg")
 MAX_FILES = 50_000
-HTTP_TIMEOUT_S = 30
-HTTP_RETRIES = 3
 ARD_VISUAL = "-visual"
 ARD_CLOUD_ENDINGS = ("-clouds.tif", "-cloud-mask.tif", "-clouds.gpkg", "-cloud-mask.gpkg")
 STAC_IMAGE_ASSETS = ("visual", "image", "rgb", "data", "analytic")
@@ -28,22 +26,14 @@ class SceneFile:
     cloud_mask: str | None = None
     acquired: str | None = None
     band_names: tuple[str, ...] = ()
-
-
-def is_url(location: str) -> bool:
-    return location.lower().startswith(("http://", "https://"))
-
-
-def without_secrets(location: str) -> str:
-    """A signed URL's query and password must not reach messages, records or reports."""
-    if not is_url(location):
-        return location
-    parts = urlsplit(location)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    credit: str | None = None
+    licence: str | None = None
+    note: str | None = None  # a warning about it
 
 
 def find_scene_files(location: str) -> list[SceneFile]:
-    if without_secrets(location).lower().endswith(".json"):
+    location = as_https(location)
+    if suffix_of(location) == ".json" or (is_url(location) and _answers_in_json(location)):
         return [_read_stac_item(location)]
     if is_url(location):
         return [SceneFile(location)]
@@ -63,7 +53,22 @@ def find_scene_files(location: str) -> list[SceneFile]:
     if len(images) > MAX_FILES:
         cause = f"holds {len(images):,} images, over the limit of {MAX_FILES:,}"
         raise InputError(location, cause, "Split it into several events of a batch")
-    return [_with_ard_sidecars(image.resolve()) for image in images]
+    return [_dated(_with_ard_sidecars(image.resolve()), image, path) for image in images]
+
+
+def _answers_in_json(url: str) -> bool:
+    if suffix_of(url) in IMAGE_SUFFIXES:
+        return False
+    with suppress(OSError):
+        return fetch(url, range(64))[0].lstrip().startswith(b"{")
+    return False
+
+
+def _dated(file: SceneFile, image: Path, folder: Path) -> SceneFile:
+    """Providers put the day in a file's name or folder."""
+    name = image.relative_to(folder).as_posix() if folder.is_dir() else image.name
+    days = re.findall(r"(?<![\da-zA-Z])(20[0-3]\d)[-_]?(0\d|1[0-2])[-_]?([0-3]\d)", name)
+    return replace(file, acquired="-".join(days[-1])) if days and not file.acquired else file
 
 
 def _is_hidden(path: Path) -> bool:
@@ -72,9 +77,6 @@ def _is_hidden(path: Path) -> bool:
 
 def _images_among(files: list[Path]) -> list[Path]:
     images = sorted(f for f in files if f.suffix.lower() in IMAGE_SUFFIXES and f.is_file())
-    visual = [image for image in images if image.stem.lower().endswith(ARD_VISUAL)]
-    if visual:
-        return visual
     # Beside real rasters, a picture without a world file is a preview, and a VRT repeats them.
     located = [image for image in images if not _is_preview(image)]
     return [image for image in located if image.suffix.lower() != ".vrt"] or located or images
@@ -93,11 +95,20 @@ def _with_ard_sidecars(image: Path) -> SceneFile:
     stem = image.stem[: -len(ARD_VISUAL)]
     masks = (image.with_name(stem + ending) for ending in ARD_CLOUD_ENDINGS)
     item = image.with_name(f"{stem}.json")
-    acquired = _item_date(_load_json(str(item))) if item.is_file() else None
-    return SceneFile(str(image), next((str(m) for m in masks if m.is_file()), None), acquired)
+    mask = next((str(m) for m in masks if m.is_file()), None)
+    described = _load_json(str(item)) if item.is_file() else {}
+    return SceneFile(str(image), mask, item_date(described), (), *item_credit(described))
 
 
-def _item_date(item: dict[str, Any]) -> str | None:
+def item_credit(item: dict[str, Any]) -> tuple[str | None, str | None]:
+    """Who made a STAC item's imagery, and its licence."""
+    properties = item.get("properties") or {}
+    names = [p.get("name") for p in properties.get("providers") or () if isinstance(p, dict)]
+    credit = ", ".join(filter(None, names)) or properties.get("oam:producer_name")
+    return credit, properties.get("license") or item.get("license")
+
+
+def item_date(item: dict[str, Any]) -> str | None:
     properties = item.get("properties") or {}
     stamp = properties.get("datetime") or properties.get("start_datetime")
     return str(stamp) if stamp else None
@@ -118,33 +129,25 @@ def _read_stac_item(location: str) -> SceneFile:
         raise InputError(without_secrets(location), "names no image", fix)
 
     def resolve(href: str) -> str:
+        href = as_https(href)
         if is_url(location) or is_url(href):
             return urljoin(location, href)
         return str((Path(location).parent / href).resolve())
 
-    mask = next((resolve(assets[key]["href"]) for key in STAC_CLOUD_ASSETS if key in assets), None)
+    listed_masks = [resolve(assets[key]["href"]) for key in STAC_CLOUD_ASSETS if key in assets]
+    mask, note = next(filter(exists, listed_masks), None), None
+    if listed_masks and not mask:
+        note = f"The cloud mask that {PurePosixPath(without_secrets(location)).name} lists is missing, so cloud was detected instead."
     bands = image.get("eo:bands") or image.get("bands") or ()
     keys = ("common_name", "eo:common_name", "name")
     names = tuple(next((str(band[key]) for key in keys if key in band), "") for band in bands)
-    return SceneFile(resolve(image["href"]), mask, _item_date(item), names)
+    return SceneFile(resolve(image["href"]), mask, item_date(item), names, *item_credit(item), note)
 
 
 def _load_json(location: str) -> dict[str, Any]:
     try:
-        item = json.loads(_fetch(location) if is_url(location) else Path(location).read_bytes())
+        item = json.loads(fetch(location)[0] if is_url(location) else Path(location).read_bytes())
     except (OSError, ValueError) as error:
         cause = f"cannot be read as a STAC item ({error})"
         raise InputError(without_secrets(location), cause, "Check the path or address") from error
     return item if isinstance(item, dict) else {}
-
-
-def _fetch(url: str, retries: int = HTTP_RETRIES) -> bytes:
-    try:
-        with urllib.request.urlopen(url, timeout=HTTP_TIMEOUT_S) as response:
-            return bytes(response.read())
-    except OSError as error:
-        refused = isinstance(error, urllib.error.HTTPError) and error.code < 500
-        if refused or not retries:
-            raise
-    time.sleep(0.5)
-    return _fetch(url, retries - 1)

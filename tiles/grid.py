@@ -19,6 +19,9 @@ from numpy.typing import NDArray
 
 CELL_PX = 512
 LONLAT = "EPSG:4326"
+# Longitudes run on past 180°, and start again at this meridian, which crosses no town. So a scene
+# of Fiji is one polygon. Files for people get `wrapped` longitudes.
+SEAM_LONGITUDE = -169.2
 MAX_SCALE_ERROR = 0.005
 
 Array = NDArray[Any]
@@ -118,10 +121,17 @@ def transformer(source_crs: str, target_crs: str) -> pyproj.Transformer:
 
 
 def reproject_xy(xy: Array, source_crs: str, target_crs: str) -> Array:
-    if source_crs == target_crs:
-        return xy
-    x, y = transformer(source_crs, target_crs).transform(xy[:, 0].tolist(), xy[:, 1].tolist())
-    return np.column_stack([x, y])
+    if source_crs != target_crs:
+        x, y = transformer(source_crs, target_crs).transform(xy[:, 0].tolist(), xy[:, 1].tolist())
+        xy = np.column_stack([x, y])
+    if target_crs == LONLAT:
+        xy = xy + np.where(xy[:, :1] < SEAM_LONGITUDE, (360, 0), 0)
+    return xy
+
+
+def wrapped(lonlat: Array) -> Array:
+    """With longitudes from -180 to 180."""
+    return np.asarray(lonlat - np.where(lonlat[..., :1] > 180, (360, 0), 0))
 
 
 def reproject(geometry: Any, source_crs: str, target_crs: str) -> Any:

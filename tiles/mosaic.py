@@ -18,7 +18,6 @@ from tiles.source import Source, apply_affine, open_raster, reading
 
 OPEN_FILES = 48
 COLLAR_OVERVIEW_PX = 1024
-ARD_CLOUD_CLASS = 2  # Maxar's classes: 1 clear, 2 cloud, 3 cloud shadow
 
 
 class Canvas(NamedTuple):
@@ -78,7 +77,7 @@ class Mosaic:
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
         self._index = shapely.STRtree([source.outline for source in scene.sources])
-        self._cloud_index = shapely.STRtree([source.outline for source in scene.cloud_rasters])
+        self._cloud_index = shapely.STRtree([mask.source.outline for mask in scene.cloud_rasters])
         self._datasets: OrderedDict[str, Any] = OrderedDict()
         self._collars: dict[str, dict[int, Array]] = {}
 
@@ -110,19 +109,18 @@ class Mosaic:
             return cloud  # spares projecting the outline
         outline = canvas.outline()
         for index in self._cloud_index.query(outline):
-            source = self.scene.cloud_rasters[index]
+            mask = self.scene.cloud_rasters[index]
+            source = mask.source
             if placement := place(source, canvas):
                 left, top, right, bottom = placement.window.bounds
                 with reading(source.path):
                     area = ((top, bottom), (left, right))
                     classes = (
                         self._dataset(source)
-                        .read(1, window=area, out_shape=placement.read_shape, masked=True)
+                        .read(mask.bands, window=area, out_shape=placement.read_shape, masked=True)
                         .filled(0)
                     )
-                is_ard = source.name.lower().endswith("-clouds.tif")
-                flagged = classes == ARD_CLOUD_CLASS if is_ard else classes > 0
-                drawn = placement.warp(flagged.view(np.uint8), cv2.INTER_NEAREST)
+                drawn = placement.warp(mask.hides(classes).view(np.uint8), cv2.INTER_NEAREST)
                 cloud[placement.part.within(Window(0, 0, 0, 0))] |= drawn > 0
         if polygons is not None and not (near := polygons.intersection(outline)).is_empty:
             drawn = shapely.transform(near, canvas.to_pixels)

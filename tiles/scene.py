@@ -1,17 +1,25 @@
 """A scene: the files of one date, taken as one image."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import shapely
 
-from tiles.discovery import SceneFile, find_scene_files, without_secrets
+from tiles.cloud_masks import CloudRaster, open_cloud_raster
+from tiles.discovery import find_scene_files
 from tiles.errors import InputError
 from tiles.radiometry import Stretch, estimate_stretch
-from tiles.source import Source, file_stamp, open_source, parse_date, require_fine_pixels
+from tiles.remote import is_url, remote_stamp, suffix_of, without_secrets
+from tiles.selection import select_sources
+from tiles.source import (
+    Source,
+    content_stamp,
+    file_stamp,
+    parse_date,
+)
 
 RASTER_MASK_SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2", ".png")
 
@@ -22,8 +30,10 @@ class Scene:
     sources: tuple[Source, ...]
     stretch: Stretch | None
     acquired: str | None
-    cloud_rasters: tuple[Source, ...] = ()
+    cloud_rasters: tuple[CloudRaster, ...] = ()
     cloud_polygons: Any = None  # in longitude and latitude
+    passed_over: dict[str, str] = field(default_factory=dict)  # each file, with the reason
+    notes: tuple[str, ...] = ()
 
     @cached_property
     def outline(self) -> Any:
@@ -43,12 +53,21 @@ class Scene:
         files = [
             (s.stamp, s.crs, s.transform[:6], s.width, s.height, s.bands.rgb) for s in self.sources
         ]
-        masks = [file_stamp(path) for path in self.cloud_mask_files]
+        masks = [
+            remote_stamp(path) if is_url(path) else file_stamp(path)
+            for path in self.cloud_mask_files
+        ]
         return hashlib.sha256(repr((files, masks)).encode()).hexdigest()[:20]
+
+    @cached_property
+    def content_key(self) -> str:
+        """Unlike the fingerprint, this stays the same when the files are copied or moved."""
+        stamps = sorted(s.stamp if is_url(s.path) else content_stamp(s.path) for s in self.sources)
+        return hashlib.sha256(repr(stamps).encode()).hexdigest()[:20]
 
 
 def is_raster_mask(path: str) -> bool:
-    return without_secrets(path).lower().endswith(RASTER_MASK_SUFFIXES)
+    return suffix_of(path) in RASTER_MASK_SUFFIXES
 
 
 def open_scene(
@@ -58,14 +77,15 @@ def open_scene(
     crs: str | None = None,
     cloud_mask: str | None = None,
     acquired: str | None = None,
+    before: str | None = None,
 ) -> Scene:
     """Open and check every file. Cloud masks that are polygons are left for the caller to read."""
-    sources = []
-    for file in find_scene_files(location):
-        mask = cloud_mask or file.cloud_mask
-        source = open_source(SceneFile(file.path, mask, file.acquired, file.band_names), bands, crs)
-        require_fine_pixels(source)
-        sources.append(source)
+    files = find_scene_files(location)
+    if cloud_mask:
+        files = [replace(file, cloud_mask=cloud_mask, note=None) for file in files]
+    sources, passed_over = select_sources(
+        files, bands, crs, on=parse_date(acquired or ""), before=before
+    )
     name = without_secrets(location)
     if acquired and not parse_date(acquired):
         raise InputError(name, f"{acquired!r} is not a date", "Write it as YYYY-MM-DD")
@@ -77,5 +97,9 @@ def open_scene(
         sources=tuple(sources),
         stretch=estimate_stretch(sources),
         acquired=parse_date(acquired) if acquired else tagged,
-        cloud_rasters=tuple(open_source(SceneFile(mask), (1, 1, 1), crs) for mask in masks),
+        cloud_rasters=tuple(
+            open_cloud_raster(mask, crs, from_provider=not cloud_mask) for mask in masks
+        ),
+        passed_over=passed_over,
+        notes=tuple(dict.fromkeys(file.note for file in files if file.note)),
     )

@@ -19,9 +19,10 @@ from affine import Affine
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from tiles.bands import Bands, choose_bands
-from tiles.discovery import HTTP_RETRIES, HTTP_TIMEOUT_S, SceneFile, is_url, without_secrets
+from tiles.discovery import SceneFile
 from tiles.errors import InputError
-from tiles.grid import LONLAT, Array, crs_name, reproject_xy
+from tiles.grid import LONLAT, SEAM_LONGITUDE, Array, crs_name, reproject_xy
+from tiles.remote import HTTP_RETRIES, HTTP_TIMEOUT_S, is_url, remote_stamp, without_secrets
 
 COARSEST_PIXEL_M = 5.0
 GDAL_OPTIONS = {
@@ -31,6 +32,10 @@ GDAL_OPTIONS = {
     "GDAL_HTTP_MAX_RETRY": HTTP_RETRIES,
     "GDAL_HTTP_RETRY_DELAY": 0.5,
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,
+}
+REMOTE_OPTIONS = {
+    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
+    "CPL_VSIL_CURL_NON_CACHED": "/vsicurl/http",  # or GDAL would keep a replaced file's bytes
 }
 DATE_TAGS = (
     "ACQUISITIONDATETIME",
@@ -56,6 +61,9 @@ class Source:
     cloud_mask: str | None
     stamp: str
     synthetic: bool
+    band_count: int
+    credit: str | None
+    licence: str | None
 
     @property
     def name(self) -> str:
@@ -69,7 +77,7 @@ class Source:
 @contextmanager
 def reading(path: str) -> Iterator[None]:
     """GDAL's settings for a read, and its failures as one clear error."""
-    remote = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"} if is_url(path) else {}
+    remote = REMOTE_OPTIONS if is_url(path) else {}
     try:
         with rasterio.Env(**GDAL_OPTIONS, **remote):
             yield
@@ -119,12 +127,21 @@ def open_source(
         width, height = dataset.width, dataset.height
         # A file that was cut short fails here, before any long work.
         corner = dataset.read(window=((height - 1, height), (width - 1, width)))
-        outline = _outline(name, crs, dataset.transform, width, height)
+        transform = dataset.transform
+        if crs == LONLAT and -180 <= transform.c < SEAM_LONGITUDE:
+            transform = Affine.translation(360, 0) * transform
+        outline = _outline(crs, transform, width, height)
+        if outline is None and fallback_crs:
+            crs, transform = parse_crs(fallback_crs), dataset.transform
+            outline = _outline(crs, transform, width, height)
+        if outline is None:
+            cause = f"has coordinates that do not fit {crs[:40]}"
+            raise InputError(name, cause, "Give its true coordinate system with --crs")
         area_m2 = abs(pyproj.Geod(ellps="WGS84").geometry_area_perimeter(outline)[0])
         return Source(
             path=file.path,
             crs=crs,
-            transform=dataset.transform,
+            transform=transform,
             width=width,
             height=height,
             dtype=dataset.dtypes[0],
@@ -133,15 +150,18 @@ def open_source(
             pixel_m=math.sqrt(area_m2 / (width * height)),
             acquired=parse_date(file.acquired or "") or _tagged_date(dataset),
             cloud_mask=file.cloud_mask,
-            stamp=f"{[file_stamp(f) for f in dataset.files]}{corner.tolist()}",
+            stamp=f"{[remote_stamp(file.path)] if is_url(file.path) else [file_stamp(f) for f in dataset.files]}{corner.tolist()}",
             synthetic="SYNTHETIC" in dataset.tags(),
+            band_count=dataset.count,
+            credit=file.credit or dataset.tags().get("IMAGERY_CREDIT"),
+            licence=file.licence or dataset.tags().get("IMAGERY_LICENCE"),
         )
 
 
 def require_fine_pixels(source: Source) -> None:
     if source.pixel_m > COARSEST_PIXEL_M:
         cause = f"has pixels of {source.pixel_m:.1f} m, too coarse to show buildings"
-        raise InputError(source.name, cause, "Use imagery of 1 m or finer, or correct --crs")
+        raise InputError(source.name, cause, "Use imagery of 1 m or finer")
 
 
 def file_stamp(path: str) -> str:
@@ -155,18 +175,27 @@ def file_stamp(path: str) -> str:
     return f"{status.st_size}-{status.st_mtime_ns}-{head}"
 
 
+def content_stamp(path: str) -> str:
+    """The same for a copy of the file. Of a large one, it reads evenly spread parts."""
+    size, part, digest = Path(path).stat().st_size, 2**16, hashlib.sha256()
+    with Path(path).open("rb") as stream:
+        for start in range(0, size, max(part, size // 256)):
+            stream.seek(start)
+            digest.update(stream.read(part))
+    return f"{size}-{digest.hexdigest()[:16]}"
+
+
 def apply_affine(transform: Affine, xy: Array) -> Array:
     a, b, c, d, e, f = transform[:6]
     moved: Array = xy @ np.array([[a, d], [b, e]]) + (c, f)
     return moved
 
 
-def _outline(name: str, crs: str, transform: Affine, width: int, height: int) -> shapely.Polygon:
+def _outline(crs: str, transform: Affine, width: int, height: int) -> shapely.Polygon | None:
     ring = shapely.box(0, 0, width, height).segmentize(max(width, height) / 4)
     lonlat = reproject_xy(apply_affine(transform, shapely.get_coordinates(ring)), crs, LONLAT)
     if not np.isfinite(lonlat).all() or np.abs(lonlat[:, 1]).max() > 90:
-        cause = "has coordinates that do not fit its coordinate system"
-        raise InputError(name, cause, "Correct the file's coordinate system, or --crs")
+        return None
     return shapely.Polygon(lonlat)
 
 

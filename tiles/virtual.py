@@ -11,9 +11,9 @@ import pyproj
 from affine import Affine
 from rasterio.dtypes import dtype_rev, typename_fwd
 
-from tiles.discovery import is_url
 from tiles.grid import reproject_xy
 from tiles.radiometry import Stretch
+from tiles.remote import is_url
 from tiles.scene import Scene
 from tiles.source import Source, apply_affine, open_raster, reading
 

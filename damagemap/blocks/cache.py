@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from damagemap.blocks.interface import BlockFunction, BlockJob, Runner, Task
+from damagemap.blocks.interface import BlockFunction, BlockJob, Runner, Task, is_whole
 from damagemap.blocks.local import run_locally
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.progress import Progress, Stopwatch, silent
@@ -36,7 +36,7 @@ class BlockCache:
         stage: str,
     ) -> None:
         """Run the tasks that have no result yet."""
-        missing = [task for task in tasks if not task.path.exists()]
+        missing = [task for task in tasks if not is_whole(task.path)]
         finished = iter(range(len(tasks) - len(missing), len(tasks) + 1))
 
         def done() -> None:

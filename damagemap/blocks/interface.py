@@ -1,5 +1,6 @@
 """What a job, a block and a runner are."""
 
+import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -43,3 +44,12 @@ def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
 
 def run_task(function: BlockFunction, worker: Any, task: Task) -> None:
     save_arrays(task.path, function(worker, task.block))
+
+
+def is_whole(path: Path) -> bool:
+    """Whether stored arrays can be read. A full disk or a cut copy leaves some that cannot."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (OSError, EOFError, zipfile.BadZipFile):
+        return False

@@ -1,21 +1,24 @@
 """Say how one file will be read, without doing any of the long work."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import shapely
 
 from damagemap.core.text import read_text
-from damagemap.inputs.event import describe_scene
+from damagemap.inputs.event import describe_scene, scene_notes
 from damagemap.inputs.files import Reading
 from damagemap.inputs.marks import read_marks
 from damagemap.inputs.vectors.formats import SUFFIXES, open_layers
 from damagemap.inputs.vectors.layers import read_layer
 from damagemap.model.file import load_model
 from tiles.bands import parse_bands
-from tiles.discovery import is_url
 from tiles.errors import InputError
 from tiles.grid import crs_name
+from tiles.remote import is_url
 from tiles.scene import open_scene
+from tiles.source import open_raster
+from tiles.source import reading as raster_reading
 
 
 def inspect_file(path: str | Path, *, reading: Reading | None = None) -> list[str]:
@@ -30,13 +33,30 @@ def inspect_file(path: str | Path, *, reading: Reading | None = None) -> list[st
             *model.warnings,
         ]
     is_stac = file.suffix.lower() == ".json" and file.is_file() and '"assets"' in read_text(file)
-    if file.suffix.lower() in SUFFIXES and not is_stac and not is_url(str(path)):
+    if (
+        file.suffix.lower() in SUFFIXES
+        and not is_stac
+        and not _holds_imagery(file)
+        and not is_url(str(path))
+    ):
         return _inspect_vectors(file, reading)
     scene = open_scene(
         str(path), bands=parse_bands(reading.bands) if reading.bands else None, crs=reading.crs
     )
     systems = ", ".join(sorted({source.crs[:60] for source in scene.sources}))
-    return [f"Scene: {describe_scene(scene)}", f"In {systems}, {_place(scene.outline.bounds)}"]
+    return [
+        f"Scene: {describe_scene(scene)}",
+        f"In {systems}, {_place(scene.outline.bounds)}",
+        *scene_notes(scene),
+    ]
+
+
+def _holds_imagery(path: Path) -> bool:
+    if path.suffix.lower() != ".gpkg":
+        return False
+    with suppress(InputError), raster_reading(str(path)), open_raster(str(path)) as dataset:
+        return bool(dataset.count)
+    return False
 
 
 def _place(bounds: tuple[float, ...]) -> str:
@@ -47,9 +67,9 @@ def _inspect_vectors(path: Path, reading: Reading) -> list[str]:
     name = reading.marks_layer or reading.footprints_layer
     with open_layers(path, name) as layers:
         names = [name] if name or len(layers) < 2 else [layer.name for layer in layers]
-    lines = [f"Has {len(names)} layers; --marks-layer and --footprints-layer choose one"] * (
-        len(names) > 1
-    )
+    lines = []
+    if len(names) > 1:
+        lines.append(f"Has {len(names)} layers; --marks-layer and --footprints-layer choose one")
     for name in names:
         layer = read_layer(path, name=name, crs=reading.crs)
         if not len(layer.frame):

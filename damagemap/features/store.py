@@ -82,7 +82,7 @@ class FeatureStore:
     def embedded(self, embedding: Embedding) -> Array:
         """Every building's embedded features, mapped from disk."""
         path = self.cache_file("embedded", embedding.arrays(), self.assessed).with_suffix(".npy")
-        if not path.exists():
+        if not path.exists() or path.stat().st_size <= 2 * DIMENSIONS * len(self.buildings):
             with atomic_path(path) as draft:
                 table = np.lib.format.open_memmap(
                     draft, "w+", np.float16, (len(self.buildings), DIMENSIONS)

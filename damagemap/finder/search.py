@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from damagemap.blocks.interface import Task, save_arrays
+from damagemap.blocks.interface import Task, is_whole, save_arrays
 from damagemap.core.machine import usable_cores
 from damagemap.features.extraction import Extractor, encode_blocks, open_store, rows_by_cell
 from damagemap.features.job import Job
@@ -34,7 +34,7 @@ def learn_finder(extractor: Extractor, marks: Marks) -> Finder:
     pair, settings, cache = extractor.pair, extractor.settings, extractor.cache
     marks_px = np.unique(shapely.get_coordinates(_marks_on_scene(pair, marks)).round(), axis=0)
     path = cache.folder("finder", extractor.key, marks_px, settings.seed) / "finder.npz"
-    if not path.exists():
+    if not is_whole(path):
         from damagemap.finder.training import train_finder
 
         with cache.clock.stage("learn buildings"):

@@ -10,7 +10,7 @@ import pandas as pd
 import shapely
 
 from damagemap.inputs.vectors.layers import Layer
-from tiles.grid import LONLAT, Array, Grid, reproject_xy
+from tiles.grid import LONLAT, Array, Grid, reproject_xy, wrapped
 
 POINT_RADIUS_M = 6
 OWN_COLUMNS = (
@@ -38,7 +38,7 @@ class Buildings:
     def lonlat(self) -> Array:
         """The anchors, as (longitude, latitude)."""
         metres = self.anchors * (self.grid.resolution_m, -self.grid.resolution_m)
-        return reproject_xy(metres, self.grid.crs, LONLAT)
+        return wrapped(reproject_xy(metres, self.grid.crs, LONLAT))
 
     @cached_property
     def index(self) -> shapely.STRtree:
@@ -75,6 +75,9 @@ def as_outlines(lonlat: Array, grid: Grid) -> Array:
     outlines[odd] = [
         _as_polygon(shape, POINT_RADIUS_M / grid.resolution_m) for shape in outlines[odd]
     ]
+    # GeoPackage may store a polygon as a multipolygon; it must stay the same outline.
+    single = shapely.get_num_geometries(outlines) == 1
+    outlines[single] = shapely.get_geometry(outlines[single], 0)
     return outlines
 
 

@@ -1,6 +1,6 @@
 """Open and check all of an event's files, before any long work."""
 
-import filecmp
+import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,17 @@ from damagemap.inputs.buildings import Buildings, footprint_buildings
 from damagemap.inputs.files import Inputs, Reading, parse_box
 from damagemap.inputs.marks import NO_MARKS, Marks, read_marks
 from damagemap.inputs.vectors.layers import LocationHint, read_layer
-from tiles.bands import find_alpha, parse_bands
+from tiles.bands import parse_bands
 from tiles.discovery import find_scene_files
 from tiles.errors import InputError
+from tiles.grid import LONLAT, reproject
 from tiles.pair import ScenePair, pair_scenes
 from tiles.parameters import ImageryParameters
+from tiles.remote import download, is_url
+from tiles.sameness import repeated_tile
 from tiles.scene import Scene, is_raster_mask, open_scene
-from tiles.source import open_raster, parse_crs, reading
+from tiles.selection import select_sources
+from tiles.source import parse_crs
 
 COARSE_PIXEL_M = 1.5
 
@@ -53,7 +57,9 @@ class Event:
 def describe_scene(scene: Scene) -> str:
     sources = scene.sources
     parts = [
-        f"{len(sources):,} file{'s' * (len(sources) > 1)}",
+        f"1 file ({Path(sources[0].name).name})"
+        if len(sources) == 1
+        else f"{len(sources):,} files",
         f"{scene.pixel_m:.2f} m pixels",
         "/".join(sorted({source.dtype for source in sources})) + " stretched" * bool(scene.stretch),
         "bands " + " / ".join(sorted({str(source.bands) for source in sources})),
@@ -67,12 +73,17 @@ def open_pair(
 ) -> ScenePair:
     post_bands, pre_bands = _bands_by_date(inputs)
     post = _open_scene(inputs.post, inputs, post_bands, inputs.post_date, inputs.cloud_mask)
-    pre = _open_scene(inputs.pre, inputs, pre_bands, inputs.pre_date, None) if inputs.pre else None
-    if pre and _same_bytes(pre, post):
-        cause = f"is the same image as the pre scene {pre.name}"
-        raise InputError(post.name, cause, "Give a scene from before the event as --pre")
+    pre = None
+    if inputs.pre:
+        pre = _open_scene(
+            inputs.pre, inputs, pre_bands, inputs.pre_date, None, (post.acquired or "9")[:10]
+        )
     area = read_area(inputs.aoi, location_hint(post), inputs) if inputs.aoi else None
-    return pair_scenes(pre, post, resolution_m, area, parameters)
+    pair = pair_scenes(pre, post, resolution_m, area, parameters)
+    if pre and (same := repeated_tile(pre, post, pair.grid)):
+        cause = f"is the same image as the pre scene {same[0].name}"
+        raise InputError(same[1].name, cause, "Give a scene from before the event as --pre")
+    return pair
 
 
 def open_event(
@@ -101,7 +112,7 @@ def location_hint(scene: Scene) -> LocationHint:
 
 def read_area(given: str, place: LocationHint, answers: Reading) -> Any:
     if box := parse_box(given):
-        return shapely.box(*box).segmentize(0.05)
+        return reproject(shapely.box(*box), LONLAT, LONLAT).segmentize(0.05)
     shapes = read_layer(given, place, crs=answers.crs, polygons=True).lonlat
     area = shapely.union_all(shapes[shapely.area(shapes) > 0])
     if area.is_empty:
@@ -109,12 +120,6 @@ def read_area(given: str, place: LocationHint, answers: Reading) -> Any:
             given, "holds no polygon", "Give polygons, or a box as WEST,SOUTH,EAST,NORTH"
         )
     return area
-
-
-def _same_bytes(pre: Scene, post: Scene) -> bool:
-    """Whether one scene is a copy of the other. Files that differ are told apart at once."""
-    files = [(Path(a.path), Path(b.path)) for a, b in zip(pre.sources, post.sources, strict=False)]
-    return all(a.is_file() and b.is_file() and filecmp.cmp(a, b, shallow=False) for a, b in files)
 
 
 def _bands_by_date(inputs: Inputs) -> tuple[tuple[int, ...] | None, tuple[int, ...] | None]:
@@ -126,9 +131,8 @@ def _bands_by_date(inputs: Inputs) -> tuple[tuple[int, ...] | None, tuple[int, .
         return post, None
     many = []
     for location in (inputs.post, inputs.pre):
-        path = find_scene_files(location)[0].path
-        with reading(path), open_raster(path) as dataset:
-            many.append(dataset.count - (find_alpha(dataset) is not None) > 3)
+        source = select_sources(find_scene_files(location), (1, 1, 1), inputs.crs).sources[0]
+        many.append(source.band_count - (source.bands.alpha is not None) > 3)
     return (post if many[0] or not many[1] else None), (post if many[1] or not many[0] else None)
 
 
@@ -138,20 +142,41 @@ def _open_scene(
     bands: tuple[int, ...] | None,
     day: str | None,
     mask: str | None,
+    before: str | None = None,
 ) -> Scene:
-    scene = open_scene(location, bands=bands, crs=answers.crs, cloud_mask=mask, acquired=day)
+    scene = open_scene(
+        location, bands=bands, crs=answers.crs, cloud_mask=mask, acquired=day, before=before
+    )
     files = [path for path in scene.cloud_mask_files if not is_raster_mask(path)]
     if not files:
         return scene
-    shapes = np.concatenate(
-        [read_layer(file, crs=answers.crs, polygons=True).lonlat for file in files]
-    )
+    with tempfile.TemporaryDirectory() as scratch:
+        local = (download(file, Path(scratch)) if is_url(file) else file for file in files)
+        shapes = np.concatenate(
+            [read_layer(file, crs=answers.crs, polygons=True).lonlat for file in local]
+        )
     return replace(scene, cloud_polygons=shapely.union_all(shapes))
+
+
+def scene_notes(scene: Scene) -> list[str]:
+    notes = list(scene.notes)
+    if scene.passed_over:
+        used = _some([Path(source.name).name for source in scene.sources])
+        passed = _some([f"{Path(path).name} ({why})" for path, why in scene.passed_over.items()])
+        notes.append(f"Of {Path(scene.name).name}, used: {used}. Passed over: {passed}.")
+    return notes
+
+
+def _some(names: list[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def _scene_warnings(pair: ScenePair) -> list[str]:
     pre, post = pair.pre, pair.post
     warnings = []
+    for scene in filter(None, (post, pre)):
+        warnings += scene_notes(scene)
     if post.sources[0].synthetic:
         warnings.append(
             "This imagery is SYNTHETIC. It shows a made-up town and a made-up disaster."

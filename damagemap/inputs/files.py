@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict
 
 from damagemap.core.config_files import Text
-from tiles.discovery import is_url, without_secrets
+from tiles.remote import is_url, without_secrets
 
 LOCATIONS = ("pre", "post", "footprints", "marks", "pairs", "cloud_mask", "aoi")
 

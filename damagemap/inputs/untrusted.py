@@ -87,6 +87,8 @@ def _check_archive(file: Path) -> None:
         require_under(file, sum(member.file_size for member in archive.infolist()), MAX_LAYER_BYTES)
     with tempfile.TemporaryDirectory() as scratch:
         for member in unpack(file, Path(scratch)):
+            if member.is_dir():  # a geodatabase, of which only the tables were unpacked
+                continue
             if "<" in member.name:  # GDAL also reads XML from a name
                 raise pointing_error(file.name)
             check_layer(member)

@@ -16,7 +16,7 @@ from damagemap.run.damage_map import DamageMap
 from damagemap.run.folder import read_output_layer, read_record
 from damagemap.run.record import UNCHECKED
 from tiles.errors import InputError
-from tiles.grid import LONLAT, Array, crs_name
+from tiles.grid import LONLAT, Array, crs_name, reproject
 
 SQUARE_SIDES_M = (250, 500, 1000, 2000, 5000, 10_000, 20_000)
 MOST_SQUARES = 150
@@ -84,9 +84,9 @@ def total_by_area(damage_map: DamageMap, areas: gpd.GeoDataFrame | None) -> gpd.
         areas, area_of = _squares(damage_map)
     else:
         shapes = valid_lonlat(areas.geometry.to_numpy(), crs_name(areas.crs))
-        area, row = shapely.STRtree(shapely.points(damage_map.buildings.lonlat)).query(
-            shapes, "intersects"
-        )
+        area, row = shapely.STRtree(
+            reproject(shapely.points(damage_map.buildings.lonlat), LONLAT, LONLAT)
+        ).query(shapes, "intersects")
         area_of = np.full(len(damage_map.buildings), len(areas))
         order = np.argsort(-shapely.area(shapes)[area], kind="stable")
         area_of[row[order]] = area[order]

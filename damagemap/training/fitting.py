@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from damagemap.blocks.interface import save_arrays
+from damagemap.blocks.interface import is_whole, save_arrays
 from damagemap.core.parameters import Parameters
 from damagemap.core.progress import Progress
 from damagemap.core.settings import Settings
@@ -70,7 +70,7 @@ def sample_population(store: FeatureStore, settings: Settings) -> Array:
 
 def embedding_of(store: FeatureStore, population: Array) -> Embedding:
     path = store.cache_file("embedding", population, store.parameters.embedding).with_suffix(".npz")
-    if not path.exists():
+    if not is_whole(path):
         save_arrays(
             path,
             fit_embedding(

@@ -70,6 +70,7 @@ def _drawn(view: Snapshot, tile: Tile, levels: Array) -> Array:
     if tile.zoom < OUTLINES_FROM_ZOOM:
         west, south, east, north = canvas.outline().bounds
         lon, lat = buildings.lonlat.T
+        west, east = west - 360 * (west >= 180), east - 360 * (west >= 180)
         rows = np.flatnonzero((lon > west) & (lon < east) & (lat > south) & (lat < north))
         xy = canvas.to_pixels(buildings.lonlat[rows]).astype(int).clip(0, len(drawn) - 1)
         np.maximum.at(drawn, (xy[:, 1], xy[:, 0]), levels[rows].astype(np.uint8))

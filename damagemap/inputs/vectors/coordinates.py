@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import geopandas as gpd
@@ -9,11 +10,22 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from damagemap.inputs.vectors.tables import plain, read_table
+from damagemap.inputs.vectors.tables import plain, table_chunks
 from tiles.errors import InputError
+from tiles.grid import Array
 
 WKT_NAMES = ("wkt", "geometry", "geom", "the geom", "wkt geom", "shape")
-BOTH_NAMES = ("coordinates", "coords", "lat lon", "lat long", "latlon", "latlng", "lat lng", "gps")
+BOTH_NAMES = (
+    "coordinates",
+    "coords",
+    "lat lon",
+    "lat long",
+    "latlon",
+    "latlng",
+    "lat lng",
+    "gps",
+    "geopoint",
+)
 AXIS_NAMES = (
     (
         ("lon", "long", "lng", "longitude", "longitud", "langengrad", "boylam"),
@@ -23,6 +35,7 @@ AXIS_NAMES = (
 )
 FILLER = re.compile(r"\b(gps|point|coord\w*|dd|deg\w*|decimal|wgs ?84|utm|m|n|e|location)\b")
 BLANKS = ("", "na", "n a", "nan", "null", "none", "unknown", "tbd")
+TOTAL_ROW = r"(?i)(grand |sub)?(totals?|sum|average|mean|count|summe|gesamt|toplam):?"
 FEWEST_DECIMALS = 4  # of a degree; with three, a point can be 50 m off
 _ANGLE = re.compile(r"""(\d+)\s*[°ºd: ]\s*([\d.,]+)\s*['′’m:]?\s*(?:([\d.,]+)\s*(?:["″”]|'')?)?""")
 
@@ -37,6 +50,11 @@ def coordinate_columns(header: list[str]) -> tuple[str, ...]:
         found = tuple(loose[n] for names in axes for n in [n for n in names if n in loose][:1])
         if len(found) == 2:
             return found
+    # Survey forms put the question first: "house-geopoint-Latitude".
+    for words, name in exact.items():
+        stem, _, last = words.rpartition(" ")
+        if last == "latitude" and f"{stem} longitude" in exact:
+            return exact[f"{stem} longitude"], name
     return tuple(exact[name] for name in (*WKT_NAMES, *BOTH_NAMES) if name in exact)[:1]
 
 
@@ -77,6 +95,10 @@ def _parse_geometry(cells: list[str]) -> shapely.Geometry:
 
 
 def parse_lat_lon(text: str) -> tuple[float, float]:
+    if form := re.fullmatch(
+        r"(-?\d+\.\d+) (-?\d+\.\d+) -?[\d.]+ [\d.]+", text
+    ):  # with height and accuracy
+        return float(form[1]), float(form[2])
     for separator in (";", r",\s+", ",", r"(?<=[NSns])\s+", r"\s+"):
         parts = re.split(separator, text.strip("()[] "))
         if len(parts) == 2:
@@ -84,29 +106,41 @@ def parse_lat_lon(text: str) -> tuple[float, float]:
     raise ValueError(text)
 
 
-def read_located_table(path: Path, sheet: str | None) -> gpd.GeoDataFrame:
+def located_chunks(path: Path, sheet: str | None) -> Iterator[gpd.GeoDataFrame]:
     """Rows without coordinates get no geometry. The CRS is set only where the names state it."""
     needs = "lat and lon, latitude and longitude, x and y, or WKT"
-    table = read_table(path, lambda row: bool(coordinate_columns(row)), needs, sheet)
-    columns = list(coordinate_columns(list(table.columns)))
-    geometries: list[shapely.Geometry | None] = []
-    for line, *cells in table[columns].itertuples():
-        if any(plain(cell) in BLANKS for cell in cells):  # also a footer, such as "Total: 20"
-            geometries.append(None)
+    for table in table_chunks(path, lambda row: bool(coordinate_columns(row)), needs, sheet):
+        columns = list(coordinate_columns(list(table.columns)))
+        geometries = _geometries(path, table[columns])
+        # The sums in a spreadsheet's last row are no position.
+        geometries[table.iloc[:, 0].str.fullmatch(TOTAL_ROW).to_numpy(bool)] = None
+        in_degrees = len(columns) == 2 and any(n in plain(columns[0]) for n in AXIS_NAMES[0][0])
+        _refuse_rounded(path, geometries)
+        attributes = pd.DataFrame(table).rename(columns={"geometry": "geometry_text"})
+        crs = "EPSG:4326" if in_degrees else None
+        yield gpd.GeoDataFrame(attributes.reset_index(drop=True), geometry=geometries, crs=crs)
+
+
+def _geometries(path: Path, cells: pd.DataFrame) -> Array:
+    """Plain numbers and WKT are read all at once; what people typed, row by row."""
+    if cells.shape[1] == 2:
+        xy = cells.apply(pd.to_numeric, errors="coerce").to_numpy(float)
+        geometries: Array = np.where(np.isfinite(xy).all(1), shapely.points(xy), np.array(None))
+    else:
+        geometries = shapely.from_wkt(cells.iloc[:, 0].to_numpy(), on_invalid="ignore")
+    unread = np.flatnonzero(shapely.is_missing(geometries))
+    for row, (line, *texts) in zip(unread, cells.iloc[unread].itertuples(), strict=True):
+        if any(plain(text) in BLANKS for text in texts):  # also a footer, such as "Total: 20"
             continue
         try:
-            geometries.append(_parse_geometry(cells))
+            geometries[row] = _parse_geometry(texts)
         except (ValueError, shapely.errors.ShapelyError) as error:
-            cause = f"line {line}: {' / '.join(cells)[:80]!r} is not a position"
+            cause = f"line {line}: {' / '.join(texts)[:80]!r} is not a position"
             raise InputError(path, cause, "Correct or delete that row") from error
-    in_degrees = len(columns) == 2 and any(n in plain(columns[0]) for n in AXIS_NAMES[0][0])
-    _refuse_rounded(path, geometries)
-    attributes = pd.DataFrame(table).rename(columns={"geometry": "geometry_text"})
-    crs = "EPSG:4326" if in_degrees else None
-    return gpd.GeoDataFrame(attributes.reset_index(drop=True), geometry=geometries, crs=crs)
+    return geometries
 
 
-def _refuse_rounded(path: Path, geometries: list[shapely.Geometry | None]) -> None:
+def _refuse_rounded(path: Path, geometries: Array) -> None:
     xy = shapely.get_coordinates(geometries)
     if len(xy) > 2 and np.abs(xy).max() <= 180 and (xy == xy.round(FEWEST_DECIMALS - 1)).all():
         cause = "has coordinates rounded too far to tell one building from the next"

@@ -1,6 +1,8 @@
 """Open a vector file of any accepted format, with its attributes intact."""
 
+import itertools
 import json
+import re
 import shutil
 import tempfile
 import warnings
@@ -15,13 +17,15 @@ import geopandas as gpd
 import pandas as pd
 import pyarrow as pa
 import pyogrio
+import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from damagemap.core.text import read_text
-from damagemap.inputs.vectors.coordinates import read_located_table
+from damagemap.core.text import read_text, text_chunks
+from damagemap.inputs.vectors.coordinates import located_chunks
+from damagemap.inputs.vectors.kml import with_kml_attributes
 from damagemap.inputs.vectors.tables import TABLE_SUFFIXES
 from tiles.errors import InputError
-from tiles.grid import crs_name
+from tiles.grid import LONLAT, crs_name
 
 GDAL_SUFFIXES = (".geojson", ".json", ".geojsonl", ".gpkg", ".shp", ".kml", ".fgb", ".gpx", ".gdb")
 PARQUET_SUFFIXES = (".parquet", ".geoparquet")
@@ -31,7 +35,6 @@ MAX_UNPACKED_BYTES = 8 * 2**30
 MAX_TABLE_BYTES = 2**30
 MAX_FEATURES = 5_000_000
 RECODED_BYTES = 2**26
-KML_DISPLAY_COLUMNS = ("altitudeMode", "tessellate", "extrude", "visibility", "drawOrder", "icon")
 # Without these, a column of whole numbers with one gap would turn into floats.
 NULLABLE = {
     pa.int16(): pd.Int64Dtype(),
@@ -81,6 +84,13 @@ def unpack(archive: Path, folder: Path) -> list[Path]:
                 raise InputError(archive, cause, "Clip the layer to the disaster's area")
             for member in zipped.infolist():
                 name = PurePosixPath(member.filename.replace("\\", "/").replace(":", "_"))
+                if name.parent.suffix.lower() == ".gdb" and re.fullmatch(r"[\w.]*\w", name.name):
+                    (folder / "layers.gdb").mkdir(exist_ok=True)
+                    with (
+                        zipped.open(member) as source,
+                        (folder / "layers.gdb" / name.name).open("wb") as copy,
+                    ):
+                        shutil.copyfileobj(source, copy)
                 if name.suffix.lower() not in wanted or name.name.startswith("."):
                     continue
                 target = folder / (name.stem + name.suffix.lower())
@@ -98,7 +108,14 @@ def _layers(path: Path, scratch: Path, sheet: str | None) -> list[RawLayer]:
     if suffix in TABLE_SUFFIXES:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise InputError(path, "is over 1 GB", "Convert it to GeoPackage or GeoParquet")
-        return [_in_memory(sheet or path.stem, read_located_table(path, sheet))]
+        if suffix not in (".xlsx", ".xlsm") and next(text_chunks(path), "").lstrip().startswith(
+            "{"
+        ):
+            return [_chunked(path, path.stem, lambda: _feature_lines(path))]
+        return [_chunked(path, sheet or path.stem, lambda: located_chunks(path, sheet))]
+    if suffix == ".shp" and not any(path.with_suffix(s).exists() for s in (".dbf", ".DBF")):
+        cause = "has no .dbf beside it, which holds its attributes, and any grades"
+        raise InputError(path, cause, "Give all of the Shapefile's parts")
     if suffix in PARQUET_SUFFIXES:
         return [_parquet_layer(path)]
     if suffix in (".geojson", ".json") and path.stat().st_size < RECODED_BYTES:
@@ -111,9 +128,9 @@ def _layers(path: Path, scratch: Path, sheet: str | None) -> list[RawLayer]:
         # Folders in Google Earth are one list, and their names may be the grades.
         folders = [layer.load(None).assign(folder=layer.name) for layer in layers]
         merged = pd.concat(folders, ignore_index=True)
-        unused = [c for c in merged if c in KML_DISPLAY_COLUMNS or merged[c].isna().all()]
-        unused += ["folder"] * (len(layers) == 1)
-        merged = merged.drop(columns=[column for column in unused if column != "geometry"])
+        merged = with_kml_attributes(
+            merged if len(layers) > 1 else merged.drop(columns="folder"), path
+        )
         return [*(layers if sheet else ()), _in_memory("all folders", merged)]
     return layers
 
@@ -123,20 +140,64 @@ def _in_memory(name: str, frame: gpd.GeoDataFrame) -> RawLayer:
     return RawLayer(name, crs, "Unknown", lambda box: _in_box(frame, box))
 
 
+def _chunked(path: Path, name: str, chunks: Callable[[], Iterator[gpd.GeoDataFrame]]) -> RawLayer:
+    """A file that is read piece by piece, of which only the features in the box are kept."""
+    first = list(itertools.islice(chunks(), 2))
+    layer = _in_memory(name, first[0])
+    if len(first) == 1:
+        return layer
+
+    def load(box: Box | None) -> gpd.GeoDataFrame:
+        parts = []
+        for chunk in chunks():
+            parts.append(_in_box(chunk, box))
+            _require_few(path, sum(map(len, parts)))
+        return pd.concat(parts, ignore_index=True)
+
+    return RawLayer(name, layer.crs, layer.geometry_type, load)
+
+
+def _feature_lines(path: Path) -> Iterator[gpd.GeoDataFrame]:
+    """Microsoft's footprints are called .csv, and hold one GeoJSON feature on each line."""
+    for text in text_chunks(path):
+        lines = text.split("\n")
+        lines = [line for line in lines if line.strip()]
+        properties = [json.loads(line).get("properties") or {} for line in lines]
+        yield gpd.GeoDataFrame(
+            properties, geometry=shapely.from_geojson(lines, on_invalid="ignore"), crs=LONLAT
+        )
+
+
+def _require_few(path: Path, count: int) -> None:
+    if count > MAX_FEATURES:
+        cause = f"has over the limit of {MAX_FEATURES:,} features here"
+        raise InputError(path, cause, "Clip it, or split the event into several")
+
+
 def _in_box(frame: gpd.GeoDataFrame, box: Box | None) -> gpd.GeoDataFrame:
-    return frame if box is None else frame.cx[box[0] : box[2], box[1] : box[3]]
+    if box is None:
+        return frame
+    west, south, east, north = shapely.bounds(frame.geometry.to_numpy()).T
+    return frame[(east >= box[0]) & (north >= box[1]) & (west <= box[2]) & (south <= box[3])]
 
 
 def _gdal_layer(path: Path, name: str) -> RawLayer:
     info = pyogrio.read_info(path, layer=name)
 
     def load(box: Box | None) -> gpd.GeoDataFrame:
-        options = {"layer": name, "bbox": box, "on_invalid": "fix", "fid_as_index": True}
-        frame = pyogrio.read_dataframe(
-            path, use_arrow=True, arrow_to_pandas_kwargs={"types_mapper": NULLABLE.get}, **options
-        ).sort_index()
+        _require_few(path, 0 if box else info["features"])
+        options = {"layer": name, "bbox": box, "on_invalid": "fix"}
         # GDAL takes a GeoJSON feature's whole-number id as its own row number.
-        numbered = info["driver"] == "GeoJSON" and "id" not in frame and len(frame)
+        has_id = "id" in info["fields"]
+        frame = pyogrio.read_dataframe(
+            path,
+            use_arrow=True,
+            arrow_to_pandas_kwargs={"types_mapper": NULLABLE.get},
+            fid_as_index=not has_id or info["fid_column"] != "id",
+            **options,
+        ).sort_index()
+        _require_few(path, len(frame))
+        numbered = info["driver"] == "GeoJSON" and not has_id and len(frame)
         if numbered and frame.index.max() >= info["features"] > 0:
             frame["id"] = frame.index
         return frame

@@ -10,9 +10,10 @@ import numpy as np
 import pyproj
 import shapely
 
-from damagemap.inputs.vectors.formats import MAX_FEATURES, Box, RawLayer, open_layers
+from damagemap.inputs.vectors.formats import Box, RawLayer, open_layers
 from tiles.errors import InputError
-from tiles.grid import LONLAT, Array, metric_crs, reproject, reproject_xy
+from tiles.grid import LONLAT, Array, metric_crs, reproject, reproject_xy, wrapped
+from tiles.source import parse_crs
 
 
 @dataclass(frozen=True)
@@ -41,18 +42,19 @@ def read_layer(
     place: LocationHint | None = None,
     *,
     name: str | None = None,
+    flag: str | None = None,
     crs: str | None = None,
     polygons: bool = False,
     clip: bool = False,
 ) -> Layer:
-    """`polygons` prefers a layer of polygons; `clip` reads only the scene's bounding box."""
-    path = Path(path)
+    """`polygons` prefers a layer of polygons; `clip` reads only the scene's bounding box.
+
+    `flag` is the one that gives `name` in the running command, if there is one.
+    """
+    path, crs = Path(path), crs and parse_crs(crs)
     with open_layers(path, name) as layers:
-        raw = _choose(path, layers, name, polygons=polygons)
+        raw = _choose(path, layers, name, flag, polygons=polygons)
         frame, axes = _locate(path, raw, place, crs, clip=clip)
-    if len(frame) > MAX_FEATURES:
-        cause = f"has {len(frame):,} features here, over the limit of {MAX_FEATURES:,}"
-        raise InputError(path, cause, "Split the event into several")
     warnings = []
     if axes.swapped:
         warnings.append(f"{path.name}: the two coordinates were swapped, and were put right.")
@@ -65,10 +67,14 @@ def read_layer(
     present = ~shapely.is_missing(lonlat)
     if not present.all():
         warnings.append(f"{path.name}: rows without a position dropped: {(~present).sum():,}.")
+    if clip and place:
+        present &= shapely.intersects(shapely.envelope(lonlat), place.outline.envelope)
     return Layer(path, frame[present].reset_index(drop=True), lonlat[present], warnings)
 
 
-def _choose(path: Path, layers: list[RawLayer], name: str | None, *, polygons: bool) -> RawLayer:
+def _choose(
+    path: Path, layers: list[RawLayer], name: str | None, flag: str | None, *, polygons: bool
+) -> RawLayer:
     if not layers:
         raise InputError(path, "holds no points or polygons", "Check that it is the right file")
     if name:
@@ -82,7 +88,11 @@ def _choose(path: Path, layers: list[RawLayer], name: str | None, *, polygons: b
             fitting = [layer for layer in layers if layer.name == "waypoints"]
     if len(fitting) != 1:
         cause = f"has the layers {', '.join(layer.name for layer in layers)}"
-        raise InputError(path, cause, "Choose one with --marks-layer or --footprints-layer")
+        raise InputError(
+            path,
+            cause,
+            f"Save the one to use as a file of its own{f', or choose it with {flag}' if flag else ''}",
+        )
     return fitting[0]
 
 
@@ -97,7 +107,8 @@ def _ordered(geometry: Array, axes: _Axes) -> Array:
 def valid_lonlat(geometry: Array, crs: str) -> Array:
     """Valid geometry in longitude and latitude; None where there is none."""
     lonlat: Array = reproject(geometry, crs, LONLAT)
-    lonlat[~np.isfinite(shapely.bounds(lonlat)).all(1)] = None
+    bounds = shapely.bounds(lonlat)
+    lonlat[~np.isfinite(bounds).all(1) | (np.abs(bounds[:, 1::2]).max(1) > 90)] = None
     broken = ~shapely.is_valid(lonlat) & ~shapely.is_missing(lonlat)
     lonlat[broken] = shapely.make_valid(lonlat[broken], method="structure")
     return lonlat
@@ -106,6 +117,10 @@ def valid_lonlat(geometry: Array, crs: str) -> Array:
 def _box_in(outline: Any, axes: _Axes) -> Box | None:
     frame = outline.envelope.segmentize(0.01)
     xy = reproject_xy(shapely.get_coordinates(frame), LONLAT, axes.crs)
+    if axes.crs == LONLAT:
+        xy = wrapped(xy)  # across 180°, the box is a band round the world
+        if np.ptp(xy[:, 0]) > 180:
+            xy[:2, 0] = -180, 180
     xy = xy[:, ::-1] if axes.swapped else xy
     return (*xy.min(0).tolist(), *xy.max(0).tolist()) if np.isfinite(xy).all() else None
 
@@ -115,7 +130,11 @@ def _locate(
 ) -> tuple[gpd.GeoDataFrame, _Axes]:
     if place is None:
         frame = raw.load(None)
-        if not raw.crs and not given_crs and np.abs(frame.total_bounds).max() > 180:
+        if (
+            not raw.crs
+            and not given_crs
+            and np.nanmedian(np.abs(frame.bounds.to_numpy()).max(1)) > 180
+        ):
             raise InputError(path, "does not state its coordinate system", "Give it with --crs")
         return frame, _Axes(raw.crs or given_crs or LONLAT, swapped=False)
     whole = None if clip else raw.load(None)

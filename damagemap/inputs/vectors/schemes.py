@@ -33,15 +33,15 @@ class Scheme:
 
 UNOSAT = Scheme(
     "UNOSAT",
-    r"main (damage site class|damag|dama|dam|dmg) ?\d*",
+    r"main (damage site c\w*?|damag|dama?|da?|dmg) ?\d*",
     (
-        (Role.DAMAGED, "1|destroyed"),
+        (Role.DAMAGED, "1|8|destroyed"),
         (Role.DAMAGED, "2|severe|severe damage|severely damaged"),
         (Role.MIDDLE, "3|moderate|moderate damage|moderately damaged"),
         (Role.MIDDLE, "4|possible|possible damage|possibly damaged"),
         (
             Role.UNKNOWN,
-            "5|7|impact crater|impact crater damage to road|impact crater damage to field",
+            "5|7|9|10|11|impact crater|impact crater damage to road|impact crater damage to field",
         ),
         (Role.INTACT, "6|no visible damage"),
     ),

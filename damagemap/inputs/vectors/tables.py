@@ -2,22 +2,29 @@
 
 import csv
 import io
+import itertools
 import re
 import unicodedata
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from damagemap.core.text import read_text
+from damagemap.core.text import text_chunks
 from tiles.errors import InputError
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xlsm")
 DELIMITERS = ",;\t|"
 HEADER_SEARCH_ROWS = 50
 
-Rows = list[list[str]]
+CHUNK_ROWS = 50_000
+MOST_WORKBOOK_BYTES = 2**28  # unpacked
+MOST_COLUMNS = 2000
+
+Rows = Iterator[tuple[int, list[str]]]  # each row that is not empty, with its line number
 
 
 def plain(text: object) -> str:
@@ -32,59 +39,89 @@ def read_table(
     path: Path, is_header: Callable[[list[str]], bool], needs: str, sheet: str | None = None
 ) -> pd.DataFrame:
     """The rows under the first row that `is_header` accepts, indexed by line number."""
+    return pd.concat(table_chunks(path, is_header, needs, sheet))
+
+
+def table_chunks(
+    path: Path, is_header: Callable[[list[str]], bool], needs: str, sheet: str | None = None
+) -> Iterator[pd.DataFrame]:
     is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
-    readings = _sheets(path) if is_workbook else _delimited(path)
-    fitting = {}
-    for name, rows in readings.items():
-        start = next((i for i, r in enumerate(rows[:HEADER_SEARCH_ROWS]) if is_header(r)), None)
-        if start is not None and (not is_workbook or sheet in (None, name)):
-            fitting[name] = start
-    if not fitting:
-        raise InputError(path, f"has no header row with {needs}", "Add one, or rename the columns")
-    if is_workbook and len(fitting) > 1:
-        cause = f"has several sheets that fit: {', '.join(fitting)}"
-        raise InputError(path, cause, "Choose one with --marks-layer or --footprints-layer")
-    name = max(fitting, key=lambda name: len(readings[name][fitting[name]]))
-    return _frame(path, readings[name], fitting[name])
+    with _sheets(path, sheet) if is_workbook else _delimited(path) as readings:
+        headers = {}
+        for name, rows in readings.items():
+            searched = (row for _, row in itertools.islice(rows, HEADER_SEARCH_ROWS))
+            if header := next(filter(is_header, searched), None):
+                headers[name] = header
+        if not headers:
+            raise InputError(
+                path, f"has no header row with {needs}", "Add one, or rename the columns"
+            )
+        if is_workbook and len(headers) > 1:
+            cause = f"has several sheets that fit: {', '.join(headers)}"
+            raise InputError(
+                path,
+                cause,
+                "Keep one of them, or choose it with --marks-layer or --footprints-layer",
+            )
+        name = max(headers, key=lambda name: len(headers[name]))
+        rows = readings.pop(name)
+        readings.clear()
+        while len(chunk := list(itertools.islice(rows, CHUNK_ROWS))) == CHUNK_ROWS:
+            yield _frame(path, headers[name], chunk)
+        yield _frame(path, headers[name], chunk)
 
 
-def _delimited(path: Path) -> dict[str, Rows]:
-    text = read_text(path)
-    csv.field_size_limit(2**30)  # a WKT polygon can be long
-    readings = {}
-    for delimiter in DELIMITERS:
-        rows = csv.reader(
-            io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True
-        )
-        readings[delimiter] = [[cell.strip() for cell in row] for row in rows]
-    return readings
+@contextmanager
+def _delimited(path: Path) -> Iterator[dict[str, Rows]]:
+    def rows(delimiter: str) -> Rows:
+        lines = (line for text in text_chunks(path) for line in io.StringIO(text, newline=None))
+        for line, row in enumerate(
+            csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+        ):
+            if any(cells := [cell.strip() for cell in row]):
+                yield line, cells
+
+    csv.field_size_limit(2**28)  # a WKT polygon can be long
+    yield {delimiter: rows(delimiter) for delimiter in DELIMITERS}
 
 
-def _sheets(path: Path) -> dict[str, Rows]:
+@contextmanager
+def _sheets(path: Path, wanted: str | None) -> Iterator[dict[str, Rows]]:
     import openpyxl
 
+    def rows(sheet: Any) -> Rows:
+        sheet.reset_dimensions()  # or one coloured cell far away would pad every row out to it
+        for line, row in enumerate(sheet.values, 1):
+            if row and any(
+                cells := ["" if c is None else str(c).strip() for c in row[:MOST_COLUMNS]]
+            ):
+                yield line, cells
+
     try:
-        book = openpyxl.load_workbook(path, data_only=True)
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MOST_WORKBOOK_BYTES:
+                raise InputError(
+                    path, f"unpacks to over {MOST_WORKBOOK_BYTES >> 20} MB", "Save it as CSV"
+                )
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+            shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            yield {sheet.title: rows(sheet) for sheet in shown if wanted in (None, sheet.title)}
+    except InputError:
+        raise
     except (zipfile.BadZipFile, KeyError, OSError, ValueError, SyntaxError) as error:
         raise InputError(path, "is not a readable workbook", "Save it again as .xlsx") from error
-    return {
-        sheet.title: [["" if c is None else str(c).strip() for c in row] for row in sheet.values]
-        for sheet in book.worksheets
-        if sheet.sheet_state == "visible"
-    }
 
 
-def _frame(path: Path, rows: Rows, start: int) -> pd.DataFrame:
-    header = rows[start]
+def _frame(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -> pd.DataFrame:
     body = {}
-    for line, row in enumerate(rows[start + 1 :], start + 2):
-        if not any(row) or row == header or row[0].startswith("# "):
+    for line, row in rows:
+        if row == header or row[0].startswith("# "):
             continue
         if any(row[len(header) :]):
             fix = "Quote values that hold the separator, such as decimal commas"
             raise InputError(path, f"line {line} has more values than the header has names", fix)
         if any(
-            cell.count("\n") and len(re.findall(r"\d[.,]\d{4}", cell)) > 1 and "(" not in cell
+            "\n" in cell and len(re.findall(r"\d[.,]\d{4}", cell)) > 1 and "(" not in cell
             for cell in row
         ):
             cause = f"a quote opened on line {line} swallows the lines after it"

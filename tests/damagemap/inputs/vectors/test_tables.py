@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from damagemap import InputError
-from damagemap.inputs.vectors.coordinates import parse_coordinate, read_located_table
+from damagemap.inputs.vectors.coordinates import parse_coordinate
 
 notes = st.text("ab é,;\"'|", max_size=8).map(str.strip)
 rows = st.tuples(
