@@ -15,3 +15,9 @@ align: true             # move the pre image and the footprints onto the post im
 device: auto            # CUDA, then MPS, then all CPU cores
 precision: auto         # int8 on a CPU, float16 on CUDA; or float32
 block_px: 2048          # the unit of work and of resuming; it never changes a result
+
+title:                  # of the map; else the run folder's name
+event_id:               # such as a GLIDE number
+organisation:           # who issues the map
+credit:                 # for the imagery; else from its STAC item or tags
+licence:                # of the imagery, likewise

@@ -1,49 +1,8 @@
 """The one sequence from files to a published run. The commands and the viewer both run it."""
 
-import time
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import NamedTuple
-
-from damagemap.blocks.cache import BlockCache
-from damagemap.blocks.interface import Runner
-from damagemap.blocks.local import run_locally
-from damagemap.core.parameters import DEFAULT_PARAMETERS, Parameters
-from damagemap.core.progress import Progress
-from damagemap.core.settings import Settings
-from damagemap.encoders.devices import choose_device
-from damagemap.encoders.pretrained import load_pretrained
-from damagemap.encoders.spec import Backbone
-from damagemap.features.extraction import Extractor, extract_features, outside_area
-from damagemap.features.store import FeatureStore
-from damagemap.finder.search import find_buildings, learn_finder
-from damagemap.finder.tracing import FinderHeatmaps
-from damagemap.inputs.event import Event, open_event
-from damagemap.inputs.files import Inputs
-from damagemap.inputs.labels import match_marks
-from damagemap.model.file import load_model
-from damagemap.model.model import Finder, Model
-from damagemap.outputs.publish import WRITING, publish
-from damagemap.outputs.raster import RasterCoverage, searched_coverage
-from damagemap.run.damage_map import DamageMap
-from damagemap.run.describe import assessed_map, input_fingerprints, unmapped_map
-from damagemap.run.folder import (
-    CACHE,
-    RESULTS,
-    Run,
-    exclusive,
-    refuse_foreign,
-    refuse_overwriting_inputs,
-)
-from damagemap.run.record import Fingerprints
-from damagemap.training.fitting import apply_model, fit_model
-from damagemap.training.scoring import score_buildings
-from damagemap.training.supervision import check_teachable, labels_of, supervise
-from damagemap.training.transfer import inputs_for, settings_to_adapt, settings_to_apply
-from damagemap.training.tuning_chips import tune_backbone
-from tiles.errors import InputError
-
 FilePath = str | Path
+Aim = Literal["learn", "apply", "rank"]
+"""Learn from marks; apply a saved model; or, with neither, rank the buildings by change."""
 
 
 @dataclass(frozen=True)
@@ -53,86 +12,94 @@ class RunSpec:
     event: Event
     settings: Settings
     fingerprints: Fingerprints
-    learns: bool = True
+    aim: Aim = "learn"
     model: Model | None = None  # to adapt if the job learns, and else to apply
     backbone: Backbone | None = None  # these two are learned or loaded where they are None
     finder: Finder | None = None
     model_only: bool = False  # encode no more buildings than training needs
     parameters: Parameters = DEFAULT_PARAMETERS
     opening_s: float = 0
+    # For a run that goes on:
+    history: dict[str, Any] = field(default_factory=dict)  # what its record keeps
+    earlier: DamageMap | None = None  # its version before
+    fallback: Model | None = None  # applied if too few of the marks can be seen
 
 
 class Assessment(NamedTuple):
     damage_map: DamageMap
-    model: Model
+    model: Model | None
     coverage: RasterCoverage
 
 
-def prepare(
-    inputs: Inputs, settings: Settings | None, model_path: FilePath | None, *, learns: bool
-) -> RunSpec:
+def prepare(inputs: Inputs, settings: Settings | None, model_path: FilePath | None, aim: Aim, out: Path, progress: Progress = silent) -> RunSpec:
+    """Refuse what can be refused before the long work. `out` keeps inputs that are no files yet."""
     started = time.perf_counter()
     inputs, settings = inputs.resolved(Path.cwd()), settings or Settings()
+    if aim == "learn":
+        require_supervision(inputs)
+    if aim == "rank" and not (inputs.pre and inputs.footprints):
+        raise InputError("--footprints" if inputs.pre else "--pre", "is missing", "Change is ranked from two scenes and footprints")
     model = load_model(model_path) if model_path else None
     if model:
-        inputs = inputs_for(model, inputs, str(model_path))
-        settings = (settings_to_adapt if learns else settings_to_apply)(model, settings)
-        if not (learns or inputs.footprints or model.finder):
-            fix = "Give --footprints, or train a model without them"
-            raise InputError(
-                str(model_path), "was trained with footprints, and cannot find buildings", fix
-            )
-    choose_device(settings.device)
-    event = open_event(inputs, settings.resolution_m)
-    if learns:
+        inputs = inputs_for(model, inputs, str(model_path), needs_finder=aim == "apply")
+        settings = (settings_to_adapt if aim == "learn" else settings_to_apply)(model, settings)
+    inputs = inputs.with_paths(partial(kept_in, out / UPLOADS))
+    event = open_event(with_fetched_footprints(inputs, out / UPLOADS, progress), settings.resolution_m)
+    if aim == "learn":
         check_teachable(event, settings)
     fingerprints = input_fingerprints(event, settings, model_path)
     backbone = model.backbone if model else None
-    finder = model.finder if model and not learns else None
+    finder = model.finder if model and aim == "apply" else None
     opening_s = round(time.perf_counter() - started, 2)
-    return RunSpec(
-        event, settings, fingerprints, learns, model, backbone, finder, opening_s=opening_s
-    )
+    return RunSpec(event, settings, fingerprints, aim, model, backbone, finder, opening_s=opening_s)
 
 
 def execute(spec: RunSpec, folder: Path, cache: BlockCache) -> Assessment:
     """Encode the buildings, learn from the marks or take the saved model, and score."""
     event, settings, finder = spec.event, spec.settings, spec.finder
+    blank = unmapped_map(folder, event, settings, spec.fingerprints)
+    history = dict(spec.history)
     backbone = spec.backbone or load_pretrained(settings.backbone, settings.weights)
     extractor = Extractor(event.pair, settings, spec.parameters, backbone, cache)
+    if spec.aim == "learn":
+        load_in_background(settings)
     if event.footprints is None and finder is None:
         finder = learn_finder(extractor, event.marks)
     store, heatmaps = _encode(spec, extractor, finder)
+    labels = label_buildings(event.marks, store.buildings, store.footprint_shifts)
 
-    if spec.model and not spec.learns:
-        labels, fit = labels_of(event, store), apply_model(store, spec.model)
-    else:
-        supervision = supervise(event, store, spec.model)
+    fit, model = None, spec.model if spec.aim == "apply" else None
+    if spec.fallback and visible_damage(store, labels) < FEWEST_MARKS:
+        model = spec.fallback
+    if model:
+        fit = apply_model(store, model)
+    elif spec.aim == "learn":
+        supervision = supervise(event, store, labels, settings, spec.model)
+        labels = supervision.labels
         if settings.fine_tune_steps:
             with cache.clock.stage("tune backbone"):
-                backbone, seen = tune_backbone(store, supervision.labels, settings, cache.progress)
+                backbone, seen = tune_backbone(store, labels, settings, cache.progress)
             store, heatmaps = _encode(spec, replace(extractor, backbone=backbone), finder)
-            supervision = replace(supervision, seen_by_backbone=seen)
+            history["tuned_on"] = list(map(tuple, store.buildings.lonlat[seen].tolist()))
+        supervision = replace(supervision, seen_by_backbone=rows_at(history.get("tuned_on", []), store.buildings))
         with cache.clock.stage("learn"):
-            labels, fit = (
-                supervision.labels,
-                fit_model(store, supervision, settings, cache.progress),
-            )
+            fit = fit_model(store, supervision, settings, cache.progress)
 
     with cache.clock.stage("score"):
-        probability = score_buildings(store, fit.model)
-    blank = unmapped_map(folder, event, settings, spec.fingerprints)
-    damage_map = assessed_map(blank, folder, event, store, heatmaps, labels, fit, probability)
-    work = {"blocks_computed": cache.blocks_computed, "seconds": cache.clock.seconds}
-    damage_map = replace(damage_map, record=damage_map.record.model_copy(update=work))
-    return Assessment(
-        damage_map, replace(fit.model, finder=finder), searched_coverage(event.pair, heatmaps)
-    )
+        history |= {"blocks_computed": cache.blocks_computed, "seconds": cache.clock.seconds}
+        blank = replace(blank, record=blank.record.model_copy(update=history))
+        damage_map = assessed_map(blank, folder, event, store, heatmaps, labels, fit)
+    coverage = searched_coverage(event.pair, heatmaps)
+    if spec.earlier:
+        damage_map = carried_forward(damage_map, spec.earlier)
+        kept = version_folder(folder, spec.earlier.record.version) / RASTER
+        if not damage_map.record.drawn_area:
+            before = stored_coverage(kept if kept.exists() else folder / RASTER, heatmaps is not None)
+            coverage = joined_coverage(coverage, before)
+    return Assessment(damage_map, replace(fit.model, finder=finder) if fit else None, coverage)
 
 
-def run_into(
-    spec: RunSpec, out: Path, progress: Progress, runner: Runner = run_locally, *, overwrite: bool
-) -> Run:
+def run_into(spec: RunSpec, out: Path, progress: Progress, runner: Runner = run_locally, *, overwrite: bool) -> Run:
     """Execute the job, and publish it as the run folder `out`."""
     refuse_overwriting_inputs([out / name for name in RESULTS], spec.event.inputs)
     with exclusive(out):
@@ -148,13 +115,11 @@ def run_into(
     return run
 
 
-def _encode(
-    spec: RunSpec, extractor: Extractor, finder: Finder | None
-) -> tuple[FeatureStore, FinderHeatmaps | None]:
+def _encode(spec: RunSpec, extractor: Extractor, finder: Finder | None) -> tuple[FeatureStore, FinderHeatmaps | None]:
     event = spec.event
     if event.footprints is None:
         assert finder is not None
-        return find_buildings(extractor, finder, event.marks)
+        return find_buildings(extractor, finder, event.marks, spec.earlier.buildings if spec.earlier else None)
     wanted = ~outside_area(event.pair, event.footprints)
     if spec.model_only and not event.inputs.pairs:
         wanted[:] = False

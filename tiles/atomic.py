@@ -13,28 +13,48 @@ SCRATCH_PREFIX = ".partial-"
 @contextmanager
 def scratch_folder(parent: Path, prefix: str = SCRATCH_PREFIX) -> Iterator[Path]:
     """A temporary folder on the same disk as `parent`, so that a rename out of it is atomic."""
-    parent.mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+    # Not mkdtemp's: on Windows its owner-only access would stay with the files that leave it.
+    folder = parent / f"{prefix}{secrets.token_hex(4)}"
+    with writing(parent):
+        folder.mkdir(parents=True)
     try:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def move_into_place(draft: Path, path: Path) -> None:
-    """Flush before the rename: after a power cut, a renamed file could otherwise be empty."""
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """A failed write as one clear error."""
+    try:
+        yield
+    except OSError as error:
+        fix = "Check that the disk has room, and that no other program has the file open"
+        raise InputError(path, f"cannot be written ({error.strerror or error})", fix) from error
+
+
+def link_or_copy(file: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        target.hardlink_to(file)
+    except OSError:  # another disk, or one without links
+        shutil.copy2(file, target)
+
+
+def flush(draft: Path) -> None:
+    """Before a rename: after a power cut, a renamed file could otherwise be empty."""
     with draft.open("rb+") as file:
         os.fsync(file.fileno())
-    draft.replace(path)
 
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a path to write to. It becomes `path` only if the block ends without an error."""
-    with scratch_folder(path.parent) as folder:
+    with scratch_folder(path.parent) as folder, writing(path):
         draft = folder / path.name
         yield draft
-        move_into_place(draft, path)
+        flush(draft)
+        draft.replace(path)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -28,7 +28,7 @@ def quantise(probability: Array) -> Array:
 
 
 def write_probability_cog(
-    path: Path, grid: Grid, extent: Iterable[Cell], cells: Iterable[tuple[Cell, Array]]
+    path: Path, grid: Grid, extent: Iterable[Cell], cells: Iterable[tuple[Cell, Array]], tags: dict[str, str] | None = None
 ) -> None:
     """`extent` lists the cells that the raster must span; those not in `cells` stay NoData."""
     corners = np.array(list(extent))
@@ -44,7 +44,7 @@ def write_probability_cog(
         while max((finer := levels[-1]).width, finer.height) > CELL_PX:
             tiles = spool.add_level(spool.next_overview())
             levels.append(Level(-(-finer.width // 2), -(-finer.height // 2), tiles))
-        write_levels(path, _pattern(grid, whole), levels, spool.compressed)
+        write_levels(path, _pattern(grid, whole, tags or {}), levels, spool.compressed)
 
 
 class _Spool:
@@ -103,7 +103,7 @@ def _halved(values: Array) -> Array:
     return mean
 
 
-def _pattern(grid: Grid, whole: Window) -> bytes:
+def _pattern(grid: Grid, whole: Window, tags: dict[str, str]) -> bytes:
     """An empty file of one tile, in which GDAL spells out the georeference and the scale."""
     size = dict.fromkeys(("width", "height", "blockxsize", "blockysize"), CELL_PX)
     with rasterio.MemoryFile() as memory:
@@ -122,6 +122,7 @@ def _pattern(grid: Grid, whole: Window) -> bytes:
             **size,
         ) as dataset:
             dataset.scales, dataset.descriptions = (1 / FULL_SCALE,), ("probability of damage",)
+            dataset.update_tags(**tags)
         return bytes(memory.read())
 
 

@@ -53,7 +53,9 @@ def find_scene_files(location: str) -> list[SceneFile]:
     if len(images) > MAX_FILES:
         cause = f"holds {len(images):,} images, over the limit of {MAX_FILES:,}"
         raise InputError(location, cause, "Split it into several events of a batch")
-    return [_dated(_with_ard_sidecars(image.resolve()), image, path) for image in images]
+    files = [_dated(_with_ard_sidecars(image.resolve()), image, path) for image in images]
+    masks = {file.cloud_mask for file in files}
+    return [file for file in files if file.path not in masks]
 
 
 def _answers_in_json(url: str) -> bool:

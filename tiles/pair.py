@@ -20,6 +20,7 @@ from tiles.scene import Scene
 
 MAX_AREA_KM2 = 20_000
 MAX_SPAN_KM = 500
+LEARNED_AROUND_DEGREES = 0.6
 CACHED_CELLS = 96
 CONTEXT_PX = 32
 
@@ -91,7 +92,7 @@ def pair_scenes(
     post: Scene,
     resolution_m: float,
     area_of_interest: Any = None,
-    parameters: ImageryParameters | None = None,
+    grid: Grid | None = None,
 ) -> ScenePair:
     """`area_of_interest` is a polygon in longitude and latitude."""
     shared = post.outline
@@ -104,16 +105,19 @@ def pair_scenes(
             cause = f"does not overlap the pre scene {pre.name}"
             raise InputError(post.name, cause, "Give two scenes of one place, or leave out --pre")
     if area_of_interest is not None:
-        shared = shared.intersection(area_of_interest)
-        if shared.area == 0:
+        if not shared.intersection(area_of_interest).area:
             fix = "Give an area on the imagery; a box is WEST,SOUTH,EAST,NORTH in degrees"
             raise InputError("--aoi", f"does not overlap {post.name}", fix)
+        # The scene around the area is learned from too, but not a whole country's.
+        near = area_of_interest.envelope.buffer(LEARNED_AROUND_DEGREES, join_style="mitre")
+        if not near.covers(shared):
+            shared = shared.intersection(near)
     centre = shared.representative_point()
-    grid = Grid(metric_crs(post.sources[0].crs, centre.x, centre.y), resolution_m)
+    grid = grid or Grid(metric_crs(post.sources[0].crs, centre.x, centre.y), resolution_m)
     area = None if area_of_interest is None else grid.to_pixels(area_of_interest, LONLAT)
     region = shapely.make_valid(grid.to_pixels(shared, LONLAT))
-    pair = ScenePair(pre, post, grid, region, parameters or ImageryParameters(), area)
-    left, top, right, bottom = pair.region.bounds
+    pair = ScenePair(pre, post, grid, region, ImageryParameters(), area)
+    left, top, right, bottom = pair.mapped.bounds
     span_km = max(right - left, bottom - top) * resolution_m / 1000
     if not (pair.area_km2 <= MAX_AREA_KM2 and span_km <= MAX_SPAN_KM):
         cause = (

@@ -179,7 +179,7 @@ def content_stamp(path: str) -> str:
     """The same for a copy of the file. Of a large one, it reads evenly spread parts."""
     size, part, digest = Path(path).stat().st_size, 2**16, hashlib.sha256()
     with Path(path).open("rb") as stream:
-        for start in range(0, size, max(part, size // 256)):
+        for start in range(0, size, max(part, size // 32)):
             stream.seek(start)
             digest.update(stream.read(part))
     return f"{size}-{digest.hexdigest()[:16]}"

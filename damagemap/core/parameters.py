@@ -39,11 +39,33 @@ class NcPUParameters:
 
 
 @dataclass(frozen=True)
+class ContextParameters:
+    """Damage comes by the street and by the district, so context is a mix of two scales."""
+
+    neighbours: int = 100
+    near_m: float = 50  # each is the sigma of a Gaussian
+    wide_m: float = 200
+    near_share: float = 0.2
+    ridge: float = 0.1
+    weights: tuple[float, ...] = (0, 0.35, 0.7, 1.1, 1.6)  # tried against the left-out evidence
+    weight_prior: tuple[float, ...] = (0.6, 1, 1, 1, 0.7)
+
+
+@dataclass(frozen=True)
 class CalibrationParameters:
-    usual_share: float = 0.1
-    usual_share_spread: float = 0.5  # in log-odds
-    most_independent_marks: float = 12
+    """Scores are in standard deviations."""
+
     neighbours_m: float = 100  # marks nearer than this are not independent
+    place_m: float = 300  # marks nearer than this are in one place
+    fold_m: float = 400  # marks nearer than this are left out together
+    most_independent_marks: float = 25  # people mark the obvious, so no more are believed
+    one_mark_places: float = 2.5  # marks from this few places say as much as a single one
+    usual_slope: float = 2.2
+    slope_spread: float = 0.5  # in its logarithm
+    two_groups: tuple[float, float] = (0.74, 0.8)  # variance between groups; a bell curve has 0.64
+    ceilings: tuple[float, ...] = (1, 0.8, 0.5, 0.15)  # the chance at the very top of the ranking
+    ceiling_prior: tuple[float, ...] = (0.45, 0.3, 0.2, 0.05)
+    share_exponent: float = 0.8  # of the prior on the count: 1 is flat, 0 is flat in the logarithm
 
 
 @dataclass(frozen=True)
@@ -67,6 +89,7 @@ class Parameters:
     embedding: EmbeddingParameters = field(default_factory=EmbeddingParameters)
     ncpu: NcPUParameters = field(default_factory=NcPUParameters)
     nsu_ridge: float = 0.2  # far above the published 1e-4: a few dozen marks give a noisy mean
+    context: ContextParameters = field(default_factory=ContextParameters)
     calibration: CalibrationParameters = field(default_factory=CalibrationParameters)
     finder: FinderParameters = field(default_factory=FinderParameters)
 

@@ -17,6 +17,10 @@ PRESET_NAMES = ("default", "full")
 MACHINE_KEYS = ("device", "precision", "block_px", "weights", "align")
 
 
+# These say what the map is called and whose it is. No model carries them.
+PUBLICATION_KEYS = ("title", "event_id", "organisation", "credit", "licence")
+
+
 class Settings(BaseModel):
     """The keys of a config file; configs/default.yaml explains each."""
 
@@ -40,6 +44,12 @@ class Settings(BaseModel):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "float32"] = "auto"
     block_px: int = Field(default=2048, ge=CELL_PX, le=8192, multiple_of=CELL_PX)
+
+    title: str | None = None
+    event_id: str | None = None
+    organisation: str | None = None
+    credit: str | None = None
+    licence: str | None = None
 
     @field_validator("learner", "nsu_head", "backbone", "device", "precision", mode="before")
     @classmethod

@@ -25,3 +25,24 @@ STATUSES = tuple(status.key for status in Status)
 
 def status_keys(statuses: Array) -> Array:
     return np.select([statuses == status for status in Status], STATUSES, "")
+
+class Grade(IntEnum):
+    """The Copernicus EMS scale. The first two are exactly Status.DAMAGED."""
+
+    DESTROYED = 3
+    DAMAGED = 2
+    POSSIBLY_DAMAGED = 1
+    NO_VISIBLE_DAMAGE = 0
+    UNKNOWN = -1
+
+    @property
+    def key(self) -> str | None:
+        """The spelling in files."""
+        return None if self is Grade.UNKNOWN else self.name.lower()
+
+    @classmethod
+    def of(cls, key: object) -> "Grade":
+        return cls.__members__.get(str(key).upper(), cls.UNKNOWN)
+
+
+GRADES = {str(grade.key): grade for grade in Grade if grade.key}

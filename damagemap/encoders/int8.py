@@ -147,8 +147,7 @@ def calibrated_encoder(backbone: Backbone, samples: Array, threads: int) -> Int8
     tensors = dict(zip(exact.measured, outputs, strict=True))
     ranges = {name: (float(values.min()), float(values.max())) for name, values in tensors.items()}
     reference = tensors[exact.stages[-1]].ravel()
-    # Processors without VNNI add products in 16 bits, which full 8-bit weights can overflow.
-    for weight_limit in (127, 63):
+    for weight_limit in backbone.weight_limits:
         encoder = Int8Encoder(_ResNetGraph(backbone, ranges, weight_limit), threads)
         result = encoder.maps(samples)[-1].ravel()
         if result @ reference > LEAST_AGREEMENT * np.linalg.norm(result) * np.linalg.norm(

@@ -126,8 +126,12 @@ def encode_buildings(worker: Worker, chips: list[BuildingChip]) -> dict[str, Arr
         features[rows] = encode_chips(
             worker.encoder, stack_chips([chips[row] for row in rows]), job.settings.chip_zoom
         )
+    change = np.full(len(chips), np.nan)
+    if layout.has_pre:
+        change[seen] = 1 - features[seen, layout.likeness].mean(1, dtype=float)
     return {
         "features": features,
+        "change": change,
         "quality": np.array([chip.quality for chip in chips], np.uint8),
         "footprint_shifts": np.array([c.footprint_shift for c in chips], np.int16).reshape(-1, 2),
         "pre_shifts": np.array([c.pre_shift for c in chips], np.int16).reshape(-1, 2),

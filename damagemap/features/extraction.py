@@ -58,7 +58,7 @@ class Extractor:
             settings.precision,
             choose_device(settings.device),
         )
-        tuned = (pair.parameters, self.parameters.chips)
+        tuned = (self.backbone.weight_limits, pair.parameters, self.parameters.chips)
         return fingerprint(scenes, pair.grid, pair.region.wkb, how, tuned, self.backbone.weights)
 
     def job(self, footprints: dict[Cell, Array] | None = None) -> Job:
@@ -125,14 +125,14 @@ def open_store(
 ) -> FeatureStore:
     quality = np.full(len(buildings), Quality.NO_IMAGERY)
     footprint_shifts, pre_shifts = np.zeros((2, len(buildings), 2), np.int16)
-    precisions = set()
+    change, precisions = np.full(len(buildings), np.nan), set()
     for path, rows, places in blocks:
         with np.load(path) as stored:
             quality[rows] = stored["quality"][places]
             footprint_shifts[rows] = stored["footprint_shifts"][places]
             pre_shifts[rows] = stored["pre_shifts"][places]
+            change[rows] = stored["change"][places]
             precisions.add(str(stored["precision"]))
-    quality[outside_area(extractor.pair, buildings)] = Quality.OUTSIDE_AREA
     return FeatureStore(
         extractor.pair,
         buildings,
@@ -141,6 +141,5 @@ def open_store(
         blocks,
         quality,
         footprint_shifts,
-        pre_shifts,
-        "/".join(sorted(precisions)),
+        pre_shifts, change, "/".join(sorted(precisions)),
     )

@@ -46,6 +46,11 @@ class FeatureLayout:
         return 2 * len(STRIDES) * self.has_pre
 
     @property
+    def likeness(self) -> slice:
+        """The cosines between the dates."""
+        return slice(sum(self.post_groups), sum(self.post_groups) + self.change_size)
+
+    @property
     def pre_groups(self) -> list[int]:
         return self.post_groups[2:] if self.has_pre else []
 

@@ -36,12 +36,19 @@ class FeatureStore:
     quality: Array
     footprint_shifts: Array  # (buildings, 2), in pixels, onto the post image
     pre_shifts: Array
+    change: Array  # 1 minus the likeness of the dates; NaN without a pre image
     precision: str
     plausible: Array | None = None  # without footprints: the chance that a find is a building
+    device: str = "cpu"
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def assessed(self) -> Array:
         return self.quality <= Quality.HAZY
+
+    @property
+    def xy_m(self) -> Array:
+        return np.asarray(self.buildings.anchors * self.pair.grid.resolution_m)
 
     @property
     def layout(self) -> FeatureLayout:

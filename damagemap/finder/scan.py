@@ -54,20 +54,14 @@ class ScanWorker(Worker):
 
 def scan_block(worker: ScanWorker, block: Block) -> dict[str, Array]:
     """Each cell's heatmaps, quality and shift."""
-    network, area = worker.network, worker.job.pair.area_of_interest
     maps: dict[str, Array] = {}
     for cell in block:
         whole, pre_shift = Window.of_cell(cell), worker.pre_shift(cell)
         quality = worker.reader.quality(whole, pre_shift)
-        if area is not None:
-            inside = fill_outline(
-                np.zeros(whole.shape, np.uint8), shapely.clip_by_rect(area, *whole.bounds), whole, 1
-            )
-            quality = np.where(inside, quality, Quality.OUTSIDE_AREA).astype(np.uint8)
         heat = np.full((2, 2, CELL_PX // STRIDE, CELL_PX // STRIDE), NOTHING, np.float16)
         if part := visible_part(quality, whole):
             images = date_images(worker, part.padded(MARGIN_PX), pre_shift)
-            answers = network.both_answers(worker.encoder, images)
+            answers = worker.network.both_answers(worker.encoder, images)
             margin = MARGIN_PX // STRIDE
             rows, cols = (slice(s.start // STRIDE, s.stop // STRIDE) for s in part.within(whole))
             heat[..., rows, cols] = answers[..., margin:-margin, margin:-margin]

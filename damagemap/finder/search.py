@@ -25,6 +25,9 @@ from tiles.grid import LONLAT, Array, group_into_blocks
 from tiles.pair import ScenePair
 
 
+SAMPLED_CELLS = 200
+
+
 def _marks_on_scene(pair: ScenePair, marks: Marks) -> Array:
     points = pair.grid.to_pixels(marks.points, LONLAT)
     return np.asarray(points[shapely.intersects(pair.region, points)])
@@ -47,26 +50,31 @@ def learn_finder(extractor: Extractor, marks: Marks) -> Finder:
         return Finder(
             extractor.backbone,
             reductions,
-            {name: stored[name] for name in stored if name not in reductions},
+            {name: stored[name] for name in stored if name not in reductions}, extractor.parameters.finder,
         )
 
 
 def find_buildings(
-    extractor: Extractor, finder: Finder, marks: Marks
-) -> tuple[FeatureStore, FinderHeatmaps]:
-    pair, cache, tuned = extractor.pair, extractor.cache, extractor.parameters.finder
+    extractor: Extractor, finder: Finder, marks: Marks, known: Buildings | None = None) -> tuple[FeatureStore, FinderHeatmaps]:
+    """`known` buildings, of an earlier version, come first and keep their numbers."""
+    extractor = replace(extractor, parameters=replace(extractor.parameters, finder=finder.parameters))
+    pair, cache, tuned = extractor.pair, extractor.cache, finder.parameters
+    points = _marks_on_scene(pair, marks)
     block_px, job = extractor.settings.block_px, functools.cache(extractor.job)
     scanning = replace(extractor, backbone=finder.backbone)
     folder = cache.folder(
-        "ground", scanning.key, pair.mapped.wkb, finder.reductions, finder.network, block_px
+        "ground", scanning.key, finder.reductions, finder.network, block_px
     )
     tasks = [
         Task(folder / "{}_{}.npz".format(*b[0]), b)
-        for b in group_into_blocks(pair.mapped_cells, block_px)
+        for b in _blocks_to_search(extractor, points)
     ]
     heatmaps = FinderHeatmaps({cell: path for path, block in tasks for cell in block})
     features = cache.folder("features", folder.name, extractor.key, tuned)
-    outlining = [Task(features / path.name, (b, heatmaps.files_around(b))) for path, b in tasks]
+    outlining = []
+    for path, block in tasks:
+        around = heatmaps.files_around(block)
+        outlining.append(Task(features / f"{path.stem}-{fingerprint(sorted(around))}.npz", (block, around)))
     with open_decoded_cells(folder, pair.cells) as decoded:
 
         def outline_job() -> Job:
@@ -79,20 +87,35 @@ def find_buildings(
             cache.compute(scan_block, scan_job, tasks, "Finding buildings")
         with cache.clock.stage("outline and encode"):
             cache.compute(outline_block, outline_job, outlining, "Reading buildings")
-    traced, like_marks, blocks = load_found([path for path, _ in outlining])
+    found = load_found([path for path, _ in outlining])
+    earlier = np.empty(0, object) if known is None else known.outlines
+    is_new = np.ones(len(found.outlines), bool)
+    is_new[shapely.STRtree(earlier).query(shapely.centroid(found.outlines), "dwithin", _tolerance_px(pair))[0]] = False
+    outlines, number = np.r_[earlier, found.outlines[is_new]], len(earlier) + np.cumsum(is_new) - 1
+    blocks = [StoredBlock(path, number[rows[is_new[rows]]], places[is_new[rows]]) for path, rows, places in found.blocks]
+    plausible = sigmoid(tuned.doubt_slope * (found.like_marks[is_new] - tuned.doubted_below))
+
     # A marked building that the finder missed is still a building.
-    points = _marks_on_scene(pair, marks)
-    hit = shapely.STRtree(traced).query(
-        points, "dwithin", MARK_TOLERANCE_M / pair.grid.resolution_m
-    )[0]
+    hit = shapely.STRtree(outlines).query(points, "dwithin", _tolerance_px(pair))[0]
     missed = list(dict.fromkeys(np.delete(points, hit)))
     discs = shapely.buffer(missed, POINT_RADIUS_M / pair.grid.resolution_m, quad_segs=4)
-    buildings = found_buildings(np.r_[traced, discs], pair.grid)
-    plan = [
-        list(rows_by_cell(buildings, np.array([row])).items())
-        for row in range(len(traced), len(buildings))
-    ]
+    buildings = found_buildings(np.r_[outlines, discs], pair.grid)
+    plan = plan_blocks(rows_by_cell(buildings, np.arange(len(earlier))), block_px) if len(earlier) else []
+    plan += [list(rows_by_cell(buildings, np.array([row])).items()) for row in range(len(outlines), len(buildings))]
     blocks += encode_blocks(buildings, job, plan, features, cache)
-    store = open_store(extractor, buildings, blocks)
-    plausible = sigmoid(tuned.doubt_slope * (like_marks - tuned.doubted_below))
-    return replace(store, plausible=np.r_[plausible, np.ones(len(discs))]), heatmaps
+    plausible = np.r_[np.ones(len(earlier)), plausible, np.ones(len(discs))]
+    return replace(open_store(extractor, buildings, blocks), plausible=plausible), heatmaps
+
+
+def _tolerance_px(pair: ScenePair) -> float:
+    return MARK_TOLERANCE_M / pair.grid.resolution_m
+
+
+def _blocks_to_search(extractor: Extractor, marks_px: Array) -> list[Block]:
+    """Those of the area and of the marks, and a bounded sample of the rest to learn from."""
+    pair = extractor.pair
+    blocks = group_into_blocks(pair.cells, extractor.settings.block_px)
+    wanted = pair.mapped_cells | {cell_at(*xy) for xy in shapely.get_coordinates(marks_px)}
+    order = np.random.default_rng(extractor.settings.seed).permutation(len(blocks))
+    sampled = set(order[np.cumsum([len(blocks[index]) for index in order]) <= SAMPLED_CELLS])
+    return [block for index, block in enumerate(blocks) if index in sampled or wanted & set(block)]

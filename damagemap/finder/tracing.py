@@ -48,10 +48,10 @@ class FinderHeatmaps:
         cols, rows = self._load("shift", cell, (), 0).tolist()
         return cols, rows
 
-    def cloud_km2(self, resolution_m: float) -> float:
+    def cloud_km2(self, pair: ScenePair) -> float:
         cloudy = (Quality.SUSPECTED_CLOUD, Quality.CLOUD)
-        count = sum(int(np.isin(self.quality(cell), cloudy).sum()) for cell in self.files)
-        return round(count * (STEP_PX * resolution_m) ** 2 / 1e6, 3)
+        count = sum(int(np.isin(self.quality(cell), cloudy).sum()) for cell in pair.mapped_cells)
+        return round(count * (STEP_PX * pair.grid.resolution_m) ** 2 / 1e6, 3)
 
     def files_around(self, block: Block) -> dict[Cell, Path]:
         near = {cell for own in block for cell in Window.of_cell(own).padded(1).cells()}

@@ -67,7 +67,7 @@ def train_finder(worker: Worker, marks_px: Array, seed: int, progress: Progress)
     rounds = [round(steps * np.clip(places / SMALL_SCENE, 0.4, 1)) for steps in ROUND_STEPS]
     likely = float(np.clip(len(marks_px) * CENTRES_PER_MARK / places, *LIKELY_CENTRES))
     spacing_px = worker.job.parameters.finder.peak_spacing_m / worker.job.pair.grid.resolution_m
-    with seeded(seed, usable_cores()):
+    with seeded(seed):
         network = FinderNetwork(len(views)).to(memory_format=torch.channels_last)
         found: list[Crop] = []
         for index, steps in enumerate(rounds):
@@ -89,7 +89,7 @@ def train_finder(worker: Worker, marks_px: Array, seed: int, progress: Progress)
                 schedule.step()
                 progress(STAGE, sum(rounds[:index]) + step + 1, sum(rounds))
     state = {name: values.contiguous().numpy() for name, values in network.state_dict().items()}
-    return Finder(worker.job.backbone, reductions, state)
+    return Finder(worker.job.backbone, reductions, state, worker.job.parameters.finder)
 
 
 def _stages(worker: Worker, reductions: dict[str, Array], dates: list[Array]) -> Stages:

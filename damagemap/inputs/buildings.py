@@ -13,9 +13,13 @@ from damagemap.inputs.vectors.layers import Layer
 from tiles.grid import LONLAT, Array, Grid, reproject_xy, wrapped
 
 POINT_RADIUS_M = 6
-OWN_COLUMNS = (
+VERSION_1_COLUMNS = (
     "building_id", "damage_prob", "status", "reason", "source", "area_m2", "hazy", "model_prob",
     "calibrated_prob",
+)  # fmt: skip
+OWN_COLUMNS = (
+    *VERSION_1_COLUMNS, "grade", "observed", "change", "change_score", "area_name", "destroyed_prob",
+    "imagery_version", "previous_status",
 )  # fmt: skip
 RESERVED_COLUMNS = ("fid", "geom", "geometry")
 

@@ -35,6 +35,7 @@ class Event:
     footprints: Buildings | None
     marks: Marks
     warnings: list[str] = field(default_factory=list)
+    footprints_credit: str | None = None
 
     def describe(self) -> list[str]:
         """What was understood, in plain lines."""
@@ -69,8 +70,9 @@ def describe_scene(scene: Scene) -> str:
 
 
 def open_pair(
-    inputs: Inputs, resolution_m: float, parameters: ImageryParameters | None = None
+    inputs: Inputs, resolution_m: float, grid: Grid | None = None
 ) -> ScenePair:
+    """`grid` is that of a run that goes on."""
     post_bands, pre_bands = _bands_by_date(inputs)
     post = _open_scene(inputs.post, inputs, post_bands, inputs.post_date, inputs.cloud_mask)
     pre = None
@@ -79,7 +81,7 @@ def open_pair(
             inputs.pre, inputs, pre_bands, inputs.pre_date, None, (post.acquired or "9")[:10]
         )
     area = read_area(inputs.aoi, location_hint(post), inputs) if inputs.aoi else None
-    pair = pair_scenes(pre, post, resolution_m, area, parameters)
+    pair = pair_scenes(pre, post, resolution_m, area, grid)
     if pre and (same := repeated_tile(pre, post, pair.grid)):
         cause = f"is the same image as the pre scene {same[0].name}"
         raise InputError(same[1].name, cause, "Give a scene from before the event as --pre")
@@ -87,33 +89,51 @@ def open_pair(
 
 
 def open_event(
-    inputs: Inputs, resolution_m: float, parameters: ImageryParameters | None = None
-) -> Event:
-    pair = open_pair(inputs, resolution_m, parameters)
+    inputs: Inputs, resolution_m: float, grid: Grid | None = None) -> Event:
+    pair = open_pair(inputs, resolution_m, grid)
     place = replace(location_hint(pair.post), outline=pair.extent)
     crs = parse_crs(inputs.crs) if inputs.crs else None
-    warnings = _scene_warnings(pair)
-    footprints, marks = None, NO_MARKS
+    marks, warnings = open_marks(inputs, place)
+    footprints, warnings = None, _scene_warnings(pair) + warnings
     if inputs.footprints:
-        options = {"name": inputs.footprints_layer, "crs": crs}
-        layer = read_layer(inputs.footprints, place, polygons=True, clip=True, **options)
+        options = {"name": inputs.footprints_layer, "flag": "--footprints-layer", "crs": crs}
+        layer = read_layers(listed(inputs.footprints), place, polygons=True, clip=True, **options)
         footprints, dropped = footprint_buildings(layer, pair.grid)
         warnings += layer.warnings + dropped
-    if inputs.marks:
-        layer = read_layer(inputs.marks, place, name=inputs.marks_layer, crs=crs)
-        marks = read_marks(layer, inputs)
-        warnings += layer.warnings
-    return Event(inputs, pair, place, footprints, marks, warnings)
+    return Event(inputs, pair, place, footprints, marks, warnings, credit_of(listed(inputs.footprints)))
+
+
+def open_marks(inputs: Inputs, place: LocationHint) -> tuple[Marks, list[str]]:
+    """Of several files, the grade flags hold for those that they fit."""
+    files: list[tuple[str, Origin | None]] = [(path, None) for path in listed(inputs.marks)]
+    files += [(path, "field") for path in listed(inputs.field_marks)]
+    layers = [read_layer(path, place, name=inputs.marks_layer, flag="--marks-layer", crs=inputs.crs) for path, _ in files]
+    fitting = [_flags_fit(layer, inputs) for layer in layers]
+    parts = [
+        read_marks(layer, inputs if fits or not any(fitting) else Reading(), source)
+        for layer, fits, (_, source) in zip(layers, fitting, files, strict=True)
+    ]
+    names = [f"{layer.path.name}: " if len(layers) > 1 else "" for layer in layers]
+    description = "; ".join(name + part.description for name, part in zip(names, parts, strict=True))
+    warnings = [warning for layer in layers for warning in layer.warnings]
+    return Marks([mark for part in parts for mark in part.items], description), warnings
+
+
+def _flags_fit(layer: Layer, reading: Reading) -> bool:
+    with suppress(InputError):
+        return bool(grade_rows(layer.path, layer.frame, reading))
+    return False
 
 
 def location_hint(scene: Scene) -> LocationHint:
     return LocationHint(scene.outline, sorted({source.crs for source in scene.sources}))
 
 
-def read_area(given: str, place: LocationHint, answers: Reading) -> Any:
+def read_area(files: Vectors, place: LocationHint, answers: Reading) -> Any:
+    given = listed(files)[0]
     if box := parse_box(given):
         return reproject(shapely.box(*box), LONLAT, LONLAT).segmentize(0.05)
-    shapes = read_layer(given, place, crs=answers.crs, polygons=True).lonlat
+    shapes = read_layers(listed(files), place, crs=answers.crs, polygons=True).lonlat
     area = shapely.union_all(shapes[shapely.area(shapes) > 0])
     if area.is_empty:
         raise InputError(

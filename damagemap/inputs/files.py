@@ -8,7 +8,10 @@ from pydantic import BaseModel, ConfigDict
 from damagemap.core.config_files import Text
 from tiles.remote import is_url, without_secrets
 
-LOCATIONS = ("pre", "post", "footprints", "marks", "pairs", "cloud_mask", "aoi")
+LOCATIONS = ("pre", "post", "footprints", "marks", "field_marks", "pairs", "cloud_mask", "aoi")
+
+
+FOOTPRINT_SERVICES = ("overture", "osm")
 
 
 def parse_box(text: str) -> list[float] | None:
@@ -17,6 +20,28 @@ def parse_box(text: str) -> list[float] | None:
     except ValueError:
         return None
     return numbers if len(numbers) == 4 else None
+
+
+def _as_files(value: Any) -> Any:
+    """One path, or a tuple of several. A box stays text; a GeoDataFrame becomes a file."""
+    if hasattr(value, "to_parquet"):
+        return str(frame_as_file(value))
+    if not isinstance(value, list | tuple):
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+    files = tuple(v if isinstance(v, list | dict) else str(_as_files(v)) for v in value)
+    if all(isinstance(file, str) for file in files) and parse_box(",".join(map(str, files))):
+        return ",".join(map(str, files))
+    return files if len(files) > 1 else next(iter(files), None)
+
+
+Files = Annotated[str | tuple[str, ...] | None, BeforeValidator(_as_files)]
+Vectors = Any
+"""A path, a GeoDataFrame, or a list of those."""
+
+
+def listed(files: Vectors) -> tuple[str, ...]:
+    given = _as_files(files)
+    return (given,) if isinstance(given, str) else tuple(given or ())
 
 
 class Reading(BaseModel):
@@ -36,31 +61,57 @@ class Reading(BaseModel):
 
 
 class Inputs(Reading):
-    """One event. Each field is the command-line flag of the same name; paths may be `Path`s."""
+    """One event. Each field is the command-line flag of the same name; paths may be `Path`s.
+
+    `footprints`, `marks`, `field_marks` and `aoi` also take a GeoDataFrame, or a list of files.
+    """
 
     post: Text
     pre: Text | None = None
-    footprints: Text | None = None
-    marks: Text | None = None
+    footprints: Files = None
+    marks: Files = None
+    field_marks: Files = None
     pairs: Text | None = None
-    aoi: Text | None = None
+    aoi: Files = None
     cloud_mask: Text | None = None
     pre_date: str | None = None
     post_date: str | None = None
 
-    def local_paths(self) -> dict[str, str]:
-        given = {name: getattr(self, name) for name in LOCATIONS}
-        return {k: v for k, v in given.items() if v and not is_url(v) and not parse_box(v)}
+    @field_validator("pairs", "cloud_mask", mode="before")
+    @classmethod
+    def _frame_as_file(cls, value: Any) -> Any:
+        return _as_files(value) if hasattr(value, "to_parquet") else value
+
+    @property
+    def has_marks(self) -> bool:
+        return bool(self.marks or self.field_marks)
+
+    def local_paths(self) -> list[str]:
+        return [path for name in LOCATIONS for path in listed(getattr(self, name)) if _is_local(name, path)]
+
+    def with_paths(self, change: Callable[[str], str]) -> Self:
+        """With each local path changed."""
+
+        def changed(name: str) -> Any:
+            return _as_files([change(p) if _is_local(name, p) else p for p in listed(getattr(self, name))])
+
+        return self.model_copy(update={name: changed(name) for name in LOCATIONS})
 
     def resolved(self, folder: Path) -> Self:
         """With absolute paths; relative ones are taken from `folder`."""
-        paths = {k: Path(v.replace("\\", "/")).expanduser() for k, v in self.local_paths().items()}
-        return self.model_copy(update={k: str((folder / v).resolve()) for k, v in paths.items()})
+        return self.with_paths(lambda p: str((folder / Path(p.replace("\\", "/")).expanduser()).resolve()))
 
-    def as_stored(self, folder: Path) -> dict[str, str]:
+    def as_stored(self, folder: Path) -> dict[str, Any]:
         """For a record in `folder`: files inside it are named so that the folder can move."""
-        stored: dict[str, str] = self.model_dump(exclude_none=True)
-        for name, path in self.resolved(Path.cwd()).local_paths().items():
+
+        def relative(path: str) -> str:
             inside = Path(path).is_relative_to(folder.resolve())
-            stored[name] = Path(path).relative_to(folder.resolve()).as_posix() if inside else path
-        return {name: without_secrets(value) for name, value in stored.items()}
+            return Path(path).relative_to(folder.resolve()).as_posix() if inside else path
+
+        stored = self.resolved(Path.cwd()).with_paths(relative).model_dump(mode="json", exclude_none=True)
+        return {k: without_secrets(v) if isinstance(v, str) else v for k, v in stored.items()}
+
+
+def _is_local(name: str, path: str) -> bool:
+    is_service = name == "footprints" and path.lower() in FOOTPRINT_SERVICES
+    return not (is_service or "://" in path or parse_box(path))

@@ -13,20 +13,63 @@ from tiles.grid import LONLAT, Array
 SNAP_M = 10
 MARK_TOLERANCE_M = 2  # farther from a found outline, a mark is on a building that was missed
 ON_ANCHOR_M = 0.1
+MOST_UNDER_ONE_GRADE = 3  # buildings; a terrace may be drawn as one
 AREA_MARK_RATIO = 3  # a polygon this many times its building's size marks all that it holds
+
+
+class Evidence(NamedTuple):
+    row: int  # the building's, or -1 for a mark on none
+    mark: Mark
 
 
 @dataclass(frozen=True)
 class Labels:
-    """What people have said about each building."""
+    """What people have said about each building, and the evidence that it comes from."""
 
+    evidence: list[Evidence]
     values: Array  # of Status
-    reviewed: Array
+    grades: Array  # of Grade
+    sources: Array  # each an Origin, or "model"
+    observed: Array
+    conflicts: Array  # where marks disagree; if none outranks the rest, there is no label
     warnings: list[str] = field(default_factory=list)
 
     @property
     def known(self) -> Array:
         return np.asarray(self.values != Status.NOT_ASSESSED)
+
+    @property
+    def reviewed(self) -> Array:
+        return np.asarray(self.sources == "review")
+
+    @property
+    def teaching(self) -> Array:
+        """An audit must not train the model that it judges. A middle grade shows neither class."""
+        middle = (self.grades == Grade.POSSIBLY_DAMAGED) & ~self.reviewed
+        return np.asarray(self.known & (self.sources != "audit") & ~middle)
+
+    @property
+    def disputed(self) -> Array:
+        return np.asarray(self.conflicts & ~self.known)
+
+
+def resolve(evidence: Sequence[Evidence], count: int) -> Labels:
+    """The label of each of `count` buildings: that of its marks of the highest authority."""
+    values, grades = np.full(count, Status.NOT_ASSESSED), np.full(count, Grade.UNKNOWN)
+    sources, observed = np.full(count, "model", object), np.full(count, None, object)
+    conflicts, by_row = np.zeros(count, bool), defaultdict(list)
+    for row, mark in evidence:
+        if row >= 0 and mark.used and mark.status != "unsure":
+            by_row[row].append(mark)
+    for row, marks in by_row.items():
+        highest = max(mark.authority for mark in marks)
+        leading = [mark for mark in marks if mark.authority == highest]
+        conflicts[row] = len({mark.status for mark in marks}) > 1
+        if len({mark.status for mark in leading}) == 1:
+            mark = max(leading, key=lambda mark: (mark.grade, mark.source == "review"))
+            values[row] = Status.DAMAGED if mark.status == "damaged" else Status.NOT_DAMAGED
+            grades[row], sources[row], observed[row] = mark.grade, mark.source, mark.observed
+    return Labels(list(evidence), values, grades, sources, observed, conflicts)
 
 
 def nearest_buildings(points: Array, buildings: Buildings, shifts: Array | None = None) -> Array:
@@ -62,6 +105,8 @@ def match_marks(
     marks: Marks, buildings: Buildings, shifts: Array | None = None
 ) -> tuple[Array, Array]:
     """Pairs of (mark, building)."""
+    if not len(marks):
+        return np.empty(0, int), np.empty(0, int)
     shapes = buildings.grid.to_pixels(marks.shapes, LONLAT)
     shapes[~np.isfinite(shapely.bounds(shapes)).all(1)] = shapely.Point(1e12, 1e12)
     nearest = nearest_buildings(shapely.point_on_surface(shapes), buildings, shifts)
@@ -75,19 +120,44 @@ def match_marks(
 
 
 def label_buildings(marks: Marks, buildings: Buildings, shifts: Array | None = None) -> Labels:
-    mark, building = match_marks(marks, buildings, shifts)
-    said = np.zeros((2, len(buildings)), bool)
-    said[marks.damaged[mark].astype(int), building] = True
-    intact, damaged = said
-    values = np.where(damaged == intact, Status.NOT_ASSESSED, damaged)
-    reviewed = np.zeros(len(buildings), bool)
-    reviewed[building[marks.reviewed[mark]]] = True
-    unused = len(marks) - len(set(mark))
-    repeated = len({*zip(mark, building, strict=True)}) - said.sum()
+    held = defaultdict(set)
+    for index, row in zip(*match_marks(marks, buildings, shifts), strict=True):
+        held[index].add(int(row))
+    evidence, tally = [], Counter[str]()
+    for index, mark in enumerate(marks.items):
+        rows, place = sorted(held[index]), mark._replace(area=None)
+        # Published layers grade whole blocks too; not every building in a damaged block is.
+        if len(rows) > MOST_UNDER_ONE_GRADE and mark.grade > Grade.NO_VISIBLE_DAMAGE:
+            tally.update(blocks=1, in_blocks=len(rows))
+            evidence.append(Evidence(-1, place._replace(used=False)))
+            continue
+        tally.update(unused=not rows, by_polygons=len(rows) if len(rows) > 1 else 0)
+        for row in rows:
+            lon, lat = buildings.lonlat[row].tolist()
+            evidence.append(Evidence(row, place._replace(lon=lon, lat=lat)))
+        if not rows:
+            evidence.append(Evidence(-1, place))
+    labels = resolve(evidence, len(buildings))
+    placed = [(row, mark.status) for row, mark in evidence if row >= 0]
     counts = {
-        f"Marks off the scene or over {SNAP_M} m from any building, and so not used": unused,
-        "Marks that repeat another on the same building": repeated,
-        "Buildings marked both damaged and intact, and so left unmarked": said.all(0).sum(),
+        f"Marks off the scene or over {SNAP_M} m from any building, and so not learned from": tally["unused"],
+        "Marks that repeat another on the same building": len(placed) - len(set(placed)),
+        "Buildings marked by a polygon that holds several": tally["by_polygons"],
+        f"Buildings in {tally['blocks']:,} graded blocks, not marked because a block's grade is not each building's": tally["in_blocks"],
+        "Buildings marked both damaged and intact, and so left unmarked": labels.disputed.sum(),
+        "Buildings whose marks disagree, where a visit or a later look decides": (labels.conflicts & labels.known).sum(),
     }
-    warnings = [f"{what}: {count:,}." for what, count in counts.items() if count]
-    return Labels(values, reviewed & (values != Status.NOT_ASSESSED), warnings)
+    return replace(labels, warnings=[f"{what}: {count:,}." for what, count in counts.items() if count])
+
+
+def placed_marks(marks: Marks, buildings: Buildings | None) -> list[Mark]:
+    """As points: each on its building, where it has one."""
+    if buildings is None:
+        return [mark._replace(area=None) for mark in marks.items]
+    return [mark for _, mark in label_buildings(marks, buildings).evidence]
+
+
+def rows_at(lonlat: Sequence[Sequence[float]], buildings: Buildings) -> Array:
+    """The building at each longitude and latitude, or -1."""
+    points = shapely.points(np.reshape(lonlat, (-1, 2)))
+    return nearest_buildings(buildings.grid.to_pixels(points, LONLAT), buildings)

@@ -22,6 +22,11 @@ class Samples:
     intact_folds: Array
     unlabelled: Array
     pairs: Array | None = None  # (pairs, 2, dimensions)
+    weights: Array | None = None  # of the damage marks: less where they stand close together
+
+    @property
+    def damaged_weights(self) -> Array:
+        return np.ones(len(self.damaged)) if self.weights is None else self.weights
 
 
 @dataclass(frozen=True)

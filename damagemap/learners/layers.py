@@ -69,6 +69,7 @@ class Batches:
             (torch.tensor(folds) != torch.arange(members)[:, None]) + 1e-9
             for folds in (samples.damaged_folds, samples.intact_folds)
         ]
+        self._chances[0] = self._chances[0] * torch.tensor(samples.damaged_weights)
         self.sizes = [marks, marks if len(samples.intact) > 1 else 0, unlabelled]
 
     def draw(self) -> Tensor:

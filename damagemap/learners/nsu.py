@@ -71,7 +71,7 @@ class NSU:
         a, b = risk_weights(self.prior_, theta)
         if samples.pairs is not None:  # S is the pairs' members, and every mark is left out
             members = samples.pairs.reshape(-1, samples.pairs.shape[-1])
-            samples = replace(samples, damaged=members, damaged_folds=np.full(len(members), -1))
+            samples = replace(samples, damaged=members, damaged_folds=np.full(len(members), -1), weights=None)
         if self.deep:
             from damagemap.learners.nsu_deep import fit_deep_head
 
@@ -100,7 +100,8 @@ class NSU:
 
     def _linear_member(self, samples: Samples, fold: int, a: float, b: float) -> Array:
         unlabelled = with_bias(samples.unlabelled)
-        similar = with_bias(samples.damaged[samples.damaged_folds != fold]).mean(0)
+        shown = samples.damaged_weights * ((samples.damaged_folds != fold) + 1e-9)
+        similar = np.average(with_bias(samples.damaged), 0, shown)
         weights = linear_weights(similar, unlabelled, a, b, self.ridge)
         intact = samples.intact[samples.intact_folds != fold]
         if len(intact) and self.prior_:

@@ -21,6 +21,20 @@ class Calibration:
     slope: float
     midpoint: float
     threshold: float  # a probability
+    ceiling: float = 1  # where damage is subtle, even the top of the ranking is not all damaged
+    spread: tuple[float, float] = (-2, 2)  # shifts of the log-odds that give the count's range
 
     def probability(self, scores: Array) -> Array:
-        return sigmoid(self.slope * (scores.astype(np.float64) - self.midpoint))
+        return self.ceiling * sigmoid(self.slope * (scores.astype(np.float64) - self.midpoint))
+
+def shifted(probability: Array, shift: float | Array) -> Array:
+    return sigmoid(log_odds(probability) + shift)
+
+
+def shift_to_sum(probability: Array, total: float) -> float:
+    """The shift of the log-odds at which the probabilities add up to `total`."""
+    low, high, odds = -25.0, 25.0, log_odds(probability)
+    for _ in range(30):
+        middle = (low + high) / 2
+        low, high = (middle, high) if sigmoid(odds + middle).sum() < total else (low, middle)
+    return (low + high) / 2

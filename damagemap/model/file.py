@@ -18,7 +18,9 @@ from tiles.atomic import atomic_path
 from tiles.errors import InputError
 from tiles.grid import Array
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
+VERSION_1_WEIGHT_LIMITS = (127, 63)
+VERSION_1_FINDER = FinderParameters(18, -0.5, 0.9, -0.6, -0.6, 5)
 
 
 def save_model(model: Model, path: Path) -> None:
@@ -33,14 +35,22 @@ def save_model(model: Model, path: Path) -> None:
         groups |= {"reductions": finder.reductions, "finder": finder.network}
         if finder.backbone is not model.backbone:
             groups["finder_backbone"] = finder.backbone.weights
-    described = {
+    described: dict[str, Any] = {
         "format_version": MODEL_FORMAT,
-        "settings": model.settings.model_dump(exclude=set(MACHINE_KEYS)),
+        "settings": model.settings.model_dump(exclude={*MACHINE_KEYS, *PUBLICATION_KEYS}),
         "uses_pre": model.uses_pre,
         "activations": [scorer.head.activation for scorer in model.scorers],
         "decision": asdict(model.calibration),
         "warnings": model.warnings,
+        "weight_limits": model.backbone.weight_limits,
     }
+    if finder:
+        described["finder"] = asdict(finder.parameters)
+        described["finder_weight_limits"] = finder.backbone.weight_limits
+    for name, part in (("context", model.context), ("grader", model.grader)):
+        if part:
+            described[name] = asdict(part)
+            groups[name] = {"axis": described[name].pop("axis")}
     tensors = {
         f"{g}/{n}": np.ascontiguousarray(a)
         for g, arrays in groups.items()
@@ -69,10 +79,18 @@ def load_model(path: str | Path) -> Model:
             scorers.append(Scorer(Embedding(**groups[f"embedding{index}"]), head))
         settings, decision = Settings(**described["settings"]), Calibration(**described["decision"])
         spec = ENCODERS[settings.backbone]
-        backbone, finder = Backbone(spec, groups["backbone"]), None
+        limits = tuple(described.get("weight_limits", VERSION_1_WEIGHT_LIMITS))
+        backbone = Backbone(spec, groups["backbone"], limits)
+        finder = context = grader = None
         if "finder" in groups:
-            own = Backbone(spec, groups["finder_backbone"]) if "finder_backbone" in groups else None
-            finder = Finder(own or backbone, groups["reductions"], groups["finder"])
+            limits = tuple(described.get("finder_weight_limits", limits))
+            own = Backbone(spec, groups["finder_backbone"], limits) if "finder_backbone" in groups else backbone
+            tuned = replace(VERSION_1_FINDER, **described.get("finder", {}))
+            finder = Finder(own, groups["reductions"], groups["finder"], tuned)
+        if stored := described.get("context"):
+            context = Context(stored["gain"], stored["centre"], groups["context"]["axis"], ContextParameters(**stored["parameters"]))
+        if "grader" in described:
+            grader = Grader(groups["grader"]["axis"], **described["grader"])
     except InputError:
         raise
     except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
@@ -82,5 +100,5 @@ def load_model(path: str | Path) -> Model:
         ) from error
     warnings = tuple(described["warnings"])
     return Model(
-        settings, described["uses_pre"], backbone, tuple(scorers), decision, warnings, finder
+        settings, described["uses_pre"], backbone, tuple(scorers), decision, warnings, finder, context, grader
     )

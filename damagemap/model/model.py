@@ -17,10 +17,31 @@ class Scorer:
 
 
 @dataclass(frozen=True)
+class Context:
+    """What the surroundings add to a building's score: the mean over its neighbours of
+    `gain * (score - centre) + embedded @ axis`."""
+
+    gain: float
+    centre: float
+    axis: Array
+    parameters: ContextParameters
+
+
+@dataclass(frozen=True)
+class Grader:
+    """The log-odds that a damaged building is destroyed: `embedded @ axis + bias`."""
+
+    axis: Array
+    bias: float
+    accuracy: float  # balanced, on left-out marks
+
+
+@dataclass(frozen=True)
 class Finder:
     backbone: Backbone
     reductions: dict[str, Array]
     network: dict[str, Array]
+    parameters: FinderParameters
 
 
 @dataclass(frozen=True)
@@ -32,3 +53,5 @@ class Model:
     calibration: Calibration
     warnings: tuple[str, ...] = ()  # about its training; they hold wherever it is used
     finder: Finder | None = None
+    context: Context | None = None
+    grader: Grader | None = None

@@ -20,22 +20,20 @@ from tiles.grid import LONLAT, Array, crs_name, reproject
 
 SQUARE_SIDES_M = (250, 500, 1000, 2000, 5000, 10_000, 20_000)
 MOST_SQUARES = 150
-TOTALS = (*STATUSES, "damaged_share", "counts_are")
+VERSION_1_TOTALS = (*STATUSES, "damaged_share", "counts_are")
+GRADE_TOTALS = {"destroyed": Grade.DESTROYED, "possibly_damaged": Grade.POSSIBLY_DAMAGED}  # of the damaged, and of the rest
+TOTALS = (*VERSION_1_TOTALS, *GRADE_TOTALS, "estimate", "low", "high", "imaged_share")
 ELSEWHERE = "Outside all areas"
 
 
-def read_areas(path: Path, damage_map: DamageMap) -> gpd.GeoDataFrame:
-    layer = read_layer(
-        path,
-        LocationHint(damage_map.coverage, [damage_map.buildings.grid.crs]),
-        polygons=True,
-        clip=True,
-    )
+def read_areas(files: Vectors, damage_map: DamageMap, crs: str | None = None) -> gpd.GeoDataFrame:
+    place = LocationHint(damage_map.coverage, [damage_map.buildings.grid.crs])
+    layer = read_layers(listed(files), place, crs=crs, polygons=True, clip=True)
     kept = (shapely.area(layer.lonlat) > 0) & shapely.intersects(
         layer.lonlat, damage_map.coverage.envelope
     )
     if not kept.any():
-        raise InputError(path, "holds no polygons", "Give a layer of districts or other areas")
+        raise InputError(layer.path, "holds no polygons", "Give a layer of districts or other areas")
     frame, _ = with_storable_columns(layer.frame[kept].reset_index(drop=True), ("area", *TOTALS))
     frame.insert(0, "area", _names(frame.drop(columns="geometry")))
     return frame
@@ -63,7 +61,8 @@ def stored_areas(folder: Path) -> gpd.GeoDataFrame | None:
         totals = read_output_layer(folder, "areas")
     except InputError:
         return None
-    return totals[totals.geometry.notna()].drop(columns=list(TOTALS))
+    ours = TOTALS if open_run(folder).record["format_version"] > 1 else VERSION_1_TOTALS
+    return with_storable_columns(totals[totals.geometry.notna()].drop(columns=list(ours)), TOTALS)[0]
 
 
 def _squares(damage_map: DamageMap) -> tuple[gpd.GeoDataFrame, Array]:
@@ -78,8 +77,8 @@ def _squares(damage_map: DamageMap) -> tuple[gpd.GeoDataFrame, Array]:
     return gpd.GeoDataFrame({"area": pd.array(names, "string")}, geometry=shapes), square_of.ravel()
 
 
-def total_by_area(damage_map: DamageMap, areas: gpd.GeoDataFrame | None) -> gpd.GeoDataFrame:
-    """Each building counts once, in the smallest area that holds it, so the totals add up."""
+def total_by_area(damage_map: DamageMap, areas: gpd.GeoDataFrame | None) -> tuple[gpd.GeoDataFrame, Array]:
+    """The totals, and each building's area by name. It counts once, in the smallest that holds it."""
     if areas is None:
         areas, area_of = _squares(damage_map)
     else:
@@ -97,5 +96,22 @@ def total_by_area(damage_map: DamageMap, areas: gpd.GeoDataFrame | None) -> gpd.
     counts = {s.key: np.bincount(area_of[verdicts == s], minlength=len(areas)) for s in Status}
     assessed = counts["damaged"] + counts["not_damaged"]
     share = np.where(assessed > 0, counts["damaged"] / np.maximum(assessed, 1), np.nan).round(4)
-    totals = areas.assign(**counts, damaged_share=share, counts_are=UNCHECKED)
-    return totals.sort_values("damaged", ascending=False, kind="stable").reset_index(drop=True)
+    grades = damage_map.grades()
+    counts |= {key: np.bincount(area_of[grades == g], minlength=len(areas)) for key, g in GRADE_TOTALS.items()}
+    record, areas = damage_map.record, areas.reset_index(drop=True)
+    totals = areas.assign(
+        **counts,
+        damaged_share=share,
+        **estimates_by_area(damage_map, record.stated_estimate, area_of, len(areas)),
+        imaged_share=_imaged_shares(areas, damage_map.coverage),
+        counts_are=record.counts_are,
+    )
+    ranked = totals.sort_values(["estimate", "damaged"], ascending=False, kind="stable")
+    return ranked.reset_index(drop=True), areas["area"].to_numpy()[area_of]
+
+
+def _imaged_shares(areas: gpd.GeoDataFrame, coverage: Any) -> Array:
+    """Buildings off the scene are in no count, not even as not assessed: this says how much that is."""
+    shapes = valid_lonlat(areas.geometry.to_numpy(), crs_name(areas.crs))
+    imaged = shapely.area(shapely.intersection(shapes, shapely.make_valid(coverage)))
+    return np.asarray((imaged / np.maximum(shapely.area(shapes), 1e-18)).round(3))

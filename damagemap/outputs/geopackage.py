@@ -1,55 +1,42 @@
 """damage.gpkg, with the styles that QGIS applies when a layer is opened on its own."""
 
-from pathlib import Path
-
-import geopandas as gpd
-import pandas as pd
-import pyogrio
-import shapely
-
 from damagemap.outputs import styles
-from damagemap.run.damage_map import DamageMap
-from tiles.grid import LONLAT, reproject
 
 OLDER_QGIS_READS = {"VERSION": "1.2"}
+DENSITY_SQUARE_M = 200
 
 
-def layer_styles(buildings: gpd.GeoDataFrame) -> dict[str, str]:
-    points = len(buildings) > 0 and bool((shapely.get_dimensions(buildings.geometry) == 0).all())
+def layer_styles(shown: DamageMap) -> dict[str, str]:
+    shapes = shown.buildings.frame.geometry
+    points = len(shapes) > 0 and bool((shapely.get_dimensions(shapes) == 0).all())
+    labels = {entry.key: entry.label for entry in legend_of(shown.record)}
     return {
-        "buildings": styles.buildings_style(points=points),
+        "buildings": styles.buildings_style(labels, points=points),
         "marks": styles.marks_style(),
         "areas": styles.areas_style(),
+        "density": styles.density_style(),
         "coverage": styles.coverage_style(),
     }
 
 
-def write_geopackage(
-    path: Path,
-    buildings: gpd.GeoDataFrame,
-    marks: gpd.GeoDataFrame,
-    areas: gpd.GeoDataFrame,
-    damage_map: DamageMap,
-) -> None:
-    crs = damage_map.buildings.grid.crs
-    coverage = gpd.GeoDataFrame(geometry=[reproject(damage_map.coverage, LONLAT, crs)], crs=crs)
-    for name, frame in {
+def _density_layer(shown: DamageMap) -> gpd.GeoDataFrame:
+    grid = shown.buildings.grid
+    side = DENSITY_SQUARE_M / grid.resolution_m
+    squares, counts = np.unique(shown.buildings.anchors[shown.verdicts() == Status.DAMAGED] // side, axis=0, return_counts=True)
+    boxes = shapely.box(*(squares * side).T, *((squares + 1) * side).T)
+    return gpd.GeoDataFrame({"damaged": counts}, geometry=grid.from_pixels(boxes, grid.crs), crs=grid.crs)
+
+
+def write_geopackage(path: Path, shown: DamageMap, buildings: gpd.GeoDataFrame, areas: gpd.GeoDataFrame, metadata: dict[str, str]) -> None:
+    crs = shown.buildings.grid.crs
+    layers = {
         "buildings": buildings,
-        "marks": marks,
+        "marks": marks_layer(shown),
+        "evidence": evidence_layer(shown),
         "areas": areas,
-        "coverage": coverage,
-    }.items():
-        kind = None if len(frame) else "Point" if name == "marks" else "Polygon"
-        # QGIS takes one geometry type to a layer.
-        mixed = frame.geom_type.nunique() > 1
-        pyogrio.write_dataframe(
-            frame,
-            path,
-            layer=name,
-            geometry_type=kind,
-            promote_to_multi=mixed,
-            dataset_options=OLDER_QGIS_READS,
-        )
+        "density": _density_layer(shown),
+        "coverage": gpd.GeoDataFrame(geometry=[reproject(shown.coverage, LONLAT, crs)], crs=crs),
+    }
     rows = [
         {
             "f_table_catalog": "",
@@ -65,6 +52,21 @@ def write_geopackage(
             "ui": "",
             "update_time": pd.Timestamp(0),
         }
-        for name, style in layer_styles(buildings).items()
+        for name, style in layer_styles(shown).items()
     ]
-    pyogrio.write_dataframe(pd.DataFrame(rows), path, layer="layer_styles")
+    # SQLite's locks fail on many network shares, so the file is made on this machine's own disk.
+    with tempfile.TemporaryDirectory() as scratch:
+        local = Path(scratch) / path.name
+        for name, frame in layers.items():
+            kind = "Point" if name in ("marks", "evidence") else "Polygon"
+            pyogrio.write_dataframe(
+                frame,
+                local,
+                layer=name,
+                geometry_type=None if len(frame) else kind,
+                promote_to_multi=frame.geom_type.nunique() > 1,  # QGIS takes one type to a layer
+                dataset_options=OLDER_QGIS_READS,
+                dataset_metadata=metadata,
+            )
+        pyogrio.write_dataframe(pd.DataFrame(rows), local, layer="layer_styles")
+        shutil.copyfile(local, path)

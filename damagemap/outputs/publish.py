@@ -1,31 +1,45 @@
-"""Write a run's files. All are drafted first; run.json goes in last, and marks them whole."""
+"""Write a run's files. All are drafted first, and then take the old ones' place together."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from pathlib import Path
-
-import geopandas as gpd
-
-from damagemap.core.progress import Stopwatch
-from damagemap.inputs.event import open_pair
-from damagemap.model.file import save_model
-from damagemap.model.model import Model
 from damagemap.outputs import raster
-from damagemap.outputs.areas import stored_areas, total_by_area
-from damagemap.outputs.geopackage import write_geopackage
-from damagemap.outputs.qgis_project import write_qgis_files
-from damagemap.outputs.report import write_report
-from damagemap.outputs.spreadsheet import write_csv
 from damagemap.run import folder as names
-from damagemap.run.audit.store import AuditStore
-from damagemap.run.damage_map import DamageMap
-from damagemap.run.folder import Run
-from tiles.atomic import move_into_place, scratch_folder
-from tiles.errors import InputError
-from tiles.grid import crs_name
-from tiles.pair import ScenePair
 
 WRITING = "Writing the results"
+DORMANT_AUDIT = (
+    "This folder holds an audit of another area or of earlier imagery, so it is not applied. It is "
+    "kept, and applies again when the same buildings are mapped from the same imagery."
+)
+NO_SCENES = (
+    "The scenes have moved or changed, so this report has no pictures. The last one with pictures "
+    f"is kept as {names.EARLIER_REPORT}. Put the scenes back, or map again."
+)
+
+
+def as_published(folder: Path, damage_map: DamageMap, notices: Sequence[str] = ()) -> DamageMap:
+    """With the audit applied, and with the figures that every output then shares in its record."""
+    store = AuditStore(folder, damage_map)
+    shown, audit = with_audit(damage_map, store.read())
+    counted = {
+        "Buildings where people disagree, and the model's word stands": shown.labels.disputed.sum(),
+        "Buildings to review, because a later image disagrees with a person": len(shown.to_recheck()),
+    }
+    notices = [*notices, *(f"{what}: {count:,}." for what, count in counted.items() if count)]
+    if store.is_dormant:
+        notices.append(DORMANT_AUDIT)
+    unassessed = shown.quality[shown.verdicts() == Status.NOT_ASSESSED]
+    estimate = estimate_of(shown, audit)
+    figures = {
+        "threshold": shown.threshold,
+        "estimate": estimate,
+        "counts": shown.counts(),
+        "grades": shown.grade_counts(),
+        "changes": dict(Counter(filter(None, shown.changes()))),
+        "counts_are": AUDITED if estimate.basis == "audit" else UNCHECKED,
+        "audit": audit,
+        "not_assessed": {REASONS[q]: n for q, n in Counter(unassessed.tolist()).most_common() if q in REASONS},
+        "warnings": [*damage_map.record.warnings, *notices],
+        "notices": notices,
+    }
+    return replace(shown, record=damage_map.record.model_copy(update=figures))
 
 
 def publish(
@@ -36,75 +50,64 @@ def publish(
     model: Model | None = None,
     areas: gpd.GeoDataFrame | None = None,
     clock: Stopwatch | None = None,
+    *,
+    new_version: bool = False,
 ) -> Run:
     """The caller holds the folder. Without `pair`, the imagery's layers are left as they are."""
     stopwatch = clock or Stopwatch()
-    store = AuditStore(folder, damage_map.buildings.anchors, damage_map.probability)
-    shown = damage_map.with_audit_answers(store)
-    table = shown.table()
-    audit = store.summary(damage_map.threshold)
-    if audit and audit.damaged:
-        table["calibrated_prob"] = table["damage_prob"].where(
-            table["source"] != "model", store.calibrated()
-        )
+    shown = as_published(folder, damage_map, [] if pair else [NO_SCENES])
     areas = stored_areas(folder) if areas is None else areas
-    published = {
-        "threshold": damage_map.threshold,
-        "counts": shown.counts(),
-        "audit": audit,
-        "not_assessed": table["reason"].value_counts().to_dict(),
-        "own_areas": areas is not None,
-    }
-    record = damage_map.record.model_copy(update=published)
+    record = shown.record.model_copy(update={"own_areas": areas is not None})
     shown = replace(shown, record=record)
-    totals = total_by_area(shown, areas)
-    with scratch_folder(folder, names.RESULTS_DRAFT) as draft, ThreadPoolExecutor(1) as beside:
-        with stopwatch.stage("write"):
-            rastered = beside.submit(raster.write_raster, draft / names.RASTER, shown, coverage)
-            write_geopackage(
-                draft / names.GEOPACKAGE, table, damage_map.marks_table(), totals, shown
-            )
+    totals, area_names = total_by_area(shown, areas)
+    table = buildings_layer(shown).assign(area_name=pd.array(area_names, "string"))
+    title = title_of(folder, record)
+    metadata = metadata_of(title, record)
+    tables = {names.CONFLICTS: conflicts_table(shown), names.FIELD_CHECK: field_check_table(shown)}
+    with scratch_folder(folder, names.RESULTS_DRAFT) as draft, ThreadPoolExecutor(2) as beside:
+        with stopwatch.stage("write"), _failing_clearly(folder):
+            others = [
+                beside.submit(raster.write_raster, draft / names.RASTER, shown, coverage, metadata),
+                beside.submit(write_report, draft / names.REPORT, shown, totals, pair, title),
+            ]
+            write_geopackage(draft / names.GEOPACKAGE, shown, table, totals, metadata)
             write_csv(totals.drop(columns="geometry"), draft / names.AREA_TABLE)
-            write_report(draft / names.REPORT, shown, totals, pair, folder.resolve().name)
+            for name, rows in tables.items():
+                if len(rows) or (folder / name).exists():
+                    write_csv(rows, draft / name)
             if pair:
-                write_qgis_files(draft, folder, shown, pair, crs_name(totals.crs))
+                write_qgis_files(draft, folder, shown, pair, crs_name(totals.crs), title)
+            elif (folder / names.RECORD).exists() and NO_SCENES not in read_record(folder).notices:
+                with suppress(FileNotFoundError):
+                    shutil.copyfile(folder / names.REPORT, draft / names.EARLIER_REPORT)
             if model:
                 save_model(model, draft / names.MODEL)
-            rastered.result()
+            if new_version:
+                keep_version(folder, draft)
+            for other in others:
+                other.result()
         if clock:
             record = record.model_copy(update={"seconds": clock.seconds})
-        (draft / names.RECORD).write_text(record.model_dump_json(indent=1), encoding="utf-8")
-        _move_in(draft, folder, unfinished_meanwhile=model is not None)
+        with writing(folder):
+            (draft / names.RECORD).write_text(record.model_dump_json(indent=1), encoding="utf-8")
+            move_in(draft, folder, names.RECORD)
     return Run(folder, record.model_dump(mode="json"))
 
 
-def _move_in(draft: Path, folder: Path, *, unfinished_meanwhile: bool) -> None:
-    if unfinished_meanwhile:
-        (folder / names.RECORD).unlink(missing_ok=True)
-    # What GDAL and SQLite keep beside the old files would be applied to the new ones.
-    for stale in (f"{names.RASTER}.aux.xml", f"{names.GEOPACKAGE}-wal", f"{names.GEOPACKAGE}-shm"):
-        (folder / stale).unlink(missing_ok=True)
-    for file in sorted(
-        (f for f in draft.rglob("*") if f.is_file()), key=lambda f: f.name == names.RECORD
-    ):
-        target = folder / file.relative_to(draft)
-        target.parent.mkdir(exist_ok=True)
-        move_into_place(file, target)
+@contextmanager
+def _failing_clearly(folder: Path) -> Iterator[None]:
+    with writing(folder):
+        try:
+            yield
+        except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+            raise OSError(str(error)) from error
 
 
 def republish(folder: Path, damage_map: DamageMap, areas: gpd.GeoDataFrame | None = None) -> Run:
     """Write the outputs again with new answers, threshold or areas. It works without the scenes."""
     try:
-        pair = open_pair(
-            damage_map.record.inputs_from(folder), damage_map.buildings.grid.resolution_m
-        )
+        pair = reopen_pair(folder, damage_map.record)
     except InputError:
         pair = None
-    was_searched = not damage_map.record.has_footprints
-    return publish(
-        folder,
-        damage_map,
-        pair,
-        raster.stored_coverage(folder / names.RASTER, was_searched),
-        areas=areas,
-    )
+    coverage = raster.stored_coverage(folder / names.RASTER, not damage_map.record.has_footprints)
+    return publish(folder, damage_map, pair, coverage, areas=areas)

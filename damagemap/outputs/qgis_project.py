@@ -22,6 +22,8 @@ class _Layer(NamedTuple):
     style: str
     crs: str
     visible: bool = True
+    scales: tuple[int, int] | None = None  # the denominators between which it shows
+    in_legend: bool = False
 
     @property
     def identifier(self) -> str:
@@ -29,21 +31,24 @@ class _Layer(NamedTuple):
 
 
 def write_qgis_files(
-    draft: Path, folder: Path, damage_map: DamageMap, pair: ScenePair, areas_crs: str
+    draft: Path, folder: Path, damage_map: DamageMap, pair: ScenePair, areas_crs: str, title: str
 ) -> None:
     (draft / RASTER).with_suffix(".qml").write_text(
         styles.as_qml(styles.probability_style()), encoding="utf-8"
     )
-    vector, crs = layer_styles(damage_map.buildings.frame), pair.grid.crs
+    vector, crs = layer_styles(damage_map), pair.grid.crs
 
-    def from_geopackage(name: str, layer_crs: str, *, visible: bool = True) -> _Layer:
-        return _Layer(name, f"./{GEOPACKAGE}|layername={name}", vector[name], layer_crs, visible)
+    def from_geopackage(name: str, layer_crs: str, **options: Any) -> _Layer:
+        return _Layer(name, f"./{GEOPACKAGE}|layername={name}", vector[name], layer_crs, **options)
 
+    named = from_geopackage("areas", areas_crs)._replace(name="area names", style=styles.area_names_style())
     layers = [
-        from_geopackage("marks", LONLAT),
-        from_geopackage("buildings", crs_name(damage_map.buildings.frame.crs)),
+        from_geopackage("marks", LONLAT, scales=(0, styles.STREET_SCALE)),
+        *([named] if damage_map.record.own_areas else []),
+        from_geopackage("density", crs, scales=(styles.TOWN_SCALE, 10**9), in_legend=True),
+        from_geopackage("buildings", crs_name(damage_map.buildings.frame.crs), in_legend=True),
         from_geopackage("areas", areas_crs, visible=False),
-        from_geopackage("coverage", crs),
+        from_geopackage("coverage", crs, in_legend=True),
         _Layer("probability", f"./{RASTER}", styles.probability_style(), crs, visible=False),
     ]
     (draft / IMAGERY).mkdir()
@@ -54,9 +59,11 @@ def write_qgis_files(
                 scene, draft / file, folder.resolve() / file, folder.resolve()
             )
             layers.append(_Layer(name, f"./{file}", styles.imagery_style(), scene_crs))
-    extent = pair.grid.from_pixels(pair.mapped, crs).bounds
+    extent = reproject(damage_map.coverage, LONLAT, crs).bounds
+    listed_layers = {layer.name: layer.identifier for layer in layers if layer.in_legend}
+    layout = print_layout(title, damage_map.record, extent, listed_layers)
     with zipfile.ZipFile(draft / QGIS_PROJECT, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("damage.qgs", _project(layers, crs, extent))
+        archive.writestr("damage.qgs", _project(layers, crs, extent, title, layout))
 
 
 def _crs(crs: str) -> str:
@@ -68,15 +75,16 @@ def _crs(crs: str) -> str:
 def _map_layer(layer: _Layer) -> str:
     kind, provider = ("vector", "ogr") if "|" in layer.source else ("raster", "gdal")
     nodata = '<noData><noDataList bandNo="1" useSrcNoData="1"/></noData>' * (kind == "raster")
+    shown = 'hasScaleBasedVisibilityFlag="1" maxScale="{}" minScale="{}"'.format(*layer.scales) if layer.scales else ""
     return (
-        f'<maplayer type="{kind}"><id>{layer.identifier}</id>'
+        f'<maplayer type="{kind}" labelsEnabled="{int("<labeling" in layer.style)}" {shown}><id>{layer.identifier}</id>'
         f"<datasource>{layer.source}</datasource>"
         f"<layername>{layer.name}</layername><srs>{_crs(layer.crs)}</srs>"
         f"<provider>{provider}</provider>{nodata}{layer.style}</maplayer>"
     )
 
 
-def _project(layers: list[_Layer], crs: str, extent: tuple[float, ...]) -> str:
+def _project(layers: list[_Layer], crs: str, extent: tuple[float, ...], title: str, layout: str) -> str:
     tree = "".join(
         f'<layer-tree-layer id="{layer.identifier}" name="{layer.name}" '
         f'expanded="{int("|" in layer.source)}" '
@@ -85,7 +93,7 @@ def _project(layers: list[_Layer], crs: str, extent: tuple[float, ...]) -> str:
     )
     box = "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>".format(*extent)
     return f"""<!DOCTYPE qgis>
-<qgis version="3.22.0" projectname="Building damage"><title>Building damage</title>
+<qgis version="3.22.0" projectname={quoteattr(xml_safe(title))}><title>{escape(xml_safe(title))}</title>
 <projectCrs>{_crs(crs)}</projectCrs>
 <layer-tree-group>{tree}</layer-tree-group>
 <mapcanvas name="theMapCanvas"><units>meters</units><extent>{box}</extent>
@@ -93,4 +101,5 @@ def _project(layers: list[_Layer], crs: str, extent: tuple[float, ...]) -> str:
 <projectlayers>{"".join(map(_map_layer, layers))}</projectlayers>
 <properties><Paths><Absolute type="bool">false</Absolute></Paths>
 <SpatialRefSys><ProjectionsEnabled type="int">1</ProjectionsEnabled></SpatialRefSys></properties>
+<Layouts>{layout}</Layouts>
 </qgis>"""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+import heapq
 from pathlib import Path
 
 import cv2
@@ -25,7 +26,7 @@ MARGIN_PX = 4 * EDGE_BLUR_PX
 @dataclass(frozen=True)
 class RasterCoverage:
     extent: Iterable[Cell]
-    # Without footprints the ground was searched too: this yields each cell, and where it was seen.
+    # Without footprints the ground was searched too: this yields each cell in order, and where it was seen.
     searched: Callable[[], Iterator[tuple[Cell, Array]]] | None
 
 
@@ -34,9 +35,12 @@ def searched_coverage(pair: ScenePair, maps: FinderHeatmaps | None) -> RasterCov
         return RasterCoverage(pair.mapped_cells, None)
 
     def searched() -> Iterator[tuple[Cell, Array]]:
-        for cell in maps.files:
-            seen = (maps.quality(cell) <= Quality.HAZY).view(np.uint8)
-            yield cell, cv2.resize(seen, (CELL_PX, CELL_PX), interpolation=cv2.INTER_NEAREST) > 0
+        for cell in sorted(pair.mapped_cells & maps.files.keys()):
+            coarse = (maps.quality(cell) <= Quality.HAZY).view(np.uint8)
+            seen = cv2.resize(coarse, (CELL_PX, CELL_PX), interpolation=cv2.INTER_NEAREST)
+            if pair.area_of_interest is not None:
+                seen &= fill_outline(np.zeros_like(seen), pair.area_of_interest, Window.of_cell(cell), 1)
+            yield cell, seen > 0
 
     return RasterCoverage(pair.mapped_cells, searched)
 
@@ -45,13 +49,28 @@ def stored_coverage(path: Path, was_searched: bool) -> RasterCoverage:
     def searched() -> Iterator[tuple[Cell, Array]]:
         with rasterio.open(path) as dataset:
             stored = StoredRaster(dataset)
-            yield from ((cell, stored.read(cell) != NODATA) for cell in stored.cells())
+            yield from ((cell, stored.read(cell) != NODATA) for cell in sorted(stored.cells()))
 
     with reading(str(path)), rasterio.open(path) as dataset:
         return RasterCoverage(StoredRaster(dataset).extent, searched if was_searched else None)
 
 
-def write_raster(path: Path, damage_map: DamageMap, coverage: RasterCoverage) -> None:
+def joined_coverage(new: RasterCoverage, earlier: RasterCoverage) -> RasterCoverage:
+    """Ground that either version saw."""
+    extent = [*new.extent, *earlier.extent]
+    if not (new.searched and earlier.searched):
+        return RasterCoverage(extent, None)
+    passes = (new.searched, earlier.searched)
+
+    def searched() -> Iterator[tuple[Cell, Array]]:
+        both = heapq.merge(*(each() for each in passes), key=lambda pair: pair[0])
+        for cell, seen in itertools.groupby(both, key=lambda pair: pair[0]):
+            yield cell, np.logical_or.reduce([mask for _, mask in seen])
+
+    return RasterCoverage(extent, searched)
+
+
+def write_raster(path: Path, damage_map: DamageMap, coverage: RasterCoverage, tags: dict[str, str]) -> None:
     buildings, values = damage_map.buildings, quantise(damage_map.final_probability())
 
     def rows_in(window: Window) -> list[int]:
@@ -85,4 +104,4 @@ def write_raster(path: Path, damage_map: DamageMap, coverage: RasterCoverage) ->
         built = sorted({cell for box in bounds.tolist() for cell in Window.covering(box).cells()})
         extent = [*coverage.extent, *built]
         cells = ((cell, drawn(Window.of_cell(cell), NODATA)) for cell in built)
-    write_probability_cog(path, buildings.grid, extent, cells)
+    write_probability_cog(path, buildings.grid, extent, cells, tags)

@@ -20,18 +20,10 @@ from tiles.pair import ScenePair
 LISTED_AREAS = 15
 EXAMPLE_RANKS = {Status.DAMAGED: (0.95, 0.7, 0.4, 0.05), Status.NOT_DAMAGED: (0.95, 0.4)}
 EXAMPLE_PX = 220
-REASON_TEXTS = {
-    "cloud": "hidden by cloud on one of the dates",
-    "no_imagery": "not covered by the imagery of both dates",
-    "outside_area": "outside the area chosen for mapping",
-}
-SOURCES = {
-    "pre": "Imagery before",
-    "post": "Imagery after",
-    "footprints": "Building outlines",
-    "marks": "Marks",
-    "pairs": "Pairs",
-}
+MAP_PX, MAP_ASPECT = 1200, 1.5
+CLOSE_UP_PX = 440
+LISTED_HOTSPOTS = 5
+QUICKLY_READ_PX = 2**23  # of a larger scene, only the sheet shows the imagery under the overview
 
 
 def _data_url(image: bytes) -> str:
@@ -42,8 +34,9 @@ def _data_url(image: bytes) -> str:
 def _examples(damage_map: DamageMap, pair: ScenePair) -> list[dict[str, Any]]:
     """Taken at fixed ranks among the model's own verdicts, so that they do not flatter it."""
     verdicts, rows = damage_map.verdicts(), []
+    is_current = damage_map.imagery_version == damage_map.record.imagery_version
     for verdict, ranks in EXAMPLE_RANKS.items():
-        judged = np.flatnonzero((verdicts == verdict) & (~damage_map.labels.known))
+        judged = np.flatnonzero((verdicts == verdict) & damage_map.judged & is_current)
         ordered = judged[np.argsort(damage_map.probability[judged])]
         rows += list(
             dict.fromkeys(ordered[int(rank * len(ordered))] for rank in ranks if len(ordered))
@@ -51,7 +44,7 @@ def _examples(damage_map: DamageMap, pair: ScenePair) -> list[dict[str, Any]]:
     examples = [
         {
             "status": Status(verdicts[row]).key,
-            "probability": damage_map.probability[row],
+            "probability": damage_map.final_probability()[row],
             "lonlat": damage_map.buildings.lonlat[row],
         }
         for row in rows
@@ -67,35 +60,62 @@ def _examples(damage_map: DamageMap, pair: ScenePair) -> list[dict[str, Any]]:
     return examples
 
 
-def write_report(
-    path: Path, damage_map: DamageMap, totals: gpd.GeoDataFrame, pair: ScenePair | None, title: str
-) -> None:
-    window, close_up = close_up_window(damage_map) if pair else None, None
-    if pair and window:
-        with closing(Mosaic(pair.post)) as after:
-            close_up = _data_url(close_up_map(damage_map, window, after))
+def _maps(shown: DamageMap, pair: ScenePair | None, spots: list[Hotspot]) -> dict[str, Any]:
+    painter, resolution_m = PanelPainter(shown), shown.buildings.grid.resolution_m
+
+    def figure(window: Window, width_px: int, imagery: Mosaic | None, *, buildings: bool = True) -> dict[str, Any]:
+        panel, width_m = painter.draw(window, width_px, imagery, buildings=buildings), window.width * resolution_m
+        bar_m = round_length(width_m / 4)
+        return {
+            "image": _data_url(encode_image(panel.pixels, ".jpg")),
+            "bar": length_text(bar_m),
+            "bar_percent": round(100 * bar_m / width_m, 1),
+            "density": panel.density_square_m and length_text(panel.density_square_m),
+        }
+
+    windows = panel_windows(shown, painter.coverage, MAP_ASPECT)
+    with ExitStack() as stack:
+        before, after = (stack.enter_context(closing(Mosaic(scene))) if scene else None for scene in ((pair.pre, pair.post) if pair else (None, None)))
+        is_quick = pair and painter.coverage.area * (resolution_m / pair.post.pixel_m) ** 2 <= QUICKLY_READ_PX
+        width_px = MAP_PX // min(len(windows), PANEL_GRID[0])
+        panels = [figure(window, width_px, after if is_quick else None) for window in windows]
+        close_ups = [
+            figure(spot.window, CLOSE_UP_PX, mosaic, buildings=mosaic is after) for spot in spots[:1] for mosaic in (before, after) if mosaic
+        ]
+    held = np.any([holds(window, shown.buildings.anchors) for window in windows], axis=0)
+    return {"panels": panels, "close_ups": close_ups, "in_panels": int((shown.verdicts()[held] == Status.DAMAGED).sum())}
+
+
+@cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"number": "{:,.0f}".format, "percent": "{:.0%}".format}
-    template = environment.from_string(
-        Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
-    )
-    inputs = damage_map.record.inputs
-    page = template.render(
+    return environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
+
+
+def write_report(path: Path, shown: DamageMap, totals: gpd.GeoDataFrame, pair: ScenePair | None, title: str) -> None:
+    record, spots = shown.record, hotspots(shown, LISTED_HOTSPOTS)
+    listed_areas = totals.head(LISTED_AREAS).drop(columns="geometry").astype(object)
+    page = _template().render(
         title=title,
-        run=damage_map.record,
-        colours=COLOURS,
+        run=record,
+        estimate=record.stated_estimate,
+        colours=GRADE_COLOURS | {"not_damaged": COLOURS["not_damaged"]},
         labels=LABELS,
-        overview=_data_url(overview_map(damage_map, window)),
-        close_up=close_up,
-        areas=totals.head(LISTED_AREAS).to_dict("records"),
-        other_areas=totals[LISTED_AREAS:][list(STATUSES)],
-        examples=_examples(damage_map, pair) if pair else None,
+        legend=legend_of(record),
+        density=zip(density_labels(), DENSITY_CLASSES, strict=True),
+        not_ruled_out=NOT_RULED_OUT,
+        spots=spots,
+        spot_m=NEIGHBOURHOOD_M,
+        areas=listed_areas.where(listed_areas.notna(), None).to_dict("records"),
+        other_areas=totals[LISTED_AREAS:],
+        examples=_examples(shown, pair) if pair else None,
         reasons=REASON_TEXTS,
-        marked_damaged=int((damage_map.labels.values == Status.DAMAGED).sum()),
-        sources={
-            text: PurePosixPath(inputs[key].replace("\\", "/")).name
-            for key, text in SOURCES.items()
-            if key in inputs
-        },
+        change_texts=CHANGE_TEXTS,
+        field_check=field_check_table(shown).to_dict("records"),
+        conflicts=int(shown.labels.conflicts.sum()),
+        marked_damaged=int((shown.labels.values == Status.DAMAGED).sum()),
+        sources=sources_of(record),
+        **_maps(shown, pair, spots),
     )
     path.write_text(page, encoding="utf-8")

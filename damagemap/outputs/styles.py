@@ -3,7 +3,24 @@
 from xml.sax.saxutils import quoteattr
 
 COLOURS = {"damaged": "#d55e00", "not_damaged": "#56b4e9", "not_assessed": "#b3b3b3"}
-LABELS = {"damaged": "Damaged", "not_damaged": "Not damaged", "not_assessed": "Not assessed"}
+LABELS = {"damaged": "Damaged", "not_damaged": "No visible damage", "not_assessed": "Not assessed"}
+# From dark to light, so that a grey print keeps their order.
+GRADE_COLOURS = {
+    "destroyed": "#a50f15",
+    "damaged": "#f26b1d",
+    "possibly_damaged": "#ffe14d",
+    "no_visible_damage": COLOURS["not_damaged"],
+    "not_assessed": COLOURS["not_assessed"],
+}
+GRADE_LABELS = {
+    "destroyed": "Destroyed",
+    "damaged": "Damaged",
+    "possibly_damaged": "Possibly damaged",
+    "no_visible_damage": "No visible damage (may have lighter)",
+    "not_assessed": "Not assessed",
+}
+DENSITY_CLASSES = ((1, "#fdd49e"), (3, "#fc8d59"), (10, "#d7301f"), (30, "#7f0000"))  # from so many up
+STREET_SCALE, TOWN_SCALE = 4000, 25_000  # closer, outlines leave the rubble visible; further, density
 RAMP = ("#1b0c41", "#6a176e", "#bc3754", "#f37819", "#fcffa4")  # probability 0 to 1
 SHARE_CLASSES = (
     (0, 0.05, "#fef0d9"),
@@ -22,26 +39,30 @@ def _colour(colour: str, alpha: int = 255) -> str:
     return ",".join(map(str, (*rgb(colour), alpha)))
 
 
-def _symbol(name: int, kind: str, /, **options: str) -> str:
+def _symbol(name: int, kind: str, /, *, hollow_close_up: bool = False, **options: str) -> str:
     listed = "".join(
         f'<Option type="QString" name="{key}" value="{value}"/>' for key, value in options.items()
+    )
+    by_scale = (
+        '<data_defined_properties><Option type="Map"><Option type="Map" name="properties">'
+        '<Option type="Map" name="fillStyle"><Option type="bool" name="active" value="true"/>'
+        '<Option type="int" name="type" value="3"/><Option type="QString" name="expression" '
+        f"value=\"if(@map_scale &lt; {STREET_SCALE}, 'no', 'solid')\"/>"
+        "</Option></Option></Option></data_defined_properties>"
     )
     layer = "SimpleFill" if kind == "fill" else "SimpleMarker"
     return (
         f'<symbol name="{name}" type="{kind}" alpha="1"><layer class="{layer}" enabled="1">'
-        f'<Option type="Map">{listed}</Option></layer></symbol>'
+        f'<Option type="Map">{listed}</Option>{by_scale if hollow_close_up else ""}</layer></symbol>'
     )
 
 
-def _by_rule(rules: list[tuple[str, str]], symbols: list[str]) -> str:
+def _by_rule(rules: Sequence[tuple[str, str]], symbols: list[str]) -> str:
     listed = "".join(
         f'<rule key="{i}" symbol="{i}" filter={quoteattr(test)} label={quoteattr(label)}/>'
         for i, (test, label) in enumerate(rules)
     )
-    return (
-        f'<renderer-v2 type="RuleRenderer"><rules key="all">{listed}</rules>'
-        f"<symbols>{''.join(symbols)}</symbols></renderer-v2>"
-    )
+    return f'<renderer-v2 type="RuleRenderer"><rules key="all">{listed}</rules><symbols>{"".join(symbols)}</symbols></renderer-v2>'
 
 
 def _by_status(labels: dict[str, str], symbols: list[str]) -> str:
@@ -55,24 +76,45 @@ def _by_status(labels: dict[str, str], symbols: list[str]) -> str:
     )
 
 
-def buildings_style(*, points: bool) -> str:
-    fills = {
-        "damaged": ("solid", 255),
-        "not_damaged": ("solid", 70),
-        "not_assessed": ("diagonal_x", 255),
-    }
-    symbols = [
-        _symbol(
-            i,
+def buildings_style(labels: Mapping[str, str], *, points: bool) -> str:
+    """`labels` names the grades to show, and not_assessed."""
+    rules, symbols = [], []
+    for number, (key, label) in enumerate(labels.items()):
+        unseen, intact = key == "not_assessed", key == "no_visible_damage"
+        rules.append(('"grade" IS NULL' if unseen else f"\"grade\" = '{key}'", label))
+        symbol = _symbol(
+            number,
             "marker" if points else "fill",
-            color=_colour(COLOURS[status], alpha),
-            style=pattern,
-            outline_color=_colour(COLOURS[status]),
-            outline_width="0.3",
+            hollow_close_up=not unseen,
+            color=_colour(GRADE_COLOURS[key], 70 if intact else 255),
+            style="diagonal_x" if unseen else "solid",
+            outline_color=_colour(GRADE_COLOURS[key]),
+            outline_width="0.2" if intact else "0.45",
         )
-        for i, (status, (pattern, alpha)) in enumerate(fills.items())
-    ]
-    return _by_status(LABELS, symbols)
+        symbols.append(symbol)
+    return _by_rule(rules, symbols)
+
+
+def density_labels() -> list[str]:
+    starts = [start for start, _ in DENSITY_CLASSES]
+    return [f"{a} to {b - 1}" for a, b in itertools.pairwise(starts)] + [f"{starts[-1]} or more"]
+
+
+def density_style() -> str:
+    starts = [start for start, _ in DENSITY_CLASSES]
+    tests = [f'"damaged" >= {a} AND "damaged" < {b}' for a, b in itertools.pairwise([*starts, 10**9])]
+    symbols = [_symbol(i, "fill", color=_colour(c, 220), outline_style="no") for i, (_, c) in enumerate(DENSITY_CLASSES)]
+    return _by_rule(list(zip(tests, (f"{label} damaged" for label in density_labels()), strict=True)), symbols)
+
+
+def area_names_style() -> str:
+    symbol = _symbol(0, "fill", style="no", outline_color=_colour("#ffffff"), outline_width="0.5")
+    return (
+        f'<renderer-v2 type="singleSymbol"><symbols>{symbol}</symbols></renderer-v2>'
+        '<labeling type="simple"><settings><text-style fieldName="area" fontSize="10" textColor="20,20,20,255" textOpacity="1">'
+        '<text-buffer bufferDraw="1" bufferSize="1" bufferColor="255,255,255,255" bufferOpacity="1"/></text-style>'
+        '<placement placement="0"/><rendering drawLabels="1"/></settings></labeling>'
+    )
 
 
 def marks_style() -> str:

@@ -15,8 +15,12 @@ HEADER = '<?xml version="1.0" encoding="UTF-8"?>\n'
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
+def xml_safe(value: object) -> str:
+    return _NOT_IN_XML.sub(" ", str(value))
+
+
 def _text(value: object) -> str:
-    return html.escape(_NOT_IN_XML.sub(" ", str(value)))
+    return html.escape(xml_safe(value))
 
 
 def _filled(row: dict[Any, Any]) -> dict[str, Any]:
@@ -40,12 +44,23 @@ def _kml_geometry(shape: Any) -> str:
     return f"<Polygon>{''.join(listed)}</Polygon>"
 
 
-def write_kml(table: gpd.GeoDataFrame, path: Path) -> None:
+def _kind(row: dict[Any, Any]) -> str:
+    """The grade, or the status in a run from before there were grades."""
+    kind = _filled(row).get("grade")
+    return str(kind if kind in GRADES else row["status"].replace("not_damaged", "no_visible_damage"))
+
+
+def _about(metadata: dict[str, str]) -> str:
+    return _text(" | ".join(metadata.values()))
+
+
+def write_kml(table: gpd.GeoDataFrame, path: Path, metadata: dict[str, str]) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.write(
-            f'{HEADER}<kml xmlns="http://www.opengis.net/kml/2.2"><Document><name>buildings</name>\n'
+            f'{HEADER}<kml xmlns="http://www.opengis.net/kml/2.2"><Document>'
+ f"<name>{_text(metadata['TITLE'])}</name><description>{_text(_about(metadata))}</description>\n"
         )
-        for status, colour in COLOURS.items():
+        for status, colour in GRADE_COLOURS.items():
             bgr = bytes.fromhex(colour[1:])[::-1].hex()
             # The default balloon would show the users' values as HTML; the description is escaped.
             file.write(
@@ -65,23 +80,24 @@ def write_kml(table: gpd.GeoDataFrame, path: Path) -> None:
             )
             file.write(
                 f"<Placemark><name>{row['building_id']}</name><description>{_text(balloon)}</description>"
-                f"<styleUrl>#{row['status']}</styleUrl><ExtendedData>{data}</ExtendedData>"
+                f"<styleUrl>#{_kind(row)}</styleUrl><ExtendedData>{data}</ExtendedData>"
                 f"{_kml_geometry(row['geometry'])}</Placemark>\n"
             )
         file.write("</Document></kml>\n")
 
 
-def write_gpx(crew_list: pd.DataFrame, path: Path) -> None:
+def write_gpx(crew_list: pd.DataFrame, path: Path, metadata: dict[str, str]) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.write(
             f'{HEADER}<gpx version="1.1" creator="damagemap" xmlns="http://www.topografix.com/GPX/1/1">\n'
+ f"<metadata><name>{_text(metadata['TITLE'])}</name><desc>{_about(metadata)}</desc></metadata>\n"
         )
         for row in crew_list.to_dict("records"):
             chance = "" if pd.isna(row["damage_prob"]) else f" {row['damage_prob']:.0%}"
             details = "; ".join(f"{name}: {value}" for name, value in _filled(row).items())
             file.write(
                 f'<wpt lat="{row["latitude"]:.7f}" lon="{row["longitude"]:.7f}">'
-                f"<name>{row['rank']} {LABELS[row['status']]}{chance}</name>"
+                f"<name>{row['building_id']} {GRADE_LABELS[_kind(row)]}{chance}</name>"
                 f"<desc>{_text(details)}</desc><type>{row['status']}</type></wpt>\n"
             )
         file.write("</gpx>\n")

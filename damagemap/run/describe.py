@@ -8,7 +8,6 @@ import numpy as np
 
 from damagemap.core.fingerprints import file_fingerprint, fingerprint
 from damagemap.core.settings import Settings
-from damagemap.core.status import Status
 from damagemap.encoders.devices import choose_device
 from damagemap.features.store import FeatureStore
 from damagemap.finder.tracing import FinderHeatmaps
@@ -25,6 +24,7 @@ from tiles.masks import Quality
 
 LIBRARIES = ("damagemap", "torch", "onnxruntime", "rasterio", "geopandas", "numpy")
 LARGE_SHIFT_M = 4
+NOTHING_SEEN = "Nothing was assessed: every building is under cloud or off the imagery. Use a clearer scene, and check any cloud mask."
 FOUND_BUILDINGS = (
     "There were no footprints, so buildings were found in the imagery. Some are missed, split or "
     "not buildings at all, and a missed building shows as ground. Give footprints if you can."
@@ -38,13 +38,23 @@ def input_fingerprints(event: Event, settings: Settings, model: str | Path | Non
         "pre": pair.pre.fingerprint if pair.pre else None,
         "post": pair.post.fingerprint,
         "footprints": None if footprints is None else fingerprint(footprints.outlines, attributes),
-        "marks": fingerprint(marks.shapes, marks.damaged, marks.reviewed),
+        "marks": fingerprint(marks.shapes, [mark[2:-1] for mark in marks.items]),
         "pairs": file_fingerprint(event.inputs.pairs) if event.inputs.pairs else None,
         "model": file_fingerprint(model) if model else None,
     }
     dates = (event.inputs.pre_date, event.inputs.post_date)
     whole = fingerprint(each, pair.mapped.wkb, dates, settings.model_dump(), version("damagemap"))
     return Fingerprints.model_validate(each | {"all": whole})
+
+
+def scene_contents(pair: ScenePair) -> dict[str, str]:
+    return {name: scene.content_key for name, scene in (("pre", pair.pre), ("post", pair.post)) if scene}
+
+
+def _stated(pair: ScenePair, what: str) -> str | None:
+    scenes = filter(None, (pair.post, pair.pre))
+    stated = (getattr(source, what) for scene in scenes for source in scene.sources)
+    return "; ".join(dict.fromkeys(filter(None, stated))) or None
 
 
 def _alignment(store: FeatureStore) -> dict[str, float]:
@@ -90,10 +100,10 @@ def _warnings(
             f"Buildings under haze or smoke: {hazy:,}. They were assessed, less surely."
         )
     own_marks = (folder / VIEWER_MARKS).resolve()
-    if own_marks.exists() and event.inputs.marks != str(own_marks):
+    if own_marks.exists() and str(own_marks) not in listed(event.inputs.marks):
         warnings.append(
-            f"The marks made in the viewer were not used. "
-            f"To use them, give {VIEWER_MARKS} as --marks."
+            f"The marks and answers given in this folder earlier were not used. They are kept in {VIEWER_MARKS}: "
+            "give it as one more --marks, or update the map in the viewer."
         )
     return warnings
 
@@ -116,6 +126,12 @@ def unmapped_map(
         area_km2=round(pair.area_km2, 3),
         warnings=event.warnings,
         model_threshold=None,
+        imagery_id=pair.post.content_key,
+        scene_contents=scene_contents(pair),
+        origin=fingerprints.all,
+        credit=settings.credit or _stated(pair, "credit"),
+        licence=settings.licence or _stated(pair, "licence"),
+        footprints_credit=event.footprints_credit,
         threshold=0.5,
         counts={},
     )
@@ -124,12 +140,26 @@ def unmapped_map(
         buildings,
         probability=np.full(count, np.nan),
         quality=np.full(count, Quality.NO_IMAGERY),
-        labels=Labels(np.full(count, Status.NOT_ASSESSED), np.zeros(count, bool)),
+        labels=resolve([], count),
         threshold=record.threshold,
         coverage=pair.grid.from_pixels(pair.mapped, LONLAT),
         record=record,
         suspects=np.empty(0, int),
+        destruction=np.full(count, np.nan),
+        change_score=np.full(count, np.nan),
+        observed=np.full(count, record.acquired.post, object),
+        imagery_version=np.ones(count, int),
     )
+
+
+def _mark_warnings(store: FeatureStore, labels: Labels, outside: Array) -> list[str]:
+    aside = sum(not mark.used and bool(mark.file) for row, mark in labels.evidence if row >= 0)
+    counts = {
+        "Marks under cloud or off the imagery, and so not learned from": (labels.known & ~store.assessed).sum(),
+        "Buildings outside the area that are in the counts, because people marked them": (labels.known & outside).sum(),
+        "Marks that are set aside, and kept in the evidence layer": aside,
+    }
+    return [f"{what}: {count:,}." for what, count in counts.items() if count]
 
 
 def assessed_map(
@@ -139,41 +169,65 @@ def assessed_map(
     store: FeatureStore,
     heatmaps: FinderHeatmaps | None,
     labels: Labels,
-    fit: Fit,
-    probability: Array,
+    fit: Fit | None,
 ) -> DamageMap:
-    check, alignment = fit.check, _alignment(store)
-    hidden_km2 = heatmaps.cloud_km2(store.pair.grid.resolution_m) if heatmaps else None
+    """Without a `fit`, the buildings are only ranked by change."""
+    check, model, alignment = fit and fit.check, fit and fit.model, _alignment(store)
+    hidden_km2 = heatmaps.cloud_km2(store.pair) if heatmaps else None
     suspects = check.suspects if check else np.empty(0, int)
     places = store.buildings.lonlat[suspects].round(7).tolist()
-    threshold = fit.model.calibration.threshold
-    found = {
+    outside, count = outside_area(store.pair, store.buildings), len(store.buildings)
+    gaps = footprint_gaps(store, labels) if event.footprints is not None else []
+    warnings = [*labels.warnings, *(fit.warnings if fit else ()), *gaps, *_mark_warnings(store, labels, outside)]
+    if not (store.assessed & ~outside).any():
+        warnings.insert(0, NOTHING_SEEN)
+    found: dict[str, Any] = {
         "parameters": asdict(store.parameters),
-        "device": choose_device(blank.record.settings.device),
+        "device": store.device,
         "precision": store.precision,
         "hidden_km2": hidden_km2,
         "alignment": alignment,
-        "model_threshold": threshold,
-        "left_out_recall": check.left_out_recall if check else None,
-        "left_out_rank": check.left_out_rank if check else None,
+        "footprints_incomplete": bool(gaps),
         "suspect_marks": [
             SuspectMark(building_id=row + 1, longitude=lon, latitude=lat)
             for row, (lon, lat) in zip(suspects.tolist(), places, strict=True)
         ],
-        "learner_prior": fit.prior,
-        "strangeness": fit.domain_shift,
-        "warnings": fit.warnings
-        + labels.warnings
-        + _warnings(folder, event, store, check, alignment, hidden_km2),
+        "warnings": warnings + store.warnings + _warnings(folder, event, store, check, alignment, hidden_km2),
     }
-    record = blank.record.model_copy(update=found)
-    return DamageMap(
-        store.buildings,
-        probability,
-        store.quality,
-        labels,
-        threshold,
-        blank.coverage,
-        record,
-        suspects,
+    if fit:
+        found |= {
+            "model_threshold": fit.model.calibration.threshold,
+            "spread": fit.model.calibration.spread,
+            "answers_used": int(labels.reviewed.sum()) if check else 0,
+            "context_weight": fit.context_weight,
+            "grade_accuracy": fit.model.grader.accuracy if fit.model.grader else None,
+            "left_out_recall": check.left_out_recall if check else None,
+            "left_out_rank": check.left_out_rank if check else None,
+            "learner_prior": fit.prior,
+            "strangeness": fit.domain_shift,
+        }
+    nothing = np.full(count, np.nan)
+    return replace(
+        blank,
+        buildings=store.buildings,
+        probability=np.where(outside, np.nan, score_buildings(store, model) if model else nothing),
+        quality=np.where(outside, Quality.OUTSIDE_AREA, store.quality),
+        labels=labels,
+        threshold=model.calibration.threshold if model else blank.threshold,
+        record=blank.record.model_copy(update=found),
+        suspects=suspects,
+        destruction=score_destruction(store, model),
+        change_score=nothing if model else np.where(outside, np.nan, score_change(store)),
+        observed=np.full(count, blank.record.acquired.post, object),
+        imagery_version=np.full(count, blank.record.imagery_version),
     )
+
+
+def reopen_pair(folder: Path, record: RunRecord) -> ScenePair:
+    """The run's scenes, if they are still the ones that it was mapped from."""
+    pair = open_pair(record.inputs_from(folder), record.grid.resolution_m, record.grid)
+    for date, content in scene_contents(pair).items():
+        if record.scene_contents.get(date, content) != content:
+            name = (pair.pre if date == "pre" and pair.pre else pair.post).name
+            raise InputError(name, "has changed since it was mapped", "Put it back, or give the new one to `update`")
+    return pair

@@ -27,6 +27,11 @@ REPORT = "report.html"
 AREA_TABLE = "areas.csv"
 VIEWER_MARKS = "viewer-marks.geojson"
 IMAGERY = "imagery"
+VERSIONS = "versions"
+EARLIER_REPORT = "report-earlier.html"
+CONFLICTS = "conflicts.csv"
+FIELD_CHECK = "field-check.csv"
+REVIEW_SHEET = "review.csv"
 UPLOADS = "uploads"
 TOWN = "synthetic-town"
 CACHE = "cache"
@@ -64,6 +69,16 @@ class Run:
     def warnings(self) -> list[str]:
         return list(self.record["warnings"])
 
+    @property
+    def estimate(self) -> dict[str, Any]:
+        """All damaged buildings: `count`, `low`, `high` (None without a bound) and `basis`."""
+        return RunRecord.model_validate(self.record).stated_estimate.model_dump()
+
+    def _repr_html_(self) -> str:
+        """In a notebook, the report. The frame keeps its styles to itself."""
+        page = html.escape((self.folder / REPORT).read_text(encoding="utf-8"))
+        return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 720px; border: 0"></iframe>'
+
     def buildings(self) -> gpd.GeoDataFrame:
         """The `buildings` layer of damage.gpkg."""
         return read_output_layer(self.folder, "buildings")
@@ -72,6 +87,9 @@ class Run:
 def open_run(folder: str | Path) -> Run:
     """Open a finished run folder."""
     folder = Path(folder)
+    if (folder / PENDING).exists():
+        with suppress(InputError), exclusive(folder):  # which finishes a move that was cut short
+            pass
     if not (folder / RECORD).is_file():
         fix = "Give the --out folder of `map` or `predict`; if it was stopped, run it again"
         raise InputError(folder, "holds no finished run", fix)
@@ -106,13 +124,11 @@ def exclusive(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout as error:
-        raise InputError(
-            folder, "is in use by another run", "Wait for it, or choose another --out"
+        raise InputError(folder, "is in use by another run", "Wait for that to end"
         ) from error
     except OSError as error:
         raise InputError(
-            folder, f"cannot be written ({error.strerror})", "Choose another --out"
-        ) from error
+            folder, f"cannot be written ({error.strerror})", "Choose a folder that can be") from error
     refused = False
     try:
         for leftover in (
@@ -120,13 +136,14 @@ def exclusive(folder: Path) -> Iterator[None]:
             *folder.glob(f"{CACHE}/*/{SCRATCH_PREFIX}*"),
         ):
             shutil.rmtree(leftover, ignore_errors=True)
+        finish_move(folder)
         yield
     except InputError:
         refused = True
         raise
     finally:
         lock.release()
-        if refused and is_new:
+        if refused and is_new and not any(folder.glob(f"{CACHE}/*/*.npz")):
             shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -140,9 +157,10 @@ def refuse_foreign(folder: Path, inputs: Inputs, fingerprints: Fingerprints) -> 
             for k in ("pre", "post", "footprints", "model")
             if getattr(record.fingerprints, k) != getattr(fingerprints, k)
         ]
-        changed += [
-            k for k in ("marks", "pairs", "aoi") if getattr(before, k) != getattr(inputs, k)
-        ]
+        given = ("pairs", "aoi") if record.origin == fingerprints.all else ("marks", "field_marks", "pairs", "aoi")
+        changed += [k.replace("_", "-") for k in given if getattr(before, k) != getattr(inputs, k)]
+        if not changed and (record.answers_used or record.version > 1):
+            raise InputError(folder, "has been reviewed or updated since it was mapped", "Give --overwrite, or another --out")
         if changed:
             cause = f"holds the results of other inputs (--{', --'.join(changed)})"
             raise InputError(folder, cause, "Give --overwrite, or another --out")
@@ -153,9 +171,14 @@ def refuse_foreign(folder: Path, inputs: Inputs, fingerprints: Fingerprints) -> 
 
 
 def refuse_overwriting_inputs(targets: list[Path], inputs: Inputs) -> None:
-    given = {Path(path).resolve() for path in inputs.local_paths().values()}
+    given = {Path(path).resolve() for path in inputs.local_paths()}
     for target in targets:
         if target.resolve() in given:
             raise InputError(
                 target, "is an input, and would be overwritten", "Choose another --out"
             )
+
+
+def is_own_file(file: Path, folder: Path) -> bool:
+    """A link in a run folder that someone sent must not lead out of it."""
+    return file.is_file() and file.resolve().is_relative_to(folder.resolve())

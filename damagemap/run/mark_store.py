@@ -1,65 +1,38 @@
-"""The marks made in the viewer: a GeoJSON file that `--marks` reads, changed one mark at a time."""
+"""All that people have said in a run folder: a GeoJSON file that `--marks` reads too."""
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
-
-import numpy as np
-import shapely
-from filelock import FileLock
-
-from damagemap.core.status import Status
-from damagemap.inputs.buildings import Buildings
-from damagemap.inputs.labels import Labels
-from damagemap.inputs.marks import Marks
-from damagemap.run.folder import VIEWER_MARKS, read_versioned
-from tiles.atomic import write_text
-from tiles.errors import InputError
-from tiles.grid import Array
-
-MARKS_FORMAT = 1
-Answer = Literal["damaged", "intact", "unsure"]
-Origin = Literal["mark", "review"]
+MARKS_FORMAT = 2  # format 1 has only `status` and `source`
 
 
-class Mark(NamedTuple):
-    lon: float
-    lat: float
-    status: Answer
-    source: Origin = "mark"
+def as_marks(marks: Sequence[Mark]) -> Marks:
+    counts = Counter(mark.status for mark in marks if mark.used)
+    return Marks(marks, f"{counts['damaged']:,} damaged and {counts['intact']:,} intact (kept in the run)")
 
 
-def marks_on(buildings: Buildings, labels: Labels) -> list[Mark]:
-    rows = np.flatnonzero(labels.known)
-    return [
-        Mark(
-            lon,
-            lat,
-            "damaged" if labels.values[row] == Status.DAMAGED else "intact",
-            "review" if labels.reviewed[row] else "mark",
-        )
-        for row, (lon, lat) in zip(rows, buildings.lonlat[rows].tolist(), strict=True)
+def identity(mark: Mark) -> tuple[object, ...]:
+    """The same for a mark that is given twice."""
+    said = (mark.status, mark.grade, mark.source, mark.observed, mark.by, mark.file)
+    return round(mark.lon, 7), round(mark.lat, 7), *said
+
+
+def take_in(marks: list[Mark], given: Sequence[Mark]) -> None:
+    """Add marks from files. Those that a file of the same name no longer holds are set aside."""
+    files, listed_now = {mark.file for mark in given} - {None}, set(map(identity, given))
+    marks[:] = [
+        mark._replace(used=False) if mark.file in files and identity(mark) not in listed_now else mark
+        for mark in marks
     ]
+    add_new(marks, given)
 
 
-def points_of(marks: list[Mark]) -> Array:
-    return np.asarray(shapely.points(np.reshape([mark[:2] for mark in marks], (-1, 2))))
-
-
-def for_learning(marks: list[Mark]) -> Marks:
-    sure = [mark for mark in marks if mark.status != "unsure"]
-    damaged = np.array([mark.status == "damaged" for mark in sure], bool)
-    reviewed = np.array([mark.source == "review" for mark in sure], bool)
-    summary = f"{damaged.sum():,} damaged and {(~damaged).sum():,} intact (from the viewer)"
-    return Marks(points_of(sure), damaged, reviewed, summary)
+def add_new(marks: list[Mark], given: Sequence[Mark]) -> None:
+    held = set(map(identity, marks))
+    marks += [mark for mark in given if identity(mark) not in held]
 
 
 class MarkStore:
     """`given` are the marks that a run was made with. They join the store once, under their key."""
 
-    def __init__(self, folder: Path, given: list[Mark], given_key: str | None = None) -> None:
+    def __init__(self, folder: Path, given: Sequence[Mark] = (), given_key: str | None = None) -> None:
         self.path = folder / VIEWER_MARKS
         self._given, self._given_key = given, given_key
         self._lock = FileLock(folder / f".{VIEWER_MARKS}.lock")
@@ -80,16 +53,11 @@ class MarkStore:
         with self._lock:
             marks, taken_in = self._load()
             yield marks
-            features = [
-                {
-                    "type": "Feature",
-                    "properties": {"status": status, "source": source},
-                    "geometry": {"type": "Point", "coordinates": [lon, lat]},
-                }
-                for lon, lat, status, source in marks
-            ]
-            stored = {"type": "FeatureCollection", "format_version": MARKS_FORMAT}
-            write_text(self.path, json.dumps(stored | {"taken_in": taken_in, "features": features}))
+            write_text(self.path, marks_text(marks, taken_in))
+
+    def without_names(self) -> str:
+        marks, taken_in = self._load()
+        return marks_text([mark._replace(by=None) for mark in marks], taken_in)
 
     def _stored(self) -> dict[str, Any]:
         return read_versioned(self.path, MARKS_FORMAT) if self.path.exists() else {}
@@ -98,23 +66,38 @@ class MarkStore:
         return bool(self._given_key) and self._given_key not in stored.get("taken_in", [])
 
     def _load(self) -> tuple[list[Mark], list[str]]:
-        stored = self._stored()
+        stored, marks = self._stored(), []
         try:
-            marks = [_as_mark(**feature) for feature in stored.get("features", [])]
+            for feature in stored.get("features", []):
+                lon, lat = map(float, feature["geometry"]["coordinates"][:2])
+                marks.append(from_properties(lon, lat, feature["properties"]))
         except (KeyError, TypeError, ValueError) as error:
             cause = "holds something other than points with a status of damaged, intact or unsure"
             raise InputError(self.path, cause, "Correct it, or move it away") from error
         taken_in = stored.get("taken_in", [])
         if self._lacks_given(stored):
-            marked = {(round(mark.lon, 7), round(mark.lat, 7)) for mark in marks}
-            marks += [m for m in self._given if (round(m.lon, 7), round(m.lat, 7)) not in marked]
+            take_in(marks, self._given)
             taken_in.append(self._given_key)
         return marks, taken_in
 
 
-def _as_mark(geometry: dict[str, list[float]], properties: dict[str, Answer], **_: object) -> Mark:
-    lon, lat = map(float, geometry["coordinates"][:2])
-    if properties["status"] not in ("damaged", "intact", "unsure"):
-        raise ValueError(properties["status"])
-    reviewed = str(properties.get("source")) == "review"
-    return Mark(lon, lat, properties["status"], "review" if reviewed else "mark")
+def marks_text(marks: Sequence[Mark], taken_in: list[str]) -> str:
+    features = [
+        {
+            "type": "Feature",
+            "properties": {k: v for k, v in as_properties(mark).items() if v is not None},
+            "geometry": {"type": "Point", "coordinates": [mark.lon, mark.lat]},
+        }
+        for mark in marks
+    ]
+    stored = {"type": "FeatureCollection", "format_version": MARKS_FORMAT, "taken_in": taken_in}
+    return json.dumps(stored | {"features": features})
+
+
+def store_of(folder: Path, damage_map: DamageMap) -> MarkStore:
+    """The run's store, with the marks of the files that it was made from."""
+    record = damage_map.record
+    if record.inputs.get("marks") == VIEWER_MARKS:
+        return MarkStore(folder)
+    given = [mark for _, mark in damage_map.labels.evidence if mark.file not in (None, VIEWER_MARKS)]
+    return MarkStore(folder, given, record.fingerprints.marks)

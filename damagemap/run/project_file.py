@@ -31,14 +31,6 @@ def change_project(folder: Path, **changes: Any) -> None:
 
 def start_project(folder: Path, event: Event) -> None:
     """Record the event's files, and copy its marks into the folder's own store."""
-    marks = event.marks
-    with MarkStore(folder, []).editing() as stored:
-        if event.footprints is not None:
-            stored += marks_on(event.footprints, label_buildings(marks, event.footprints))
-        else:
-            places = shapely.get_coordinates(marks.points).tolist()
-            stored += [
-                Mark(lon, lat, "damaged" if damaged else "intact")
-                for (lon, lat), damaged in zip(places, marks.damaged, strict=True)
-            ]
+    with MarkStore(folder).editing() as stored:
+        stored += placed_marks(event.marks, event.footprints)
     change_project(folder, inputs=event.inputs.as_stored(folder), warnings=event.warnings)

@@ -20,7 +20,9 @@ from damagemap.training.validation import Folds, labelled_folds, validate_marks
 from tiles.errors import InputError
 from tiles.grid import Array
 
-FEWEST_BUILDINGS = 20
+from importlib import import_module
+
+UNKNOWN_SPREAD = (-8.0, 8.0)
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,15 @@ class Fit:
     check: MarkCheck | None = None
     prior: float | None = None
     domain_shift: float | None = None
+    context_weight: float | None = None
+
+
+def load_in_background(settings: Settings) -> None:
+    """The learner's libraries take seconds to import, which reading the imagery can hide."""
+    modules = ["scipy.spatial", "scipy.cluster.hierarchy"]
+    if settings.learner != "nsu":
+        modules.append("damagemap.learners.ncpu")
+    threading.Thread(target=lambda: list(map(import_module, modules))).start()
 
 
 def make_learner(settings: Settings, parameters: Parameters) -> Learner:
@@ -55,30 +66,8 @@ def make_learner(settings: Settings, parameters: Parameters) -> Learner:
     return NcPU(steps=steps, seed=seed, parameters=parameters.ncpu)
 
 
-def sample_population(store: FeatureStore, settings: Settings) -> Array:
-    """A bounded random sample of the assessed buildings, marked or not."""
-    rows = np.flatnonzero(store.assessed)
-    if len(rows) < FEWEST_BUILDINGS:
-        cause = f"shows {len(rows)} buildings, and at least {FEWEST_BUILDINGS} are needed to learn"
-        raise InputError(
-            store.pair.post.name, cause, "Use a larger area, or `predict` with a saved model"
-        )
-    return np.sort(
-        np.random.default_rng(settings.seed).permutation(rows)[: settings.max_unlabelled]
-    )
 
 
-def embedding_of(store: FeatureStore, population: Array) -> Embedding:
-    path = store.cache_file("embedding", population, store.parameters.embedding).with_suffix(".npz")
-    if not is_whole(path):
-        save_arrays(
-            path,
-            fit_embedding(
-                store.features(population), store.layout, store.parameters.embedding
-            ).arrays(),
-        )
-    with np.load(path) as stored:
-        return Embedding(**stored)
 
 
 def train_scorers(
@@ -91,15 +80,11 @@ def train_scorers(
 ) -> tuple[Scorer, ...]:
     embedding = embedding_of(store, population)
     table = store.embedded(embedding)
-    unmarked = np.setdiff1d(population, folds.rows)
-    unlabelled = table[unmarked if 2 * len(unmarked) > len(population) else population].astype(
-        np.float32
-    )
+    unlabelled = table[unlabelled_of(population, folds)].astype(np.float32)
     x, damaged = table[folds.rows].astype(np.float32), folds.damaged
     pairs = None if supervision.pairs is None else table[supervision.pairs].astype(np.float32)
     samples = Samples(
-        x[damaged], folds.fold[damaged], x[~damaged], folds.fold[~damaged], unlabelled, pairs
-    )
+        x[damaged], folds.fold[damaged], x[~damaged], folds.fold[~damaged], unlabelled, pairs, folds.independence[damaged])
     head = learner.fit(samples, progress)
     if (
         pairs is not None
@@ -124,27 +109,35 @@ def fit_model(
 ) -> Fit:
     learner = learner or make_learner(settings, store.parameters)
     population = sample_population(store, settings)
-    folds = labelled_folds(store, supervision.labels, settings)
+    folds = labelled_folds(store, supervision.labels, supervision.seen_by_backbone)
     scorers = train_scorers(store, supervision, population, folds, learner, progress)
-    scores, ranks, evidence = validate_marks(store, supervision, scorers, population, folds)
-    calibration = fit_calibration(scores, evidence, store.parameters.calibration, settings.prior)
-    xy_m = store.buildings.anchors * store.pair.grid.resolution_m
-    flagged = population[calibration.probability(scores) >= calibration.threshold]
-    marks, ranks = folds.rows[folds.damaged], ranks[folds.damaged]
-    found = (
-        calibration.probability(np.quantile(scores, np.nan_to_num(ranks))) >= calibration.threshold
-    )
-    check = check_marks(
-        marks, xy_m[marks], ranks, found, xy_m[flagged], np.random.default_rng(settings.seed)
-    )
-    model = Model(
-        settings, store.layout.has_pre, store.backbone, scorers, calibration, tuple(check.warnings)
-    )
-    return Fit(model, check.warnings, check, learner.prior_)
+
+    own = member_scores(store, scorers, population)
+    beliefs = _beliefs(store, folds, own, settings.prior, learner.prior_)
+    weighed = weigh_context(store, scorers, population, folds, beliefs)
+    calibration = weighed.curve.calibration()
+    suspects = suspect_marks(own, member_scores(store, scorers, folds.rows), folds, beliefs.grouped)
+    check = check_marks(store, population, folds, weighed, calibration, suspects)
+
+    table = store.embedded(scorers[0].embedding)
+    grader = fit_grader(table, population, folds.rows, supervision.labels.grades)
+    model = Model(settings, store.layout.has_pre, store.backbone, scorers, calibration, tuple(check.warnings), context=weighed.context, grader=grader)
+    return Fit(model, check.warnings, check, learner.prior_, context_weight=weighed.weight)
+
+
+def _beliefs(store: FeatureStore, folds: Folds, own: Array, given: float | None, from_pairs: float | None) -> Beliefs:
+    grouped = float(np.interp(two_group_split(own.mean(0))[1], store.parameters.calibration.two_groups, (0, 1)))
+    marked, everyone = int(folds.damaged.sum()), int(store.assessed.sum())
+    unlabelled = max(everyone - len(folds.rows), 1)
+    share = given or (from_pairs if not marked and grouped < 1 else None)
+    rest = share and float(np.clip((share * everyone - marked) / unlabelled, 1e-3, 0.99))
+    return Beliefs(marked / unlabelled, grouped, rest)
 
 
 def apply_model(store: FeatureStore, model: Model) -> Fit:
     """A saved model as it is, with what stands against using it here."""
     shift = domain_shift(store, model)
     inherited = [f"When the model was trained: {warning}" for warning in model.warnings]
+    if transfer_warnings(shift):  # its range holds for its own imagery only
+        model = replace(model, calibration=replace(model.calibration, spread=UNKNOWN_SPREAD))
     return Fit(model, transfer_warnings(shift) + inherited, domain_shift=shift)

@@ -1,19 +1,29 @@
-"""Neighbourhoods of marks, and what left-out marks say about how far a map can be trusted."""
-
-from dataclasses import dataclass
-
-import numpy as np
-
-from tiles.grid import Array
+"""Tests of how far a map can be trusted. Each warning names what was seen, and its likely causes."""
 
 FEW_MARKS = 15
-NEIGHBOURHOOD_M = 250
 BUNCHED_BELOW = 0.5
-NO_DIFFERENT_BELOW = 0.66  # the share of all buildings that a left-out mark outranks; 0.5 is chance
-SUSPECT_BELOW = 0.5
+SURE_Z = 2.0  # standard errors: one-sided, about 2%
+SWAPPED_Z = 2.5
+HOPELESS_MARKS, HOPELESS_RANK = 40, 0.53
+COMPARED_BUILDINGS = 1500
+MOST_ABOVE, HARDLY_ANY_BELOW = 0.6, 0.02
 NO_DIFFERENT = (
-    "The marked buildings look no different from the other buildings, so this map is little "
-    "better than chance. Do not use it. Check that the marks lie on visible damage."
+    "The marked buildings look no different from the others: left out, they rank no better than "
+    "chance. Either most buildings are damaged, or the marks do not lie on visible damage."
+)
+UNUSABLE = " Do not use it before a review."
+UNPROVEN = " A review will tell which."
+MOST_DAMAGED = (
+    "Most buildings may be damaged, so the marks have little to contrast with, and damage may be "
+    "missed. A review settles it; so does a scene that takes in intact streets too."
+)
+HARDLY_ANY = (
+    "Almost no buildings may be damaged, and then most that are flagged are false alarms. "
+    "Check each before acting on it."
+)
+SWAPPED = (
+    "The marked buildings stand out more in the scene from before than in the one from after. "
+    "Check that the dates are not swapped."
 )
 
 
@@ -25,50 +35,76 @@ class MarkCheck:
     warnings: list[str]
 
 
-def _neighbours(xy_m: Array, within_m: float) -> Array:
-    from scipy.spatial import KDTree
+def check_marks(store: FeatureStore, population: Array, folds: Folds, weighed: WeighedContext, calibration: Calibration, suspects: Array) -> MarkCheck:
+    if not folds.damaged.any():
+        said = "No damage marks were given, so the rarer kind of building is taken as the damaged one."
+        return MarkCheck(None, None, suspects, [f"{said} Check this by eye, or add a few marks."])
+    marks, judged = folds.rows[folds.damaged], folds.damaged & folds.fair
+    answered = folds.reviewed.sum() >= ENOUGH_ANSWERS
+    ranks, warnings = weighed.ranks[judged], []
+    chosen = weighed.ranks[judged & ~folds.reviewed]
+    by_chance = len(chosen) >= FEWEST_MARKS and not beats_chance(chosen)
+    if by_chance and not answered:
+        hopeless = len(chosen) >= HOPELESS_MARKS and chosen.mean() < HOPELESS_RANK
+        warnings.append(NO_DIFFERENT + (UNUSABLE if hopeless else UNPROVEN))
+    if weighed.curve.share(0.5) > MOST_ABOVE or (by_chance and weighed.curve.share(0.975) > MOST_ABOVE):
+        warnings.append(MOST_DAMAGED)
+    if weighed.curve.share(0.5) < HARDLY_ANY_BELOW or (len(marks) < FEW_MARKS and weighed.curve.share(0.025) < HARDLY_ANY_BELOW and not _is_plain(weighed)):
+        warnings.append(HARDLY_ANY)
+    if store.layout.has_pre and _looks_swapped(store, population, folds):
+        warnings.append(SWAPPED)
+    if len(marks) < FEW_MARKS:
+        warnings.append(f"Only {len(marks)} damage marks were used: too few for a steady map. Aim for 20 or more.")
+    flagged = population[calibration.probability(weighed.scores) >= calibration.threshold]
+    if not answered and is_bunched(store.xy_m[marks], store.xy_m[flagged], store.parameters.calibration.place_m):
+        warnings.append("The marks are bunched in a few places, so damage elsewhere may be missed. Review the map, or spread them out.")
+    if not len(ranks):
+        return MarkCheck(None, None, suspects, warnings)
+    found = calibration.probability(np.quantile(weighed.scores, ranks)) >= calibration.threshold
+    return MarkCheck(float(found.mean()), float(ranks.mean()), suspects, warnings)
 
-    return np.asarray(KDTree(xy_m).query_ball_point(xy_m, within_m, return_length=True))
+
+def beats_chance(ranks: Array) -> bool:
+    """Arbitrary buildings have uniform ranks. Folds that train on each other widen their mean."""
+    return bool(ranks.mean() - 0.5 > SURE_Z * 1.2 * (12 * len(ranks)) ** -0.5)
 
 
-def independence(xy_m: Array, neighbours_m: float) -> Array:
-    """Each mark's weight as evidence: less where it has marked neighbours."""
-    if not len(xy_m):
-        return np.empty(0)
-    return np.asarray(_neighbours(xy_m, neighbours_m) ** -0.5)
+def _is_plain(weighed: WeighedContext) -> bool:
+    return two_group_split(weighed.scores)[1] > 0.8
 
 
-def _is_bunched(marks_m: Array, flagged_m: Array, rng: np.random.Generator) -> bool:
-    def spread(xy_m: Array) -> float:
-        return float(np.sum(1 / _neighbours(xy_m, NEIGHBOURHOOD_M)))
+def is_bunched(marks_m: Array, flagged_m: Array, place_m: float) -> bool:
+    def places(xy_m: Array) -> float:
+        return float(np.sum(1 / count_neighbours(xy_m, place_m)))
 
-    pool = np.vstack([marks_m, flagged_m])
-    fair = np.mean([spread(rng.permutation(pool)[: len(marks_m)]) for _ in range(5)])
-    return bool(spread(marks_m) < BUNCHED_BELOW * fair)
+    pool, rng = np.vstack([marks_m, flagged_m]), np.random.default_rng(0)
+    fair = np.mean([places(rng.permutation(pool)[: len(marks_m)]) for _ in range(5)])
+    return bool(places(marks_m) < BUNCHED_BELOW * fair)
 
 
-def check_marks(
-    rows: Array, xy_m: Array, ranks: Array, found: Array, flagged_m: Array, rng: np.random.Generator
-) -> MarkCheck:
-    """For damage marks `rows`: their left-out `ranks` (NaN if never left out) and if `found`."""
-    judged = ~np.isnan(ranks)
-    if not judged.any():
-        unchecked = (
-            "No damage marks were given, so the rarer kind of building is taken as the damaged one."
-        )
-        return MarkCheck(
-            None, None, rows[:0], [f"{unchecked} Check this by eye, or add a few marks."]
-        )
-    rank, said = float(ranks[judged].mean()), []
-    if rank < NO_DIFFERENT_BELOW:
-        said.append(NO_DIFFERENT)
-    if len(rows) < FEW_MARKS:
-        said.append(
-            f"Only {len(rows)} damage marks were used: too few for a steady map. Aim for 50."
-        )
-    if _is_bunched(xy_m, flagged_m, rng):
-        said.append(
-            "The marks are bunched in a few places, so damage elsewhere may be missed. "
-            "Spread them out."
-        )
-    return MarkCheck(float(found[judged].mean()), rank, rows[ranks < SUSPECT_BELOW], said)
+def _looks_swapped(store: FeatureStore, population: Array, folds: Folds) -> bool:
+    """A paired test of the marks' left-out ranks, by each date's features alone."""
+    layout = store.layout
+    rows = np.union1d(population[:: -(-len(population) // COMPARED_BUILDINGS)], folds.rows[folds.damaged][:COMPARED_BUILDINGS])
+    chosen = folds.damaged & np.isin(folds.rows, rows)
+    features, places, fold = store.features(rows).astype(np.float32), np.searchsorted(rows, folds.rows[chosen]), folds.fold[chosen]
+    width, ranks = sum(layout.pre_groups), []
+    for date in (features[:, -width:], features[:, layout.likeness.start - width : layout.likeness.start]):
+        x = (date - date.mean(0)) / (date.std(0) + 1e-3)
+        x /= np.linalg.norm(x, axis=1, keepdims=True) + 1e-6
+        scores = np.stack([x @ x[places[fold != member]].sum(0) for member in range(FOLDS)])
+        ranks.append(left_out_ranks(scores, scores[:, places], fold))
+    gain = ranks[0] - ranks[1]
+    return bool(gain.mean() > max(0.05, SWAPPED_Z * gain.std() / len(gain) ** 0.5))
+
+
+def suspect_marks(own: Array, of_marks: Array, folds: Folds, grouped: float) -> Array:
+    """Only where damage is plain can one mark be judged: when it lies deep in the intact group.
+
+    `own` and `of_marks` are (members, rows) scores without context, of the population and the marks.
+    """
+    if grouped < 1:
+        return folds.rows[:0]
+    intact_share = np.mean(own.mean(0) < two_group_split(own.mean(0))[0])
+    ranks = left_out_ranks(own, of_marks, folds.fold)
+    return np.asarray(folds.rows[folds.damaged & folds.fair & ~folds.reviewed & (ranks < 0.85 * intact_share)])

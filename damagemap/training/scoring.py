@@ -19,11 +19,44 @@ def member_scores(store: FeatureStore, scorers: tuple[Scorer, ...], rows: Array)
 
 def score_buildings(store: FeatureStore, model: Model) -> Array:
     """Each building's probability of damage; NaN where it was not assessed."""
-    probability = np.full(len(store.buildings), np.nan)
-    assessed = np.flatnonzero(store.assessed)
+    probability, rows = np.full(len(store.buildings), np.nan), np.flatnonzero(store.assessed)
+    scores = all_member_scores(store, model.scorers).mean(1)
+    if (context := model.context) and len(rows):
+        given = context.gain * (scores - context.centre) + along_axis(store, model, context.axis)
+        scores[rows] += mean_around(store.xy_m, given[:, None], rows, rows, context.parameters)[:, 0]
+    probability[rows] = model.calibration.probability(scores[rows])
+    return probability if store.plausible is None else probability * store.plausible
+
+
+
+def all_member_scores(store: FeatureStore, scorers: tuple[Scorer, ...]) -> Array:
+    """(buildings, members), without context; 0 where not assessed."""
+    scores, assessed = np.zeros((len(store.buildings), FOLDS), np.float32), np.flatnonzero(store.assessed)
     for start in range(0, len(assessed), SCORED_AT_ONCE):
         rows = assessed[start : start + SCORED_AT_ONCE]
-        probability[rows] = model.calibration.probability(
-            member_scores(store, model.scorers, rows).mean(0)
-        )
-    return probability if store.plausible is None else probability * store.plausible
+        scores[rows] = member_scores(store, scorers, rows).T
+    return scores
+
+
+def along_axis(store: FeatureStore, model: Model, axis: Array) -> Array:
+    table = store.embedded(model.scorers[0].embedding)
+    return np.concatenate([table[start : start + SCORED_AT_ONCE] @ axis for start in range(0, len(table), SCORED_AT_ONCE)])
+
+
+def score_destruction(store: FeatureStore, model: Model | None) -> Array:
+    """The chance that each building is destroyed if it is damaged; NaN if the model cannot say."""
+    if model is None or model.grader is None or not store.assessed.any():
+        return np.full(len(store.buildings), np.nan)
+    odds = along_axis(store, model, model.grader.axis) + model.grader.bias
+    return np.where(store.assessed, sigmoid(odds.astype(float)), np.nan)
+
+
+def score_change(store: FeatureStore) -> Array:
+    """From 0 to 1: how unlike each building and its street look on the two dates."""
+    change, rows = store.change.copy(), np.flatnonzero(~np.isnan(store.change))
+    if len(rows):
+        street = replace(store.parameters.context, neighbours=NEAR_NEIGHBOURS, near_share=1)
+        usual = change[rows].mean()
+        around = usual + mean_around(store.xy_m, (change - usual)[:, None], rows, rows, street)[:, 0]
+        change[rows] = np.clip((2 * change[rows] + around) / 3, 0, 1)
+    return change

@@ -30,23 +30,14 @@ def check_teachable(event: Event, settings: Settings) -> None:
         if event.footprints is None:
             raise InputError(inputs.pairs, "pairs need footprints", "Give --footprints")
         read_pairs(Path(inputs.pairs), event.footprints, event.place, inputs.crs)
-    elif not inputs.marks:
-        raise InputError(
-            "--marks", "is missing", "Give a file of damaged buildings, or use `damagemap serve`"
-        )
     elif (
         event.footprints is None or not shapely.area(event.marks.shapes).any()
     ):  # an area may mark many
         on_scene = shapely.intersects(event.place.outline, event.marks.shapes)
-        require_marks(int((event.marks.damaged & on_scene).sum()), inputs.marks, "on the scene")
+        require_marks(int((event.marks.damaged & on_scene).sum()), _marks_name(inputs), "on the scene")
 
 
-def labels_of(event: Event, store: FeatureStore) -> Labels:
-    labels = label_buildings(event.marks, store.buildings, store.footprint_shifts)
-    if hidden := int(((labels.known) & ~store.assessed).sum()):
-        said = f"Marks under cloud or off the mapped area, and so not learned from: {hidden:,}."
-        return replace(labels, warnings=[*labels.warnings, said])
-    return labels
+
 
 
 def _usable_pairs(event: Event, store: FeatureStore) -> Array | None:
@@ -81,9 +72,35 @@ def require_marks(count: int, source: str, where: str) -> None:
         raise InputError(source, cause, "Mark more damaged buildings; 20 to 100 work well")
 
 
-def supervise(event: Event, store: FeatureStore, base: Model | None) -> Supervision:
-    labels, pairs = labels_of(event, store), _usable_pairs(event, store)
+def require_supervision(inputs: Inputs) -> None:
+    if not inputs.has_marks and not inputs.pairs:
+        raise InputError("--marks", "is missing", "Give a file of damaged buildings, or start with `damagemap change`")
+
+
+def _marks_name(inputs: Inputs) -> str:
+    return ", ".join(listed(inputs.marks or inputs.field_marks)) or "--marks"
+
+
+def visible_damage(store: FeatureStore, labels: Labels) -> int:
+    return int(((labels.values == Status.DAMAGED) & labels.teaching & store.assessed).sum())
+
+
+def supervise(event: Event, store: FeatureStore, labels: Labels, settings: Settings, base: Model | None) -> Supervision:
+    pairs = _usable_pairs(event, store)
     if pairs is None:
-        visible = int(((labels.values == Status.DAMAGED) & store.assessed).sum())
-        require_marks(visible, event.inputs.marks or "--marks", "on buildings that can be seen")
+        if visible_damage(store, labels) < FEWEST_MARKS:
+            _explain_too_few(event, store, labels)
+        if not event.inputs.grade_column:
+            population = sample_population(store, settings)
+            labels = set_aside_ordinary(store, labels, store.embedded(embedding_of(store, population)), population)
     return Supervision(labels, pairs, base)
+
+
+def _explain_too_few(event: Event, store: FeatureStore, labels: Labels) -> None:
+    if np.mean(store.quality == Quality.CLOUD) > 0.9:
+        fix = "Use a clearer scene. If you gave a cloud mask, check that it has 0 for clear ground"
+        raise InputError(event.pair.post.name, "has all, or nearly all, of its buildings under cloud", fix)
+    if blocks := next((warning for warning in labels.warnings if "graded blocks" in warning), None):
+        fix = "Mark single buildings; or, for blocks that are damaged throughout, give --grade-column and --damaged-values"
+        raise InputError(_marks_name(event.inputs), f"grades blocks, not buildings. {blocks[:-1]}", fix)
+    require_marks(visible_damage(store, labels), _marks_name(event.inputs), "on buildings that can be seen")

@@ -17,7 +17,7 @@ SAMPLED_BUILDINGS = 2000
 
 
 def settings_to_apply(model: Model, settings: Settings) -> Settings:
-    return model.settings.model_copy(update=settings.model_dump(include=set(MACHINE_KEYS)))
+    return model.settings.model_copy(update=settings.model_dump(include={*MACHINE_KEYS, *PUBLICATION_KEYS}))
 
 
 def settings_to_adapt(model: Model, settings: Settings) -> Settings:
@@ -26,7 +26,10 @@ def settings_to_adapt(model: Model, settings: Settings) -> Settings:
     return settings.model_copy(update=kept | {"fine_tune_steps": 0})
 
 
-def inputs_for(model: Model, inputs: Inputs, name: str) -> Inputs:
+def inputs_for(model: Model, inputs: Inputs, name: str, *, needs_finder: bool) -> Inputs:
+    if needs_finder and not (inputs.footprints or model.finder):
+        fix = "Give --footprints, or train a model without them"
+        raise InputError(name, "was trained with footprints, and cannot find buildings", fix)
     if model.uses_pre and not inputs.pre:
         raise InputError(name, "was trained on both dates", "Give --pre, or train without it")
     return inputs if model.uses_pre else inputs.model_copy(update={"pre": None})

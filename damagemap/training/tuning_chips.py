@@ -24,8 +24,9 @@ def tune_backbone(
     from damagemap.training.fine_tuning import fine_tune
 
     population = sample_population(store, settings)
-    marked, damaged, folds = labelled_folds(store, labels, settings)
-    shown = folds >= FOLDS_HELD_BACK
+    folds = labelled_folds(store, labels)
+    marked, damaged = folds.rows, folds.damaged
+    shown = folds.fold >= FOLDS_HELD_BACK
     unmarked = np.setdiff1d(population, marked)
     kinds = (
         marked[shown & damaged],

@@ -1,83 +1,90 @@
-"""Folds of marks, and how each mark scores when it is left out."""
+"""Folds of marks, and how each mark scores when it is left out with its neighbours."""
 
-import warnings
-from typing import NamedTuple
-
-import numpy as np
-
-from damagemap.core.settings import Settings
-from damagemap.core.status import Status
-from damagemap.features.store import FeatureStore
-from damagemap.inputs.labels import Labels
-from damagemap.learners.interface import FOLDS
-from damagemap.model.model import Scorer
-from damagemap.training.calibration import Evidence
-from damagemap.training.mark_checks import independence
-from damagemap.training.scoring import member_scores
-from damagemap.training.supervision import Supervision
-from tiles.grid import Array
-
-
-def neighbourhood_folds(xy_m: Array, damaged: Array, rng: np.random.Generator) -> Array:
-    """A fold for each labelled building, with near ones together and damage marks spread evenly."""
-    from scipy.cluster.vq import kmeans2, vq  # late, as `predict` needs no scipy
-
-    if damaged.sum() < FOLDS:
-        return np.arange(len(xy_m)) % FOLDS
-    xy_m = xy_m - xy_m.mean(0)
-    count = min(2 * FOLDS, len(np.unique(xy_m[damaged], axis=0)))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # an empty cluster does no harm
-        centres, _ = kmeans2(xy_m[damaged], count, minit="++", seed=rng)
-    clusters = vq(xy_m, centres)[0]
-    sizes = np.bincount(clusters[damaged], minlength=count)
-    fold_of, filled = np.zeros(count, int), np.zeros(FOLDS)
-    for cluster in np.argsort(-sizes, kind="stable"):
-        fold_of[cluster] = filled.argmin()
-        filled[fold_of[cluster]] += sizes[cluster]
-    return np.asarray(fold_of[clusters])
+MOST_LINKED = 2000
 
 
 class Folds(NamedTuple):
-    rows: Array  # the visible labelled buildings
+    """The visible buildings that teach."""
+
+    rows: Array
     damaged: Array
+    reviewed: Array  # chosen by score, so their answers measure the curve directly
     fold: Array
+    independence: Array  # below 1 where marks of one kind stand close together
+    fair: Array  # False where the backbone was trained on it, so that it cannot be left out
 
 
-def labelled_folds(store: FeatureStore, labels: Labels, settings: Settings) -> Folds:
-    rows = np.flatnonzero((labels.known) & store.assessed)
-    damaged = labels.values[rows] == Status.DAMAGED
-    xy_m = store.buildings.anchors[rows] * store.pair.grid.resolution_m
-    return Folds(
-        rows, damaged, neighbourhood_folds(xy_m, damaged, np.random.default_rng(settings.seed))
-    )
+def count_neighbours(xy_m: Array, within_m: float) -> Array:
+    """Each point counts itself too."""
+    from scipy.spatial import KDTree
+
+    return np.asarray(KDTree(xy_m).query_ball_point(xy_m, within_m, return_length=True))
+
+
+def neighbourhood_folds(xy_m: Array, damaged: Array, across_m: float) -> Array:
+    """A fold for each labelled building, with near ones together and damage marks spread evenly."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    if damaged.sum() < FOLDS:
+        return np.arange(len(xy_m)) % FOLDS
+    if len(xy_m) > MOST_LINKED:
+        places = np.unique(xy_m // across_m, axis=0, return_inverse=True)[1].ravel()
+    else:
+        tree = linkage(xy_m, "complete")
+        places = fcluster(tree, across_m, "distance") - 1
+        if np.bincount(places[damaged]).max() > 0.8 * damaged.sum():  # too few would be left
+            places = fcluster(tree, 2 * FOLDS, "maxclust") - 1
+    sizes = np.bincount(places, damaged + 0.01)
+    fold_of, filled = np.zeros(len(sizes), int), np.zeros(FOLDS)
+    for place in np.argsort(-sizes, kind="stable"):
+        fold_of[place] = filled.argmin()
+        filled[fold_of[place]] += sizes[place]
+    return np.asarray(fold_of[places])
+
+
+def labelled_folds(store: FeatureStore, labels: Labels, seen_by_backbone: Array | None = None) -> Folds:
+    tuned = store.parameters.calibration
+    rows = np.flatnonzero(labels.teaching & store.assessed)
+    damaged, xy_m = labels.values[rows] == Status.DAMAGED, store.xy_m[rows]
+    independence = np.ones(len(rows))
+    for kind in (damaged, ~damaged):
+        independence[kind] = count_neighbours(xy_m[kind], tuned.neighbours_m) ** -0.5
+    fair = ~np.isin(rows, [] if seen_by_backbone is None else seen_by_backbone)
+    return Folds(rows, damaged, labels.reviewed[rows], neighbourhood_folds(xy_m, damaged, tuned.fold_m), independence, fair)
 
 
 def left_out_ranks(population: Array, labelled: Array, folds: Array) -> Array:
-    """The share of buildings that each labelled one outranks, for the member that never saw it."""
+    """The share of buildings that each labelled one outranks, for the member that never saw it.
+
+    Both sets of scores are (members, rows).
+    """
     ranks = np.empty(len(folds))
     for fold, scores in enumerate(np.sort(population, axis=1)):
         ranks[folds == fold] = np.searchsorted(scores, labelled[fold, folds == fold]) / len(scores)
     return ranks
 
 
-def validate_marks(
-    store: FeatureStore,
-    supervision: Supervision,
-    scorers: tuple[Scorer, ...],
-    population: Array,
-    folds: Folds,
-) -> tuple[Array, Array, Evidence]:
-    """The population's scores, each mark's left-out rank (NaN if it has none), and the evidence."""
-    scores, (rows, damaged, fold) = member_scores(store, scorers, population), folds
-    ranks = left_out_ranks(scores, member_scores(store, scorers, rows), fold)
-    fair = ~np.isin(
-        rows, [] if supervision.seen_by_backbone is None else supervision.seen_by_backbone
-    )
-    xy_m = store.buildings.anchors[rows] * store.pair.grid.resolution_m
-    weights = np.empty(len(rows))
-    for kind in (damaged, ~damaged):
-        weights[kind] = independence(xy_m[kind], store.parameters.calibration.neighbours_m)
-    left_out, reviewed = np.quantile(scores.mean(0), ranks), supervision.labels.reviewed[rows]
-    evidence = Evidence(left_out[fair], damaged[fair], reviewed[fair], weights[fair])
-    return scores.mean(0), np.where(fair, ranks, np.nan), evidence
+def evidence_weights(store: FeatureStore, folds: Folds) -> Array:
+    """How much each says about the event. Marks from a few places say little about the others."""
+    tuned, weights = store.parameters.calibration, folds.fair.astype(float)
+    for kind in (folds.damaged, ~folds.damaged):
+        chosen = kind & ~folds.reviewed & folds.fair
+        if chosen.any():
+            places = (1 / count_neighbours(store.xy_m[folds.rows[chosen]], tuned.place_m)).sum()
+            most = min(tuned.most_independent_marks, (places / tuned.one_mark_places) ** 3)
+            weights[chosen] = folds.independence[chosen] * min(1, most / folds.independence[chosen].sum())
+    return weights
+
+
+def ridge_axes(population: Array, labelled: Array, folds: Folds, ridge: float) -> Array:
+    """(members, dimensions): from the population toward the damage marks, and away from the intact."""
+    centred = population - population.mean(0)
+    spread = centred.T @ centred / len(centred) + ridge * np.eye(centred.shape[1])
+    leans, offsets = np.zeros((FOLDS, centred.shape[1])), labelled - population.mean(0)
+    for member in range(FOLDS):
+        shown = folds.fold != member
+        damaged, intact = shown & folds.damaged, shown & ~folds.damaged
+        if damaged.any():
+            leans[member] = np.average(offsets[damaged], 0, folds.independence[damaged])
+        leans[member] -= 0.5 * offsets[intact].sum(0) / (intact.sum() + 10)
+    return np.linalg.solve(spread, leans.T).T

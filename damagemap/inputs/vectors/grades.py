@@ -41,7 +41,9 @@ PLAINLY_DAMAGED = re.compile(
 @dataclass(frozen=True)
 class Grading:
     roles: Array  # one Role for each row
+    grades: Array  # and one Grade
     description: str
+    column: str | None = None
 
 
 def grade_rows(path: Path, frame: pd.DataFrame, reading: Reading) -> Grading:
@@ -50,6 +52,7 @@ def grade_rows(path: Path, frame: pd.DataFrame, reading: Reading) -> Grading:
     }
     wanted = reading.grade_column
     if wanted and plain(wanted) == "none":
+        refuse_idle_flags(path, reading, "--grade-column none is given too")
         return _all_damaged(len(frame))
     if wanted:
         columns = ", ".join(table)
@@ -58,6 +61,10 @@ def grade_rows(path: Path, frame: pd.DataFrame, reading: Reading) -> Grading:
             raise InputError(path, f"has no column {wanted!r}", f"Choose one of {columns}")
     else:
         table = _with_derived_columns(table)
+    if reading.intact_values and not reading.damaged_values:
+        raise InputError(path, "--intact-values has no effect alone", "Give --damaged-values too")
+    if reading.damaged_values and reading.min_grade:
+        raise InputError(path, "--min-grade has no effect beside --damaged-values", "Leave one out")
     if reading.damaged_values:
         return _by_listed_values(path, table if wanted else {}, reading)
     known = [
@@ -84,11 +91,23 @@ def grade_rows(path: Path, frame: pd.DataFrame, reading: Reading) -> Grading:
             )
     if known:
         return _by_scheme(path, *known[0], table[known[0][1]], reading.min_grade)
+    refuse_idle_flags(path, reading, "it has no grade column")
     return _all_damaged(len(frame))
 
 
+def refuse_idle_flags(path: Path, reading: Reading, why: str) -> None:
+    for name in ("min_grade", "damaged_values", "intact_values"):
+        if getattr(reading, name):
+            raise InputError(path, f"--{name.replace('_', '-')} has no effect, as {why}", "Leave it out")
+
+
+def without_numbers(value: str) -> str:
+    """"Lot 7 - destroyed" and "Lot 12 - destroyed" say the same."""
+    return " ".join(re.sub(r"[\d,]+", " ", value).split())
+
+
 def _all_damaged(count: int) -> Grading:
-    return Grading(np.full(count, Role.DAMAGED, object), "no grades: every row is a damage mark")
+    return Grading(np.full(count, Role.DAMAGED, object), np.full(count, Grade.UNKNOWN), "no grades: every row is a damage mark")
 
 
 def _as_text(column: pd.Series) -> pd.Series:
@@ -150,7 +169,7 @@ def _by_scheme(
     path: Path, scheme: Scheme, column: str, values: pd.Series, minimum: str | None
 ) -> Grading:
     roles = [role for role, _ in scheme.grades]
-    if minimum and scheme is not OPENSTREETMAP:
+    if minimum:
         graded = [rank for rank, role in enumerate(roles) if role in (Role.DAMAGED, Role.MIDDLE)]
         lowest = scheme.rank(minimum)
         if lowest is None or lowest not in graded:
@@ -160,7 +179,10 @@ def _by_scheme(
         roles[: len(graded)] = [Role.DAMAGED if rank <= lowest else Role.MIDDLE for rank in graded]
     ranks = {value: scheme.rank(value) for value in values.unique()}
     meaning = {v: Role.UNKNOWN if rank is None else roles[rank] for v, rank in ranks.items()}
-    return _graded(f"{scheme.name}, column {column}", values, meaning)
+    grades = {v: Grade.UNKNOWN if rank is None else scheme.grade(rank, roles[rank]) for v, rank in ranks.items()}
+    if scheme.name == "damagemap" and Grade.DESTROYED not in grades.values():
+        grades = {v: Grade.UNKNOWN if g is Grade.DAMAGED else g for v, g in grades.items()}
+    return _graded(f"{scheme.name}, column {column}", column, values, meaning, grades)
 
 
 def _by_listed_values(path: Path, table: dict[str, pd.Series], reading: Reading) -> Grading:
@@ -179,18 +201,41 @@ def _by_listed_values(path: Path, table: dict[str, pd.Series], reading: Reading)
         )
         for value in (text.split(",") if text else ())
     }
-    meaning = {value: listed.get(key(value), Role.UNKNOWN) for value in values.unique()}
+
+    def role_of(value: str) -> Role:
+        fitting = (role for text, role in listed.items() if _matches(key(value), text))
+        return listed.get(key(value)) or next(fitting, Role.UNKNOWN)
+
+    meaning = {value: role_of(value) for value in values.unique()}
     if Role.DAMAGED not in meaning.values():
         cause = f"no row of {column!r} has one of --damaged-values"
         raise InputError(path, cause, f"Choose among {', '.join(list(meaning)[:MOST_GRADES])}")
-    return _graded(f"column {column}", values, meaning)
+    if reading.intact_values and Role.INTACT not in meaning.values():
+        raise InputError(path, f"no row of {column!r} has one of --intact-values", "Correct it, or leave it out")
+    return _graded(f"column {column}", column, values, meaning, dict.fromkeys(meaning, Grade.UNKNOWN))
 
 
-def _graded(source: str, values: pd.Series, meaning: dict[str, Role]) -> Grading:
-    used = {Role.DAMAGED: "damaged", Role.INTACT: "intact"}
+def as_number(value: object) -> float:
+    """NaN if it is none. "45 %" and "0,8" are numbers."""
+    try:
+        return float(str(value).rstrip(" %").replace(",", "."))
+    except ValueError:
+        return math.nan
+
+
+def _matches(value: str, listed: str) -> bool:
+    """A listed value may be a bound, such as ">=50", or a text without its numbers."""
+    if bound := re.fullmatch(r"([<>])(=?) ?([-\d.]+)", listed):
+        gap = (as_number(value) - as_number(bound[3])) * (1 if bound[1] == ">" else -1)
+        return gap > 0 or (gap == 0 and bool(bound[2]))
+    return bool(listed) and without_numbers(value) == listed
+
+
+def _graded(source: str, column: str, values: pd.Series, meaning: dict[str, Role], grades: dict[str, Grade]) -> Grading:
+    used = {Role.DAMAGED: "damaged", Role.INTACT: "intact", Role.MIDDLE: "possibly damaged"}
     parts = [
         f"{value or '(empty)'} ({count:,}) as {used.get(meaning[value], 'unlabelled')}"
         for value, count in values.value_counts().head(2 * MOST_GRADES).items()
     ]
     roles = np.array([meaning[value] for value in values], object)
-    return Grading(roles, f"{source}: {'; '.join(parts)}")
+    return Grading(roles, np.array([grades[value] for value in values], int), f"{source}: {'; '.join(parts)}", column)

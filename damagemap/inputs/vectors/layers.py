@@ -72,6 +72,16 @@ def read_layer(
     return Layer(path, frame[present].reset_index(drop=True), lonlat[present], warnings)
 
 
+def read_layers(paths: Sequence[str], place: LocationHint | None = None, **options: Any) -> Layer:
+    """Several files as one layer, in the first one's coordinate system. It takes `read_layer`'s."""
+    first, *others = layers = [read_layer(path, place, **options) for path in paths]
+    if not others:
+        return first
+    frames = [layer.frame.to_crs(first.frame.crs) for layer in layers]
+    lonlat = np.concatenate([layer.lonlat for layer in layers])
+    return Layer(first.path, pd.concat(frames, ignore_index=True), lonlat, [w for layer in layers for w in layer.warnings])
+
+
 def _choose(
     path: Path, layers: list[RawLayer], name: str | None, flag: str | None, *, polygons: bool
 ) -> RawLayer:

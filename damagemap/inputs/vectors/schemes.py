@@ -23,6 +23,14 @@ class Scheme:
     def names_column(self, column: str) -> bool:
         return re.fullmatch(self.column, plain(column)) is not None
 
+    def grade(self, rank: int, role: Role) -> Grade:
+        """On the Copernicus scale. A scheme with one level of damage does not say which it is."""
+        if role is not Role.DAMAGED:
+            return {Role.MIDDLE: Grade.POSSIBLY_DAMAGED, Role.INTACT: Grade.NO_VISIBLE_DAMAGE}.get(role, Grade.UNKNOWN)
+        if "destroyed" not in self.grades[0][1]:
+            return Grade.UNKNOWN
+        return Grade.DAMAGED if rank else Grade.DESTROYED
+
     def rank(self, value: str) -> int | None:
         for spelling in (plain(value), re.sub(r"^\d+ ", "", plain(value))):
             for rank, (_, spellings) in enumerate(self.grades):
@@ -53,14 +61,14 @@ SCHEMES = (
     UNOSAT,
     Scheme(
         "Copernicus EMS",
-        r"damage gra(de)?|grading",
+        r"damage gra(de)?|grading|grade",
         (
             (Role.DAMAGED, "destroyed|completely destroyed"),
-            (Role.DAMAGED, "damaged|highly damaged"),
-            (Role.MIDDLE, "possibly damaged|moderately damaged"),
+            (Role.DAMAGED, "damaged|highly damaged|major|major damage"),
+            (Role.MIDDLE, "possibly damaged|moderately damaged|minor|minor damage"),
             (Role.MIDDLE, "negligible to slight damage"),
             (Role.UNKNOWN, "not analysed|unknown|not applicable"),
-            (Role.INTACT, "no visible damage|not affected"),
+            (Role.INTACT, "no visible damage|not affected|no damage|intact"),
         ),
     ),
     Scheme(
@@ -99,7 +107,9 @@ SCHEMES = (
         "damagemap",
         r"status|answer",
         (
+            (Role.DAMAGED, "destroyed"),
             (Role.DAMAGED, "damaged"),
+            (Role.MIDDLE, "minor|possibly damaged"),
             (Role.UNKNOWN, "not assessed|unsure"),
             (Role.INTACT, "intact|not damaged"),
         ),

@@ -32,22 +32,37 @@ class Estimates:
     damaged: Interval
     precision: Interval | None
     recall: Interval | None
+    grades: dict[Grade, Interval]
 
 
-def estimate(design: Design, strata: Array, answers: Array) -> Estimates:
-    """`answers` is 1 for damaged, 0 for intact, and NaN for "can't tell".
+class Answers(NamedTuple):
+    """One entry for each answered building of the sample."""
+
+    strata: Array
+    values: Array  # 1 for damaged, 0 for intact, and NaN for "can't tell"
+    grades: Array
+    flagged: Array  # by a threshold that was chosen without this answer
+
+
+def best_totals(design: Design, strata: Array, values: Array) -> Array:
+    """The damaged buildings of each stratum."""
+    damaged, judged = (np.bincount(strata[chosen], minlength=len(design.sizes)) for chosen in (values == 1, ~np.isnan(values)))
+    return np.asarray(design.sizes * np.where(judged > 0, damaged / np.maximum(judged, 1), design.expected))
+
+
+def estimate(design: Design, answers: Answers, marked: Mapping[str, int]) -> Estimates:
+    """`marked` counts the buildings outside the sample's population, by grade, or by answer.
 
     Buildings that cannot be judged may well be the damaged ones. So each interval spans both
     extremes: that all such buildings are intact, and that all are damaged.
     """
-    sizes, flagged, expected = (
-        np.array(v) for v in (design.sizes, design.flagged, design.expected)
-    )
-    asked, damaged, unsure = (
-        np.bincount(strata[chosen], minlength=len(sizes))
-        for chosen in (np.ones(len(strata), bool), answers == 1, np.isnan(answers))
-    )
-    rng = np.random.default_rng(0)
+    sizes, expected, rng = np.array(design.sizes), np.array(design.expected), np.random.default_rng(0)
+
+    def tally(chosen: Array) -> Array:
+        return np.bincount(answers.strata[chosen], minlength=len(sizes))
+
+    is_damaged = answers.values == 1
+    asked, damaged, unsure = tally(np.ones(len(is_damaged), bool)), tally(is_damaged), tally(np.isnan(answers.values))
 
     def simulate(side: Array | int) -> Array:
         """With all doubt given to damage in the strata where `side` is 1, and else against it."""
@@ -56,24 +71,41 @@ def estimate(design: Design, strata: Array, answers: Array) -> Estimates:
         share = rng.beta(found + prior[0], asked - found + prior[1], (DRAWS, len(sizes)))
         return np.asarray(found + rng.binomial(sizes - asked, share))
 
-    def figures(totals: Array) -> list[Array]:
-        hits, count = totals[..., flagged].sum(-1), totals.sum(-1)
-        return [count, hits / max(sizes[flagged].sum(), 1), hits / np.maximum(count, 1e-9)]
+    flagged = np.where(asked > 0, tally(answers.flagged) / np.maximum(asked, 1), design.flagged)
+    best = best_totals(design, answers.strata, answers.values)
+    totals = np.stack([simulate(side) for side in (0, 1, flagged > 0.5, flagged <= 0.5)])
+    outside = marked.get("damaged_ungraded", 0) + marked.get("damaged", 0) + marked.get("destroyed", 0)
+    count = _interval(best.sum() + outside, totals.sum(-1) + outside)
 
-    judged = asked - unsure
-    best = figures(sizes * np.where(judged > 0, damaged / np.maximum(judged, 1), expected))
-    extremes = [figures(simulate(side)) for side in (0, 1, flagged, ~flagged)]
-    count, precision, recall = (
-        Interval(
-            float(point),
-            float(min(point, *(np.percentile(draws, 2.5) for draws in cases))),
-            float(max(point, *(np.percentile(draws, 97.5) for draws in cases))),
-        )
-        for point, *cases in zip(best, *extremes, strict=True)
-    )
-    return Estimates(
-        count, precision if flagged.any() else None, recall if count.estimate else None
-    )
+    hit, missed = tally(is_damaged & answers.flagged), tally(is_damaged & ~answers.flagged)
+    hits = (totals * rng.beta(hit + flagged + 1e-6, missed + 1 - flagged + 1e-6, totals.shape)).sum(-1)
+    best_hits, shown = best @ np.where(damaged > 0, hit / np.maximum(damaged, 1), flagged), sizes @ flagged
+    precision = _interval(best_hits / shown, np.minimum(hits / shown, 1)) if shown else None
+    recall = _interval(best_hits / best.sum(), hits / np.maximum(totals.sum(-1), 1e-9)) if best.sum() else None
+
+    grades = {}
+    for worse, milder, whole, point, ungraded in (
+        (Grade.DESTROYED, Grade.DAMAGED, totals, best, "damaged_ungraded"),
+        (Grade.POSSIBLY_DAMAGED, Grade.NO_VISIBLE_DAMAGE, sizes - totals, sizes - best, "intact_ungraded"),
+    ):
+        if (answers.grades == worse).any():
+            # Marks without a grade are one more stratum, of which nothing was asked.
+            more = marked.get(ungraded, 0)
+            whole, point = np.pad(whole, ((0, 0), (0, 0), (0, 1)), constant_values=more), np.r_[point, more]
+            high, low = (np.r_[tally(answers.grades == grade), 0] for grade in (worse, milder))
+            usual = (high.sum() + 0.5) / (high.sum() + low.sum() + 1)
+            lean = rng.beta(high.sum() + 0.5, low.sum() + 0.5, (*whole.shape[:2], 1))
+            share, best_share = rng.beta(high + lean, low + 1 - lean), (high + usual) / (high + low + 1)
+            for grade, draws, middle in ((worse, share, best_share), (milder, 1 - share, 1 - best_share)):
+                known = marked.get(str(grade.key), 0)
+                grades[grade] = _interval(point @ middle + known, (whole * draws).sum(-1) + known)
+    return Estimates(count, precision, recall, grades)
+
+
+def _interval(point: float, cases: Array) -> Interval:
+    """`cases` is (extremes, draws)."""
+    low, high = np.percentile(cases, (2.5, 97.5), axis=1)
+    return Interval(float(point), float(min(point, low.min())), float(max(point, high.max())))
 
 
 def calibrate(sampled: Array, answers: Array, probability: Array) -> Array:
@@ -91,5 +123,6 @@ def calibrate(sampled: Array, answers: Array, probability: Array) -> Array:
         gradient = x.T @ (p - y) + CALIBRATION_PULL * (curve - unchanged)
         curvature = (x.T * p * (1 - p)) @ x + CALIBRATION_PULL * np.eye(2)
         curve -= np.linalg.solve(curvature, gradient).clip(-0.2, 0.2)
+    curve[0] = max(curve[0], 0.05)  # the ranking stays
     known = ~np.isnan(probability)
     return np.where(known, sigmoid(terms(np.nan_to_num(probability)) @ curve), np.nan)

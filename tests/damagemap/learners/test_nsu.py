@@ -64,8 +64,3 @@ def test_km2_finds_a_share(share):
     assert mixture_share(mixture, rng.normal(size=(300, 2)), rng) == pytest.approx(share, abs=0.08)
 
 
-def test_a_failed_estimate_names_the_way_out():
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(200, 2))
-    with pytest.raises(InputError, match=r"cannot be estimated.*--prior"):
-        prior_from_marks(rows, rows, 0, rng)

@@ -1,0 +1,31 @@
+"""Means over a building's neighbours."""
+
+ROWS_AT_ONCE = 4096
+NEAR_NEIGHBOURS = 25
+
+
+def mean_around(xy_m: Array, values: Array, among: Array, rows: Array, parameters: ContextParameters) -> Array:
+    """(rows, columns): the weighted mean of `values` over each row's neighbours `among` those rows.
+
+    The building itself is left out. Values are to be centred: few or far neighbours give about 0.
+    """
+    from scipy.sparse import csr_matrix
+    from scipy.spatial import KDTree
+
+    means = np.zeros((len(rows), values.shape[1]), np.float32)
+    count = min(parameters.neighbours + 1, len(among))
+    if count < 2:
+        return means
+    tree = KDTree(xy_m[among])
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        some = rows[start : start + ROWS_AT_ONCE]
+        distance_m, found = tree.query(xy_m[some], count)
+        is_other = among[found] != some[:, None]
+        near, wide = (np.exp(-0.5 * (distance_m / sigma) ** 2) * is_other for sigma in (parameters.near_m, parameters.wide_m))
+        near[:, NEAR_NEIGHBOURS + 1 :] = 0
+        near, wide = (each / (each.sum(1, keepdims=True) + 1) for each in (near, wide))
+        weights = parameters.near_share * near + (1 - parameters.near_share) * wide
+        needed, columns = np.unique(among[found], return_inverse=True)
+        matrix = csr_matrix((weights.ravel(), columns.ravel(), np.arange(len(some) + 1) * count))
+        means[start : start + len(some)] = matrix @ values[needed].astype(np.float32)
+    return means

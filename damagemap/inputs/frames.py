@@ -1,0 +1,30 @@
+"""A GeoDataFrame as an input. It becomes a file, so that the run can be opened again."""
+import atexit
+
+
+@cache
+def frames_folder() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="damagemap-")).resolve()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def frame_as_file(frame: Any) -> Path:
+    """Named by its content, so that the same frame is the same input."""
+    if not hasattr(frame, "crs"):
+        raise InputError("The table", "has no geometry", "Give a GeoDataFrame")
+    content = io.BytesIO()
+    frame = frame.to_frame("geometry") if frame.ndim == 1 else frame
+    frame.reset_index(drop=frame.index.name is None).to_parquet(content)
+    path = frames_folder() / f"frame-{fingerprint(content.getvalue())[:8]}.parquet"
+    path.write_bytes(content.getvalue())
+    return path
+
+
+def kept_in(folder: Path, path: str) -> str:
+    """Where a run finds this input later: a frame's file is copied into `folder`."""
+    if not Path(path).parent.name.startswith("damagemap-") or Path(path).parent != frames_folder():
+        return path
+    with atomic_path(folder / Path(path).name) as draft:
+        shutil.copyfile(path, draft)
+    return str((folder / Path(path).name).resolve())

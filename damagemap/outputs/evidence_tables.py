@@ -1,0 +1,37 @@
+"""Where people's marks disagree, and how field reports compare with the map."""
+
+
+def conflicts_table(shown: DamageMap) -> pd.DataFrame:
+    """One row for each mark on a building whose marks disagree."""
+    verdicts, conflicts = shown.verdicts(), shown.labels.conflicts
+    rows = [
+        {
+            "building_id": row + 1,
+            "latitude": round(mark.lat, 7),
+            "longitude": round(mark.lon, 7),
+            "says": Grade(mark.grade).key or mark.status,
+            "source": mark.source,
+            "observed": mark.observed,
+            "file": mark.file,
+            "map_shows": Status(verdicts[row]).key,
+            "decided_by": shown.labels.sources[row],
+        }
+        for row, mark in sorted(shown.labels.evidence, key=lambda each: each.row)
+        if row >= 0 and conflicts[row] and mark.used
+    ]
+    return pd.DataFrame(rows)
+
+
+def field_check_table(shown: DamageMap) -> pd.DataFrame:
+    """Visited buildings by what the visit found, against what the map showed without it.
+
+    That is the version before, where there is one: the present model has learned from the visits.
+    """
+    visited = shown.labels.sources == "field"
+    if not visited.any():
+        return pd.DataFrame()
+    desk = [each for each in shown.labels.evidence if each.mark.source != "field"]
+    without = replace(shown, labels=resolve(desk, len(shown))).verdicts() if shown.previous is None else shown.previous
+    found = pd.Series([Grade(grade).key for grade in shown.grades()[visited]], name="field")
+    table = pd.crosstab(found, status_keys(without[visited])).reindex(columns=list(STATUSES), fill_value=0)
+    return table.add_prefix("map_").rename_axis(columns=None).reset_index()

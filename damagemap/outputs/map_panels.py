@@ -1,0 +1,103 @@
+"""One panel of a printed map, as pixels. The sheet and the report add their own lettering."""
+
+OUTLINES_UP_TO_M, DOTS_UP_TO_M = 0.75, 6.0  # for one pixel
+PAPER, GROUND, HATCH, INK, WHITE = (247, 247, 245), (222, 219, 208), (196, 196, 196), (25, 25, 25), (255, 255, 255)
+DENSITY_SQUARE_PX = 14
+DRAWING_ORDER = (Grade.NO_VISIBLE_DAMAGE, Grade.UNKNOWN, Grade.POSSIBLY_DAMAGED, Grade.DAMAGED, Grade.DESTROYED)
+
+
+class Panel(NamedTuple):
+    pixels: Array
+    window: Window
+    density_square_m: int | None  # None where single buildings are drawn
+
+
+def round_length(most_m: float) -> int:
+    return max((digit * 10**power for power in range(7) for digit in (1, 2, 5) if digit * 10**power <= most_m), default=1)
+
+
+def length_text(metres: int) -> str:
+    return f"{metres // 1000} km" if metres >= 1000 else f"{metres} m"
+
+
+class PanelPainter:
+    def __init__(self, shown: DamageMap) -> None:
+        self.shown, self.grid = shown, shown.buildings.grid
+        self.coverage = shapely.make_valid(self.grid.to_pixels(shown.coverage, LONLAT))
+        self._grades = shown.grades()
+
+    def draw(self, window: Window, width_px: int, imagery: Mosaic | None, *, buildings: bool = True) -> Panel:
+        pixel_m = window.width * self.grid.resolution_m / width_px
+        pixels, square_m = self._ground(window, width_px, imagery, muted=pixel_m > OUTLINES_UP_TO_M), None
+        if buildings and pixel_m <= OUTLINES_UP_TO_M:
+            self._outlines(pixels, window)
+        elif buildings and pixel_m <= DOTS_UP_TO_M:
+            self._dots(pixels, window, DRAWING_ORDER, float(np.clip(5 / pixel_m, 2.2, 5)))
+        elif buildings:
+            square_m = round_length(2 * DENSITY_SQUARE_PX * pixel_m)
+            self._dots(pixels, window, [Grade.UNKNOWN], 1.5)
+            self._density(pixels, window, square_m)
+        return Panel(pixels, window, square_m)
+
+    def _ground(self, window: Window, width_px: int, imagery: Mosaic | None, *, muted: bool) -> Array:
+        """The imagery where it was analysed, and hatching everywhere else."""
+        shape, scale = (max(round(width_px * window.height / window.width), 1), width_px), width_px / window.width
+        pixels = np.full((*shape, 3), GROUND, np.uint8)
+        near = shapely.clip_by_rect(self.coverage, *window.padded(window.width // 50 + 4).bounds)
+        outline = shapely.transform(near.buffer(0), lambda xy: (xy - window[:2]) * scale)
+        analysed = fill_outline(np.zeros(shape, np.uint8), outline, Window(0, 0, *shape[::-1]), 1) > 0
+        if imagery:
+            transform = self.grid.transform(window) * Affine.scale(1 / scale)
+            colours, valid = imagery.warp(Canvas(self.grid.crs, transform, shape))
+            if muted:  # so that the symbols stand out, in grey too
+                grey = cv2.cvtColor(cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+                colours = cv2.addWeighted(colours, 0.45, grey, 0.25, 88)
+            pixels = cv2.copyTo(colours, valid.view(np.uint8), pixels)
+            analysed &= valid | (self.shown.record.imagery_version > 1)
+        blank = np.full_like(pixels, PAPER)
+        for start in range(0, sum(shape), 12):
+            cv2.line(blank, (start, 0), (start - shape[0], shape[0]), HATCH, 1)
+        pixels = cv2.copyTo(pixels, analysed.view(np.uint8), blank)
+        draw_outline(pixels, outline, Window(0, 0, *shape[::-1]), (70, 70, 70))
+        return pixels
+
+    def _outlines(self, pixels: Array, window: Window) -> None:
+        buildings = self.shown.buildings
+        rows = buildings.index.query(shapely.box(*window.bounds))
+        for grade in DRAWING_ORDER:
+            for outline in buildings.outlines[rows[self._grades[rows] == grade]]:
+                if grade >= Grade.POSSIBLY_DAMAGED:
+                    draw_outline(pixels, outline, window, WHITE if grade is Grade.DESTROYED else INK, 3)
+                draw_outline(pixels, outline, window, _colour(grade), 1 + (grade >= Grade.POSSIBLY_DAMAGED))
+                if grade is Grade.UNKNOWN:
+                    centre = (shapely.get_coordinates(outline.centroid)[0] - window[:2]) * pixels.shape[1] / window.width
+                    cv2.drawMarker(pixels, centre.astype(int).tolist(), INK, cv2.MARKER_TILTED_CROSS, 7)
+
+    def _dots(self, pixels: Array, window: Window, grades: Sequence[Grade], radius_px: float) -> None:
+        """Size and shape tell the grades apart too, for a print in grey."""
+        anchors = self.shown.buildings.anchors
+        near = holds(window, anchors)
+        for grade in grades:
+            spots = (anchors[near & (self._grades == grade)] - window[:2]) * pixels.shape[1] / window.width
+            for spot in np.unique(spots.round().astype(int), axis=0).tolist():
+                if grade is Grade.UNKNOWN:
+                    cv2.drawMarker(pixels, spot, (70, 70, 70), cv2.MARKER_TILTED_CROSS, round(2 * radius_px))
+                    continue
+                size = radius_px * (0.5 if grade is Grade.NO_VISIBLE_DAMAGE else 1)
+                rim = (20, 80, 120) if grade is Grade.NO_VISIBLE_DAMAGE else WHITE if grade is Grade.DESTROYED else INK
+                for colour, radius in ((rim, size + 0.6), (_colour(grade), size - 0.3)):
+                    cv2.circle(pixels, [16 * at for at in spot], round(16 * radius), colour, -1, cv2.LINE_AA, 4)
+
+    def _density(self, pixels: Array, window: Window, square_m: int) -> None:
+        side, scale = square_m / self.grid.resolution_m, pixels.shape[1] / window.width
+        anchors = self.shown.buildings.anchors
+        squares, counts = np.unique(anchors[holds(window, anchors) & (self._grades >= Grade.DAMAGED)] // side, axis=0, return_counts=True)
+        for square, count in zip(squares, counts, strict=True):
+            colour = [colour for least, colour in DENSITY_CLASSES if count >= least][-1]
+            start, end = (((square + step) * side - window[:2]) * scale for step in (0, 1))
+            for paint, width in ((rgb(colour), -1), ((90, 40, 20), 1)):
+                cv2.rectangle(pixels, start.round().astype(int).tolist(), end.round().astype(int).tolist(), paint, width)
+
+
+def _colour(grade: Grade) -> tuple[int, ...]:
+    return rgb(GRADE_COLOURS[grade.key or "not_assessed"])

@@ -1,0 +1,84 @@
+"""One number: once an audit has enough answers, the map's probabilities and threshold follow it."""
+
+from dataclasses import astuple
+
+ANSWER_VALUES = {"damaged": 1.0, "intact": 0.0, "unsure": np.nan}
+CROSS_FITS = 5
+
+
+def with_audit(damage_map: DamageMap, audit: Audit | None) -> tuple[DamageMap, AuditSummary | None]:
+    """For showing only: the labels then hold the audit's answers."""
+    if audit is None:
+        return damage_map, None
+    answered = [item for item in audit.items if item.answer]
+    shown = damage_map.with_evidence([Evidence(item.row, mark) for item in answered for mark in item.marks])
+    values = np.array([ANSWER_VALUES[str(item.answer)] for item in answered])
+    summary = AuditSummary(
+        size=len(audit.items),
+        answered=len(answered),
+        unsure=int(np.isnan(values).sum()),
+        disputed=sum(item.is_disputed for item in answered),
+    )
+    if len(answered) < min(FEWEST_ANSWERS, len(audit.items)):
+        return shown, summary
+
+    rows, strata = np.array([item[:2] for item in answered]).T
+    grades = np.array([_grade(item) for item in answered])
+    flagged = _cross_fitted_flags(damage_map, audit, rows, strata, values)
+    found = estimate(audit.design, Answers(strata, values, grades, flagged), audit.marked)
+
+    # People may have marked more since the draw than the sample had foreseen.
+    known, judged = int((shown.labels.values == Status.DAMAGED).sum()), shown.judged
+    count, low, high = (int(np.clip(round(v), known, known + judged.sum())) for v in astuple(found.damaged))
+    figures = {
+        "damaged": Figure(estimate=count, low=low, high=high),
+        "precision": found.precision and Figure(**asdict(found.precision)),
+        "recall": found.recall and Figure(**asdict(found.recall)),
+        "grades": {grade.key: Figure(**{k: round(v) for k, v in asdict(each).items()}) for grade, each in found.grades.items()},
+    }
+    calibrated = calibrate(damage_map.probability[rows], values, damage_map.probability)
+    calibrated = shifted(calibrated, shift_to_sum(calibrated[judged], max(count - known, 0.25)))
+    wanted = count
+    if damage_map.record.hand_threshold:
+        wanted = int(np.clip(shown.counts()["damaged"], low, high))
+    threshold = _threshold_for(damage_map.probability[judged], wanted - known)
+    shown = replace(shown, calibrated=calibrated, threshold=threshold)
+    if destroyed := found.grades.get(Grade.DESTROYED):
+        shown = _with_destroyed(shown, destroyed.estimate)
+    return shown, summary.model_copy(update=figures)
+
+
+def _grade(item: Item) -> Grade:
+    if item.answer == "unsure":
+        return Grade.UNKNOWN
+    grade = max(mark.grade for mark in item.leading)
+    return max(grade, Grade.NO_VISIBLE_DAMAGE) if item.answer == "intact" else grade
+
+
+def _threshold_for(probability: Array, count: int) -> float:
+    falling = np.r_[1 + 1e-9, np.sort(probability)[::-1], 0]
+    count = int(np.clip(count, 0, len(probability)))
+    return float(falling[count : count + 2].mean())
+
+
+def _cross_fitted_flags(damage_map: DamageMap, audit: Audit, rows: Array, strata: Array, values: Array) -> Array:
+    """Whether the model flags each answered building, at the threshold that the others would set."""
+    probability, labels = damage_map.probability, damage_map.labels
+    if damage_map.record.hand_threshold:
+        return np.asarray(probability[rows] >= damage_map.threshold)
+    before = sum(audit.marked.get(key, 0) for key in ("damaged_ungraded", "damaged", "destroyed"))
+    since = (labels.values == Status.DAMAGED).sum() - before
+    flagged, fold = np.zeros(len(rows), bool), np.arange(len(rows)) % CROSS_FITS
+    for held in (fold == index for index in range(CROSS_FITS)):
+        count = best_totals(audit.design, strata[~held], values[~held]).sum() - since
+        flagged[held] = probability[rows[held]] >= _threshold_for(probability[damage_map.judged], round(count))
+    return flagged
+
+
+def _with_destroyed(shown: DamageMap, count: float) -> DamageMap:
+    """The grader's cut moves too, so that the map shows as many destroyed as the audit found."""
+    open_to_it = (shown.verdicts() == Status.DAMAGED) & (shown.labels.grades == Grade.UNKNOWN) & ~np.isnan(shown.destruction)
+    if not open_to_it.any():
+        return shown
+    wanted = round(count - (shown.labels.grades == Grade.DESTROYED).sum())
+    return replace(shown, destroyed_from=_threshold_for(shown.destruction[open_to_it], wanted))

@@ -1,0 +1,106 @@
+"""Find intact rows that were taken as damage marks.
+
+No list of words covers every language, placard or pin colour. But where one of a file's columns
+splits its marks into a group that stands out and a group that looks like the other buildings, the
+imagery says what the column means.
+"""
+
+FEWEST_IN_GROUP = 4
+MOST_TESTED = 400
+MOST_CUTS = 40
+SAMPLED_BUILDINGS = 1500
+FALSE_ALARMS = 2e-4  # for one file, over all the splits that are tried
+STANDS_OUT, ORDINARY = 0.7, 0.55  # a group's mean rank among all buildings
+RIDGE = 0.4
+NEVER_A_GRADE = re.compile(r"(.* )?(f?id|uid|objectid|lat\w*|lon\w*|lng|x|y|easting|northing)")
+
+
+class Split(NamedTuple):
+    column: str
+    damaged: Array  # for each mark
+    damaged_values: str  # as the flags take them
+    other_values: str
+
+
+def set_aside_ordinary(store: FeatureStore, labels: Labels, table: Array, population: Array) -> Labels:
+    """`table` holds the embedded features. The warnings that come first say what was set aside."""
+    evidence, warnings = list(labels.evidence), []
+    by_file = defaultdict(list)
+    for index, (row, mark) in enumerate(evidence):
+        if mark.file and mark.attributes and mark.used and row >= 0:
+            by_file[mark.file].append(index)
+    for file, indices in by_file.items():
+        marks, rows = [evidence[i].mark for i in indices], np.array([evidence[i].row for i in indices])
+        if len({(mark.status, mark.grade) for mark in marks}) > 1 or marks[0].status != "damaged":
+            continue  # it has a grade that was understood
+        columns = pd.DataFrame([json.loads(str(mark.attributes)) for mark in marks], dtype=object)
+        if split := _best_split(store, columns, rows, table, population):
+            for index in np.array(indices)[~split.damaged]:
+                evidence[index] = Evidence(evidence[index].row, evidence[index].mark._replace(used=False))
+            warnings.append(
+                f"{file}: the {(~split.damaged).sum():,} marks whose {split.column!r} is {split.other_values} look like "
+                f"the other buildings, unlike those with {split.damaged_values}. They were not used as damage marks. "
+                f'To settle it, give --grade-column "{split.column}" --damaged-values "{split.damaged_values}" '
+                f'--intact-values "{split.other_values}"; or --grade-column none if every row is damaged.'
+            )
+    if not warnings:
+        return labels
+    return replace(resolve(evidence, len(labels.values)), warnings=warnings + labels.warnings)
+
+
+def _best_split(store: FeatureStore, columns: pd.DataFrame, rows: Array, table: Array, population: Array) -> Split | None:
+    splits = [split for name in columns if not NEVER_A_GRADE.fullmatch(plain(name)) for split in _splits(name, columns[name])]
+    visible = np.flatnonzero(store.assessed[rows])
+    tested = visible[:: max(1, -(-len(visible) // MOST_TESTED))]
+    splits = [s for s in splits if FEWEST_IN_GROUP <= s.damaged[tested].sum() <= len(tested) - FEWEST_IN_GROUP]
+    if not splits:
+        return None
+    from scipy.stats import mannwhitneyu
+
+    others = table[population[:: -(-len(population) // SAMPLED_BUILDINGS)]].astype(float)
+    x = table[rows[tested]] - others.mean(0)
+    toward = x @ np.linalg.inv(np.cov(others.T) + RIDGE * np.eye(x.shape[1]))
+    likeness, to_others = toward @ x.T, (others - others.mean(0)) @ toward.T
+    # Neighbours look alike, so each mark is judged by the marks that lie elsewhere.
+    apart = np.linalg.norm(store.xy_m[rows[tested], None] - store.xy_m[rows[tested]], axis=-1) > 30
+    change = store.change[rows[tested]]
+
+    def ranks_by(group: Array) -> Array:
+        scores = (likeness * apart)[:, group].sum(1) / np.maximum(apart[:, group].sum(1), 1)
+        return np.searchsorted(np.sort(to_others[:, group].mean(1)), scores) / len(others)
+
+    found = []
+    for split in splits:
+        group = split.damaged[tested]
+        ranks = ranks_by(group)
+        if ranks[group].mean() < STANDS_OUT or ranks[~group].mean() > ORDINARY:
+            continue
+        # Two districts differ too. Damage is what changed, and the rest has no such look of its own.
+        has_changed = np.isnan(change).all() or change[group].mean() > change[~group].mean()
+        if has_changed and ranks_by(~group)[~group].mean() < ranks[group].mean():
+            chance = mannwhitneyu(ranks[group], ranks[~group], alternative="greater", method="exact" if len(ranks) < 80 else "asymptotic").pvalue
+            # The widest gap wins, so that a number's cut takes in all of the ordinary marks.
+            gap = (ranks[group].mean() - ranks[~group].mean()) * (group.mean() * (1 - group.mean())) ** 0.5
+            if chance * len(splits) < FALSE_ALARMS * MOST_CUTS and chance < FALSE_ALARMS:
+                found.append((-round(gap, 3), columns[split.column].nunique(), len(found), split))
+    return min(found)[-1] if found else None
+
+
+def _splits(name: str, column: pd.Series) -> Iterator[Split]:
+    texts = column.where(column.notna(), "").map(str).str.replace(r"\.0$", "", regex=True)
+    numbers = texts.map(as_number).to_numpy(float)
+    levels = np.unique(numbers[~np.isnan(numbers)])
+    if len(levels) > 4 and np.isnan(numbers).mean() < 0.2:
+        for cut in levels[1 :: -(-len(levels) // MOST_CUTS)]:
+            yield Split(name, numbers >= cut, f">={cut:.12g}", f"<{cut:.12g}")
+            yield Split(name, numbers < cut, f"<{cut:.12g}", f">={cut:.12g}")
+        return
+    texts = texts if texts.nunique() <= MOST_GRADES else texts.map(without_numbers)
+    values = sorted(texts.unique())
+    if len(values) > MOST_GRADES:
+        return
+    # Every division of a few values; of more, those with up to two on one side.
+    sizes = [size for size in range(1, len(values)) if len(values) <= 7 or min(size, len(values) - size) <= 2]
+    for chosen in itertools.chain(*(itertools.combinations(values, size) for size in sizes)):
+        rest = [value for value in values if value not in chosen]
+        yield Split(name, texts.isin(chosen).to_numpy(), ",".join(chosen), ",".join(rest))
