@@ -28,7 +28,7 @@ from damagemap.learners.interface import Head, Samples
 from damagemap.learners.ncpu import NcPU
 from damagemap.outputs.publish import publish
 from damagemap.outputs.raster import RasterCoverage
-from damagemap.run.damage_map import load_map
+from damagemap.run.layers import load_map
 from tiles.grid import LONLAT
 
 UPDATES, TOWN_PX, TOWNS_ACROSS = 4, 1280, 17

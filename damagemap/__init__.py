@@ -14,9 +14,12 @@ if TYPE_CHECKING:
     from damagemap.commands.demo import make_demo
     from damagemap.commands.evaluate import evaluate
     from damagemap.commands.export import export
+    from damagemap.commands.fetch import fetch, list_imagery
     from damagemap.commands.inspect import inspect_file
-    from damagemap.commands.mapping import map_damage, predict, train
+    from damagemap.commands.mapping import change, map_damage, predict, train
     from damagemap.commands.report import report
+    from damagemap.commands.review import review
+    from damagemap.commands.update import update
     from damagemap.core.settings import Settings, load_settings
     from damagemap.inputs.files import Inputs, Reading
     from damagemap.run.folder import Run, open_run
@@ -30,17 +33,22 @@ __all__ = [
     "Run",
     "Settings",
     "audit",
+    "change",
     "evaluate",
     "export",
+    "fetch",
     "inspect_file",
+    "list_imagery",
     "load_settings",
     "make_demo",
     "map_damage",
     "open_run",
     "predict",
     "report",
+    "review",
     "run_batch",
     "train",
+    "update",
 ]
 
 _HOMES = {
@@ -50,7 +58,10 @@ _HOMES = {
     "commands.evaluate": ("evaluate",),
     "commands.export": ("export",),
     "commands.inspect": ("inspect_file",),
-    "commands.mapping": ("map_damage", "predict", "train"),
+    "commands.mapping": ("change", "map_damage", "predict", "train"),
+    "commands.fetch": ("fetch", "list_imagery"),
+    "commands.review": ("review",),
+    "commands.update": ("update",),
     "commands.report": ("report",),
     "core.settings": ("Settings", "load_settings"),
     "inputs.files": ("Inputs", "Reading"),

@@ -1,5 +1,66 @@
 """The one sequence from files to a published run. The commands and the viewer both run it."""
 
+import shutil
+import time
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from damagemap.blocks.cache import BlockCache
+from damagemap.blocks.interface import Runner
+from damagemap.blocks.local import run_locally
+from damagemap.core.parameters import DEFAULT_PARAMETERS, Parameters
+from damagemap.core.progress import Progress, silent
+from damagemap.core.settings import Settings
+from damagemap.encoders.pretrained import load_pretrained
+from damagemap.encoders.spec import Backbone
+from damagemap.features.extraction import Extractor, extract_features, outside_area
+from damagemap.features.store import FeatureStore
+from damagemap.finder.search import find_buildings, learn_finder
+from damagemap.finder.tracing import FinderHeatmaps
+from damagemap.inputs.event import Event, open_event
+from damagemap.inputs.files import Inputs
+from damagemap.inputs.frames import kept_in
+from damagemap.inputs.labels import label_buildings, match_marks, rows_at
+from damagemap.inputs.open_data.footprints import with_fetched_footprints
+from damagemap.model.file import load_model
+from damagemap.model.model import Finder, Model
+from damagemap.outputs.publish import WRITING, publish
+from damagemap.outputs.raster import (
+    RasterCoverage,
+    joined_coverage,
+    searched_coverage,
+    stored_coverage,
+)
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.describe import assessed_map, input_fingerprints, unmapped_map
+from damagemap.run.folder import (
+    CACHE,
+    MODEL,
+    RASTER,
+    RESULTS,
+    UPLOADS,
+    VERSIONS,
+    Run,
+    exclusive,
+    refuse_foreign,
+    refuse_overwriting_inputs,
+)
+from damagemap.run.record import Fingerprints
+from damagemap.run.versions import carried_forward, set_versions_aside, version_folder
+from damagemap.training.fitting import apply_model, fit_model, load_in_background
+from damagemap.training.supervision import (
+    FEWEST_MARKS,
+    check_teachable,
+    require_supervision,
+    supervise,
+    visible_damage,
+)
+from damagemap.training.transfer import inputs_for, settings_to_adapt, settings_to_apply
+from damagemap.training.tuning_chips import tune_backbone
+from tiles.errors import InputError
+
 FilePath = str | Path
 Aim = Literal["learn", "apply", "rank"]
 """Learn from marks; apply a saved model; or, with neither, rank the buildings by change."""
@@ -31,20 +92,33 @@ class Assessment(NamedTuple):
     coverage: RasterCoverage
 
 
-def prepare(inputs: Inputs, settings: Settings | None, model_path: FilePath | None, aim: Aim, out: Path, progress: Progress = silent) -> RunSpec:
+def prepare(
+    inputs: Inputs,
+    settings: Settings | None,
+    model_path: FilePath | None,
+    aim: Aim,
+    out: Path,
+    progress: Progress = silent,
+) -> RunSpec:
     """Refuse what can be refused before the long work. `out` keeps inputs that are no files yet."""
     started = time.perf_counter()
     inputs, settings = inputs.resolved(Path.cwd()), settings or Settings()
     if aim == "learn":
         require_supervision(inputs)
     if aim == "rank" and not (inputs.pre and inputs.footprints):
-        raise InputError("--footprints" if inputs.pre else "--pre", "is missing", "Change is ranked from two scenes and footprints")
+        raise InputError(
+            "--footprints" if inputs.pre else "--pre",
+            "is missing",
+            "Change is ranked from two scenes and footprints",
+        )
     model = load_model(model_path) if model_path else None
     if model:
         inputs = inputs_for(model, inputs, str(model_path), needs_finder=aim == "apply")
         settings = (settings_to_adapt if aim == "learn" else settings_to_apply)(model, settings)
     inputs = inputs.with_paths(partial(kept_in, out / UPLOADS))
-    event = open_event(with_fetched_footprints(inputs, out / UPLOADS, progress), settings.resolution_m)
+    event = open_event(
+        with_fetched_footprints(inputs, out / UPLOADS, progress), settings.resolution_m
+    )
     if aim == "learn":
         check_teachable(event, settings)
     fingerprints = input_fingerprints(event, settings, model_path)
@@ -81,7 +155,9 @@ def execute(spec: RunSpec, folder: Path, cache: BlockCache) -> Assessment:
                 backbone, seen = tune_backbone(store, labels, settings, cache.progress)
             store, heatmaps = _encode(spec, replace(extractor, backbone=backbone), finder)
             history["tuned_on"] = list(map(tuple, store.buildings.lonlat[seen].tolist()))
-        supervision = replace(supervision, seen_by_backbone=rows_at(history.get("tuned_on", []), store.buildings))
+        supervision = replace(
+            supervision, seen_by_backbone=rows_at(history.get("tuned_on", []), store.buildings)
+        )
         with cache.clock.stage("learn"):
             fit = fit_model(store, supervision, settings, cache.progress)
 
@@ -94,12 +170,16 @@ def execute(spec: RunSpec, folder: Path, cache: BlockCache) -> Assessment:
         damage_map = carried_forward(damage_map, spec.earlier)
         kept = version_folder(folder, spec.earlier.record.version) / RASTER
         if not damage_map.record.drawn_area:
-            before = stored_coverage(kept if kept.exists() else folder / RASTER, heatmaps is not None)
+            before = stored_coverage(
+                kept if kept.exists() else folder / RASTER, heatmaps is not None
+            )
             coverage = joined_coverage(coverage, before)
     return Assessment(damage_map, replace(fit.model, finder=finder) if fit else None, coverage)
 
 
-def run_into(spec: RunSpec, out: Path, progress: Progress, runner: Runner = run_locally, *, overwrite: bool) -> Run:
+def run_into(
+    spec: RunSpec, out: Path, progress: Progress, runner: Runner = run_locally, *, overwrite: bool
+) -> Run:
     """Execute the job, and publish it as the run folder `out`."""
     refuse_overwriting_inputs([out / name for name in RESULTS], spec.event.inputs)
     with exclusive(out):
@@ -109,17 +189,27 @@ def run_into(spec: RunSpec, out: Path, progress: Progress, runner: Runner = run_
         cache.clock.seconds["open"] = spec.opening_s
         damage_map, model, coverage = execute(spec, out, cache)
         progress(WRITING, 0, 1)
-        run = publish(out, damage_map, spec.event.pair, coverage, model, clock=cache.clock)
+        notices = set_versions_aside(out)
+        run = publish(
+            out, damage_map, spec.event.pair, coverage, model, clock=cache.clock, notices=notices
+        )
+        shutil.rmtree(out / VERSIONS, ignore_errors=True)
+        if model is None:
+            (out / MODEL).unlink(missing_ok=True)
         progress(WRITING, 1, 1)
         cache.drop_unused()
     return run
 
 
-def _encode(spec: RunSpec, extractor: Extractor, finder: Finder | None) -> tuple[FeatureStore, FinderHeatmaps | None]:
+def _encode(
+    spec: RunSpec, extractor: Extractor, finder: Finder | None
+) -> tuple[FeatureStore, FinderHeatmaps | None]:
     event = spec.event
     if event.footprints is None:
         assert finder is not None
-        return find_buildings(extractor, finder, event.marks, spec.earlier.buildings if spec.earlier else None)
+        return find_buildings(
+            extractor, finder, event.marks, spec.earlier.buildings if spec.earlier else None
+        )
     wanted = ~outside_area(event.pair, event.footprints)
     if spec.model_only and not event.inputs.pairs:
         wanted[:] = False

@@ -1,11 +1,13 @@
 """Files that appear whole or not at all."""
 
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from tiles.errors import InputError
 
 SCRATCH_PREFIX = ".partial-"
 

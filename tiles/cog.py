@@ -28,7 +28,11 @@ def quantise(probability: Array) -> Array:
 
 
 def write_probability_cog(
-    path: Path, grid: Grid, extent: Iterable[Cell], cells: Iterable[tuple[Cell, Array]], tags: dict[str, str] | None = None
+    path: Path,
+    grid: Grid,
+    extent: Iterable[Cell],
+    cells: Iterable[tuple[Cell, Array]],
+    tags: dict[str, str] | None = None,
 ) -> None:
     """`extent` lists the cells that the raster must span; those not in `cells` stay NoData."""
     corners = np.array(list(extent))

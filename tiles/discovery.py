@@ -34,7 +34,7 @@ class SceneFile:
 def find_scene_files(location: str) -> list[SceneFile]:
     location = as_https(location)
     if suffix_of(location) == ".json" or (is_url(location) and _answers_in_json(location)):
-        return [_read_stac_item(location)]
+        return [stac_scene_file(_load_json(location), location)]
     if is_url(location):
         return [SceneFile(location)]
     path = Path(location).expanduser()
@@ -116,8 +116,7 @@ def item_date(item: dict[str, Any]) -> str | None:
     return str(stamp) if stamp else None
 
 
-def _read_stac_item(location: str) -> SceneFile:
-    item = _load_json(location)
+def stac_scene_file(item: dict[str, Any], location: str) -> SceneFile:
     listed = item.get("assets")
     assets = {
         key: asset
@@ -125,7 +124,9 @@ def _read_stac_item(location: str) -> SceneFile:
         if isinstance(asset, dict) and "href" in asset
     }
     by_role = [key for key, asset in assets.items() if "visual" in asset.get("roles", ())]
-    image = next((assets[key] for key in (*by_role, *STAC_IMAGE_ASSETS) if key in assets), None)
+    image = next(
+        (assets[key] for key in ("visual", *by_role, *STAC_IMAGE_ASSETS) if key in assets), None
+    )
     if image is None:
         fix = "Give a STAC item with a 'visual' asset, or the image itself"
         raise InputError(without_secrets(location), "names no image", fix)
@@ -139,7 +140,10 @@ def _read_stac_item(location: str) -> SceneFile:
     listed_masks = [resolve(assets[key]["href"]) for key in STAC_CLOUD_ASSETS if key in assets]
     mask, note = next(filter(exists, listed_masks), None), None
     if listed_masks and not mask:
-        note = f"The cloud mask that {PurePosixPath(without_secrets(location)).name} lists is missing, so cloud was detected instead."
+        note = (
+            f"The cloud mask that {PurePosixPath(without_secrets(location)).name} lists is "
+            f"missing, so cloud was detected instead."
+        )
     bands = image.get("eo:bands") or image.get("bands") or ()
     keys = ("common_name", "eo:common_name", "name")
     names = tuple(next((str(band[key]) for key in keys if key in band), "") for band in bands)

@@ -1,10 +1,13 @@
 """Addresses: fetching from them, and keeping their secrets."""
 
 import hashlib
+import http.client
+import math
 import os
 import time
 import urllib.error
 import urllib.request
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -15,6 +18,9 @@ from tiles.errors import InputError
 
 HTTP_TIMEOUT_S = 30
 HTTP_RETRIES = 3
+BUSY_PAUSE_S = 30  # what Overpass asks for after a 429
+MOST_ANSWER_BYTES = 2**28
+USER_AGENT = "damagemap (building damage mapping)"
 
 
 def is_url(location: str) -> bool:
@@ -54,19 +60,65 @@ def as_https(href: str) -> str:
     )
 
 
-def fetch(url: str, span: range | None = None, most_bytes: int = 2**28) -> tuple[bytes, Any]:
-    """The bytes, or those of `span`, and the headers. Server faults are tried again."""
-    headers = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
+def fetch(
+    url: str,
+    span: range | None = None,
+    *,
+    body: bytes | None = None,
+    headers: Mapping[str, str] | None = None,
+    timeout_s: float = HTTP_TIMEOUT_S,
+) -> tuple[bytes, Any]:
+    """The bytes, or those of `span`, and the headers. Faults that may pass are tried again."""
+    if not is_url(url):
+        raise OSError("it is no http or https address")
+    sent = {"User-Agent": USER_AGENT, **(headers or {})}
+    if span:
+        sent["Range"] = f"bytes={span.start}-{span.stop - 1}"
     for left in range(HTTP_RETRIES, -1, -1):
         try:
-            request = urllib.request.Request(url, headers=headers)
-            with urllib.request.urlopen(request, timeout=HTTP_TIMEOUT_S) as response:
-                return response.read(len(span) if span else most_bytes), response.headers
-        except OSError as error:
-            if not left or (isinstance(error, urllib.error.HTTPError) and error.code < 500):
-                raise
-        time.sleep(0.5)
+            with urllib.request.urlopen(
+                urllib.request.Request(url, body, sent), timeout=timeout_s
+            ) as response:
+                return _whole_answer(response, span), response.headers
+        except (OSError, http.client.HTTPException) as error:
+            pause_s = _pause_after(error)
+            if not left or pause_s is None:
+                raise (
+                    error if isinstance(error, OSError) else OSError("the connection was dropped")
+                ) from None
+        time.sleep(pause_s)
     raise AssertionError
+
+
+def _whole_answer(response: Any, span: range | None) -> bytes:
+    if span and span.start and response.status != 206:
+        raise OSError("the server does not send parts of files")
+    content: bytes = response.read(len(span) if span else MOST_ANSWER_BYTES)
+    if len(content) == MOST_ANSWER_BYTES:
+        raise OSError(f"the answer is over {MOST_ANSWER_BYTES >> 20} MB")
+    if response.length and len(content) < (len(span) if span else math.inf):
+        raise OSError("the connection was dropped")
+    return content
+
+
+def _pause_after(error: Exception) -> float | None:
+    """None where trying again is of no use."""
+    if is_offline(error):
+        return None
+    if not isinstance(error, urllib.error.HTTPError):
+        return 0.5
+    if error.code == 429:
+        asked = error.headers.get("Retry-After", "")
+        return min(int(asked), 4 * BUSY_PAUSE_S) if asked.isdecimal() else BUSY_PAUSE_S
+    return 0.5 if error.code >= 500 else None
+
+
+def is_offline(error: Exception) -> bool:
+    """Whether no connection came about."""
+    reason = getattr(error, "reason", None)
+    return isinstance(reason, OSError) and not isinstance(
+        reason, ConnectionResetError | BrokenPipeError
+    )
 
 
 def remote_stamp(url: str) -> str:
@@ -82,7 +134,10 @@ def remote_stamp(url: str) -> str:
         fix = "Check the address and the connection, or download the file"
         raise InputError(without_secrets(url), f"cannot be read ({error})", fix) from error
     digest = hashlib.sha256(b"".join([head, *parts])).hexdigest()[:16]
-    return f"{without_secrets(url)}-{size}-{headers.get('ETag')}-{headers.get('Last-Modified')}-{digest}"
+    return (
+        f"{without_secrets(url)}-{size}-{headers.get('ETag')}-{headers.get('Last-Modified')}"
+        f"-{digest}"
+    )
 
 
 def exists(location: str) -> bool:

@@ -1,6 +1,7 @@
 """A scene: the files of one date, taken as one image."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -89,6 +90,19 @@ def open_scene(
     name = without_secrets(location)
     if acquired and not parse_date(acquired):
         raise InputError(name, f"{acquired!r} is not a date", "Write it as YYYY-MM-DD")
+    scene = scene_of(name, sources, crs, has_own_masks=not cloud_mask)
+    notes = tuple(dict.fromkeys(file.note for file in files if file.note))
+    return replace(
+        scene,
+        acquired=parse_date(acquired) if acquired else scene.acquired,
+        passed_over=passed_over,
+        notes=notes,
+    )
+
+
+def scene_of(
+    name: str, sources: Sequence[Source], crs: str | None = None, *, has_own_masks: bool = True
+) -> Scene:
     days = sorted({source.acquired for source in sources if source.acquired})
     tagged = " to ".join(sorted({*days[:1], *days[-1:]})) or None
     masks = sorted({s.cloud_mask for s in sources if s.cloud_mask and is_raster_mask(s.cloud_mask)})
@@ -96,10 +110,8 @@ def open_scene(
         name=name,
         sources=tuple(sources),
         stretch=estimate_stretch(sources),
-        acquired=parse_date(acquired) if acquired else tagged,
+        acquired=tagged,
         cloud_rasters=tuple(
-            open_cloud_raster(mask, crs, from_provider=not cloud_mask) for mask in masks
+            open_cloud_raster(mask, crs, from_provider=has_own_masks) for mask in masks
         ),
-        passed_over=passed_over,
-        notes=tuple(dict.fromkeys(file.note for file in files if file.note)),
     )

@@ -1,4 +1,6 @@
-"""Choose a folder's images by what they hold. No other product, and no older date, may hide them."""
+"""Choose a folder's images by what they hold. No other product, and no older date, may hide
+them.
+"""
 
 from contextlib import suppress
 from datetime import date, timedelta

@@ -1,7 +1,10 @@
 """The `damagemap` command. Heavy imports wait until a command runs, so that --help is instant."""
 
+import io
 import json
+import shlex
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,11 +18,17 @@ from ui.terminal import (
     progress_bars,
     show_audit,
     show_batch,
+    show_imagery,
+    show_result,
     show_run,
     show_warnings,
 )
 
 BAD_INPUT, FAILED = 2, 1
+HOW_TO_ANSWER = (
+    "Write destroyed, damaged, minor, intact or unsure for each, from the top down, and give "
+    "the file as --answers; or answer in the viewer."
+)
 
 app = typer.Typer(
     help="Map building damage from satellite scenes and marks of damaged buildings alone.",
@@ -52,13 +61,14 @@ def demo(
     out: opt.OutRun = Path("synthetic-demo"),
     serve: Annotated[bool, typer.Option(help="Open the viewer afterwards.")] = True,
     weights: opt.Weights = None,
+    device: opt.Device = None,
 ) -> None:
     """Map a synthetic town with the real pipeline."""
     with progress_bars() as progress:
         run = damagemap.make_demo(out, settings=_settings(context), progress=progress)
     show_run(run)
     if serve:
-        serve_viewer(out)
+        serve_viewer(out, weights=weights, device=device)
 
 
 @app.command("map", help="Learn from marks, and map the event.")
@@ -75,6 +85,7 @@ def learn(
     pre: opt.Pre = None,
     footprints: opt.Footprints = None,
     marks: opt.Marks = None,
+    field_marks: opt.FieldMarks = None,
     pairs: opt.Pairs = None,
     aoi: opt.Aoi = None,
     cloud_mask: opt.CloudMask = None,
@@ -98,6 +109,12 @@ def learn(
     intact_values: opt.Values = None,
     marks_layer: opt.Layer = None,
     footprints_layer: opt.Layer = None,
+    event_date: opt.EventDate = None,
+    title: opt.Title = None,
+    event_id: opt.EventId = None,
+    organisation: opt.Organisation = None,
+    credit: opt.Credit = None,
+    licence: opt.Licence = None,
     overwrite: opt.Overwrite = False,
 ) -> None:
     job = damagemap.train if context.info_name == "train" else damagemap.map_damage
@@ -135,6 +152,12 @@ def predict(
     pre_date: opt.Day = None,
     post_date: opt.Day = None,
     footprints_layer: opt.Layer = None,
+    event_date: opt.EventDate = None,
+    title: opt.Title = None,
+    event_id: opt.EventId = None,
+    organisation: opt.Organisation = None,
+    credit: opt.Credit = None,
+    licence: opt.Licence = None,
     overwrite: opt.Overwrite = False,
 ) -> None:
     """Map an event with a saved model. Needs no network."""
@@ -148,6 +171,136 @@ def predict(
             progress=progress,
         )
     show_run(run)
+
+
+@app.command()
+def change(
+    context: typer.Context,
+    post: opt.Post,
+    out: opt.OutRun,
+    pre: opt.Pre = None,
+    footprints: opt.Footprints = None,
+    aoi: opt.Aoi = None,
+    cloud_mask: opt.CloudMask = None,
+    config: opt.Config = "default",
+    learner: opt.Learner = None,
+    device: opt.Device = None,
+    weights: opt.Weights = None,
+    bands: opt.Bands = None,
+    pre_bands: opt.PreBands = None,
+    crs: opt.Crs = None,
+    pre_date: opt.Day = None,
+    post_date: opt.Day = None,
+    footprints_layer: opt.Layer = None,
+    event_date: opt.EventDate = None,
+    title: opt.Title = None,
+    event_id: opt.EventId = None,
+    organisation: opt.Organisation = None,
+    credit: opt.Credit = None,
+    licence: opt.Licence = None,
+    overwrite: opt.Overwrite = False,
+) -> None:
+    """With no marks yet, rank the buildings by change. `review` goes on from it."""
+    with progress_bars() as progress:
+        run = damagemap.change(
+            _inputs(context),
+            out,
+            settings=_settings(context),
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show_run(run)
+
+
+@app.command()
+def review(
+    context: typer.Context,
+    run: opt.RunFolder,
+    answers: opt.Answers = None,
+    size: Annotated[int, typer.Option(help="How many buildings to ask about next.")] = 10,
+    device: opt.Device = None,
+    crs: opt.Crs = None,
+    grade_column: opt.GradeColumn = None,
+    min_grade: opt.MinGrade = None,
+    damaged_values: opt.Values = None,
+    intact_values: opt.Values = None,
+    marks_layer: opt.Layer = None,
+) -> None:
+    """Answer for the buildings that teach most. Three rounds of ten work well."""
+    with progress_bars() as progress:
+        done = damagemap.review(
+            run,
+            answers or None,
+            size=size,
+            reading=_reading(context),
+            device=device,
+            progress=progress,
+        )
+    if answers:
+        show_result(done)
+    output.print(f"Look at the buildings in {run / 'review.csv'}. {HOW_TO_ANSWER}")
+
+
+@app.command()
+def update(
+    context: typer.Context,
+    run: opt.RunFolder,
+    post: Annotated[
+        str | None, typer.Option(help="A later scene.", rich_help_panel=opt.FILES)
+    ] = None,
+    marks: opt.Marks = None,
+    field_marks: opt.FieldMarks = None,
+    cloud_mask: opt.CloudMask = None,
+    post_date: opt.Day = None,
+    device: opt.Device = None,
+    bands: opt.Bands = None,
+    pre_bands: opt.PreBands = None,
+    crs: opt.Crs = None,
+    grade_column: opt.GradeColumn = None,
+    min_grade: opt.MinGrade = None,
+    damaged_values: opt.Values = None,
+    intact_values: opt.Values = None,
+    marks_layer: opt.Layer = None,
+) -> None:
+    """Make a run's next version, from new imagery or field data."""
+    with progress_bars() as progress:
+        done = damagemap.update(
+            run,
+            post=post,
+            post_date=post_date,
+            cloud_mask=cloud_mask,
+            marks=marks or None,
+            field_marks=field_marks or None,
+            reading=_reading(context),
+            device=device,
+            progress=progress,
+        )
+    show_run(done)
+
+
+@app.command()
+def fetch(
+    aoi: Annotated[str, typer.Option(help="WEST,SOUTH,EAST,NORTH, or a polygon file.")],
+    event_date: Annotated[str, typer.Option(help="As YYYY-MM-DD.")],
+    out: Annotated[Path | None, typer.Option(help="The folder to save in.")] = None,
+    list_only: Annotated[bool, typer.Option("--list", help="Only list the imagery.")] = False,
+    pre: Annotated[str | None, typer.Option(help="An id or date from the list, or none.")] = None,
+    post: Annotated[str | None, typer.Option(help="An id or date from the list.")] = None,
+    footprints: Annotated[str, typer.Option(help="overture, osm or none.")] = "overture",
+) -> None:
+    """Save the open imagery and footprints of a box. This goes online."""
+    if list_only:
+        show_imagery(damagemap.list_imagery(aoi, event_date))
+        return
+    if out is None:
+        raise damagemap.InputError("--out", "is missing", "Give a folder, or --list")
+    with progress_bars() as progress:
+        inputs = damagemap.fetch(
+            aoi, event_date, out, pre=pre, post=post, footprints=footprints, progress=progress
+        )
+    files = inputs.model_dump(include={"pre", "post", "footprints"}, exclude_none=True)
+    flags = " ".join(f"--{name} {shlex.quote(path)}" for name, path in files.items())
+    output.print(f"Saved. Give these to `damagemap map` or `damagemap change`:\n  {flags}")
 
 
 @app.command()
@@ -209,57 +362,106 @@ def serve_viewer(
         "damagemap-runs"
     ),
     weights: opt.Weights = None,
+    device: opt.Device = None,
     browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
 ) -> None:
     """Open the map viewer."""
     from ui.viewer.server import serve
 
-    serve(run, runs, host, port, password, weights, browser=browser)
+    serve(run, runs, host, port, password, {"weights": weights, "device": device}, browser=browser)
 
 
 @app.command()
 def export(
     run: opt.RunFolder,
     file_format: Annotated[
-        str, typer.Option("--format", help="geojson, shp, kml, gpx, csv or parquet.")
+        str,
+        typer.Option(
+            "--format",
+            help=(
+                "The buildings: geojson, shp, kml, gpx, csv or parquet. The map sheet: pdf or "
+                "png. The whole run with its imagery: zip."
+            ),
+        ),
     ],
     out: Annotated[Path, typer.Option(help="The file to write.")],
+    only: Annotated[
+        list[str] | None, typer.Option(help="Only this status, grade or change, such as damaged.")
+    ] = None,
+    area: Annotated[str | None, typer.Option(help="Only the buildings of this named area.")] = None,
+    paper: Annotated[str, typer.Option(help="The sheet's size: a4 or a3.")] = "a4",
+    per_area: Annotated[
+        bool, typer.Option("--per-area", help="Add a page for each area to the PDF.")
+    ] = False,
     overwrite: opt.Overwrite = False,
 ) -> None:
-    """Write a run's buildings in another format."""
-    output.print(f"Written to {damagemap.export(run, file_format, out, overwrite=overwrite)}.")
+    """Write a run's buildings, its map sheet, or all of it."""
+    with progress_bars() as progress, warnings.catch_warnings(record=True) as caught:
+        file = damagemap.export(
+            run,
+            file_format,
+            out,
+            only=only,
+            area=area,
+            paper=paper,
+            per_area=per_area,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    show_warnings([str(each.message) for each in caught if each.category is UserWarning])
+    output.print(f"Written to {file}.")
 
 
 @app.command()
 def audit(
+    context: typer.Context,
     run: opt.RunFolder,
-    answers: Annotated[
-        Path | None, typer.Option(help="The filled-in audit.csv, or a graded layer.")
-    ] = None,
+    answers: opt.Answers = None,
     size: Annotated[
         int, typer.Option(help="How many buildings to draw, if none are drawn yet.")
     ] = 200,
+    crs: opt.Crs = None,
+    grade_column: opt.GradeColumn = None,
+    min_grade: opt.MinGrade = None,
+    damaged_values: opt.Values = None,
+    intact_values: opt.Values = None,
+    marks_layer: opt.Layer = None,
 ) -> None:
     """Check a random sample, for a count that can be quoted."""
-    summary = damagemap.audit(run, answers, size=size).record["audit"]
-    show_audit(summary)
-    if summary["answered"] < summary["size"]:
-        output.print(
-            f"Answer in the viewer; or write damaged, intact or unsure in {run / 'audit.csv'}, "
-            "from the top down, and give that file as --answers."
-        )
+    record = damagemap.audit(run, answers or None, size=size, reading=_reading(context)).record
+    show_audit(record)
+    show_warnings(record["notices"])
+    if record["audit"]["answered"] < record["audit"]["size"]:
+        output.print(f"Look at the buildings in {run / 'audit.csv'}. {HOW_TO_ANSWER}")
 
 
 @app.command()
 def report(
+    context: typer.Context,
     run: opt.RunFolder,
     areas: Annotated[
-        Path | None, typer.Option(help="Polygons to total by, such as districts.")
+        list[str] | None, typer.Option(help="Polygons to total by, such as districts.")
     ] = None,
+    crs: opt.Crs = None,
+    title: opt.Title = None,
+    event_id: opt.EventId = None,
+    organisation: opt.Organisation = None,
+    credit: opt.Credit = None,
+    licence: opt.Licence = None,
 ) -> None:
-    """Write the report and the totals by area again."""
-    folder = damagemap.report(run, areas).folder
-    output.print(f"Written to {folder / 'report.html'} and {folder / 'areas.csv'}.")
+    """Write the outputs again, with other areas or another title."""
+    done = damagemap.report(
+        run,
+        areas or None,
+        title=title,
+        event_id=event_id,
+        organisation=organisation,
+        credit=credit,
+        licence=licence,
+        reading=_reading(context),
+    )
+    show_warnings(done.record["notices"])
+    output.print(f"Written to {done.folder / 'report.html'} and {done.folder / 'areas.csv'}.")
 
 
 @app.command()
@@ -292,8 +494,11 @@ def batch(
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a legacy code page lacks "²" and many names
+            stream.reconfigure(errors="replace")
     try:
-        app()
+        app(windows_expand_args=False)  # a quoted glob is one scene
     except (damagemap.DamagemapError, OSError) as error:
         errors.print(f"Error: {error}", style="red")
         sys.exit(BAD_INPUT if isinstance(error, damagemap.InputError) else FAILED)

@@ -11,13 +11,33 @@ def _in(panel: str, text: str, **more: Any) -> Any:
 
 
 FILES, HOW, UNCLEAR = "Files", "How to map", "If a file is ambiguous"
+PUBLISHED = "What the outputs say"
 
 Post = Annotated[str, _in(FILES, "The scene from after: a file, folder, glob, URL or STAC item.")]
 Pre = Annotated[str | None, _in(FILES, "The scene from before.")]
 Footprints = Annotated[
-    str | None, _in(FILES, "Building outlines. Without them, buildings are found in the imagery.")
+    list[str] | None,
+    _in(
+        FILES,
+        (
+            "Building outlines; or overture or osm, to fetch them. Without any, buildings are "
+            "found in the imagery."
+        ),
+    ),
 ]
-Marks = Annotated[str | None, _in(FILES, "Buildings known to be damaged, or a graded layer.")]
+Marks = Annotated[
+    list[str] | None,
+    _in(FILES, "Buildings known to be damaged, or a graded layer. May be repeated."),
+]
+FieldMarks = Annotated[
+    list[str] | None, _in(FILES, "The same from visits, which outrank the others. May be repeated.")
+]
+Answers = Annotated[
+    list[str] | None, _in(FILES, "The filled-in sheet, or a graded layer. May be repeated.")
+]
+EventDate = Annotated[
+    str | None, _in(FILES, "As YYYY-MM-DD. OpenStreetMap is read as it was before it.")
+]
 Pairs = Annotated[
     str | None, _in(FILES, "For nSU: pairs of alike buildings, as lines or a table of ids.")
 ]
@@ -55,3 +75,10 @@ GradeColumn = Annotated[
 MinGrade = Annotated[str | None, _in(UNCLEAR, "The lowest grade that counts as damaged.")]
 Values = Annotated[str | None, _in(UNCLEAR, "Values of that column, separated by commas.")]
 Layer = Annotated[str | None, _in(UNCLEAR, "The layer or sheet to read.")]
+
+
+Title = Annotated[str | None, _in(PUBLISHED, "The map's title; by default the folder's name.")]
+EventId = Annotated[str | None, _in(PUBLISHED, "The event's id, such as its GLIDE number.")]
+Organisation = Annotated[str | None, _in(PUBLISHED, "Who issues the map.")]
+Credit = Annotated[str | None, _in(PUBLISHED, "Whose imagery it is, if its files do not say.")]
+Licence = Annotated[str | None, _in(PUBLISHED, "The imagery's licence, if its files do not say.")]

@@ -1,5 +1,6 @@
 """Progress on stderr, and results on stdout. Users' text is never markup."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,18 @@ if TYPE_CHECKING:
     from damagemap import Outcome, Run
 
 LISTED_SUSPECTS = 5
+GROUNDS = {
+    "marks": "an unchecked model estimate",
+    "review": "a model estimate after review",
+    "audit": "by the audit",
+}
+NEXT_STEPS = {
+    "marks": (
+        "Next, answer for thirty buildings, to correct the map and narrow the range: damagemap "
+        "review {}"
+    ),
+    "review": "Next, for a count that can be quoted: damagemap audit {}",
+}
 
 output = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
@@ -52,54 +65,127 @@ def show_warnings(warnings: list[str]) -> None:
         output.print(f"Warning: {warning}", style="yellow")
 
 
-def show_audit(audit: dict[str, Any]) -> None:
+def count_text(estimate: dict[str, Any]) -> str:
+    if estimate["high"] is None:
+        return f"at least {estimate['low']:,}"
+    return "about {count:,} ({low:,} to {high:,})".format(**estimate)
+
+
+def show_audit(record: dict[str, Any]) -> None:
+    audit = record["audit"]
     output.print(
         f"Audit: {audit['answered']} of {audit['size']} answered, {audit['unsure']} as unsure."
     )
-    for name, form in (("damaged", ",.0f"), ("precision", ".0%"), ("recall", ".0%")):
-        if figure := audit[name]:
+    if audit["damaged"]:
+        output.print(
+            f"  damaged: {count_text(record['estimate'])}, with 95% confidence", style="bold"
+        )
+    figures = [(f"graded {name}", each, ",.0f") for name, each in audit["grades"].items()]
+    for name, figure, form in figures + [
+        (name, audit[name], ".0%") for name in ("precision", "recall")
+    ]:
+        if figure:
             estimate, low, high = (format(figure[key], form) for key in ("estimate", "low", "high"))
-            output.print(f"  {name}: {estimate} (95% interval {low} to {high})", style="bold")
+            output.print(f"  {name.replace('_', ' ')}: {estimate} (95% interval {low} to {high})")
 
 
 def show_run(run: "Run") -> None:
-    record, counts = run.record, run.counts
-    output.print("\n".join(record["understood"]), style="dim")
-    if shifts := record["alignment"]:
+    output.print("\n".join(run.record["understood"]), style="dim")
+    if shifts := run.record["alignment"]:
         moved = f"pre {shifts['pre_median_m']} m, footprints {shifts['footprints_median_m']} m"
         output.print(f"Median shift onto the post scene: {moved}", style="dim")
+    show_result(run)
+    output.print(f"Written to {run.folder}: open damage.qgz in QGIS, or report.html.")
+    if step := NEXT_STEPS.get(run.estimate["basis"]):
+        output.print(step.format(shlex.quote(str(run.folder))), style="bold")
+
+
+def show_result(run: "Run") -> None:
+    record, counts = run.record, run.counts
+    if record["model_threshold"] is None:
+        output.print(
+            (
+                "Buildings are ranked by change. Only a person's answer calls one damaged or "
+                "intact yet."
+            ),
+            style="bold",
+        )
+    else:
+        output.print(
+            f"Damaged buildings: {count_text(run.estimate)}, {GROUNDS[run.estimate['basis']]}.",
+            style="bold",
+        )
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in record["not_assessed"].items())
     output.print(
-        f"{counts['damaged']:,} damaged, {counts['not_damaged']:,} not damaged, "
-        f"{counts['not_assessed']:,} not assessed"
-        f"{f' ({reasons})' if reasons else ''}: an {record['counts_are']}.",
-        style="bold",
+        f"The map shows {counts['damaged']:,} damaged, {counts['not_damaged']:,} with no "
+        f"visible damage (lighter damage is not ruled out), "
+        f"and {counts['not_assessed']:,} not assessed{f' ({reasons})' if reasons else ''}."
     )
+    if accuracy := record["grade_accuracy"]:
+        output.print(
+            f"Of the damaged, {record['grades']['destroyed']:,} are destroyed. It graded "
+            f"{accuracy:.0%} of left-out marks rightly; guessing gives 50%."
+        )
+    if record["version"] > 1:
+        changes = ", ".join(
+            f"{count:,} {change.replace('_', ' ')}" for change, count in record["changes"].items()
+        )
+        output.print(f"Since version {record['version'] - 1}: {changes or 'no change'}.")
     if record["left_out_recall"] is not None:
         output.print(
             f"It found {record['left_out_recall']:.0%} of the marks that were hidden from it."
         )
     if record["audit"]:
-        show_audit(record["audit"])
+        show_audit(record)
     show_warnings(run.warnings)
     for mark in record["suspect_marks"][:LISTED_SUSPECTS]:
         output.print(f"  Check the mark at {mark['latitude']:.6f}, {mark['longitude']:.6f}")
-    output.print(f"Written to {run.folder}: open damage.qgz in QGIS, or report.html.")
+
+
+def show_imagery(acquisitions: list[dict[str, Any]]) -> None:
+    forms = {
+        "resolution_m": "{:.2f} m",
+        "cloud_percent": "{:.0f}%",
+        "off_nadir": "{:.0f}°",
+        "share_of_box": "{:.0%}",
+        "licence": "{}",
+    }
+    table = Table(
+        "",
+        "id",
+        "date",
+        "phase",
+        "pixel",
+        "cloud",
+        "angle",
+        "of box",
+        "licence",
+        box=None,
+        caption="* is what fetch would take.",
+    )
+    table.columns[1].overflow = "fold"
+    for each in acquisitions:
+        cells = (
+            "?" if each[key] is None else form.format(each[key]) for key, form in forms.items()
+        )
+        table.add_row("*" * each["chosen"], each["id"], each["date"], each["phase"], *cells)
+    output.print(
+        table if acquisitions else "There is no open imagery of this box around that date."
+    )
 
 
 def show_batch(outcomes: list["Outcome"]) -> None:
-    table = Table(
-        "event",
-        "state",
-        "damaged",
-        "not damaged",
-        "not assessed",
-        "warnings",
-        caption="Counts are unchecked model estimates.",
-    )
+    table = Table("event", "state", "damaged", "basis", "not assessed", "warnings")
     for outcome in outcomes:
-        figures = [*outcome.run.counts.values(), len(outcome.run.warnings)] if outcome.run else []
-        table.add_row(outcome.name, outcome.state, *(f"{figure:,}" for figure in figures))
+        cells = []
+        if run := outcome.run:
+            cells = [
+                count_text(run.estimate),
+                run.estimate["basis"],
+                f"{run.counts['not_assessed']:,}",
+                str(len(run.warnings)),
+            ]
+        table.add_row(outcome.name, outcome.state, *cells)
     output.print(table)
     for outcome in outcomes:
         if outcome.error:

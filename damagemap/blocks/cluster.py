@@ -10,9 +10,12 @@ from typing import Any
 from damagemap.blocks.interface import BlockFunction, BlockJob, Runner, Task, run_task
 from damagemap.blocks.local import run_locally
 from damagemap.core.machine import usable_cores
-from tiles.errors import InputError
+from damagemap.core.progress import Progress, silent
+from tiles.errors import DamagemapError, InputError
 
 CONNECT_TIMEOUT_S = 20
+WORKER_TIMEOUT_S = 300
+MOST_SENDINGS = 4
 
 _workers: dict[str, Any] = {}  # in a worker's process: the current job's
 _building = threading.Lock()
@@ -45,6 +48,7 @@ def _run_on_worker(
 class ClusterRunner:
     client: Any
     threads: int | None
+    progress: Progress = silent
 
     def __call__(
         self,
@@ -53,28 +57,53 @@ class ClusterRunner:
         tasks: Sequence[Task],
         done: Callable[[], None],
     ) -> None:
-        from distributed import as_completed
+        from distributed import KilledWorker, as_completed
 
-        self.client.wait_for_workers(1)
-        key = uuid.uuid4().hex
-        # Straight to every worker: the weights and int8's sample chips bypass the scheduler.
-        sent = self.client.scatter(_Parcel(key, job), broadcast=True, direct=True, hash=False)
-        futures = [
-            self.client.submit(
-                _run_on_worker, function, sent, _Parcel(key, task), self.threads, pure=False
-            )
-            for task in tasks
-        ]
+        waiting = list(tasks)
+        for _ in range(MOST_SENDINGS):
+            self._wait_for_a_worker()
+            key = uuid.uuid4().hex
+            # Straight to every worker: the weights and int8's sample chips bypass the scheduler.
+            sent = self.client.scatter(_Parcel(key, job), broadcast=True, direct=True, hash=False)
+            futures = {
+                self.client.submit(
+                    _run_on_worker, function, sent, _Parcel(key, task), self.threads, pure=False
+                ): task
+                for task in waiting
+            }
+            waiting = []
+            try:
+                for future in as_completed(futures):  # type: ignore[no-untyped-call]
+                    # A scattered job dies with the last worker that holds it, and so do its tasks.
+                    if future.cancelled() or isinstance(future.exception(), KilledWorker):
+                        waiting.append(futures[future])
+                    else:
+                        future.result()
+                        done()
+            finally:
+                self.client.cancel(list(futures))
+            if not waiting:
+                return
+        raise DamagemapError(
+            "The cluster's workers keep dying. Check their memory and their logs; finished "
+            "blocks are kept."
+        )
+
+    def _wait_for_a_worker(self) -> None:
+        if not self.client.nthreads():
+            self.progress(f"Waiting up to {WORKER_TIMEOUT_S} s for a Dask worker", 0, 0)
         try:
-            for future in as_completed(futures):  # type: ignore[no-untyped-call]
-                future.result()
-                done()
-        finally:
-            self.client.cancel(futures)
+            self.client.wait_for_workers(1, timeout=WORKER_TIMEOUT_S)
+        except TimeoutError as error:
+            raise InputError(
+                "--scheduler", "has no workers", "Start one with `dask worker ADDRESS`"
+            ) from error
 
 
 @contextmanager
-def open_runner(workers: int | None = None, scheduler: str | None = None) -> Iterator[Runner]:
+def open_runner(
+    workers: int | None = None, scheduler: str | None = None, progress: Progress = silent
+) -> Iterator[Runner]:
     if not workers and not scheduler:
         yield run_locally
         return
@@ -99,4 +128,6 @@ def open_runner(workers: int | None = None, scheduler: str | None = None) -> Ite
             client = stack.enter_context(Client(address, timeout=CONNECT_TIMEOUT_S))  # type: ignore[no-untyped-call]
         except (OSError, ValueError) as error:
             raise InputError(str(scheduler), "no scheduler answers", "Check its address") from error
-        yield ClusterRunner(client, max(1, usable_cores() // workers) if workers else None)
+        yield ClusterRunner(
+            client, max(1, usable_cores() // workers) if workers else None, progress
+        )

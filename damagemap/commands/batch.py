@@ -10,18 +10,21 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from damagemap.blocks.cluster import open_runner
-from damagemap.core.config_files import Keys, read_yaml, respell_keys, validate
+from damagemap.commands.fetch import fetch
+from damagemap.commands.report import report
+from damagemap.core.config_files import Keys, Text, read_yaml, respell_keys, validate
 from damagemap.core.progress import Progress, silent
 from damagemap.core.settings import PRESET_NAMES, Settings, load_settings
 from damagemap.core.status import STATUSES
-from damagemap.inputs.files import Inputs
+from damagemap.inputs.files import Inputs, parse_box
 from damagemap.outputs.spreadsheet import write_csv
-from damagemap.pipeline import RunSpec, prepare, run_into
-from damagemap.run.folder import RESULTS, Run, open_run, read_record
-from damagemap.run.record import UNCHECKED
+from damagemap.pipeline import Aim, RunSpec, prepare, run_into
+from damagemap.run.folder import MODEL, RESULTS, Run, open_run, read_record
+from damagemap.run.record import Estimate
 from tiles.errors import InputError
 
 SUMMARY = "summary.csv"
+FETCHED = "fetched"
 OWNED = ".batch"  # in a run folder that a batch made, and so may redo when its inputs change
 FOLDER_NAME = re.compile(r'(?!\.)[^\x00-\x1f<>:"/\\|?*]{1,80}(?<![. ])')  # on every system
 
@@ -41,6 +44,21 @@ class _BatchFile(BaseModel):
 
     defaults: Keys = {}
     events: list[Keys] | dict[str, Keys]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_any_spelling(cls, content: Any) -> Any:
+        return respell_keys(content)
+
+
+class _Fetch(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    aoi: Text
+    event_date: str
+    pre: str | None = None
+    post: str | None = None
+    footprints: str = "overture"
 
     @model_validator(mode="before")
     @classmethod
@@ -73,7 +91,9 @@ def _read_entries(path: Path) -> dict[str, dict[str, Any]]:
     return entries
 
 
-def _check_entry(path: Path, name: str, entry: dict[str, Any]) -> RunSpec:
+def _check_entry(
+    path: Path, name: str, entry: dict[str, Any], out: Path, progress: Progress
+) -> RunSpec:
     def located(text: object) -> Path:
         return path.parent / Path(str(text).replace("\\", "/")).expanduser()
 
@@ -84,11 +104,30 @@ def _check_entry(path: Path, name: str, entry: dict[str, Any]) -> RunSpec:
         overrides["weights"] = located(overrides["weights"])
     preset = load_settings(config if config.lower() in PRESET_NAMES else located(config))
     settings = validate(Settings, preset.model_dump() | overrides, source)
+    values.pop("areas", None)
+    if "fetch" in values:
+        wanted = validate(_Fetch, values.pop("fetch"), f"{source}, fetch")
+        box = wanted.aoi if parse_box(wanted.aoi) else located(wanted.aoi)
+        fetched = fetch(
+            box,
+            wanted.event_date,
+            out / name / FETCHED,
+            pre=wanted.pre,
+            post=wanted.post,
+            footprints=wanted.footprints,
+            progress=progress,
+        )
+        values = fetched.model_dump(exclude_none=True) | values
     inputs = validate(Inputs, values, source).resolved(path.parent)
-    learns = bool(inputs.marks or inputs.pairs)
-    if not learns and not model:
-        raise InputError(source, "has neither marks nor a model", "Add `marks:` or `model:`")
-    return prepare(inputs, settings, located(model) if model else None, learns=learns)
+    aim: Aim = "learn" if inputs.has_marks or inputs.pairs else "apply" if model else "rank"
+    if aim == "rank" and not (inputs.pre and inputs.footprints):
+        fix = "Add `marks:` or `model:`; or `pre:` and `footprints:`, to rank by change"
+        raise InputError(source, "has neither marks nor a model", fix)
+    return prepare(inputs, settings, located(model) if model else None, aim, out / name, progress)
+
+
+def _with_areas(run: Run, path: Path, entry: dict[str, Any]) -> Run:
+    return report(run.folder, path.parent / str(entry["areas"])) if "areas" in entry else run
 
 
 def _finished(folder: Path, spec: RunSpec) -> Run | None:
@@ -96,8 +135,16 @@ def _finished(folder: Path, spec: RunSpec) -> Run | None:
         run = open_run(folder)
     except InputError:
         return None
-    is_whole = all((folder / name).exists() for name in RESULTS)
-    return run if is_whole and read_record(folder).fingerprints == spec.fingerprints else None
+    record = read_record(folder)
+    is_whole = all(
+        (folder / name).exists() for name in RESULTS if record.has_model or name != MODEL
+    )
+    # A run that people went on from keeps the fingerprint of the job that it began as.
+    return (
+        run
+        if is_whole and (record.origin or record.fingerprints.all) == spec.fingerprints.all
+        else None
+    )
 
 
 def run_batch(
@@ -115,14 +162,14 @@ def run_batch(
     outcomes: dict[str, Outcome] = {}
     for done, (name, entry) in enumerate(entries.items(), 1):
         try:
-            if run := _finished(out / name, _check_entry(path, name, entry)):
-                outcomes[name] = Outcome(name, "up to date", run)
+            if run := _finished(out / name, _check_entry(path, name, entry, out, progress)):
+                outcomes[name] = Outcome(name, "up to date", _with_areas(run, path, entry))
         except Exception as error:
             outcomes[name] = Outcome(name, "failed", error=error)
             progress(f"{name} cannot be mapped: {error}", 0, 0)
         progress("Checking the events", done, len(entries))
     waiting = [name for name in entries if name not in outcomes]
-    with open_runner(workers, scheduler) if waiting else open_runner() as runner:
+    with open_runner(workers, scheduler, progress) if waiting else open_runner() as runner:
         for name in waiting:
 
             def labelled(stage: str, done: int, total: int, name: str = name) -> None:
@@ -130,11 +177,11 @@ def run_batch(
 
             try:
                 # Opened again, so that memory holds one event at a time.
-                spec = _check_entry(path, name, entries[name])
+                spec = _check_entry(path, name, entries[name], out, labelled)
                 replace = overwrite or (out / name / OWNED).exists()
                 run = run_into(spec, out / name, labelled, runner, overwrite=replace)
                 (out / name / OWNED).touch()
-                outcomes[name] = Outcome(name, "mapped", run)
+                outcomes[name] = Outcome(name, "mapped", _with_areas(run, path, entries[name]))
             except Exception as error:
                 outcomes[name] = Outcome(name, "failed", error=error)
     ordered = [outcomes[name] for name in entries]
@@ -150,6 +197,10 @@ def _summary_row(outcome: Outcome) -> dict[str, Any]:
         "event": outcome.name,
         "state": outcome.state,
         **counts,
-        "counts_are": run and UNCHECKED,
+        "counts_are": run and run.record["counts_are"],
         "notes": notes,
+        **{
+            ("estimate" if key == "count" else key): run and run.estimate[key]
+            for key in Estimate.model_fields
+        },
     }

@@ -25,5 +25,5 @@ def make_demo(
             save_town(with_cloud(draw_town(), col=1040, row=260, radius_px=130), draft / TOWN)
             (draft / TOWN).rename(town)
     files = {name: town / f"synthetic-{name}.{kind}" for name, kind in FILE_KINDS.items()}
-    spec = prepare(Inputs.model_validate(files), settings, None, learns=True)
+    spec = prepare(Inputs.model_validate(files), settings, None, "learn", out)
     return run_into(spec, out, progress, overwrite=True)

@@ -14,8 +14,9 @@ from damagemap.inputs.labels import nearest_buildings
 from damagemap.inputs.vectors.grades import grade_rows
 from damagemap.inputs.vectors.layers import LocationHint, read_layer
 from damagemap.inputs.vectors.schemes import Role
-from damagemap.run.damage_map import DamageMap, load_map
+from damagemap.run.damage_map import DamageMap
 from damagemap.run.folder import RASTER, open_run
+from damagemap.run.versions import published_map
 from tiles.cog import NODATA, StoredRaster
 from tiles.drawing import fill_outline
 from tiles.errors import InputError
@@ -46,7 +47,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """AP, F1, precision, recall and counts; without footprints also pixel_ap and median_iou."""
     folder, reading = open_run(run).folder, reading or Reading()
-    damage_map = load_map(folder)
+    damage_map = published_map(folder)
     grid = damage_map.buildings.grid
     layer = read_layer(
         truth,

@@ -1,4 +1,4 @@
-"""`map`, `predict` and `train`."""
+"""`map`, `predict`, `change` and `train`."""
 
 import tempfile
 from dataclasses import replace
@@ -33,7 +33,7 @@ def map_damage(
         overwrite: Whether results of other inputs in `out` may be replaced.
         progress: Called with a stage's name, the steps done and the steps in all.
     """
-    spec = prepare(inputs, settings, model, learns=True)
+    spec = prepare(inputs, settings, model, "learn", Path(out), progress)
     return run_into(spec, Path(out), progress, overwrite=overwrite)
 
 
@@ -47,7 +47,20 @@ def predict(
     progress: Progress = silent,
 ) -> Run:
     """Map an event with a saved model, offline. Of `settings`, only how to compute is used."""
-    spec = prepare(inputs, settings, model, learns=False)
+    spec = prepare(inputs, settings, model, "apply", Path(out), progress)
+    return run_into(spec, Path(out), progress, overwrite=overwrite)
+
+
+def change(
+    inputs: Inputs,
+    out: FilePath,
+    *,
+    settings: Settings | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Run:
+    """With no marks, rank the buildings by how much they changed. `review` goes on from it."""
+    spec = prepare(inputs, settings, None, "rank", Path(out), progress)
     return run_into(spec, Path(out), progress, overwrite=overwrite)
 
 
@@ -66,11 +79,10 @@ def train(
         raise InputError(
             out, "already exists", "Give a new file name, or --overwrite to replace a model"
         )
-    spec = prepare(inputs, settings, model, learns=True)
-    refuse_overwriting_inputs([out], spec.event.inputs)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
-        done = execute(
-            replace(spec, model_only=True), out.parent, BlockCache(Path(cache), progress)
-        )
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
+        spec = prepare(inputs, settings, model, "learn", Path(name), progress)
+        refuse_overwriting_inputs([out], spec.event.inputs)
+        done = execute(replace(spec, model_only=True), Path(name), BlockCache(Path(name), progress))
+    assert done.model is not None
     save_model(done.model, out)
     return done.damage_map.record.warnings

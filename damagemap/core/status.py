@@ -26,6 +26,7 @@ STATUSES = tuple(status.key for status in Status)
 def status_keys(statuses: Array) -> Array:
     return np.select([statuses == status for status in Status], STATUSES, "")
 
+
 class Grade(IntEnum):
     """The Copernicus EMS scale. The first two are exactly Status.DAMAGED."""
 

@@ -26,7 +26,10 @@ def text_chunks(path: Path) -> Iterator[str]:
             while data := file.read(CHUNK_BYTES):
                 data += (rest := file.readline(LONGEST_LINE_BYTES))
                 if len(rest) == LONGEST_LINE_BYTES or file.tell() > MOST_BYTES:
-                    cause = f"has over {MOST_BYTES >> 30} GB of text, or a line of {LONGEST_LINE_BYTES >> 20} MB"
+                    cause = (
+                        f"has over {MOST_BYTES >> 30} GB of text, or a line of "
+                        f"{LONGEST_LINE_BYTES >> 20} MB"
+                    )
                     raise InputError(path, cause, "Convert it to GeoPackage or GeoParquet")
                 text = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup or ""
                 yield text.replace("\0", "").strip("\ufeff\x1a")

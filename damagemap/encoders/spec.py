@@ -37,5 +37,6 @@ class Backbone:
     spec: EncoderSpec
     weights: Weights
     # Processors without VNNI add products in 16 bits, which weights over 63 can overflow. So int8
-    # keeps to 63 on all of them. Models of format 1 were trained with the first of 127 and 63 to work.
+    # keeps to 63 on all of them. Models of format 1 were trained with the first of 127 and 63 to
+    # work.
     weight_limits: tuple[int, ...] = (63,)

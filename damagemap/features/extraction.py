@@ -13,7 +13,6 @@ from damagemap.blocks.interface import Task
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.parameters import Parameters
 from damagemap.core.settings import Settings
-from damagemap.encoders.devices import choose_device
 from damagemap.encoders.spec import Backbone
 from damagemap.features.chips import encode_block
 from damagemap.features.job import Job, prepare_job
@@ -56,7 +55,7 @@ class Extractor:
             settings.chip_zoom,
             settings.align,
             settings.precision,
-            choose_device(settings.device),
+            settings.device,
         )
         tuned = (self.backbone.weight_limits, pair.parameters, self.parameters.chips)
         return fingerprint(scenes, pair.grid, pair.region.wkb, how, tuned, self.backbone.weights)
@@ -141,5 +140,7 @@ def open_store(
         blocks,
         quality,
         footprint_shifts,
-        pre_shifts, change, "/".join(sorted(precisions)),
+        pre_shifts,
+        change,
+        "/".join(sorted(precisions)),
     )

@@ -1,7 +1,7 @@
 """Every building's visibility and features. The features stay on disk, block by block."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 

@@ -1,10 +1,17 @@
 """Means over a building's neighbours."""
 
+import numpy as np
+
+from damagemap.core.parameters import ContextParameters
+from tiles.grid import Array
+
 ROWS_AT_ONCE = 4096
 NEAR_NEIGHBOURS = 25
 
 
-def mean_around(xy_m: Array, values: Array, among: Array, rows: Array, parameters: ContextParameters) -> Array:
+def mean_around(
+    xy_m: Array, values: Array, among: Array, rows: Array, parameters: ContextParameters
+) -> Array:
     """(rows, columns): the weighted mean of `values` over each row's neighbours `among` those rows.
 
     The building itself is left out. Values are to be centred: few or far neighbours give about 0.
@@ -21,7 +28,10 @@ def mean_around(xy_m: Array, values: Array, among: Array, rows: Array, parameter
         some = rows[start : start + ROWS_AT_ONCE]
         distance_m, found = tree.query(xy_m[some], count)
         is_other = among[found] != some[:, None]
-        near, wide = (np.exp(-0.5 * (distance_m / sigma) ** 2) * is_other for sigma in (parameters.near_m, parameters.wide_m))
+        near, wide = (
+            np.exp(-0.5 * (distance_m / sigma) ** 2) * is_other
+            for sigma in (parameters.near_m, parameters.wide_m)
+        )
         near[:, NEAR_NEIGHBOURS + 1 :] = 0
         near, wide = (each / (each.sum(1, keepdims=True) + 1) for each in (near, wide))
         weights = parameters.near_share * near + (1 - parameters.near_share) * wide

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import shapely
 
 from damagemap.features.chips import filled
 from damagemap.features.job import Job, Worker
@@ -13,7 +12,6 @@ from damagemap.finder.maps import STRIDE
 from damagemap.finder.tracing import NOTHING
 from damagemap.model.model import Finder
 from tiles.alignment import Shift
-from tiles.drawing import fill_outline
 from tiles.grid import CELL_PX, Array, Block, Window
 from tiles.masks import Quality, square
 

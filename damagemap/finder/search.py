@@ -8,22 +8,28 @@ import numpy as np
 import shapely
 
 from damagemap.blocks.interface import Task, is_whole, save_arrays
+from damagemap.core.fingerprints import fingerprint
 from damagemap.core.machine import usable_cores
-from damagemap.features.extraction import Extractor, encode_blocks, open_store, rows_by_cell
+from damagemap.features.extraction import (
+    Extractor,
+    encode_blocks,
+    open_store,
+    plan_blocks,
+    rows_by_cell,
+)
 from damagemap.features.job import Job
-from damagemap.features.store import FeatureStore
+from damagemap.features.store import FeatureStore, StoredBlock
 from damagemap.finder.outlines import load_found, outline_block
 from damagemap.finder.scan import ScanJob, scan_block
 from damagemap.finder.tracing import FinderHeatmaps
-from damagemap.inputs.buildings import POINT_RADIUS_M, found_buildings
+from damagemap.inputs.buildings import POINT_RADIUS_M, Buildings, found_buildings
 from damagemap.inputs.labels import MARK_TOLERANCE_M
 from damagemap.inputs.marks import Marks
 from damagemap.model.curve import sigmoid
 from damagemap.model.model import Finder
 from tiles.decoded_cells import open_decoded_cells
-from tiles.grid import LONLAT, Array, group_into_blocks
+from tiles.grid import LONLAT, Array, Block, cell_at, group_into_blocks
 from tiles.pair import ScenePair
-
 
 SAMPLED_CELLS = 200
 
@@ -50,31 +56,34 @@ def learn_finder(extractor: Extractor, marks: Marks) -> Finder:
         return Finder(
             extractor.backbone,
             reductions,
-            {name: stored[name] for name in stored if name not in reductions}, extractor.parameters.finder,
+            {name: stored[name] for name in stored if name not in reductions},
+            extractor.parameters.finder,
         )
 
 
 def find_buildings(
-    extractor: Extractor, finder: Finder, marks: Marks, known: Buildings | None = None) -> tuple[FeatureStore, FinderHeatmaps]:
+    extractor: Extractor, finder: Finder, marks: Marks, known: Buildings | None = None
+) -> tuple[FeatureStore, FinderHeatmaps]:
     """`known` buildings, of an earlier version, come first and keep their numbers."""
-    extractor = replace(extractor, parameters=replace(extractor.parameters, finder=finder.parameters))
+    extractor = replace(
+        extractor, parameters=replace(extractor.parameters, finder=finder.parameters)
+    )
     pair, cache, tuned = extractor.pair, extractor.cache, finder.parameters
     points = _marks_on_scene(pair, marks)
     block_px, job = extractor.settings.block_px, functools.cache(extractor.job)
     scanning = replace(extractor, backbone=finder.backbone)
-    folder = cache.folder(
-        "ground", scanning.key, finder.reductions, finder.network, block_px
-    )
+    folder = cache.folder("ground", scanning.key, finder.reductions, finder.network, block_px)
     tasks = [
-        Task(folder / "{}_{}.npz".format(*b[0]), b)
-        for b in _blocks_to_search(extractor, points)
+        Task(folder / "{}_{}.npz".format(*b[0]), b) for b in _blocks_to_search(extractor, points)
     ]
     heatmaps = FinderHeatmaps({cell: path for path, block in tasks for cell in block})
     features = cache.folder("features", folder.name, extractor.key, tuned)
     outlining = []
     for path, block in tasks:
         around = heatmaps.files_around(block)
-        outlining.append(Task(features / f"{path.stem}-{fingerprint(sorted(around))}.npz", (block, around)))
+        outlining.append(
+            Task(features / f"{path.stem}-{fingerprint(sorted(around))}.npz", (block, around))
+        )
     with open_decoded_cells(folder, pair.cells) as decoded:
 
         def outline_job() -> Job:
@@ -90,9 +99,16 @@ def find_buildings(
     found = load_found([path for path, _ in outlining])
     earlier = np.empty(0, object) if known is None else known.outlines
     is_new = np.ones(len(found.outlines), bool)
-    is_new[shapely.STRtree(earlier).query(shapely.centroid(found.outlines), "dwithin", _tolerance_px(pair))[0]] = False
+    is_new[
+        shapely.STRtree(earlier).query(
+            shapely.centroid(found.outlines), "dwithin", _tolerance_px(pair)
+        )[0]
+    ] = False
     outlines, number = np.r_[earlier, found.outlines[is_new]], len(earlier) + np.cumsum(is_new) - 1
-    blocks = [StoredBlock(path, number[rows[is_new[rows]]], places[is_new[rows]]) for path, rows, places in found.blocks]
+    blocks = [
+        StoredBlock(path, number[rows[is_new[rows]]], places[is_new[rows]])
+        for path, rows, places in found.blocks
+    ]
     plausible = sigmoid(tuned.doubt_slope * (found.like_marks[is_new] - tuned.doubted_below))
 
     # A marked building that the finder missed is still a building.
@@ -100,8 +116,15 @@ def find_buildings(
     missed = list(dict.fromkeys(np.delete(points, hit)))
     discs = shapely.buffer(missed, POINT_RADIUS_M / pair.grid.resolution_m, quad_segs=4)
     buildings = found_buildings(np.r_[outlines, discs], pair.grid)
-    plan = plan_blocks(rows_by_cell(buildings, np.arange(len(earlier))), block_px) if len(earlier) else []
-    plan += [list(rows_by_cell(buildings, np.array([row])).items()) for row in range(len(outlines), len(buildings))]
+    plan = (
+        plan_blocks(rows_by_cell(buildings, np.arange(len(earlier))), block_px)
+        if len(earlier)
+        else []
+    )
+    plan += [
+        list(rows_by_cell(buildings, np.array([row])).items())
+        for row in range(len(outlines), len(buildings))
+    ]
     blocks += encode_blocks(buildings, job, plan, features, cache)
     plausible = np.r_[np.ones(len(earlier)), plausible, np.ones(len(discs))]
     return replace(open_store(extractor, buildings, blocks), plausible=plausible), heatmaps

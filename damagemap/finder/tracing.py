@@ -12,6 +12,7 @@ from damagemap.core.parameters import FinderParameters
 from tiles.alignment import Shift
 from tiles.grid import CELL_PX, Array, Block, Cell, Window
 from tiles.masks import Quality, square
+from tiles.pair import ScenePair
 
 NOTHING = -10.0  # the log-odds where nothing can be seen
 SIZE = 128  # of a cell's maps

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from damagemap.core.machine import usable_cores
 from damagemap.core.progress import Progress
 from damagemap.features.job import Worker
 from damagemap.finder.maps import STRIDE, fit_reductions, reduced_maps

@@ -114,3 +114,15 @@ def _as_scalar(value: object) -> object:
             default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v),
         )
     return value
+
+
+def extended(known: Buildings, more: Buildings | None) -> Buildings:
+    """The known buildings keep their numbers; those of `more` that are new follow."""
+    if more is None:
+        return known
+    is_new = np.ones(len(more), bool)
+    is_new[known.index.query(shapely.points(more.anchors), "intersects")[0]] = False
+    if not is_new.any():
+        return known
+    frame = pd.concat([known.frame, more.frame[is_new].to_crs(known.frame.crs)], ignore_index=True)
+    return Buildings(frame, np.r_[known.outlines, more.outlines[is_new]], known.grid)

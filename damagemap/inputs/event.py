@@ -1,23 +1,26 @@
 """Open and check all of an event's files, before any long work."""
 
 import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyogrio
 import shapely
 
 from damagemap.inputs.buildings import Buildings, footprint_buildings
-from damagemap.inputs.files import Inputs, Reading, parse_box
-from damagemap.inputs.marks import NO_MARKS, Marks, read_marks
-from damagemap.inputs.vectors.layers import LocationHint, read_layer
+from damagemap.inputs.files import Inputs, Reading, Vectors, listed, parse_box
+from damagemap.inputs.marks import Marks, Origin, read_marks
+from damagemap.inputs.vectors.grades import grade_rows
+from damagemap.inputs.vectors.layers import Layer, LocationHint, read_layer, read_layers
 from tiles.bands import parse_bands
 from tiles.discovery import find_scene_files
 from tiles.errors import InputError
-from tiles.grid import LONLAT, reproject
+from tiles.grid import LONLAT, Grid, reproject
 from tiles.pair import ScenePair, pair_scenes
-from tiles.parameters import ImageryParameters
 from tiles.remote import download, is_url
 from tiles.sameness import repeated_tile
 from tiles.scene import Scene, is_raster_mask, open_scene
@@ -25,6 +28,7 @@ from tiles.selection import select_sources
 from tiles.source import parse_crs
 
 COARSE_PIXEL_M = 1.5
+CREDIT_TAG = "FOOTPRINTS_CREDIT"
 
 
 @dataclass(frozen=True)
@@ -69,9 +73,7 @@ def describe_scene(scene: Scene) -> str:
     return ", ".join(parts + ["with a cloud mask"] * bool(scene.cloud_mask_files))
 
 
-def open_pair(
-    inputs: Inputs, resolution_m: float, grid: Grid | None = None
-) -> ScenePair:
+def open_pair(inputs: Inputs, resolution_m: float, grid: Grid | None = None) -> ScenePair:
     """`grid` is that of a run that goes on."""
     post_bands, pre_bands = _bands_by_date(inputs)
     post = _open_scene(inputs.post, inputs, post_bands, inputs.post_date, inputs.cloud_mask)
@@ -88,33 +90,39 @@ def open_pair(
     return pair
 
 
-def open_event(
-    inputs: Inputs, resolution_m: float, grid: Grid | None = None) -> Event:
+def open_event(inputs: Inputs, resolution_m: float, grid: Grid | None = None) -> Event:
     pair = open_pair(inputs, resolution_m, grid)
-    place = replace(location_hint(pair.post), outline=pair.extent)
+    place = place_of(pair)
     crs = parse_crs(inputs.crs) if inputs.crs else None
     marks, warnings = open_marks(inputs, place)
-    footprints, warnings = None, _scene_warnings(pair) + warnings
+    footprints, warnings = None, scene_warnings(pair) + warnings
     if inputs.footprints:
         options = {"name": inputs.footprints_layer, "flag": "--footprints-layer", "crs": crs}
         layer = read_layers(listed(inputs.footprints), place, polygons=True, clip=True, **options)
         footprints, dropped = footprint_buildings(layer, pair.grid)
         warnings += layer.warnings + dropped
-    return Event(inputs, pair, place, footprints, marks, warnings, credit_of(listed(inputs.footprints)))
+    return Event(
+        inputs, pair, place, footprints, marks, warnings, credit_of(listed(inputs.footprints))
+    )
 
 
 def open_marks(inputs: Inputs, place: LocationHint) -> tuple[Marks, list[str]]:
     """Of several files, the grade flags hold for those that they fit."""
     files: list[tuple[str, Origin | None]] = [(path, None) for path in listed(inputs.marks)]
     files += [(path, "field") for path in listed(inputs.field_marks)]
-    layers = [read_layer(path, place, name=inputs.marks_layer, flag="--marks-layer", crs=inputs.crs) for path, _ in files]
+    layers = [
+        read_layer(path, place, name=inputs.marks_layer, flag="--marks-layer", crs=inputs.crs)
+        for path, _ in files
+    ]
     fitting = [_flags_fit(layer, inputs) for layer in layers]
     parts = [
         read_marks(layer, inputs if fits or not any(fitting) else Reading(), source)
         for layer, fits, (_, source) in zip(layers, fitting, files, strict=True)
     ]
     names = [f"{layer.path.name}: " if len(layers) > 1 else "" for layer in layers]
-    description = "; ".join(name + part.description for name, part in zip(names, parts, strict=True))
+    description = "; ".join(
+        name + part.description for name, part in zip(names, parts, strict=True)
+    )
     warnings = [warning for layer in layers for warning in layer.warnings]
     return Marks([mark for part in parts for mark in part.items], description), warnings
 
@@ -125,11 +133,15 @@ def _flags_fit(layer: Layer, reading: Reading) -> bool:
     return False
 
 
+def place_of(pair: ScenePair) -> LocationHint:
+    return replace(location_hint(pair.post), outline=pair.extent)
+
+
 def location_hint(scene: Scene) -> LocationHint:
     return LocationHint(scene.outline, sorted({source.crs for source in scene.sources}))
 
 
-def read_area(files: Vectors, place: LocationHint, answers: Reading) -> Any:
+def read_area(files: Vectors, place: LocationHint | None, answers: Reading) -> Any:
     given = listed(files)[0]
     if box := parse_box(given):
         return reproject(shapely.box(*box), LONLAT, LONLAT).segmentize(0.05)
@@ -167,14 +179,16 @@ def _open_scene(
     scene = open_scene(
         location, bands=bands, crs=answers.crs, cloud_mask=mask, acquired=day, before=before
     )
+    return with_cloud_polygons(scene, answers.crs)
+
+
+def with_cloud_polygons(scene: Scene, crs: str | None) -> Scene:
     files = [path for path in scene.cloud_mask_files if not is_raster_mask(path)]
     if not files:
         return scene
     with tempfile.TemporaryDirectory() as scratch:
         local = (download(file, Path(scratch)) if is_url(file) else file for file in files)
-        shapes = np.concatenate(
-            [read_layer(file, crs=answers.crs, polygons=True).lonlat for file in local]
-        )
+        shapes = np.concatenate([read_layer(file, crs=crs, polygons=True).lonlat for file in local])
     return replace(scene, cloud_polygons=shapely.union_all(shapes))
 
 
@@ -192,7 +206,7 @@ def _some(names: list[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + more
 
 
-def _scene_warnings(pair: ScenePair) -> list[str]:
+def scene_warnings(pair: ScenePair) -> list[str]:
     pre, post = pair.pre, pair.post
     warnings = []
     for scene in filter(None, (post, pre)):
@@ -215,3 +229,10 @@ def _scene_warnings(pair: ScenePair) -> list[str]:
             f"With pixels of {post.pixel_m:.1f} m, only wholesale destruction will show."
         )
     return warnings
+
+
+def credit_of(paths: Sequence[str]) -> str | None:
+    """What fetched footprints say of their source."""
+    files = [path for path in paths if path.lower().endswith(".gpkg")]
+    tags = (pyogrio.read_info(file, layer=0)["dataset_metadata"] or {} for file in files)
+    return "; ".join(each[CREDIT_TAG] for each in tags if CREDIT_TAG in each) or None

@@ -1,12 +1,15 @@
 """The files of one event, and the flags that settle how to read them."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, field_validator
 
 from damagemap.core.config_files import Text
-from tiles.remote import is_url, without_secrets
+from damagemap.inputs.frames import frame_as_file
+from damagemap.training.fine_tuning import os
+from tiles.remote import without_secrets
 
 LOCATIONS = ("pre", "post", "footprints", "marks", "field_marks", "pairs", "cloud_mask", "aoi")
 
@@ -76,6 +79,7 @@ class Inputs(Reading):
     cloud_mask: Text | None = None
     pre_date: str | None = None
     post_date: str | None = None
+    event_date: str | None = None
 
     @field_validator("pairs", "cloud_mask", mode="before")
     @classmethod
@@ -87,19 +91,28 @@ class Inputs(Reading):
         return bool(self.marks or self.field_marks)
 
     def local_paths(self) -> list[str]:
-        return [path for name in LOCATIONS for path in listed(getattr(self, name)) if _is_local(name, path)]
+        return [
+            path
+            for name in LOCATIONS
+            for path in listed(getattr(self, name))
+            if _is_local(name, path)
+        ]
 
     def with_paths(self, change: Callable[[str], str]) -> Self:
         """With each local path changed."""
 
         def changed(name: str) -> Any:
-            return _as_files([change(p) if _is_local(name, p) else p for p in listed(getattr(self, name))])
+            return _as_files(
+                [change(p) if _is_local(name, p) else p for p in listed(getattr(self, name))]
+            )
 
         return self.model_copy(update={name: changed(name) for name in LOCATIONS})
 
     def resolved(self, folder: Path) -> Self:
         """With absolute paths; relative ones are taken from `folder`."""
-        return self.with_paths(lambda p: str((folder / Path(p.replace("\\", "/")).expanduser()).resolve()))
+        return self.with_paths(
+            lambda p: str((folder / Path(p.replace("\\", "/")).expanduser()).resolve())
+        )
 
     def as_stored(self, folder: Path) -> dict[str, Any]:
         """For a record in `folder`: files inside it are named so that the folder can move."""
@@ -108,7 +121,11 @@ class Inputs(Reading):
             inside = Path(path).is_relative_to(folder.resolve())
             return Path(path).relative_to(folder.resolve()).as_posix() if inside else path
 
-        stored = self.resolved(Path.cwd()).with_paths(relative).model_dump(mode="json", exclude_none=True)
+        stored = (
+            self.resolved(Path.cwd())
+            .with_paths(relative)
+            .model_dump(mode="json", exclude_none=True)
+        )
         return {k: without_secrets(v) if isinstance(v, str) else v for k, v in stored.items()}
 
 

@@ -1,5 +1,16 @@
 """A GeoDataFrame as an input. It becomes a file, so that the run can be opened again."""
+
 import atexit
+import io
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from damagemap.core.fingerprints import fingerprint
+from tiles.atomic import atomic_path
+from tiles.errors import InputError
 
 
 @cache

@@ -1,13 +1,16 @@
 """Marks matched to buildings. This is the one rule that turns marks into labels."""
 
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
-from damagemap.core.status import Status
+from damagemap.core.status import Grade, Status
 from damagemap.inputs.buildings import Buildings
-from damagemap.inputs.marks import Marks
+from damagemap.inputs.marks import Mark, Marks
 from tiles.grid import LONLAT, Array
 
 SNAP_M = 10
@@ -140,14 +143,23 @@ def label_buildings(marks: Marks, buildings: Buildings, shifts: Array | None = N
     labels = resolve(evidence, len(buildings))
     placed = [(row, mark.status) for row, mark in evidence if row >= 0]
     counts = {
-        f"Marks off the scene or over {SNAP_M} m from any building, and so not learned from": tally["unused"],
+        f"Marks off the scene or over {SNAP_M} m from any building, and so not learned from": tally[
+            "unused"
+        ],
         "Marks that repeat another on the same building": len(placed) - len(set(placed)),
         "Buildings marked by a polygon that holds several": tally["by_polygons"],
-        f"Buildings in {tally['blocks']:,} graded blocks, not marked because a block's grade is not each building's": tally["in_blocks"],
+        (
+            f"Buildings in {tally['blocks']:,} graded blocks, not marked because a block's "
+            f"grade is not each building's"
+        ): tally["in_blocks"],
         "Buildings marked both damaged and intact, and so left unmarked": labels.disputed.sum(),
-        "Buildings whose marks disagree, where a visit or a later look decides": (labels.conflicts & labels.known).sum(),
+        "Buildings whose marks disagree, where a visit or a later look decides": (
+            labels.conflicts & labels.known
+        ).sum(),
     }
-    return replace(labels, warnings=[f"{what}: {count:,}." for what, count in counts.items() if count])
+    return replace(
+        labels, warnings=[f"{what}: {count:,}." for what, count in counts.items() if count]
+    )
 
 
 def placed_marks(marks: Marks, buildings: Buildings | None) -> list[Mark]:

@@ -1,18 +1,51 @@
 """Marks: what a person said about a place, with where that comes from."""
 
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, cast, get_args
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from damagemap.core.status import Grade
+from damagemap.inputs.files import Reading
+from damagemap.inputs.vectors.dates import observed_days
+from damagemap.inputs.vectors.grades import MOST_GRADES, grade_rows, without_numbers
+from damagemap.inputs.vectors.layers import Layer
+from damagemap.inputs.vectors.schemes import Role
+from damagemap.inputs.vectors.tables import plain
+from tiles.grid import LONLAT, Array, reproject, wrapped
+
 Answer = Literal["damaged", "intact", "unsure"]
 Origin = Literal["mark", "review", "field", "audit"]
 FIELD_WORDS = re.compile(r"\b(field|visit|ground|site|terrain|campo)\b")
 DESK_WORDS = re.compile(r"\b(desk|mark|imagery|satellite|remote)\b")
 FIELD_FORM_COLUMNS = re.compile(r"geopoint|^submission ?(date|time)$| precision$")  # Kobo and ODK
-OWN_PROPERTIES = ("status", "source", "grade", "observed", "by", "at", "file", "attributes", "turn", "version", "used")
+OWN_PROPERTIES = (
+    "status",
+    "source",
+    "grade",
+    "observed",
+    "by",
+    "at",
+    "file",
+    "attributes",
+    "turn",
+    "version",
+    "used",
+)
 
 
 class Mark(NamedTuple):
     lon: float
     lat: float
     status: Answer
-    source: Origin = "mark"  # chosen at a desk, asked in review or in an audit, or seen in the field
+    source: Origin = (
+        "mark"  # chosen at a desk, asked in review or in an audit, or seen in the field
+    )
     grade: Grade = Grade.UNKNOWN
     observed: str | None = None  # the day of the image or of the visit
     by: str | None = None
@@ -52,7 +85,10 @@ class Marks:
     @cached_property
     def shapes(self) -> Array:
         """Points or polygons, in longitude and latitude."""
-        return np.array([mark.area or point for mark, point in zip(self.items, self.points, strict=True)], object)
+        return np.array(
+            [mark.area or point for mark, point in zip(self.items, self.points, strict=True)],
+            object,
+        )
 
     @cached_property
     def damaged(self) -> Array:
@@ -62,17 +98,25 @@ class Marks:
 def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> Marks:
     """`source` holds for the rows that name none. Warnings are added to the layer's."""
     frame = pd.DataFrame(layer.frame.drop(columns=layer.frame.geometry.name))
-    is_own = {"status", "source"} <= set(frame) and frame["source"].isin(["model", *get_args(Origin)]).all()
+    is_own = {"status", "source"} <= set(frame) and frame["source"].isin(
+        ["model", *get_args(Origin)]
+    ).all()
     own = frame[[name for name in OWN_PROPERTIES if is_own and name in frame]]
     graded = frame[["status"]] if is_own and not reading.grade_column else frame
     grading = grade_rows(layer.path, graded, reading)
     days, unclear = observed_days(layer.path.name, frame)
     layer.warnings += unclear
-    from_form = layer.path.suffix.lower() == ".gpx" or any(FIELD_FORM_COLUMNS.search(plain(c)) for c in frame)
+    from_form = layer.path.suffix.lower() == ".gpx" or any(
+        FIELD_FORM_COLUMNS.search(plain(c)) for c in frame
+    )
     usual: Origin = source or ("field" if from_form or "DINS" in grading.description else "mark")
-    sources = next((frame[name].tolist() for name in frame if plain(name) == "source"), [""] * len(frame))
+    sources = next(
+        (frame[name].tolist() for name in frame if plain(name) == "source"), [""] * len(frame)
+    )
     others = frame.drop(columns=own.columns)
-    attributes = others.to_json(orient="records", lines=True, force_ascii=False, date_format="iso", default_handler=str).split("\n")
+    attributes = others.to_json(
+        orient="records", lines=True, force_ascii=False, date_format="iso", default_handler=str
+    ).split("\n")
     stored = own.astype(object).where(own.notna(), None).to_dict("records") or [{}] * len(frame)
 
     used = np.flatnonzero(grading.roles != Role.UNKNOWN)
@@ -91,7 +135,9 @@ def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> 
             attributes=attributes[row] if len(others.columns) else None,
             area=shape if shape.area else None,
         )
-        kept = {k: stored[row][k] for k in ("turn", "version", "used") if stored[row].get(k) is not None}
+        kept = {
+            k: stored[row][k] for k in ("turn", "version", "used") if stored[row].get(k) is not None
+        }
         marks.append(mark._replace(**kept))
     damaged, intact = ((grading.roles == role).sum() for role in (Role.DAMAGED, Role.INTACT))
     summary = f"{damaged:,} damaged and {intact:,} intact ({grading.description})"
@@ -112,8 +158,14 @@ def _few_valued(frame: pd.DataFrame) -> str:
     described = []
     for name in frame:
         texts = frame[name].astype("string").fillna("")
-        values = texts.unique() if texts.nunique() <= MOST_GRADES else texts.map(without_numbers).unique()
-        if 1 < len(values) <= min(MOST_GRADES, len(frame) / 2) and all(plain(v) or not v for v in values):
+        values = (
+            texts.unique()
+            if texts.nunique() <= MOST_GRADES
+            else texts.map(without_numbers).unique()
+        )
+        if 1 < len(values) <= min(MOST_GRADES, len(frame) / 2) and all(
+            plain(v) or not v for v in values
+        ):
             described.append(f"{name} ({', '.join(sorted(v[:30] or '(empty)' for v in values))})")
     return "; ".join(described)
 
@@ -128,5 +180,3 @@ def from_properties(lon: float, lat: float, properties: Mapping[str, Any]) -> Ma
         raise ValueError(given["status"])
     source = given.get("source") if given.get("source") in get_args(Origin) else "mark"
     return Mark(lon, lat, **given | {"source": source, "grade": Grade.of(given.get("grade"))})
-
-

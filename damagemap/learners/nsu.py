@@ -71,7 +71,9 @@ class NSU:
         a, b = risk_weights(self.prior_, theta)
         if samples.pairs is not None:  # S is the pairs' members, and every mark is left out
             members = samples.pairs.reshape(-1, samples.pairs.shape[-1])
-            samples = replace(samples, damaged=members, damaged_folds=np.full(len(members), -1), weights=None)
+            samples = replace(
+                samples, damaged=members, damaged_folds=np.full(len(members), -1), weights=None
+            )
         if self.deep:
             from damagemap.learners.nsu_deep import fit_deep_head
 

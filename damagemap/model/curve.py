@@ -27,6 +27,7 @@ class Calibration:
     def probability(self, scores: Array) -> Array:
         return self.ceiling * sigmoid(self.slope * (scores.astype(np.float64) - self.midpoint))
 
+
 def shifted(probability: Array, shift: float | Array) -> Array:
     return sigmoid(log_odds(probability) + shift)
 

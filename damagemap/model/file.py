@@ -1,19 +1,21 @@
 """A model's file: safetensors with JSON metadata, and no pickle."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from damagemap.core.settings import MACHINE_KEYS, Settings
+from damagemap.core.parameters import ContextParameters, FinderParameters
+from damagemap.core.settings import MACHINE_KEYS, PUBLICATION_KEYS, Settings
 from damagemap.encoders.spec import ENCODERS, Backbone
 from damagemap.features.embedding import Embedding
 from damagemap.learners.interface import Head
 from damagemap.model.curve import Calibration
-from damagemap.model.model import Finder, Model, Scorer
+from damagemap.model.model import Context, Finder, Grader, Model, Scorer
 from tiles.atomic import atomic_path
 from tiles.errors import InputError
 from tiles.grid import Array
@@ -84,11 +86,20 @@ def load_model(path: str | Path) -> Model:
         finder = context = grader = None
         if "finder" in groups:
             limits = tuple(described.get("finder_weight_limits", limits))
-            own = Backbone(spec, groups["finder_backbone"], limits) if "finder_backbone" in groups else backbone
+            own = (
+                Backbone(spec, groups["finder_backbone"], limits)
+                if "finder_backbone" in groups
+                else backbone
+            )
             tuned = replace(VERSION_1_FINDER, **described.get("finder", {}))
             finder = Finder(own, groups["reductions"], groups["finder"], tuned)
         if stored := described.get("context"):
-            context = Context(stored["gain"], stored["centre"], groups["context"]["axis"], ContextParameters(**stored["parameters"]))
+            context = Context(
+                stored["gain"],
+                stored["centre"],
+                groups["context"]["axis"],
+                ContextParameters(**stored["parameters"]),
+            )
         if "grader" in described:
             grader = Grader(groups["grader"]["axis"], **described["grader"])
     except InputError:
@@ -100,5 +111,13 @@ def load_model(path: str | Path) -> Model:
         ) from error
     warnings = tuple(described["warnings"])
     return Model(
-        settings, described["uses_pre"], backbone, tuple(scorers), decision, warnings, finder, context, grader
+        settings,
+        described["uses_pre"],
+        backbone,
+        tuple(scorers),
+        decision,
+        warnings,
+        finder,
+        context,
+        grader,
     )

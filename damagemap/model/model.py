@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from damagemap.core.parameters import ContextParameters, FinderParameters
 from damagemap.core.settings import Settings
 from damagemap.encoders.spec import Backbone
 from damagemap.features.embedding import Embedding

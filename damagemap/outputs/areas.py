@@ -2,26 +2,31 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 
-from damagemap.core.status import STATUSES, Status
+from damagemap.core.status import STATUSES, Grade, Status
 from damagemap.inputs.buildings import with_storable_columns
-from damagemap.inputs.vectors.layers import LocationHint, read_layer, valid_lonlat
+from damagemap.inputs.files import Vectors, listed
+from damagemap.inputs.vectors.layers import LocationHint, read_layers, valid_lonlat
 from damagemap.inputs.vectors.tables import plain
+from damagemap.run.counting import estimates_by_area
 from damagemap.run.damage_map import DamageMap
-from damagemap.run.folder import read_output_layer, read_record
-from damagemap.run.record import UNCHECKED
+from damagemap.run.folder import open_run, read_output_layer, read_record
 from tiles.errors import InputError
 from tiles.grid import LONLAT, Array, crs_name, reproject
 
 SQUARE_SIDES_M = (250, 500, 1000, 2000, 5000, 10_000, 20_000)
 MOST_SQUARES = 150
 VERSION_1_TOTALS = (*STATUSES, "damaged_share", "counts_are")
-GRADE_TOTALS = {"destroyed": Grade.DESTROYED, "possibly_damaged": Grade.POSSIBLY_DAMAGED}  # of the damaged, and of the rest
+GRADE_TOTALS = {
+    "destroyed": Grade.DESTROYED,
+    "possibly_damaged": Grade.POSSIBLY_DAMAGED,
+}  # of the damaged, and of the rest
 TOTALS = (*VERSION_1_TOTALS, *GRADE_TOTALS, "estimate", "low", "high", "imaged_share")
 ELSEWHERE = "Outside all areas"
 
@@ -33,7 +38,9 @@ def read_areas(files: Vectors, damage_map: DamageMap, crs: str | None = None) ->
         layer.lonlat, damage_map.coverage.envelope
     )
     if not kept.any():
-        raise InputError(layer.path, "holds no polygons", "Give a layer of districts or other areas")
+        raise InputError(
+            layer.path, "holds no polygons", "Give a layer of districts or other areas"
+        )
     frame, _ = with_storable_columns(layer.frame[kept].reset_index(drop=True), ("area", *TOTALS))
     frame.insert(0, "area", _names(frame.drop(columns="geometry")))
     return frame
@@ -62,7 +69,9 @@ def stored_areas(folder: Path) -> gpd.GeoDataFrame | None:
     except InputError:
         return None
     ours = TOTALS if open_run(folder).record["format_version"] > 1 else VERSION_1_TOTALS
-    return with_storable_columns(totals[totals.geometry.notna()].drop(columns=list(ours)), TOTALS)[0]
+    return with_storable_columns(totals[totals.geometry.notna()].drop(columns=list(ours)), TOTALS)[
+        0
+    ]
 
 
 def _squares(damage_map: DamageMap) -> tuple[gpd.GeoDataFrame, Array]:
@@ -77,8 +86,12 @@ def _squares(damage_map: DamageMap) -> tuple[gpd.GeoDataFrame, Array]:
     return gpd.GeoDataFrame({"area": pd.array(names, "string")}, geometry=shapes), square_of.ravel()
 
 
-def total_by_area(damage_map: DamageMap, areas: gpd.GeoDataFrame | None) -> tuple[gpd.GeoDataFrame, Array]:
-    """The totals, and each building's area by name. It counts once, in the smallest that holds it."""
+def total_by_area(
+    damage_map: DamageMap, areas: gpd.GeoDataFrame | None
+) -> tuple[gpd.GeoDataFrame, Array]:
+    """The totals, and each building's area by name. It counts once, in the smallest that holds
+    it.
+    """
     if areas is None:
         areas, area_of = _squares(damage_map)
     else:
@@ -97,7 +110,10 @@ def total_by_area(damage_map: DamageMap, areas: gpd.GeoDataFrame | None) -> tupl
     assessed = counts["damaged"] + counts["not_damaged"]
     share = np.where(assessed > 0, counts["damaged"] / np.maximum(assessed, 1), np.nan).round(4)
     grades = damage_map.grades()
-    counts |= {key: np.bincount(area_of[grades == g], minlength=len(areas)) for key, g in GRADE_TOTALS.items()}
+    counts |= {
+        key: np.bincount(area_of[grades == g], minlength=len(areas))
+        for key, g in GRADE_TOTALS.items()
+    }
     record, areas = damage_map.record, areas.reset_index(drop=True)
     totals = areas.assign(
         **counts,
@@ -111,7 +127,9 @@ def total_by_area(damage_map: DamageMap, areas: gpd.GeoDataFrame | None) -> tupl
 
 
 def _imaged_shares(areas: gpd.GeoDataFrame, coverage: Any) -> Array:
-    """Buildings off the scene are in no count, not even as not assessed: this says how much that is."""
+    """Buildings off the scene are in no count, not even as not assessed: this says how much that
+    is.
+    """
     shapes = valid_lonlat(areas.geometry.to_numpy(), crs_name(areas.crs))
     imaged = shapely.area(shapely.intersection(shapes, shapely.make_valid(coverage)))
     return np.asarray((imaged / np.maximum(shapely.area(shapes), 1e-18)).round(3))

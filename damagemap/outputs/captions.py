@@ -1,5 +1,13 @@
 """What every output says about a run, in the same words."""
 
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from damagemap.outputs.styles import GRADE_LABELS
+from damagemap.run.project_file import read_project
+from damagemap.run.record import RunRecord
+
 NOT_RULED_OUT = (
     "“No visible damage” means none like the marked kind, seen from above: it does not rule out "
     "lighter damage, or damage to walls and interiors."
@@ -13,7 +21,11 @@ REASON_TEXTS = {
     "no_imagery": "not covered by the imagery of both dates",
     "outside_area": "outside the area chosen for mapping",
 }
-CHANGE_TEXTS = {"newly_damaged": "newly damaged", "no_longer_damaged": "no longer damaged", "newly_assessed": "newly assessed"}
+CHANGE_TEXTS = {
+    "newly_damaged": "newly damaged",
+    "no_longer_damaged": "no longer damaged",
+    "newly_assessed": "newly assessed",
+}
 
 
 class LegendEntry(NamedTuple):
@@ -31,11 +43,20 @@ def legend_of(record: RunRecord) -> list[LegendEntry]:
     """The grades that this run can tell apart."""
     counts = record.grades | {"not_assessed": record.counts["not_assessed"]}
     graded = record.grade_accuracy is not None
-    labels = GRADE_LABELS | ({} if graded else {"destroyed": "Destroyed, by a person’s word", "damaged": "Damaged or destroyed"})
+    labels = GRADE_LABELS | (
+        {}
+        if graded
+        else {"destroyed": "Destroyed, by a person’s word", "damaged": "Damaged or destroyed"}
+    )
     rare = {"possibly_damaged"} | (set() if graded else {"destroyed"})
     audited = record.audit.grades if record.audit else {}
     return [
-        LegendEntry(key, label, counts[key], f"{audited[key].low:,} to {audited[key].high:,}" if key in audited else "")
+        LegendEntry(
+            key,
+            label,
+            counts[key],
+            f"{audited[key].low:,} to {audited[key].high:,}" if key in audited else "",
+        )
         for key, label in labels.items()
         if counts[key] or key not in rare
     ]
@@ -51,7 +72,9 @@ def headline(record: RunRecord) -> str:
 def sources_of(record: RunRecord) -> dict[str, str]:
     """Never a path."""
     before = record.acquired.pre or "date unknown" if "pre" in record.inputs else "none"
-    outlines = record.footprints_credit or ("given by the analyst" if record.has_footprints else "found in the imagery")
+    outlines = record.footprints_credit or (
+        "given by the analyst" if record.has_footprints else "found in the imagery"
+    )
     return {
         "Imagery before": before,
         "Imagery after": record.acquired.post or "date unknown",

@@ -1,5 +1,13 @@
 """Where people's marks disagree, and how field reports compare with the map."""
 
+from dataclasses import replace
+
+import pandas as pd
+
+from damagemap.core.status import STATUSES, Grade, Status, status_keys
+from damagemap.inputs.labels import resolve
+from damagemap.run.damage_map import DamageMap
+
 
 def conflicts_table(shown: DamageMap) -> pd.DataFrame:
     """One row for each mark on a building whose marks disagree."""
@@ -31,7 +39,13 @@ def field_check_table(shown: DamageMap) -> pd.DataFrame:
     if not visited.any():
         return pd.DataFrame()
     desk = [each for each in shown.labels.evidence if each.mark.source != "field"]
-    without = replace(shown, labels=resolve(desk, len(shown))).verdicts() if shown.previous is None else shown.previous
+    without = (
+        replace(shown, labels=resolve(desk, len(shown))).verdicts()
+        if shown.previous is None
+        else shown.previous
+    )
     found = pd.Series([Grade(grade).key for grade in shown.grades()[visited]], name="field")
-    table = pd.crosstab(found, status_keys(without[visited])).reindex(columns=list(STATUSES), fill_value=0)
+    table = pd.crosstab(found, status_keys(without[visited])).reindex(
+        columns=list(STATUSES), fill_value=0
+    )
     return table.add_prefix("map_").rename_axis(columns=None).reset_index()

@@ -3,10 +3,13 @@
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 import pyogrio
+import shapely
 
 from damagemap.inputs.buildings import OWN_COLUMNS, with_storable_columns
 from damagemap.outputs.spreadsheet import write_csv
@@ -27,7 +30,11 @@ def crew_list(table: gpd.GeoDataFrame) -> pd.DataFrame:
         "latitude": points.y.round(7),
         "longitude": points.x.round(7),
     }
-    verdict = [name for name in ("status", "damage_prob", "building_id", "grade", "area_name") if name in table]
+    verdict = [
+        name
+        for name in ("status", "damage_prob", "building_id", "grade", "area_name")
+        if name in table
+    ]
     return pd.concat(
         [pd.DataFrame(leading), ranked[verdict], ranked.drop(columns=[*verdict, "geometry"])],
         axis=1,
@@ -82,13 +89,24 @@ def _write_shapefile(table: gpd.GeoDataFrame, path: Path, described: Described) 
     ):
         # A Shapefile holds one kind of geometry.
         shapes = shaped.geometry.to_numpy().copy()
-        for row in np.flatnonzero(shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION):
+        for row in np.flatnonzero(
+            shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION
+        ):
             shapes[row] = shapes[row].convex_hull
         shaped, kinds = shaped.set_geometry(shapes, crs=shaped.crs), shapely.get_dimensions(shapes)
         for kind in np.unique(kinds) if len(kinds) else [2]:
-            name = "buildings" if kind == max(kinds, default=2) else f"buildings-{('points', 'lines')[kind]}"
+            name = (
+                "buildings"
+                if kind == max(kinds, default=2)
+                else f"buildings-{('points', 'lines')[kind]}"
+            )
             part = shaped[kinds == kind]
-            pyogrio.write_dataframe(part, folder / f"{name}.shp", encoding="UTF-8", promote_to_multi=part.geom_type.nunique() > 1)
+            pyogrio.write_dataframe(
+                part,
+                folder / f"{name}.shp",
+                encoding="UTF-8",
+                promote_to_multi=part.geom_type.nunique() > 1,
+            )
         (folder / "README.txt").write_text(described.readme, encoding="utf-8-sig")
         write_csv(table.drop(columns="geometry"), folder / "attributes.csv")
         for file in sorted(folder.iterdir()):

@@ -1,6 +1,21 @@
 """damage.gpkg, with the styles that QGIS applies when a layer is opened on its own."""
 
+import shutil
+import tempfile
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyogrio
+import shapely
+
+from damagemap.core.status import Status
 from damagemap.outputs import styles
+from damagemap.outputs.captions import legend_of
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.layers import evidence_layer, marks_layer
+from tiles.grid import LONLAT, reproject
 
 OLDER_QGIS_READS = {"VERSION": "1.2"}
 DENSITY_SQUARE_M = 200
@@ -22,12 +37,24 @@ def layer_styles(shown: DamageMap) -> dict[str, str]:
 def _density_layer(shown: DamageMap) -> gpd.GeoDataFrame:
     grid = shown.buildings.grid
     side = DENSITY_SQUARE_M / grid.resolution_m
-    squares, counts = np.unique(shown.buildings.anchors[shown.verdicts() == Status.DAMAGED] // side, axis=0, return_counts=True)
+    squares, counts = np.unique(
+        shown.buildings.anchors[shown.verdicts() == Status.DAMAGED] // side,
+        axis=0,
+        return_counts=True,
+    )
     boxes = shapely.box(*(squares * side).T, *((squares + 1) * side).T)
-    return gpd.GeoDataFrame({"damaged": counts}, geometry=grid.from_pixels(boxes, grid.crs), crs=grid.crs)
+    return gpd.GeoDataFrame(
+        {"damaged": counts}, geometry=grid.from_pixels(boxes, grid.crs), crs=grid.crs
+    )
 
 
-def write_geopackage(path: Path, shown: DamageMap, buildings: gpd.GeoDataFrame, areas: gpd.GeoDataFrame, metadata: dict[str, str]) -> None:
+def write_geopackage(
+    path: Path,
+    shown: DamageMap,
+    buildings: gpd.GeoDataFrame,
+    areas: gpd.GeoDataFrame,
+    metadata: dict[str, str],
+) -> None:
     crs = shown.buildings.grid.crs
     layers = {
         "buildings": buildings,

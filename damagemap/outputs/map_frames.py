@@ -1,5 +1,16 @@
 """Which parts of an event a printed map shows: its panels, and its worst-hit places."""
 
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+
+from damagemap.core.status import Status
+from damagemap.run.damage_map import DamageMap
+from tiles.grid import LONLAT, Array, Window, wrapped
+
 LEAST_FILLED = 0.15  # a panel that is emptier than this is split into several
 PANEL_GRID = (3, 2)
 NEIGHBOURHOOD_M = 250
@@ -20,32 +31,52 @@ def fitted(bounds: Sequence[float], aspect: float, margin: float = 1.08) -> Wind
 
 
 def _centred(col: float, row: float, width: float, aspect: float) -> Window:
-    return Window(round(col - width / 2), round(row - width / aspect / 2), max(round(width), 1), max(round(width / aspect), 1))
+    return Window(
+        round(col - width / 2),
+        round(row - width / aspect / 2),
+        max(round(width), 1),
+        max(round(width / aspect), 1),
+    )
 
 
 def panel_windows(shown: DamageMap, coverage_px: Any, aspect: float) -> list[Window]:
     """One window; or, for scattered scenes, several at one scale, where they hold most damage."""
     whole = fitted(coverage_px.bounds, aspect)
     inside = shapely.contains_xy(coverage_px, *shown.buildings.anchors.T)
-    if shapely.get_num_geometries(coverage_px) == 1 or _filled([whole], coverage_px) >= LEAST_FILLED or not inside.any():
+    if (
+        shapely.get_num_geometries(coverage_px) == 1
+        or _filled([whole], coverage_px) >= LEAST_FILLED
+        or not inside.any()
+    ):
         return [whole]
     weights = np.where(shown.verdicts() == Status.DAMAGED, 1, 0.02)[inside]
     width, (across, down) = float(whole.width), PANEL_GRID
     while True:
         width /= 1.4
-        windows = _heaviest(shown.buildings.anchors[inside], weights, width, aspect * down / across, across * down)
+        windows = _heaviest(
+            shown.buildings.anchors[inside], weights, width, aspect * down / across, across * down
+        )
         windows = [_recentred(window, coverage_px) for window in windows]
         if _filled(windows, coverage_px) >= 2 * LEAST_FILLED or width < 400:
             return windows
 
 
 def _filled(windows: list[Window], coverage_px: Any) -> float:
-    return float(np.mean([shapely.clip_by_rect(coverage_px, *w.bounds).area / (w.width * w.height) for w in windows]))
+    return float(
+        np.mean(
+            [
+                shapely.clip_by_rect(coverage_px, *w.bounds).area / (w.width * w.height)
+                for w in windows
+            ]
+        )
+    )
 
 
 def _recentred(window: Window, coverage_px: Any) -> Window:
     left, top, right, bottom = shapely.box(*window.bounds).intersection(coverage_px).bounds
-    return _centred((left + right) / 2, (top + bottom) / 2, window.width, window.width / window.height)
+    return _centred(
+        (left + right) / 2, (top + bottom) / 2, window.width, window.width / window.height
+    )
 
 
 def _heaviest(xy: Array, weights: Array, width: float, aspect: float, count: int) -> list[Window]:
@@ -70,7 +101,9 @@ def holds(window: Window, xy: Array) -> Array:
     return np.asarray(((xy >= window.bounds[:2]) & (xy < window.bounds[2:])).all(1))
 
 
-def hotspots(shown: DamageMap, count: int, among: Array | None = None, side_m: float = NEIGHBOURHOOD_M) -> list[Hotspot]:
+def hotspots(
+    shown: DamageMap, count: int, among: Array | None = None, side_m: float = NEIGHBOURHOOD_M
+) -> list[Hotspot]:
     """The neighbourhoods with most damaged buildings. No building counts in two."""
     verdicts, anchors, grid = shown.verdicts(), shown.buildings.anchors, shown.buildings.grid
     free = np.ones(len(shown), bool) if among is None else among.copy()
@@ -81,5 +114,12 @@ def hotspots(shown: DamageMap, count: int, among: Array | None = None, side_m: f
         free &= ~here
         centre = grid.from_pixels(shapely.box(*window.bounds).centroid, LONLAT)
         lon, lat = wrapped(shapely.get_coordinates(centre))[0].tolist()
-        found.append(Hotspot(window, int((verdicts[here] == Status.DAMAGED).sum()), int((verdicts[here] != Status.NOT_ASSESSED).sum()), (lon, lat)))
+        found.append(
+            Hotspot(
+                window,
+                int((verdicts[here] == Status.DAMAGED).sum()),
+                int((verdicts[here] != Status.NOT_ASSESSED).sum()),
+                (lon, lat),
+            )
+        )
     return sorted(found, key=lambda spot: -spot.damaged)

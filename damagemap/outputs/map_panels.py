@@ -1,9 +1,38 @@
 """One panel of a printed map, as pixels. The sheet and the report add their own lettering."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import shapely
+from affine import Affine
+
+from damagemap.core.status import Grade
+from damagemap.outputs.map_frames import holds
+from damagemap.outputs.pictures import draw_outline
+from damagemap.outputs.styles import DENSITY_CLASSES, GRADE_COLOURS, rgb
+from damagemap.run.damage_map import DamageMap
+from tiles.drawing import fill_outline
+from tiles.grid import LONLAT, Array, Window
+from tiles.mosaic import Canvas, Mosaic
+
 OUTLINES_UP_TO_M, DOTS_UP_TO_M = 0.75, 6.0  # for one pixel
-PAPER, GROUND, HATCH, INK, WHITE = (247, 247, 245), (222, 219, 208), (196, 196, 196), (25, 25, 25), (255, 255, 255)
+PAPER, GROUND, HATCH, INK, WHITE = (
+    (247, 247, 245),
+    (222, 219, 208),
+    (196, 196, 196),
+    (25, 25, 25),
+    (255, 255, 255),
+)
 DENSITY_SQUARE_PX = 14
-DRAWING_ORDER = (Grade.NO_VISIBLE_DAMAGE, Grade.UNKNOWN, Grade.POSSIBLY_DAMAGED, Grade.DAMAGED, Grade.DESTROYED)
+DRAWING_ORDER = (
+    Grade.NO_VISIBLE_DAMAGE,
+    Grade.UNKNOWN,
+    Grade.POSSIBLY_DAMAGED,
+    Grade.DAMAGED,
+    Grade.DESTROYED,
+)
 
 
 class Panel(NamedTuple):
@@ -13,7 +42,15 @@ class Panel(NamedTuple):
 
 
 def round_length(most_m: float) -> int:
-    return max((digit * 10**power for power in range(7) for digit in (1, 2, 5) if digit * 10**power <= most_m), default=1)
+    return max(
+        (
+            digit * 10**power
+            for power in range(7)
+            for digit in (1, 2, 5)
+            if digit * 10**power <= most_m
+        ),
+        default=1,
+    )
 
 
 def length_text(metres: int) -> str:
@@ -26,9 +63,14 @@ class PanelPainter:
         self.coverage = shapely.make_valid(self.grid.to_pixels(shown.coverage, LONLAT))
         self._grades = shown.grades()
 
-    def draw(self, window: Window, width_px: int, imagery: Mosaic | None, *, buildings: bool = True) -> Panel:
+    def draw(
+        self, window: Window, width_px: int, imagery: Mosaic | None, *, buildings: bool = True
+    ) -> Panel:
         pixel_m = window.width * self.grid.resolution_m / width_px
-        pixels, square_m = self._ground(window, width_px, imagery, muted=pixel_m > OUTLINES_UP_TO_M), None
+        pixels, square_m = (
+            self._ground(window, width_px, imagery, muted=pixel_m > OUTLINES_UP_TO_M),
+            None,
+        )
         if buildings and pixel_m <= OUTLINES_UP_TO_M:
             self._outlines(pixels, window)
         elif buildings and pixel_m <= DOTS_UP_TO_M:
@@ -39,13 +81,20 @@ class PanelPainter:
             self._density(pixels, window, square_m)
         return Panel(pixels, window, square_m)
 
-    def _ground(self, window: Window, width_px: int, imagery: Mosaic | None, *, muted: bool) -> Array:
+    def _ground(
+        self, window: Window, width_px: int, imagery: Mosaic | None, *, muted: bool
+    ) -> Array:
         """The imagery where it was analysed, and hatching everywhere else."""
-        shape, scale = (max(round(width_px * window.height / window.width), 1), width_px), width_px / window.width
+        shape, scale = (
+            (max(round(width_px * window.height / window.width), 1), width_px),
+            width_px / window.width,
+        )
         pixels = np.full((*shape, 3), GROUND, np.uint8)
         near = shapely.clip_by_rect(self.coverage, *window.padded(window.width // 50 + 4).bounds)
         outline = shapely.transform(near.buffer(0), lambda xy: (xy - window[:2]) * scale)
-        analysed = fill_outline(np.zeros(shape, np.uint8), outline, Window(0, 0, *shape[::-1]), 1) > 0
+        analysed = (
+            fill_outline(np.zeros(shape, np.uint8), outline, Window(0, 0, *shape[::-1]), 1) > 0
+        )
         if imagery:
             transform = self.grid.transform(window) * Affine.scale(1 / scale)
             colours, valid = imagery.warp(Canvas(self.grid.crs, transform, shape))
@@ -67,36 +116,78 @@ class PanelPainter:
         for grade in DRAWING_ORDER:
             for outline in buildings.outlines[rows[self._grades[rows] == grade]]:
                 if grade >= Grade.POSSIBLY_DAMAGED:
-                    draw_outline(pixels, outline, window, WHITE if grade is Grade.DESTROYED else INK, 3)
-                draw_outline(pixels, outline, window, _colour(grade), 1 + (grade >= Grade.POSSIBLY_DAMAGED))
+                    draw_outline(
+                        pixels, outline, window, WHITE if grade is Grade.DESTROYED else INK, 3
+                    )
+                draw_outline(
+                    pixels, outline, window, _colour(grade), 1 + (grade >= Grade.POSSIBLY_DAMAGED)
+                )
                 if grade is Grade.UNKNOWN:
-                    centre = (shapely.get_coordinates(outline.centroid)[0] - window[:2]) * pixels.shape[1] / window.width
-                    cv2.drawMarker(pixels, centre.astype(int).tolist(), INK, cv2.MARKER_TILTED_CROSS, 7)
+                    centre = (
+                        (shapely.get_coordinates(outline.centroid)[0] - window[:2])
+                        * pixels.shape[1]
+                        / window.width
+                    )
+                    cv2.drawMarker(
+                        pixels, centre.astype(int).tolist(), INK, cv2.MARKER_TILTED_CROSS, 7
+                    )
 
-    def _dots(self, pixels: Array, window: Window, grades: Sequence[Grade], radius_px: float) -> None:
+    def _dots(
+        self, pixels: Array, window: Window, grades: Sequence[Grade], radius_px: float
+    ) -> None:
         """Size and shape tell the grades apart too, for a print in grey."""
         anchors = self.shown.buildings.anchors
         near = holds(window, anchors)
         for grade in grades:
-            spots = (anchors[near & (self._grades == grade)] - window[:2]) * pixels.shape[1] / window.width
+            spots = (
+                (anchors[near & (self._grades == grade)] - window[:2])
+                * pixels.shape[1]
+                / window.width
+            )
             for spot in np.unique(spots.round().astype(int), axis=0).tolist():
                 if grade is Grade.UNKNOWN:
-                    cv2.drawMarker(pixels, spot, (70, 70, 70), cv2.MARKER_TILTED_CROSS, round(2 * radius_px))
+                    cv2.drawMarker(
+                        pixels, spot, (70, 70, 70), cv2.MARKER_TILTED_CROSS, round(2 * radius_px)
+                    )
                     continue
                 size = radius_px * (0.5 if grade is Grade.NO_VISIBLE_DAMAGE else 1)
-                rim = (20, 80, 120) if grade is Grade.NO_VISIBLE_DAMAGE else WHITE if grade is Grade.DESTROYED else INK
+                rim = (
+                    (20, 80, 120)
+                    if grade is Grade.NO_VISIBLE_DAMAGE
+                    else WHITE
+                    if grade is Grade.DESTROYED
+                    else INK
+                )
                 for colour, radius in ((rim, size + 0.6), (_colour(grade), size - 0.3)):
-                    cv2.circle(pixels, [16 * at for at in spot], round(16 * radius), colour, -1, cv2.LINE_AA, 4)
+                    cv2.circle(
+                        pixels,
+                        [16 * at for at in spot],
+                        round(16 * radius),
+                        colour,
+                        -1,
+                        cv2.LINE_AA,
+                        4,
+                    )
 
     def _density(self, pixels: Array, window: Window, square_m: int) -> None:
         side, scale = square_m / self.grid.resolution_m, pixels.shape[1] / window.width
         anchors = self.shown.buildings.anchors
-        squares, counts = np.unique(anchors[holds(window, anchors) & (self._grades >= Grade.DAMAGED)] // side, axis=0, return_counts=True)
+        squares, counts = np.unique(
+            anchors[holds(window, anchors) & (self._grades >= Grade.DAMAGED)] // side,
+            axis=0,
+            return_counts=True,
+        )
         for square, count in zip(squares, counts, strict=True):
             colour = [colour for least, colour in DENSITY_CLASSES if count >= least][-1]
             start, end = (((square + step) * side - window[:2]) * scale for step in (0, 1))
             for paint, width in ((rgb(colour), -1), ((90, 40, 20), 1)):
-                cv2.rectangle(pixels, start.round().astype(int).tolist(), end.round().astype(int).tolist(), paint, width)
+                cv2.rectangle(
+                    pixels,
+                    start.round().astype(int).tolist(),
+                    end.round().astype(int).tolist(),
+                    paint,
+                    width,
+                )
 
 
 def _colour(grade: Grade) -> tuple[int, ...]:

@@ -1,6 +1,36 @@
 """The whole run as one zip that opens anywhere, without local paths or the names of people."""
 
+import json
+import shutil
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+
+from damagemap.core.progress import Progress
+from damagemap.inputs.event import open_pair
+from damagemap.inputs.files import Inputs
+from damagemap.outputs.areas import stored_areas
+from damagemap.outputs.captions import metadata_of, readme_text, title_of
+from damagemap.outputs.publish import publish
+from damagemap.outputs.raster import stored_coverage
 from damagemap.run import folder as names
+from damagemap.run.audit.store import AUDIT_FILE, AuditStore
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.describe import scene_contents
+from damagemap.run.folder import is_own_file, open_run, read_record
+from damagemap.run.layers import load_map
+from damagemap.run.mark_store import store_of
+from damagemap.run.project_file import change_project
+from damagemap.run.record import RunRecord
+from damagemap.run.versions import version_folder
+from tiles.atomic import scratch_folder, write_text
+from tiles.clipping import clipped_bytes, write_clipped
+from tiles.grid import LONLAT
+from tiles.pair import ScenePair
+from tiles.scene import Scene
 
 MARGIN_DEGREES = 0.002  # about 200 m, for chips, alignment and context
 CONTENTS = (
@@ -23,7 +53,9 @@ def package_bytes(folder: Path, damage_map: DamageMap, pair: ScenePair) -> int:
     return imagery + sum(file.stat().st_size for file in files if file.is_file())
 
 
-def write_package(path: Path, folder: Path, damage_map: DamageMap, pair: ScenePair, progress: Progress) -> None:
+def write_package(
+    path: Path, folder: Path, damage_map: DamageMap, pair: ScenePair, progress: Progress
+) -> None:
     record, title = damage_map.record, title_of(folder, damage_map.record)
     with scratch_folder(path.parent) as scratch:
         copy = scratch.resolve() / "run"
@@ -40,18 +72,26 @@ def write_package(path: Path, folder: Path, damage_map: DamageMap, pair: ScenePa
             damage_map.buildings.frame.to_parquet(copy / inputs["footprints"])
         if "aoi" in record.inputs:
             inputs["aoi"] = f"{names.UPLOADS}/area.parquet"
-            gpd.GeoDataFrame(geometry=[damage_map.coverage], crs=LONLAT).to_parquet(copy / inputs["aoi"])
+            gpd.GeoDataFrame(geometry=[damage_map.coverage], crs=LONLAT).to_parquet(
+                copy / inputs["aoi"]
+            )
         _copy_answers(folder, copy, damage_map)
         for version in range(1, record.version):
             _copy_version(version_folder(folder, version), version_folder(copy, version))
         if record.drawn_area:
             change_project(copy, area=record.drawn_area)
         clipped = open_pair(Inputs(**inputs).resolved(copy), record.grid.resolution_m, record.grid)
-        moved = _without_paths(record, title).model_copy(update={"inputs": inputs, "scene_contents": scene_contents(clipped)})
+        moved = _without_paths(record, title).model_copy(
+            update={"inputs": inputs, "scene_contents": scene_contents(clipped)}
+        )
         coverage = stored_coverage(folder / names.RASTER, not record.has_footprints)
-        published = publish(copy, replace(damage_map, record=moved), clipped, coverage, areas=stored_areas(folder))
+        published = publish(
+            copy, replace(damage_map, record=moved), clipped, coverage, areas=stored_areas(folder)
+        )
         final = RunRecord.model_validate(published.record)
-        (copy / "README.txt").write_text(readme_text(metadata_of(title, final), final, CONTENTS), encoding="utf-8-sig")
+        (copy / "README.txt").write_text(
+            readme_text(metadata_of(title, final), final, CONTENTS), encoding="utf-8-sig"
+        )
         with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
             for file in sorted(copy.rglob("[!.]*")):
                 packing = zipfile.ZIP_STORED if file.suffix == ".tif" else zipfile.ZIP_DEFLATED
@@ -73,10 +113,21 @@ def _copy_version(folder: Path, copy: Path) -> None:
         if is_own_file(folder / name, folder):
             shutil.copyfile(folder / name, copy / name)
     record = read_record(folder)
-    inputs = Inputs(**record.inputs).with_paths(lambda path: Path(path).name).model_dump(mode="json", exclude_none=True)
-    stored = _without_paths(record, record.settings.title).model_dump(mode="json") | {"inputs": inputs}
-    write_text(copy / names.RECORD, json.dumps(stored | {"format_version": open_run(folder).record["format_version"]}))
+    inputs = (
+        Inputs(**record.inputs)
+        .with_paths(lambda path: Path(path).name)
+        .model_dump(mode="json", exclude_none=True)
+    )
+    stored = _without_paths(record, record.settings.title).model_dump(mode="json") | {
+        "inputs": inputs
+    }
+    write_text(
+        copy / names.RECORD,
+        json.dumps(stored | {"format_version": open_run(folder).record["format_version"]}),
+    )
 
 
 def _without_paths(record: RunRecord, title: str | None) -> RunRecord:
-    return record.model_copy(update={"settings": record.settings.model_copy(update={"weights": None, "title": title})})
+    return record.model_copy(
+        update={"settings": record.settings.model_copy(update={"weights": None, "title": title})}
+    )

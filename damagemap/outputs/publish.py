@@ -1,7 +1,44 @@
 """Write a run's files. All are drafted first, and then take the old ones' place together."""
 
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import geopandas as gpd
+import pandas as pd
+import pyogrio
+
+from damagemap.core.progress import Stopwatch
+from damagemap.core.status import Status
+from damagemap.model.file import save_model
+from damagemap.model.model import Model
 from damagemap.outputs import raster
+from damagemap.outputs.areas import stored_areas, total_by_area
+from damagemap.outputs.captions import metadata_of, title_of
+from damagemap.outputs.evidence_tables import conflicts_table, field_check_table
+from damagemap.outputs.geopackage import write_geopackage
+from damagemap.outputs.qgis_project import write_qgis_files
+from damagemap.outputs.report import write_report
+from damagemap.outputs.spreadsheet import write_csv
 from damagemap.run import folder as names
+from damagemap.run.audit.applying import with_audit
+from damagemap.run.audit.store import AuditStore
+from damagemap.run.counting import estimate_of
+from damagemap.run.damage_map import REASONS, DamageMap
+from damagemap.run.describe import reopen_pair
+from damagemap.run.folder import Run, read_record
+from damagemap.run.layers import buildings_layer
+from damagemap.run.moving_in import move_in
+from damagemap.run.record import AUDITED, UNCHECKED
+from damagemap.run.versions import keep_version
+from tiles.atomic import scratch_folder, writing
+from tiles.errors import InputError
+from tiles.grid import crs_name
+from tiles.pair import ScenePair
 
 WRITING = "Writing the results"
 DORMANT_AUDIT = (
@@ -20,7 +57,9 @@ def as_published(folder: Path, damage_map: DamageMap, notices: Sequence[str] = (
     shown, audit = with_audit(damage_map, store.read())
     counted = {
         "Buildings where people disagree, and the model's word stands": shown.labels.disputed.sum(),
-        "Buildings to review, because a later image disagrees with a person": len(shown.to_recheck()),
+        "Buildings to review, because a later image disagrees with a person": len(
+            shown.to_recheck()
+        ),
     }
     notices = [*notices, *(f"{what}: {count:,}." for what, count in counted.items() if count)]
     if store.is_dormant:
@@ -35,7 +74,9 @@ def as_published(folder: Path, damage_map: DamageMap, notices: Sequence[str] = (
         "changes": dict(Counter(filter(None, shown.changes()))),
         "counts_are": AUDITED if estimate.basis == "audit" else UNCHECKED,
         "audit": audit,
-        "not_assessed": {REASONS[q]: n for q, n in Counter(unassessed.tolist()).most_common() if q in REASONS},
+        "not_assessed": {
+            REASONS[q]: n for q, n in Counter(unassessed.tolist()).most_common() if q in REASONS
+        },
         "warnings": [*damage_map.record.warnings, *notices],
         "notices": notices,
     }
@@ -52,10 +93,11 @@ def publish(
     clock: Stopwatch | None = None,
     *,
     new_version: bool = False,
+    notices: Sequence[str] = (),
 ) -> Run:
     """The caller holds the folder. Without `pair`, the imagery's layers are left as they are."""
     stopwatch = clock or Stopwatch()
-    shown = as_published(folder, damage_map, [] if pair else [NO_SCENES])
+    shown = as_published(folder, damage_map, notices if pair else [*notices, NO_SCENES])
     areas = stored_areas(folder) if areas is None else areas
     record = shown.record.model_copy(update={"own_areas": areas is not None})
     shown = replace(shown, record=record)
@@ -103,11 +145,16 @@ def _failing_clearly(folder: Path) -> Iterator[None]:
             raise OSError(str(error)) from error
 
 
-def republish(folder: Path, damage_map: DamageMap, areas: gpd.GeoDataFrame | None = None) -> Run:
+def republish(
+    folder: Path,
+    damage_map: DamageMap,
+    areas: gpd.GeoDataFrame | None = None,
+    notices: Sequence[str] = (),
+) -> Run:
     """Write the outputs again with new answers, threshold or areas. It works without the scenes."""
     try:
         pair = reopen_pair(folder, damage_map.record)
     except InputError:
         pair = None
     coverage = raster.stored_coverage(folder / names.RASTER, not damage_map.record.has_footprints)
-    return publish(folder, damage_map, pair, coverage, areas=areas)
+    return publish(folder, damage_map, pair, coverage, areas=areas, notices=notices)

@@ -2,16 +2,18 @@
 
 import zipfile
 from pathlib import Path
-from typing import NamedTuple
-from xml.sax.saxutils import escape
+from typing import Any, NamedTuple
+from xml.sax.saxutils import escape, quoteattr
 
 import pyproj
 
 from damagemap.outputs import styles
 from damagemap.outputs.geopackage import layer_styles
+from damagemap.outputs.qgis_layout import print_layout
+from damagemap.outputs.xml_formats import xml_safe
 from damagemap.run.damage_map import DamageMap
 from damagemap.run.folder import GEOPACKAGE, IMAGERY, QGIS_PROJECT, RASTER
-from tiles.grid import LONLAT, crs_name
+from tiles.grid import LONLAT, crs_name, reproject
 from tiles.pair import ScenePair
 from tiles.virtual import write_virtual_scene
 
@@ -41,7 +43,9 @@ def write_qgis_files(
     def from_geopackage(name: str, layer_crs: str, **options: Any) -> _Layer:
         return _Layer(name, f"./{GEOPACKAGE}|layername={name}", vector[name], layer_crs, **options)
 
-    named = from_geopackage("areas", areas_crs)._replace(name="area names", style=styles.area_names_style())
+    named = from_geopackage("areas", areas_crs)._replace(
+        name="area names", style=styles.area_names_style()
+    )
     layers = [
         from_geopackage("marks", LONLAT, scales=(0, styles.STREET_SCALE)),
         *([named] if damage_map.record.own_areas else []),
@@ -75,16 +79,23 @@ def _crs(crs: str) -> str:
 def _map_layer(layer: _Layer) -> str:
     kind, provider = ("vector", "ogr") if "|" in layer.source else ("raster", "gdal")
     nodata = '<noData><noDataList bandNo="1" useSrcNoData="1"/></noData>' * (kind == "raster")
-    shown = 'hasScaleBasedVisibilityFlag="1" maxScale="{}" minScale="{}"'.format(*layer.scales) if layer.scales else ""
+    shown = (
+        'hasScaleBasedVisibilityFlag="1" maxScale="{}" minScale="{}"'.format(*layer.scales)
+        if layer.scales
+        else ""
+    )
     return (
-        f'<maplayer type="{kind}" labelsEnabled="{int("<labeling" in layer.style)}" {shown}><id>{layer.identifier}</id>'
+        f'<maplayer type="{kind}" labelsEnabled="{int("<labeling" in layer.style)}" '
+        f"{shown}><id>{layer.identifier}</id>"
         f"<datasource>{layer.source}</datasource>"
         f"<layername>{layer.name}</layername><srs>{_crs(layer.crs)}</srs>"
         f"<provider>{provider}</provider>{nodata}{layer.style}</maplayer>"
     )
 
 
-def _project(layers: list[_Layer], crs: str, extent: tuple[float, ...], title: str, layout: str) -> str:
+def _project(
+    layers: list[_Layer], crs: str, extent: tuple[float, ...], title: str, layout: str
+) -> str:
     tree = "".join(
         f'<layer-tree-layer id="{layer.identifier}" name="{layer.name}" '
         f'expanded="{int("|" in layer.source)}" '

@@ -1,8 +1,9 @@
 """probability.tif: each building's probability, drawn cell by cell."""
 
+import heapq
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-import heapq
 from pathlib import Path
 
 import cv2
@@ -26,7 +27,8 @@ MARGIN_PX = 4 * EDGE_BLUR_PX
 @dataclass(frozen=True)
 class RasterCoverage:
     extent: Iterable[Cell]
-    # Without footprints the ground was searched too: this yields each cell in order, and where it was seen.
+    # Without footprints the ground was searched too: this yields each cell in order, and where it
+    # was seen.
     searched: Callable[[], Iterator[tuple[Cell, Array]]] | None
 
 
@@ -39,7 +41,9 @@ def searched_coverage(pair: ScenePair, maps: FinderHeatmaps | None) -> RasterCov
             coarse = (maps.quality(cell) <= Quality.HAZY).view(np.uint8)
             seen = cv2.resize(coarse, (CELL_PX, CELL_PX), interpolation=cv2.INTER_NEAREST)
             if pair.area_of_interest is not None:
-                seen &= fill_outline(np.zeros_like(seen), pair.area_of_interest, Window.of_cell(cell), 1)
+                seen &= fill_outline(
+                    np.zeros_like(seen), pair.area_of_interest, Window.of_cell(cell), 1
+                )
             yield cell, seen > 0
 
     return RasterCoverage(pair.mapped_cells, searched)
@@ -70,7 +74,9 @@ def joined_coverage(new: RasterCoverage, earlier: RasterCoverage) -> RasterCover
     return RasterCoverage(extent, searched)
 
 
-def write_raster(path: Path, damage_map: DamageMap, coverage: RasterCoverage, tags: dict[str, str]) -> None:
+def write_raster(
+    path: Path, damage_map: DamageMap, coverage: RasterCoverage, tags: dict[str, str]
+) -> None:
     buildings, values = damage_map.buildings, quantise(damage_map.final_probability())
 
     def rows_in(window: Window) -> list[int]:

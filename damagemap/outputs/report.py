@@ -1,19 +1,37 @@
 """report.html: one page that needs no network, for a reader who knows nothing of the method."""
 
 import base64
-from contextlib import closing
-from pathlib import Path, PurePosixPath
+from contextlib import ExitStack, closing
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
 import jinja2
 import numpy as np
 
-from damagemap.core.status import STATUSES, Status
-from damagemap.outputs.pictures import building_picture
-from damagemap.outputs.report_maps import close_up_map, close_up_window, overview_map
-from damagemap.outputs.styles import COLOURS, LABELS
+from damagemap.core.status import Status
+from damagemap.outputs.captions import (
+    CHANGE_TEXTS,
+    NOT_RULED_OUT,
+    REASON_TEXTS,
+    legend_of,
+    sources_of,
+)
+from damagemap.outputs.evidence_tables import field_check_table
+from damagemap.outputs.map_frames import (
+    NEIGHBOURHOOD_M,
+    PANEL_GRID,
+    Hotspot,
+    holds,
+    hotspots,
+    panel_windows,
+)
+from damagemap.outputs.map_panels import PanelPainter, length_text, round_length
+from damagemap.outputs.pictures import building_picture, encode_image
+from damagemap.outputs.styles import COLOURS, DENSITY_CLASSES, GRADE_COLOURS, LABELS, density_labels
 from damagemap.run.damage_map import DamageMap
+from tiles.grid import Window
 from tiles.mosaic import Mosaic
 from tiles.pair import ScenePair
 
@@ -63,8 +81,13 @@ def _examples(damage_map: DamageMap, pair: ScenePair) -> list[dict[str, Any]]:
 def _maps(shown: DamageMap, pair: ScenePair | None, spots: list[Hotspot]) -> dict[str, Any]:
     painter, resolution_m = PanelPainter(shown), shown.buildings.grid.resolution_m
 
-    def figure(window: Window, width_px: int, imagery: Mosaic | None, *, buildings: bool = True) -> dict[str, Any]:
-        panel, width_m = painter.draw(window, width_px, imagery, buildings=buildings), window.width * resolution_m
+    def figure(
+        window: Window, width_px: int, imagery: Mosaic | None, *, buildings: bool = True
+    ) -> dict[str, Any]:
+        panel, width_m = (
+            painter.draw(window, width_px, imagery, buildings=buildings),
+            window.width * resolution_m,
+        )
         bar_m = round_length(width_m / 4)
         return {
             "image": _data_url(encode_image(panel.pixels, ".jpg")),
@@ -75,15 +98,28 @@ def _maps(shown: DamageMap, pair: ScenePair | None, spots: list[Hotspot]) -> dic
 
     windows = panel_windows(shown, painter.coverage, MAP_ASPECT)
     with ExitStack() as stack:
-        before, after = (stack.enter_context(closing(Mosaic(scene))) if scene else None for scene in ((pair.pre, pair.post) if pair else (None, None)))
-        is_quick = pair and painter.coverage.area * (resolution_m / pair.post.pixel_m) ** 2 <= QUICKLY_READ_PX
+        before, after = (
+            stack.enter_context(closing(Mosaic(scene))) if scene else None
+            for scene in ((pair.pre, pair.post) if pair else (None, None))
+        )
+        is_quick = (
+            pair
+            and painter.coverage.area * (resolution_m / pair.post.pixel_m) ** 2 <= QUICKLY_READ_PX
+        )
         width_px = MAP_PX // min(len(windows), PANEL_GRID[0])
         panels = [figure(window, width_px, after if is_quick else None) for window in windows]
         close_ups = [
-            figure(spot.window, CLOSE_UP_PX, mosaic, buildings=mosaic is after) for spot in spots[:1] for mosaic in (before, after) if mosaic
+            figure(spot.window, CLOSE_UP_PX, mosaic, buildings=mosaic is after)
+            for spot in spots[:1]
+            for mosaic in (before, after)
+            if mosaic
         ]
     held = np.any([holds(window, shown.buildings.anchors) for window in windows], axis=0)
-    return {"panels": panels, "close_ups": close_ups, "in_panels": int((shown.verdicts()[held] == Status.DAMAGED).sum())}
+    return {
+        "panels": panels,
+        "close_ups": close_ups,
+        "in_panels": int((shown.verdicts()[held] == Status.DAMAGED).sum()),
+    }
 
 
 @cache
@@ -93,7 +129,9 @@ def _template() -> jinja2.Template:
     return environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
 
 
-def write_report(path: Path, shown: DamageMap, totals: gpd.GeoDataFrame, pair: ScenePair | None, title: str) -> None:
+def write_report(
+    path: Path, shown: DamageMap, totals: gpd.GeoDataFrame, pair: ScenePair | None, title: str
+) -> None:
     record, spots = shown.record, hotspots(shown, LISTED_HOTSPOTS)
     listed_areas = totals.head(LISTED_AREAS).drop(columns="geometry").astype(object)
     page = _template().render(

@@ -1,5 +1,30 @@
 """The map sheet: one landscape page as PDF or PNG, and optionally one more for each area."""
 
+import warnings
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from matplotlib.figure import Figure
+
+from damagemap.core.status import Status
+from damagemap.inputs.vectors.layers import valid_lonlat
+from damagemap.outputs.captions import CAVEAT, headline, legend_of, metadata_of, sources_of
+from damagemap.outputs.map_frames import PANEL_GRID, Hotspot, fitted, holds, hotspots, panel_windows
+from damagemap.outputs.map_panels import Panel, PanelPainter, length_text
+from damagemap.outputs.sheet_lettering import Column, Page, fonts_for
+from damagemap.outputs.styles import DENSITY_CLASSES, GRADE_COLOURS, density_labels
+from damagemap.run.damage_map import DamageMap
+from tiles.grid import LONLAT, Array, crs_name
+from tiles.mosaic import Mosaic
+from tiles.pair import ScenePair
+
 PAPERS_IN = {"a4": (11.69, 8.27), "a3": (16.54, 11.69)}
 PNG_DPI = 200
 MAP_PX, INSET_PX, LOCATOR_PX = 1640, 270, 420  # which keeps a page under 10 MB
@@ -11,24 +36,48 @@ MAP_BOX = (0.05, 0.235, 0.665, 0.655)
 COLUMN_LEFT, COLUMN_WIDTH = 0.735, 0.24
 
 
-def write_sheet(path: Path, shown: DamageMap, totals: gpd.GeoDataFrame, pair: ScenePair, title: str, paper: str, *, per_area: bool) -> None:
+def write_sheet(
+    path: Path,
+    shown: DamageMap,
+    totals: gpd.GeoDataFrame,
+    pair: ScenePair,
+    title: str,
+    paper: str,
+    *,
+    per_area: bool,
+) -> None:
     """`path` ends in .pdf or .png. Only a PDF has a page for each area."""
     from matplotlib import rc_context
     from matplotlib.backends.backend_pdf import PdfPages
 
     record = shown.record
-    texts = [title, *metadata_of(title, record).values(), *map(str, totals["area"]), *record.warnings]
+    texts = [
+        title,
+        *metadata_of(title, record).values(),
+        *map(str, totals["area"]),
+        *record.warnings,
+    ]
     style: Any = {"pdf.fonttype": 42, "text.parse_math": False, "font.family": fonts_for(texts)}
     with rc_context(style), warnings.catch_warnings(), ExitStack() as stack:
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # fonts_for has said it once
-        mosaics = [stack.enter_context(closing(Mosaic(scene))) for scene in (pair.pre, pair.post) if scene]
+        warnings.filterwarnings(
+            "ignore", "Glyph|Matplotlib currently"
+        )  # fonts_for has said it once
+        mosaics = [
+            stack.enter_context(closing(Mosaic(scene))) for scene in (pair.pre, pair.post) if scene
+        ]
         sheet = _Sheet(PanelPainter(shown), totals, mosaics, title, PAPERS_IN[paper])
         if path.suffix == ".png":
             sheet.page(None).savefig(path, dpi=PNG_DPI, metadata=metadata_of(title, record))
             return
-        described = {"Title": title, "Author": record.settings.organisation or "", "Subject": headline(record)}
+        described = {
+            "Title": title,
+            "Author": record.settings.organisation or "",
+            "Subject": headline(record),
+        }
         pages = stack.enter_context(PdfPages(path, metadata=described))
-        areas = totals.index[totals.geometry.notna() & (totals["imaged_share"] > 0)] if per_area else ()
+        areas = (
+            totals.index[totals.geometry.notna() & (totals["imaged_share"] > 0)] if per_area else ()
+        )
         for area in (None, *areas):
             pages.savefig(sheet.page(area))
 
@@ -48,10 +97,26 @@ class _Sheet:
         if area is not None:
             shape = self._shapes[area]
             title = f"{title}: {self.totals['area'][area]}"
-            coverage, among = coverage.intersection(shape), shapely.contains_xy(shape, *shown.buildings.anchors.T)
+            coverage, among = (
+                coverage.intersection(shape),
+                shapely.contains_xy(shape, *shown.buildings.anchors.T),
+            )
         page.text(MAP_BOX[0], 0.965, title, 19, width=0.92, lines=1, weight="bold")
-        issued = ["Building damage assessment", settings.event_id, settings.organisation, f"Imagery of {sources_of(shown.record)['Imagery after']}"]
-        page.text(MAP_BOX[0], 0.922, " · ".join(filter(None, issued)), 8.5, width=0.92, lines=1, color=QUIET)
+        issued = [
+            "Building damage assessment",
+            settings.event_id,
+            settings.organisation,
+            f"Imagery of {sources_of(shown.record)['Imagery after']}",
+        ]
+        page.text(
+            MAP_BOX[0],
+            0.922,
+            " · ".join(filter(None, issued)),
+            8.5,
+            width=0.92,
+            lines=1,
+            color=QUIET,
+        )
         spots = hotspots(shown, INSETS, among, INSET_M)
         panels = self._maps(page, coverage, spots)
         self._insets(page, spots)
@@ -67,11 +132,20 @@ class _Sheet:
         left, bottom, width, height = MAP_BOX
         aspect = width * self.size_in[0] / (height * self.size_in[1])
         windows = panel_windows(self.painter.shown, coverage, aspect)
-        across, down = (1, 1) if len(windows) == 1 and abs(windows[0].width / windows[0].height - aspect) < 0.05 else PANEL_GRID
+        across, down = (
+            (1, 1)
+            if len(windows) == 1 and abs(windows[0].width / windows[0].height - aspect) < 0.05
+            else PANEL_GRID
+        )
         gap, panels = (0.0 if across == 1 else 0.022), []
         for index, window in enumerate(windows):
             cell = (width + gap) / across, (height + 1.2 * gap) / down
-            box = (left + index % across * cell[0], bottom + (down - 1 - index // across) * cell[1], cell[0] - gap, cell[1] - 1.2 * gap)
+            box = (
+                left + index % across * cell[0],
+                bottom + (down - 1 - index // across) * cell[1],
+                cell[0] - gap,
+                cell[1] - 1.2 * gap,
+            )
             panels.append(self.painter.draw(window, MAP_PX // across, self.mosaics[-1]))
             axes = page.show(box, panels[-1])
             page.graticule(axes, window, self.painter.grid, lines=5 if across == 1 else 2)
@@ -92,16 +166,32 @@ class _Sheet:
             for place, mosaic in enumerate(self.mosaics):
                 after = mosaic is self.mosaics[-1]
                 panel = self.painter.draw(spot.window, INSET_PX, mosaic, buildings=after)
-                page.tag(page.show((left + place * (width + 0.002), 0.045, width, height), panel), f"{index + 1}  {'After' if after else 'Before'}", 6)
-            said = f"{spot.damaged:,} of {spot.assessed:,} damaged in {INSET_M} m · {spot.lonlat[1]:.4f}, {spot.lonlat[0]:.4f}"
+                page.tag(
+                    page.show((left + place * (width + 0.002), 0.045, width, height), panel),
+                    f"{index + 1}  {'After' if after else 'Before'}",
+                    6,
+                )
+            said = (
+                f"{spot.damaged:,} of {spot.assessed:,} damaged in {INSET_M} m · "
+                f"{spot.lonlat[1]:.4f}, {spot.lonlat[0]:.4f}"
+            )
             page.text(left, 0.04, said, 5.8, color=QUIET)
 
     def _column(self, page: Page, panels: list[Panel], area: int | None) -> None:
-        shown, column = self.painter.shown, Column(page, COLUMN_LEFT, COLUMN_WIDTH, MAP_BOX[1] + MAP_BOX[3])
+        shown, column = (
+            self.painter.shown,
+            Column(page, COLUMN_LEFT, COLUMN_WIDTH, MAP_BOX[1] + MAP_BOX[3]),
+        )
         record, estimate = shown.record, shown.record.stated_estimate
         column.paragraph(headline(record), 11.5, weight="bold")
-        column.paragraph(estimate.grounds if area is None else f"In the whole event. {estimate.grounds}", 6.5, color=QUIET)
-        column.heading("Buildings, as the map shows them" + ("" if area is None else ", in all areas"))
+        column.paragraph(
+            estimate.grounds if area is None else f"In the whole event. {estimate.grounds}",
+            6.5,
+            color=QUIET,
+        )
+        column.heading(
+            "Buildings, as the map shows them" + ("" if area is None else ", in all areas")
+        )
         for entry in legend_of(record):
             figure = f"{entry.buildings:,}" + (f" ({entry.audited})" if entry.audited else "")
             column.key(entry.key, GRADE_COLOURS[entry.key], entry.label, figure)
@@ -111,19 +201,42 @@ class _Sheet:
             column.ramp([colour for _, colour in DENSITY_CLASSES], density_labels())
         if record.own_areas:
             column.heading("Damaged, by area", "estimate (range) · imaged")
-            rows = self.totals.head(4 if len(panels) > 1 else 7) if area is None else self.totals.loc[[area]]
+            rows = (
+                self.totals.head(4 if len(panels) > 1 else 7)
+                if area is None
+                else self.totals.loc[[area]]
+            )
             for row in rows.itertuples():
-                within = f"{row.low:,} or more" if pd.isna(row.high) else f"{row.low:,} to {row.high:,}"
-                column.row(str(row.area), f"{row.estimate:,} ({within})" + ("" if pd.isna(row.imaged_share) else f" · {row.imaged_share:.0%}"))
+                within = (
+                    f"{row.low:,} or more" if pd.isna(row.high) else f"{row.low:,} to {row.high:,}"
+                )
+                column.row(
+                    str(row.area),
+                    f"{row.estimate:,} ({within})"
+                    + ("" if pd.isna(row.imaged_share) else f" · {row.imaged_share:.0%}"),
+                )
             if area is None and (rest := self.totals[len(rows) :]).size:
                 column.row(f"{len(rest):,} more", f"{rest['estimate'].sum():,}")
         if len(panels) > 1:
-            held = np.any([holds(panel.window, shown.buildings.anchors) for panel in panels], axis=0)
-            column.heading(f"The panels hold {(shown.verdicts()[held] == Status.DAMAGED).sum():,} of the {record.counts['damaged']:,} damaged")
+            held = np.any(
+                [holds(panel.window, shown.buildings.anchors) for panel in panels], axis=0
+            )
+            column.heading(
+                f"The panels hold {(shown.verdicts()[held] == Status.DAMAGED).sum():,} of "
+                f"the {record.counts['damaged']:,} damaged"
+            )
             box = column.space(0.11 if record.own_areas else 0.2)
-            whole = fitted(self.painter.coverage.bounds, box[2] * self.size_in[0] / (box[3] * self.size_in[1]), 1.25)
+            whole = fitted(
+                self.painter.coverage.bounds,
+                box[2] * self.size_in[0] / (box[3] * self.size_in[1]),
+                1.25,
+            )
             axes = page.show(box, self.painter.draw(whole, LOCATOR_PX, None, buildings=False))
-            page.dots(axes, shown.buildings.anchors[shown.verdicts() == Status.DAMAGED], GRADE_COLOURS["damaged"])
+            page.dots(
+                axes,
+                shown.buildings.anchors[shown.verdicts() == Status.DAMAGED],
+                GRADE_COLOURS["damaged"],
+            )
             page.scale_bar(axes, whole, self.painter.grid, north=False)
             for letter, panel in zip("ABCDEF", panels, strict=False):
                 page.box(axes, panel.window, letter)
@@ -134,6 +247,10 @@ class _Sheet:
         column.paragraph(CAVEAT, 6)
         for index, warning in enumerate(record.warnings):
             if index == MOST_WARNINGS or column.top < 0.085:
-                column.paragraph(f"More warnings in the report: {len(record.warnings) - index}.", 6, weight="bold")
+                column.paragraph(
+                    f"More warnings in the report: {len(record.warnings) - index}.",
+                    6,
+                    weight="bold",
+                )
                 break
             column.paragraph(warning, 6, lines=3, weight="bold")

@@ -1,9 +1,24 @@
 """The sheet's lettering and map furniture. Sizes are points on A4, and grow with the paper."""
 
+import math
+import textwrap
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import shapely
 from matplotlib import font_manager, patheffects
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Rectangle
 from matplotlib.textpath import text_to_path
+
+from damagemap.outputs.map_panels import Panel, length_text, round_length
+from tiles.grid import LONLAT, Array, Grid, Window
 
 A4_WIDTH_IN = 11.69
 USUAL_FONT = "DejaVu Sans"
@@ -14,14 +29,25 @@ def fonts_for(texts: Iterable[str]) -> list[str]:
     """Font families that between them have these texts' letters. Warns of those that none has."""
     missing, families = {letter for text in texts for letter in text if letter.isprintable()}, []
     usual = font_manager.findfont(FontProperties(family=[USUAL_FONT]))
-    others = [(font.name, font.fname) for font in font_manager.fontManager.ttflist if "Last Resort" not in font.name]
+    others = [
+        (font.name, font.fname)
+        for font in font_manager.fontManager.ttflist
+        if "Last Resort" not in font.name
+    ]
     for family, file in [(USUAL_FONT, usual), *others]:
         with suppress(OSError, RuntimeError):
-            if held := {letter for letter in missing if font_manager.get_font(file).get_char_index(ord(letter))}:
+            if held := {
+                letter
+                for letter in missing
+                if font_manager.get_font(file).get_char_index(ord(letter))
+            }:
                 families.append(family)
                 missing -= held
     if missing:
-        said = f"No font on this machine has the letters {''.join(sorted(missing)[:12])}, so the sheet shows boxes for them. Install one, such as Noto Sans."
+        said = (
+            f"No font on this machine has the letters {''.join(sorted(missing)[:12])}, so the "
+            f"sheet shows boxes for them. Install one, such as Noto Sans."
+        )
         warnings.warn(said, stacklevel=2)
     return families
 
@@ -33,13 +59,26 @@ def _halo(width: float = 2) -> list[Any]:
 class Page:
     def __init__(self, size_in: tuple[float, float]) -> None:
         self.figure, self.scale = Figure(size_in), size_in[0] / A4_WIDTH_IN
-        self.line_height = 1.3 / 72 * self.scale / size_in[1]  # of one point, as a share of the page
+        self.line_height = (
+            1.3 / 72 * self.scale / size_in[1]
+        )  # of one point, as a share of the page
 
     def width_of(self, text: str, size: float, weight: Any = "normal") -> float:
-        points = text_to_path.get_text_width_height_descent(text, FontProperties(size=size, weight=weight), ismath=False)[0]
+        points = text_to_path.get_text_width_height_descent(
+            text, FontProperties(size=size, weight=weight), ismath=False
+        )[0]
         return float(points / 72 / A4_WIDTH_IN)
 
-    def text(self, x: float, top: float, text: str, size: float, width: float = 1, lines: int = 12, **style: Any) -> float:
+    def text(
+        self,
+        x: float,
+        top: float,
+        text: str,
+        size: float,
+        width: float = 1,
+        lines: int = 12,
+        **style: Any,
+    ) -> float:
         """Wrapped to the width. Returns its height."""
         text, weight = " ".join(text.split()), style.get("weight", "normal")
         while lines == 1 and size > 11 and self.width_of(text, size, weight) > width:
@@ -50,7 +89,13 @@ class Page:
             letters -= 1
             parts = textwrap.wrap(text, letters, max_lines=lines, placeholder="…")
         for index, part in enumerate(parts):
-            self.figure.text(x, top - (index + 0.75) * size * self.line_height, part, size=size * self.scale, **style)
+            self.figure.text(
+                x,
+                top - (index + 0.75) * size * self.line_height,
+                part,
+                size=size * self.scale,
+                **style,
+            )
         return len(parts) * size * self.line_height
 
     def show(self, box: Box, panel: Panel) -> Axes:
@@ -64,16 +109,51 @@ class Page:
 
     def tag(self, axes: Axes, text: str, size: float = 9) -> None:
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
-        axes.annotate(text, (0, 1), (2.5, -2.5), "axes fraction", "offset points", va="top", size=size * self.scale, weight="bold", bbox=backing)
+        axes.annotate(
+            text,
+            (0, 1),
+            (2.5, -2.5),
+            "axes fraction",
+            "offset points",
+            va="top",
+            size=size * self.scale,
+            weight="bold",
+            bbox=backing,
+        )
 
     def box(self, axes: Axes, window: Window, name: str) -> None:
-        axes.add_patch(Rectangle((window.col, window.row), window.width, window.height, fill=False, linewidth=0.8, path_effects=_halo()))
-        axes.annotate(name, (window.col + window.width, window.row), (1.5, -2), textcoords="offset points", size=7.5 * self.scale, weight="bold", path_effects=_halo(), annotation_clip=True)
+        axes.add_patch(
+            Rectangle(
+                (window.col, window.row),
+                window.width,
+                window.height,
+                fill=False,
+                linewidth=0.8,
+                path_effects=_halo(),
+            )
+        )
+        axes.annotate(
+            name,
+            (window.col + window.width, window.row),
+            (1.5, -2),
+            textcoords="offset points",
+            size=7.5 * self.scale,
+            weight="bold",
+            path_effects=_halo(),
+            annotation_clip=True,
+        )
 
     def dots(self, axes: Axes, xy: Array, colour: str) -> None:
         step = max(np.ptp(axes.get_xlim()) / 300, 1)
         spots = np.unique((xy / step).round(), axis=0) * step
-        axes.plot(spots[:, 0], spots[:, 1], ".", color=colour, markersize=1.6 * self.scale, markeredgewidth=0)
+        axes.plot(
+            spots[:, 0],
+            spots[:, 1],
+            ".",
+            color=colour,
+            markersize=1.6 * self.scale,
+            markeredgewidth=0,
+        )
 
     def areas(self, axes: Axes, window: Window, shapes: Array, names: Iterable[str]) -> None:
         frame = shapely.box(*window.bounds)
@@ -83,21 +163,66 @@ class Page:
             part = shape.intersection(frame)
             edges = shape.simplify(window.width / 2000).buffer(0).boundary.intersection(frame)
             for edge in shapely.get_parts(edges):
-                axes.plot(*shapely.get_coordinates(edge).T, color="#222222", linewidth=0.7, dashes=(5, 2), path_effects=_halo(1.6))
+                axes.plot(
+                    *shapely.get_coordinates(edge).T,
+                    color="#222222",
+                    linewidth=0.7,
+                    dashes=(5, 2),
+                    path_effects=_halo(1.6),
+                )
             if part.area > 0.01 * frame.area:
                 centre = part.representative_point()
-                axes.text(centre.x, centre.y, textwrap.shorten(str(name), 40, placeholder="…"), ha="center", size=7.5 * self.scale, style="italic", path_effects=_halo(2.2), clip_on=True)
+                axes.text(
+                    centre.x,
+                    centre.y,
+                    textwrap.shorten(str(name), 40, placeholder="…"),
+                    ha="center",
+                    size=7.5 * self.scale,
+                    style="italic",
+                    path_effects=_halo(2.2),
+                    clip_on=True,
+                )
 
     def scale_bar(self, axes: Axes, window: Window, grid: Grid, *, north: bool) -> None:
         length_m = round_length(window.width * grid.resolution_m / 4)
         x, y = window.col + 0.03 * window.width, window.row + 0.96 * window.height
-        axes.plot([x, x + length_m / grid.resolution_m], [y, y], color="black", linewidth=2.2, solid_capstyle="butt", path_effects=_halo(4))
-        axes.annotate(length_text(length_m), (x, y), (0, 4), textcoords="offset points", size=6.5 * self.scale, path_effects=_halo())
+        axes.plot(
+            [x, x + length_m / grid.resolution_m],
+            [y, y],
+            color="black",
+            linewidth=2.2,
+            solid_capstyle="butt",
+            path_effects=_halo(4),
+        )
+        axes.annotate(
+            length_text(length_m),
+            (x, y),
+            (0, 4),
+            textcoords="offset points",
+            size=6.5 * self.scale,
+            path_effects=_halo(),
+        )
         if north:
             centre = grid.from_pixels(shapely.box(*window.bounds).centroid, LONLAT)
-            start, end = shapely.get_coordinates(grid.to_pixels(shapely.linestrings([[centre.x, centre.y], [centre.x, centre.y + 1e-3]]), LONLAT))
+            start, end = shapely.get_coordinates(
+                grid.to_pixels(
+                    shapely.linestrings([[centre.x, centre.y], [centre.x, centre.y + 1e-3]]), LONLAT
+                )
+            )
             turn = math.degrees(math.atan2(start[0] - end[0], start[1] - end[1]))
-            axes.annotate("▲\nN", (1, 1), (-10, -6), "axes fraction", "offset points", ha="center", va="top", rotation=turn, size=9 * self.scale, weight="bold", path_effects=_halo(2.5))
+            axes.annotate(
+                "▲\nN",
+                (1, 1),
+                (-10, -6),
+                "axes fraction",
+                "offset points",
+                ha="center",
+                va="top",
+                rotation=turn,
+                size=9 * self.scale,
+                weight="bold",
+                path_effects=_halo(2.5),
+            )
 
     def graticule(self, axes: Axes, window: Window, grid: Grid, lines: int) -> None:
         west, south, east, north = grid.from_pixels(shapely.box(*window.bounds), LONLAT).bounds
@@ -105,14 +230,27 @@ class Page:
             step = round_length((high - low) / lines * 1.6e5) / 1e5
             ticks, labels = [], []
             for degrees in np.arange(math.ceil(low / step), high / step) * step:
-                ends = [[degrees, south], [degrees, north]] if axis == 0 else [[west, degrees], [east, degrees]]
+                ends = (
+                    [[degrees, south], [degrees, north]]
+                    if axis == 0
+                    else [[west, degrees], [east, degrees]]
+                )
                 xy = shapely.get_coordinates(grid.to_pixels(shapely.linestrings(ends), LONLAT))
                 axes.plot(*xy.T, color="black", linewidth=0.25, alpha=0.45)
                 if 0.06 < (xy[0, axis] - window[axis]) / window[2 + axis] < 0.94:
                     value = degrees - 360 * (degrees > 180)
                     ticks.append(xy[0, axis])
-                    labels.append(f"{abs(value):.{max(0, -math.floor(math.log10(step)))}f}°{letters[int(value < 0)]}")
-            (axes.set_yticks if axis else axes.set_xticks)(ticks, labels, size=5.5 * self.scale, rotation=90 * axis, va="center" if axis else "top")
+                    labels.append(
+                        f"{abs(value):.{max(0, -math.floor(math.log10(step)))}f}"
+                        f"°{letters[int(value < 0)]}"
+                    )
+            (axes.set_yticks if axis else axes.set_xticks)(
+                ticks,
+                labels,
+                size=5.5 * self.scale,
+                rotation=90 * axis,
+                va="center" if axis else "top",
+            )
         axes.tick_params(length=2, pad=1.5, width=0.5)
 
 
@@ -130,7 +268,9 @@ class Column:
 
     def heading(self, text: str, note: str = "") -> None:
         self.top -= 0.009
-        self.page.text(self.left + self.width, self.top - 0.002, note, 5.8, ha="right", color="#555555")
+        self.page.text(
+            self.left + self.width, self.top - 0.002, note, 5.8, ha="right", color="#555555"
+        )
         self.paragraph(text, 7, weight="bold")
 
     def row(self, name: str, figure: str, indent: float = 0) -> None:
@@ -139,9 +279,21 @@ class Column:
         self.top -= self.page.text(self.left + indent, self.top, name, 6.8, room, lines=2) + 0.002
 
     def key(self, kind: str, colour: str, label: str, figure: str) -> None:
-        sign, size = {"not_assessed": ("×", 8), "hatch": ("▨", 8), "no_visible_damage": ("•", 8)}.get(kind, ("●", 8))
+        sign, size = {
+            "not_assessed": ("×", 8),
+            "hatch": ("▨", 8),
+            "no_visible_damage": ("•", 8),
+        }.get(kind, ("●", 8))
         rim = [patheffects.withStroke(linewidth=0.7, foreground="#222222")] if sign in "●•" else []
-        self.page.text(self.left + 0.005, self.top + 0.002, sign, size, ha="center", color="#444444" if sign == "×" else colour, path_effects=rim)
+        self.page.text(
+            self.left + 0.005,
+            self.top + 0.002,
+            sign,
+            size,
+            ha="center",
+            color="#444444" if sign == "×" else colour,
+            path_effects=rim,
+        )
         self.row(label, figure, 0.014)
 
     def ramp(self, colours: Sequence[str], labels: Sequence[str]) -> None:

@@ -1,5 +1,7 @@
 """The map's colours, which stay apart with any kind of colour blindness, and its QGIS styles."""
 
+import itertools
+from collections.abc import Mapping, Sequence
 from xml.sax.saxutils import quoteattr
 
 COLOURS = {"damaged": "#d55e00", "not_damaged": "#56b4e9", "not_assessed": "#b3b3b3"}
@@ -19,8 +21,16 @@ GRADE_LABELS = {
     "no_visible_damage": "No visible damage (may have lighter)",
     "not_assessed": "Not assessed",
 }
-DENSITY_CLASSES = ((1, "#fdd49e"), (3, "#fc8d59"), (10, "#d7301f"), (30, "#7f0000"))  # from so many up
-STREET_SCALE, TOWN_SCALE = 4000, 25_000  # closer, outlines leave the rubble visible; further, density
+DENSITY_CLASSES = (
+    (1, "#fdd49e"),
+    (3, "#fc8d59"),
+    (10, "#d7301f"),
+    (30, "#7f0000"),
+)  # from so many up
+STREET_SCALE, TOWN_SCALE = (
+    4000,
+    25_000,
+)  # closer, outlines leave the rubble visible; further, density
 RAMP = ("#1b0c41", "#6a176e", "#bc3754", "#f37819", "#fcffa4")  # probability 0 to 1
 SHARE_CLASSES = (
     (0, 0.05, "#fef0d9"),
@@ -53,7 +63,8 @@ def _symbol(name: int, kind: str, /, *, hollow_close_up: bool = False, **options
     layer = "SimpleFill" if kind == "fill" else "SimpleMarker"
     return (
         f'<symbol name="{name}" type="{kind}" alpha="1"><layer class="{layer}" enabled="1">'
-        f'<Option type="Map">{listed}</Option>{by_scale if hollow_close_up else ""}</layer></symbol>'
+        f"<Option "
+        f'type="Map">{listed}</Option>{by_scale if hollow_close_up else ""}</layer></symbol>'
     )
 
 
@@ -62,7 +73,10 @@ def _by_rule(rules: Sequence[tuple[str, str]], symbols: list[str]) -> str:
         f'<rule key="{i}" symbol="{i}" filter={quoteattr(test)} label={quoteattr(label)}/>'
         for i, (test, label) in enumerate(rules)
     )
-    return f'<renderer-v2 type="RuleRenderer"><rules key="all">{listed}</rules><symbols>{"".join(symbols)}</symbols></renderer-v2>'
+    return (
+        f'<renderer-v2 type="RuleRenderer"><rules key="all">{listed}</rules><symbols>'
+        f"{''.join(symbols)}</symbols></renderer-v2>"
+    )
 
 
 def _by_status(labels: dict[str, str], symbols: list[str]) -> str:
@@ -102,17 +116,26 @@ def density_labels() -> list[str]:
 
 def density_style() -> str:
     starts = [start for start, _ in DENSITY_CLASSES]
-    tests = [f'"damaged" >= {a} AND "damaged" < {b}' for a, b in itertools.pairwise([*starts, 10**9])]
-    symbols = [_symbol(i, "fill", color=_colour(c, 220), outline_style="no") for i, (_, c) in enumerate(DENSITY_CLASSES)]
-    return _by_rule(list(zip(tests, (f"{label} damaged" for label in density_labels()), strict=True)), symbols)
+    tests = [
+        f'"damaged" >= {a} AND "damaged" < {b}' for a, b in itertools.pairwise([*starts, 10**9])
+    ]
+    symbols = [
+        _symbol(i, "fill", color=_colour(c, 220), outline_style="no")
+        for i, (_, c) in enumerate(DENSITY_CLASSES)
+    ]
+    return _by_rule(
+        list(zip(tests, (f"{label} damaged" for label in density_labels()), strict=True)), symbols
+    )
 
 
 def area_names_style() -> str:
     symbol = _symbol(0, "fill", style="no", outline_color=_colour("#ffffff"), outline_width="0.5")
     return (
         f'<renderer-v2 type="singleSymbol"><symbols>{symbol}</symbols></renderer-v2>'
-        '<labeling type="simple"><settings><text-style fieldName="area" fontSize="10" textColor="20,20,20,255" textOpacity="1">'
-        '<text-buffer bufferDraw="1" bufferSize="1" bufferColor="255,255,255,255" bufferOpacity="1"/></text-style>'
+        '<labeling type="simple"><settings><text-style fieldName="area" fontSize="10" '
+        'textColor="20,20,20,255" textOpacity="1">'
+        '<text-buffer bufferDraw="1" bufferSize="1" bufferColor="255,255,255,255" '
+        'bufferOpacity="1"/></text-style>'
         '<placement placement="0"/><rendering drawLabels="1"/></settings></labeling>'
     )
 

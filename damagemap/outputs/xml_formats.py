@@ -9,7 +9,8 @@ import geopandas as gpd
 import pandas as pd
 import shapely
 
-from damagemap.outputs.styles import COLOURS, LABELS
+from damagemap.core.status import GRADES
+from damagemap.outputs.styles import GRADE_COLOURS, GRADE_LABELS
 
 HEADER = '<?xml version="1.0" encoding="UTF-8"?>\n'
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -47,7 +48,9 @@ def _kml_geometry(shape: Any) -> str:
 def _kind(row: dict[Any, Any]) -> str:
     """The grade, or the status in a run from before there were grades."""
     kind = _filled(row).get("grade")
-    return str(kind if kind in GRADES else row["status"].replace("not_damaged", "no_visible_damage"))
+    return str(
+        kind if kind in GRADES else row["status"].replace("not_damaged", "no_visible_damage")
+    )
 
 
 def _about(metadata: dict[str, str]) -> str:
@@ -58,7 +61,7 @@ def write_kml(table: gpd.GeoDataFrame, path: Path, metadata: dict[str, str]) -> 
     with path.open("w", encoding="utf-8") as file:
         file.write(
             f'{HEADER}<kml xmlns="http://www.opengis.net/kml/2.2"><Document>'
- f"<name>{_text(metadata['TITLE'])}</name><description>{_text(_about(metadata))}</description>\n"
+            f"<name>{_text(metadata['TITLE'])}</name><description>{_text(_about(metadata))}</description>\n"
         )
         for status, colour in GRADE_COLOURS.items():
             bgr = bytes.fromhex(colour[1:])[::-1].hex()
@@ -90,7 +93,7 @@ def write_gpx(crew_list: pd.DataFrame, path: Path, metadata: dict[str, str]) -> 
     with path.open("w", encoding="utf-8") as file:
         file.write(
             f'{HEADER}<gpx version="1.1" creator="damagemap" xmlns="http://www.topografix.com/GPX/1/1">\n'
- f"<metadata><name>{_text(metadata['TITLE'])}</name><desc>{_about(metadata)}</desc></metadata>\n"
+            f"<metadata><name>{_text(metadata['TITLE'])}</name><desc>{_about(metadata)}</desc></metadata>\n"
         )
         for row in crew_list.to_dict("records"):
             chance = "" if pd.isna(row["damage_prob"]) else f" {row['damage_prob']:.0%}"

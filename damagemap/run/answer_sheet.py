@@ -1,5 +1,28 @@
 """Answers in a file, for a review or an audit: the sheet to fill in, or any graded layer."""
 
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from damagemap.core.status import Grade
+from damagemap.inputs.buildings import Buildings
+from damagemap.inputs.files import Reading, Vectors, listed
+from damagemap.inputs.labels import Evidence, label_buildings, nearest_buildings
+from damagemap.inputs.marks import Answer, Mark, read_marks
+from damagemap.inputs.vectors.coordinates import coordinate_columns
+from damagemap.inputs.vectors.grades import as_number, grade_rows, refuse_idle_flags
+from damagemap.inputs.vectors.layers import LocationHint, read_layer
+from damagemap.inputs.vectors.schemes import Role
+from damagemap.inputs.vectors.tables import TABLE_SUFFIXES, plain, read_table
+from damagemap.run.damage_map import DamageMap
+from tiles.errors import InputError
+from tiles.grid import LONLAT, Array
+
 SPELLINGS: dict[tuple[Answer, Grade], tuple[str, ...]] = {
     ("damaged", Grade.DESTROYED): ("destroyed", "x", "collapsed"),
     ("damaged", Grade.DAMAGED): ("major", "major damage", "severe", "severe damage"),
@@ -21,12 +44,24 @@ class FileAnswers(NamedTuple):
 def blank_sheet(buildings: Buildings, rows: Sequence[int]) -> pd.DataFrame:
     """No score is shown: it would sway the answer."""
     lon, lat = buildings.lonlat[list(rows)].round(7).T
-    return pd.DataFrame({"building_id": np.add(rows, 1).astype(int), "latitude": lat, "longitude": lon, "answer": ""})
+    return pd.DataFrame(
+        {
+            "building_id": np.add(rows, 1).astype(int),
+            "latitude": lat,
+            "longitude": lon,
+            "answer": "",
+        }
+    )
 
 
-def read_answers(files: Vectors, buildings: Buildings, place: LocationHint, reading: Reading) -> FileAnswers:
-    parts = [_read(Path(path), buildings, place, reading) for path in listed(files)]
-    return FileAnswers([each for part in parts for each in part.evidence], all(part.is_sheet for part in parts))
+def read_answers(files: Vectors, damage_map: DamageMap, reading: Reading | None) -> FileAnswers:
+    place = LocationHint(damage_map.coverage, [damage_map.buildings.grid.crs])
+    parts = [
+        _read(Path(path), damage_map.buildings, place, reading or Reading())
+        for path in listed(files)
+    ]
+    evidence = [each for part in parts for each in part.evidence]
+    return FileAnswers(evidence, bool(parts) and all(part.is_sheet for part in parts))
 
 
 def _read(path: Path, buildings: Buildings, place: LocationHint, reading: Reading) -> FileAnswers:
@@ -39,13 +74,31 @@ def _read(path: Path, buildings: Buildings, place: LocationHint, reading: Readin
     layer = read_layer(path, place, name=reading.marks_layer, flag="--marks-layer", crs=reading.crs)
     roles = grade_rows(path, layer.frame, reading).roles
     if not np.isin(roles, (Role.INTACT, Role.MIDDLE)).any():
-        raise InputError(path, "grades no building as intact", "Fill in the sheet, or give a layer with both kinds")
+        raise InputError(
+            path,
+            "grades no building as intact",
+            "Fill in the sheet, or give a layer with both kinds",
+        )
     evidence = label_buildings(read_marks(layer, reading), buildings).evidence
-    unknown = shapely.point_on_surface(buildings.grid.to_pixels(layer.lonlat[roles == Role.UNKNOWN], LONLAT))
+    unknown = shapely.point_on_surface(
+        buildings.grid.to_pixels(layer.lonlat[roles == Role.UNKNOWN], LONLAT)
+    )
     for row in set(nearest_buildings(unknown, buildings).tolist()) - {-1}:
         lon, lat = buildings.lonlat[row].tolist()
         evidence.append(Evidence(row, Mark(lon, lat, "unsure", file=path.name)))
     return FileAnswers(evidence, False)
+
+
+def sheet_rows(path: Path, *, answered: bool = False) -> list[int]:
+    """The buildings that a sheet asks about, if there is one."""
+    if not path.exists():
+        return []
+    table = read_table(path, _is_sheet, "building_id and answer").rename(columns=plain)
+    return list(map(_row_of, table["building id"][(table["answer"] != "") | (not answered)]))
+
+
+def _row_of(number: str) -> int:
+    return int(re.sub(r"\D", "", re.sub(r"[.,]0{1,2}$", "", number)) or 0) - 1
 
 
 def _is_sheet(header: list[str]) -> bool:
@@ -53,24 +106,41 @@ def _is_sheet(header: list[str]) -> bool:
 
 
 def _from_sheet(path: Path, table: pd.DataFrame, buildings: Buildings) -> list[Evidence]:
-    meaning = {spelling: answer for answer, spellings in SPELLINGS.items() for spelling in spellings}
+    meaning = {
+        spelling: answer for answer, spellings in SPELLINGS.items() for spelling in spellings
+    }
     answers: dict[int, tuple[Answer, Grade]] = {}
     for line, cells in table[table["answer"] != ""].iterrows():
         number, text = cells["building id"], cells["answer"]
         answer = meaning.get("unsure" if text == "?" else plain(text))
         if answer is None:
-            raise InputError(path, f"line {line}: {text!r} is not an answer", "Write destroyed, damaged, minor, intact or unsure")
-        row = int(re.sub(r"\D", "", re.sub(r"[.,]0{1,2}$", "", number)) or 0) - 1
+            raise InputError(
+                path,
+                f"line {line}: {text!r} is not an answer",
+                "Write destroyed, damaged, minor, intact or unsure",
+            )
+        row = _row_of(number)
         if not 0 <= row < len(buildings) or _lies_elsewhere(cells, buildings.lonlat[row]):
-            raise InputError(path, f"line {line}: building {number} is not in the sample", "Use this run's own sheet")
+            raise InputError(
+                path,
+                f"line {line}: building {number} is not in the sample",
+                "Use this run's own sheet",
+            )
         if answers.setdefault(row, answer) != answer:
-            raise InputError(path, f"line {line}: building {number} has two different answers", "Keep one")
+            raise InputError(
+                path, f"line {line}: building {number} has two different answers", "Keep one"
+            )
     # Beside "destroyed", "damaged" is a grade too.
     least = Grade.DAMAGED if ("damaged", Grade.DESTROYED) in answers.values() else Grade.UNKNOWN
     evidence = []
     for row, (status, grade) in answers.items():
         lon, lat = buildings.lonlat[row].tolist()
-        evidence.append(Evidence(row, Mark(lon, lat, status, grade=max(grade, least) if status == "damaged" else grade)))
+        evidence.append(
+            Evidence(
+                row,
+                Mark(lon, lat, status, grade=max(grade, least) if status == "damaged" else grade),
+            )
+        )
     return evidence
 
 

@@ -1,5 +1,17 @@
 """How many buildings are damaged, with a range: in all, and in each area."""
 
+import math
+
+import numpy as np
+import pandas as pd
+
+from damagemap.core.status import Status
+from damagemap.model.curve import shift_to_sum, shifted
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.record import AuditSummary, Estimate
+from damagemap.training.calibration import ENOUGH_ANSWERS
+from tiles.grid import Array
+
 AREA_SPREAD = 1.0  # how far one area's log-odds may lie off the event's curve, as a deviation
 SHIFTS = np.linspace(-10, 10, 201)
 Z = 1.96
@@ -11,9 +23,14 @@ def estimate_of(shown: DamageMap, audit: AuditSummary | None) -> Estimate:
     if audit and (found := audit.damaged):
         high = round(found.high) if bounded else None
         return Estimate(count=round(found.estimate), low=round(found.low), high=high, basis="audit")
-    known, chances = int((shown.labels.values == Status.DAMAGED).sum()), shown.probability[shown.judged]
+    known, chances = (
+        int((shown.labels.values == Status.DAMAGED).sum()),
+        shown.probability[shown.judged],
+    )
     count, noise = chances.sum(), Z * np.sqrt(chances @ (1 - chances))
-    below, above = (np.hypot(shifted(chances, shift).sum() - count, noise) for shift in record.spread)
+    below, above = (
+        np.hypot(shifted(chances, shift).sum() - count, noise) for shift in record.spread
+    )
     return Estimate(
         count=known + round(count),
         low=known + max(math.floor(count - below), 0),
@@ -22,7 +39,9 @@ def estimate_of(shown: DamageMap, audit: AuditSummary | None) -> Estimate:
     )
 
 
-def estimates_by_area(shown: DamageMap, whole: Estimate, area_of: Array, areas: int) -> pd.DataFrame:
+def estimates_by_area(
+    shown: DamageMap, whole: Estimate, area_of: Array, areas: int
+) -> pd.DataFrame:
     """The columns estimate, low and high. The estimates add up to the whole's."""
     judged, labels = shown.judged, shown.labels
     chances, area = shown.final_probability()[judged], area_of[judged]
@@ -32,7 +51,9 @@ def estimates_by_area(shown: DamageMap, whole: Estimate, area_of: Array, areas: 
         return np.bincount(area, shifted(chances, shifts[area]), areas)
 
     if whole.basis == "audit" and shown.record.audit and (found := shown.record.audit.damaged):
-        ends = [shift_to_sum(chances, max(end - known.sum(), 0.1)) for end in (found.low, found.high)]
+        ends = [
+            shift_to_sum(chances, max(end - known.sum(), 0.1)) for end in (found.low, found.high)
+        ]
     else:
         ends = list(shown.record.spread)
     spread = np.hypot(AREA_SPREAD, np.where(SHIFTS < 0, ends[0], ends[1]) / Z)
@@ -42,7 +63,9 @@ def estimates_by_area(shown: DamageMap, whole: Estimate, area_of: Array, areas: 
             chance = shifted(shown.calibrated[row], SHIFTS)
             belief[area_of[row]] += np.log(chance if labels.values[row] else 1 - chance + 1e-12)
     rising = np.cumsum(np.exp(belief - belief.max(1, keepdims=True)), axis=1)
-    low, middle, high = (SHIFTS[(rising < level * rising[:, -1:]).sum(1)] for level in (0.02, 0.5, 0.98))
+    low, middle, high = (
+        SHIFTS[(rising < level * rising[:, -1:]).sum(1)] for level in (0.02, 0.5, 0.98)
+    )
     if whole.basis != "audit":
         middle = np.zeros(areas)
     rest = whole.count - known.sum()
@@ -50,8 +73,16 @@ def estimates_by_area(shown: DamageMap, whole: Estimate, area_of: Array, areas: 
     counts = _whole_numbers(best, rest)
     noise = Z * np.sqrt(np.bincount(area, chances * (1 - chances), areas))
     least = np.floor(best - np.hypot(np.maximum(best - total(low), 0), noise)).clip(0, counts)
-    most = np.ceil(best + np.hypot(np.maximum(total(high) - best, 0), noise)).clip(counts, np.bincount(area, minlength=areas).clip(counts))
-    return pd.DataFrame({"estimate": known + counts, "low": known + least, "high": np.nan if whole.high is None else known + most}).astype("Int64")
+    most = np.ceil(best + np.hypot(np.maximum(total(high) - best, 0), noise)).clip(
+        counts, np.bincount(area, minlength=areas).clip(counts)
+    )
+    return pd.DataFrame(
+        {
+            "estimate": known + counts,
+            "low": known + least,
+            "high": np.nan if whole.high is None else known + most,
+        }
+    ).astype("Int64")
 
 
 def _whole_numbers(shares: Array, total: int) -> Array:

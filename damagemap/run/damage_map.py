@@ -1,5 +1,19 @@
 """A map in memory, from which every output is written."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from damagemap.core.status import GRADES, Grade, Status
+from damagemap.inputs.buildings import Buildings
+from damagemap.inputs.labels import Evidence, Labels, resolve
+from damagemap.model.curve import log_odds
+from damagemap.run.record import RunRecord
+from tiles.grid import Array
+from tiles.masks import Quality
+
 REASONS = {
     Quality.CLOUD: "cloud",
     Quality.NO_IMAGERY: "no_imagery",
@@ -36,14 +50,22 @@ class DamageMap:
 
     def verdicts(self) -> Array:
         """Each building's Status. A person's word overrides the model's."""
-        by_model = np.where(np.isnan(self.probability), Status.NOT_ASSESSED, self.probability >= self.threshold)
+        by_model = np.where(
+            np.isnan(self.probability), Status.NOT_ASSESSED, self.probability >= self.threshold
+        )
         return np.where(self.labels.known, self.labels.values, by_model)
 
     def grades(self) -> Array:
         """Each building's Grade. Without a person's grade or a grader, none is destroyed."""
         verdicts = self.verdicts()
-        of_damaged = np.where(self.destruction >= self.destroyed_from, Grade.DESTROYED, Grade.DAMAGED)
-        by_status = np.select([verdicts == Status.DAMAGED, verdicts == Status.NOT_DAMAGED], [of_damaged, Grade.NO_VISIBLE_DAMAGE], Grade.UNKNOWN)
+        of_damaged = np.where(
+            self.destruction >= self.destroyed_from, Grade.DESTROYED, Grade.DAMAGED
+        )
+        by_status = np.select(
+            [verdicts == Status.DAMAGED, verdicts == Status.NOT_DAMAGED],
+            [of_damaged, Grade.NO_VISIBLE_DAMAGE],
+            Grade.UNKNOWN,
+        )
         return np.where(self.labels.grades == Grade.UNKNOWN, by_status, self.labels.grades)
 
     def counts(self) -> dict[str, int]:
@@ -68,7 +90,9 @@ class DamageMap:
         return changes
 
     def to_recheck(self) -> Array:
-        """The rows where a later image clearly disagrees with what a person saw on an earlier one."""
+        """The rows where a later image clearly disagrees with what a person saw on an earlier
+        one.
+        """
         latest = np.zeros(len(self) + 1, int)
         for row, mark in self.labels.evidence:
             latest[row] = max(latest[row], mark.version)
@@ -78,5 +102,11 @@ class DamageMap:
 
     def with_evidence(self, more: Sequence[Evidence]) -> "DamageMap":
         held = {(row, mark.source, mark.status, mark.version) for row, mark in self.labels.evidence}
-        new = [each for each in more if (each.row, each.mark.source, each.mark.status, each.mark.version) not in held]
-        return replace(self, labels=resolve([*self.labels.evidence, *new], len(self))) if new else self
+        new = [
+            each
+            for each in more
+            if (each.row, each.mark.source, each.mark.status, each.mark.version) not in held
+        ]
+        return (
+            replace(self, labels=resolve([*self.labels.evidence, *new], len(self))) if new else self
+        )

@@ -1,30 +1,40 @@
 """Turn what the pipeline found into a damage map and its record."""
 
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from damagemap.core.fingerprints import file_fingerprint, fingerprint
 from damagemap.core.settings import Settings
-from damagemap.encoders.devices import choose_device
+from damagemap.features.extraction import outside_area
 from damagemap.features.store import FeatureStore
 from damagemap.finder.tracing import FinderHeatmaps
 from damagemap.inputs.buildings import found_buildings
-from damagemap.inputs.event import Event
-from damagemap.inputs.labels import Labels
+from damagemap.inputs.event import Event, open_pair
+from damagemap.inputs.files import listed
+from damagemap.inputs.labels import Labels, resolve
 from damagemap.run.damage_map import DamageMap
 from damagemap.run.folder import VIEWER_MARKS
+from damagemap.run.footprint_gaps import footprint_gaps
 from damagemap.run.record import Acquired, Fingerprints, RunRecord, SuspectMark
 from damagemap.training.fitting import Fit
 from damagemap.training.mark_checks import MarkCheck
+from damagemap.training.scoring import score_buildings, score_change, score_destruction
+from tiles.errors import InputError
 from tiles.grid import LONLAT, Array
 from tiles.masks import Quality
+from tiles.pair import ScenePair
 
 LIBRARIES = ("damagemap", "torch", "onnxruntime", "rasterio", "geopandas", "numpy")
 LARGE_SHIFT_M = 4
-NOTHING_SEEN = "Nothing was assessed: every building is under cloud or off the imagery. Use a clearer scene, and check any cloud mask."
+NOTHING_SEEN = (
+    "Nothing was assessed: every building is under cloud or off the imagery. Use a clearer "
+    "scene, and check any cloud mask."
+)
 FOUND_BUILDINGS = (
     "There were no footprints, so buildings were found in the imagery. Some are missed, split or "
     "not buildings at all, and a missed building shows as ground. Give footprints if you can."
@@ -48,7 +58,9 @@ def input_fingerprints(event: Event, settings: Settings, model: str | Path | Non
 
 
 def scene_contents(pair: ScenePair) -> dict[str, str]:
-    return {name: scene.content_key for name, scene in (("pre", pair.pre), ("post", pair.post)) if scene}
+    return {
+        name: scene.content_key for name, scene in (("pre", pair.pre), ("post", pair.post)) if scene
+    }
 
 
 def _stated(pair: ScenePair, what: str) -> str | None:
@@ -102,7 +114,8 @@ def _warnings(
     own_marks = (folder / VIEWER_MARKS).resolve()
     if own_marks.exists() and str(own_marks) not in listed(event.inputs.marks):
         warnings.append(
-            f"The marks and answers given in this folder earlier were not used. They are kept in {VIEWER_MARKS}: "
+            f"The marks and answers given in this folder earlier were not used. They are "
+            f"kept in {VIEWER_MARKS}: "
             "give it as one more --marks, or update the map in the viewer."
         )
     return warnings
@@ -155,8 +168,12 @@ def unmapped_map(
 def _mark_warnings(store: FeatureStore, labels: Labels, outside: Array) -> list[str]:
     aside = sum(not mark.used and bool(mark.file) for row, mark in labels.evidence if row >= 0)
     counts = {
-        "Marks under cloud or off the imagery, and so not learned from": (labels.known & ~store.assessed).sum(),
-        "Buildings outside the area that are in the counts, because people marked them": (labels.known & outside).sum(),
+        "Marks under cloud or off the imagery, and so not learned from": (
+            labels.known & ~store.assessed
+        ).sum(),
+        "Buildings outside the area that are in the counts, because people marked them": (
+            labels.known & outside
+        ).sum(),
         "Marks that are set aside, and kept in the evidence layer": aside,
     }
     return [f"{what}: {count:,}." for what, count in counts.items() if count]
@@ -178,11 +195,17 @@ def assessed_map(
     places = store.buildings.lonlat[suspects].round(7).tolist()
     outside, count = outside_area(store.pair, store.buildings), len(store.buildings)
     gaps = footprint_gaps(store, labels) if event.footprints is not None else []
-    warnings = [*labels.warnings, *(fit.warnings if fit else ()), *gaps, *_mark_warnings(store, labels, outside)]
+    warnings = [
+        *labels.warnings,
+        *(fit.warnings if fit else ()),
+        *gaps,
+        *_mark_warnings(store, labels, outside),
+    ]
     if not (store.assessed & ~outside).any():
         warnings.insert(0, NOTHING_SEEN)
     found: dict[str, Any] = {
         "parameters": asdict(store.parameters),
+        "labels_used": int(labels.teaching.sum()),
         "device": store.device,
         "precision": store.precision,
         "hidden_km2": hidden_km2,
@@ -192,7 +215,9 @@ def assessed_map(
             SuspectMark(building_id=row + 1, longitude=lon, latitude=lat)
             for row, (lon, lat) in zip(suspects.tolist(), places, strict=True)
         ],
-        "warnings": warnings + store.warnings + _warnings(folder, event, store, check, alignment, hidden_km2),
+        "warnings": warnings
+        + store.warnings
+        + _warnings(folder, event, store, check, alignment, hidden_km2),
     }
     if fit:
         found |= {
@@ -229,5 +254,20 @@ def reopen_pair(folder: Path, record: RunRecord) -> ScenePair:
     for date, content in scene_contents(pair).items():
         if record.scene_contents.get(date, content) != content:
             name = (pair.pre if date == "pre" and pair.pre else pair.post).name
-            raise InputError(name, "has changed since it was mapped", "Put it back, or give the new one to `update`")
+            raise InputError(
+                name,
+                "has changed since it was mapped",
+                "Put it back, or give the new one to `update`",
+            )
     return pair
+
+
+def with_publication(damage_map: DamageMap, values: Mapping[str, str | None]) -> DamageMap:
+    """With another title, event id, organisation, credit or licence. An empty one is cleared."""
+    record, given = (
+        damage_map.record,
+        {key: value.strip() or None for key, value in values.items() if value is not None},
+    )
+    stated = {key: given[key] for key in ("credit", "licence") if key in given}
+    settings = record.settings.model_copy(update=given)
+    return replace(damage_map, record=record.model_copy(update=stated | {"settings": settings}))

@@ -1,9 +1,10 @@
 """A run folder: its files, who may write to it, and reading a finished one."""
 
+import html
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from pydantic import ValidationError
 
 from damagemap.inputs.files import Inputs
 from damagemap.inputs.vectors.formats import open_layers
+from damagemap.run.moving_in import PENDING, finish_move
 from damagemap.run.record import RUN_FORMAT, Fingerprints, RunRecord
 from tiles.atomic import SCRATCH_PREFIX
 from tiles.errors import InputError
@@ -77,7 +79,10 @@ class Run:
     def _repr_html_(self) -> str:
         """In a notebook, the report. The frame keeps its styles to itself."""
         page = html.escape((self.folder / REPORT).read_text(encoding="utf-8"))
-        return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 720px; border: 0"></iframe>'
+        return (
+            f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 720px; border: '
+            f'0"></iframe>'
+        )
 
     def buildings(self) -> gpd.GeoDataFrame:
         """The `buildings` layer of damage.gpkg."""
@@ -124,11 +129,11 @@ def exclusive(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout as error:
-        raise InputError(folder, "is in use by another run", "Wait for that to end"
-        ) from error
+        raise InputError(folder, "is in use by another run", "Wait for that to end") from error
     except OSError as error:
         raise InputError(
-            folder, f"cannot be written ({error.strerror})", "Choose a folder that can be") from error
+            folder, f"cannot be written ({error.strerror})", "Choose a folder that can be"
+        ) from error
     refused = False
     try:
         for leftover in (
@@ -157,10 +162,18 @@ def refuse_foreign(folder: Path, inputs: Inputs, fingerprints: Fingerprints) -> 
             for k in ("pre", "post", "footprints", "model")
             if getattr(record.fingerprints, k) != getattr(fingerprints, k)
         ]
-        given = ("pairs", "aoi") if record.origin == fingerprints.all else ("marks", "field_marks", "pairs", "aoi")
+        given = (
+            ("pairs", "aoi")
+            if record.origin == fingerprints.all
+            else ("marks", "field_marks", "pairs", "aoi")
+        )
         changed += [k.replace("_", "-") for k in given if getattr(before, k) != getattr(inputs, k)]
         if not changed and (record.answers_used or record.version > 1):
-            raise InputError(folder, "has been reviewed or updated since it was mapped", "Give --overwrite, or another --out")
+            raise InputError(
+                folder,
+                "has been reviewed or updated since it was mapped",
+                "Give --overwrite, or another --out",
+            )
         if changed:
             cause = f"holds the results of other inputs (--{', --'.join(changed)})"
             raise InputError(folder, cause, "Give --overwrite, or another --out")

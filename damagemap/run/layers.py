@@ -1,5 +1,31 @@
 """The layers of damage.gpkg that hold a damage map, and the map read back from them."""
 
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from damagemap.core.status import GRADES, Grade, Status, status_keys
+from damagemap.inputs.buildings import (
+    OWN_COLUMNS,
+    VERSION_1_COLUMNS,
+    Buildings,
+    as_outlines,
+    with_storable_columns,
+)
+from damagemap.inputs.labels import Evidence, resolve
+from damagemap.inputs.marks import OWN_PROPERTIES, as_properties, from_properties, points_of
+from damagemap.inputs.vectors.layers import valid_lonlat
+from damagemap.run.damage_map import REASONS, DamageMap
+from damagemap.run.folder import GEOPACKAGE, open_run, read_output_layer, read_record
+from damagemap.run.record import RunRecord
+from tiles.errors import InputError
+from tiles.grid import LONLAT, Array, crs_name, reproject
+from tiles.masks import Quality
+
 PUBLISHED_PROPERTIES = [name for name in OWN_PROPERTIES if name != "by"]
 
 
@@ -27,7 +53,10 @@ def buildings_layer(damage_map: DamageMap) -> gpd.GeoDataFrame:
     )
     if damage_map.calibrated is not None:
         table["calibrated_prob"] = table["damage_prob"]
-    for name, values in (("destroyed_prob", damage_map.destruction), ("change_score", damage_map.change_score)):
+    for name, values in (
+        ("destroyed_prob", damage_map.destruction),
+        ("change_score", damage_map.change_score),
+    ):
         if not np.isnan(values).all():
             table[name] = values
     if previous is not None:
@@ -40,7 +69,9 @@ def marks_layer(damage_map: DamageMap) -> gpd.GeoDataFrame:
     """One point for each building that a person judged, and for each mark that lies on none."""
     labels = damage_map.labels
     rows = np.flatnonzero(labels.known)
-    astray = [mark for row, mark in labels.evidence if row < 0 and mark.used and mark.status != "unsure"]
+    astray = [
+        mark for row, mark in labels.evidence if row < 0 and mark.used and mark.status != "unsure"
+    ]
     statuses = np.where(labels.values[rows] == Status.DAMAGED, "damaged", "intact")
     columns = {
         "building_id": pd.array([*(rows + 1), *[None] * len(astray)], "Int64"),
@@ -58,7 +89,9 @@ def evidence_layer(damage_map: DamageMap) -> gpd.GeoDataFrame:
     evidence = damage_map.labels.evidence
     marks = [mark for _, mark in evidence]
     table = pd.DataFrame(map(as_properties, marks), columns=PUBLISHED_PROPERTIES)
-    table = table.astype(dict.fromkeys(table, "string") | {"turn": int, "version": int, "used": bool})
+    table = table.astype(
+        dict.fromkeys(table, "string") | {"turn": int, "version": int, "used": bool}
+    )
     table.insert(0, "building_id", pd.array([row + 1 or None for row, _ in evidence], "Int64"))
     return gpd.GeoDataFrame(table, geometry=points_of(marks), crs=LONLAT)
 
@@ -71,20 +104,32 @@ def load_map(folder: Path) -> DamageMap:
     if not set(VERSION_1_COLUMNS[:-1]) <= set(table) or table["building_id"].tolist() != numbers:
         cause = "has had buildings or columns added or removed"
         raise InputError(folder / GEOPACKAGE, cause, "Run the map again, and edit a copy")
-    own = table[[name for name in (VERSION_1_COLUMNS if is_format_1 else OWN_COLUMNS) if name in table]]
+    own = table[
+        [name for name in (VERSION_1_COLUMNS if is_format_1 else OWN_COLUMNS) if name in table]
+    ]
     frame, _ = with_storable_columns(table.drop(columns=own.columns), OWN_COLUMNS)
-    outlines = as_outlines(valid_lonlat(frame.geometry.to_numpy(), crs_name(frame.crs)), record.grid)
+    outlines = as_outlines(
+        valid_lonlat(frame.geometry.to_numpy(), crs_name(frame.crs)), record.grid
+    )
 
     def numeric(name: str, usual: float = np.nan) -> Array:
-        values = own[name].to_numpy(float, na_value=np.nan) if name in own else np.full(len(own), usual)
+        values = (
+            own[name].to_numpy(float, na_value=np.nan) if name in own else np.full(len(own), usual)
+        )
         return np.asarray(values)
 
     probability, change_score = numeric("model_prob"), numeric("change_score")
-    reasons = own["reason"].map({text: code for code, text in REASONS.items()}).to_numpy(float, na_value=np.nan)
+    reasons = (
+        own["reason"]
+        .map({text: code for code, text in REASONS.items()})
+        .to_numpy(float, na_value=np.nan)
+    )
     unseen = np.isnan(probability) & np.isnan(change_score)
     usual = np.where(unseen, Quality.NO_IMAGERY, own["hazy"].to_numpy(int))
     marks = read_output_layer(folder, "marks").dropna(subset="building_id")
-    evidence = _format_1_evidence(marks, record) if is_format_1 else _stored_evidence(folder, record)
+    evidence = (
+        _format_1_evidence(marks, record) if is_format_1 else _stored_evidence(folder, record)
+    )
     observed = np.full(len(own), record.acquired.post, object)
     if "imagery_version" in own:
         carried = numeric("imagery_version") < record.imagery_version
@@ -126,4 +171,8 @@ def _stored_evidence(folder: Path, record: RunRecord) -> list[Evidence]:
 
 
 def _format_1_evidence(marks: gpd.GeoDataFrame, record: RunRecord) -> list[Evidence]:
-    return _evidence(marks.assign(file=PurePosixPath(record.inputs.get("marks", "").replace("\\", "/")).name or None))
+    return _evidence(
+        marks.assign(
+            file=PurePosixPath(record.inputs.get("marks", "").replace("\\", "/")).name or None
+        )
+    )

@@ -1,11 +1,28 @@
 """All that people have said in a run folder: a GeoJSON file that `--marks` reads too."""
 
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from damagemap.inputs.marks import Mark, Marks, as_properties, from_properties
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.folder import VIEWER_MARKS, read_versioned
+from tiles.atomic import write_text
+from tiles.errors import InputError
+
 MARKS_FORMAT = 2  # format 1 has only `status` and `source`
 
 
 def as_marks(marks: Sequence[Mark]) -> Marks:
     counts = Counter(mark.status for mark in marks if mark.used)
-    return Marks(marks, f"{counts['damaged']:,} damaged and {counts['intact']:,} intact (kept in the run)")
+    return Marks(
+        marks, f"{counts['damaged']:,} damaged and {counts['intact']:,} intact (kept in the run)"
+    )
 
 
 def identity(mark: Mark) -> tuple[object, ...]:
@@ -18,7 +35,9 @@ def take_in(marks: list[Mark], given: Sequence[Mark]) -> None:
     """Add marks from files. Those that a file of the same name no longer holds are set aside."""
     files, listed_now = {mark.file for mark in given} - {None}, set(map(identity, given))
     marks[:] = [
-        mark._replace(used=False) if mark.file in files and identity(mark) not in listed_now else mark
+        mark._replace(used=False)
+        if mark.file in files and identity(mark) not in listed_now
+        else mark
         for mark in marks
     ]
     add_new(marks, given)
@@ -32,7 +51,9 @@ def add_new(marks: list[Mark], given: Sequence[Mark]) -> None:
 class MarkStore:
     """`given` are the marks that a run was made with. They join the store once, under their key."""
 
-    def __init__(self, folder: Path, given: Sequence[Mark] = (), given_key: str | None = None) -> None:
+    def __init__(
+        self, folder: Path, given: Sequence[Mark] = (), given_key: str | None = None
+    ) -> None:
         self.path = folder / VIEWER_MARKS
         self._given, self._given_key = given, given_key
         self._lock = FileLock(folder / f".{VIEWER_MARKS}.lock")
@@ -97,7 +118,13 @@ def marks_text(marks: Sequence[Mark], taken_in: list[str]) -> str:
 def store_of(folder: Path, damage_map: DamageMap) -> MarkStore:
     """The run's store, with the marks of the files that it was made from."""
     record = damage_map.record
+    given = [
+        mark
+        for _, mark in damage_map.labels.evidence
+        if mark.file not in (None, VIEWER_MARKS) or mark.source == "audit"
+    ]
+    if record.version > 1:
+        return MarkStore(folder, given, f"{record.origin} version {record.version}")
     if record.inputs.get("marks") == VIEWER_MARKS:
         return MarkStore(folder)
-    given = [mark for _, mark in damage_map.labels.evidence if mark.file not in (None, VIEWER_MARKS)]
     return MarkStore(folder, given, record.fingerprints.marks)

@@ -1,5 +1,11 @@
 """Replace a run's files all at once: after a fault or a kill, it is the old run or the new one."""
 
+import shutil
+from pathlib import Path
+
+from tiles.atomic import SCRATCH_PREFIX, flush, link_or_copy
+from tiles.errors import InputError
+
 PENDING = ".pending"
 KEPT = ".kept"
 
@@ -20,7 +26,9 @@ def move_in(draft: Path, folder: Path, last: str) -> None:
         except OSError as error:
             _take_back(moved, draft, folder)
             cause = f"cannot be replaced ({error.strerror}); the run is as it was"
-            raise InputError(folder / name, cause, "Close it in Excel or QGIS, and try again") from error
+            raise InputError(
+                folder / name, cause, "Close it in Excel or QGIS, and try again"
+            ) from error
         moved.append(name)
     shutil.rmtree(draft, ignore_errors=True)
 

@@ -4,12 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-import shapely
-
 from damagemap.inputs.event import Event
-from damagemap.inputs.labels import label_buildings
+from damagemap.inputs.labels import placed_marks
 from damagemap.run.folder import read_versioned
-from damagemap.run.mark_store import Mark, MarkStore, marks_on
+from damagemap.run.mark_store import MarkStore
 from tiles.atomic import write_text
 
 PROJECT_FORMAT = 1

@@ -1,9 +1,9 @@
 """run.json: what a run was made from, how, and what it found."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from damagemap.core.settings import Settings
 from damagemap.inputs.files import Inputs
@@ -118,6 +118,7 @@ class RunRecord(BaseModel):
     strangeness: float | None = None  # the domain shift from a saved model's own imagery
     spread: tuple[float, float] = (-2, 2)  # shifts of the log-odds that give the count's range
     answers_used: int = 0
+    labels_used: int | None = None  # marks and answers, when the model last learned
     context_weight: float | None = None
     grade_accuracy: float | None = None  # destroyed against damaged: balanced, on left-out marks
     tuned_on: list[tuple[float, float]] = []  # the marks that the backbone was trained on
@@ -158,7 +159,9 @@ class RunRecord(BaseModel):
             return self.estimate
         if self.audit and (found := self.audit.damaged):
             high = None if self.is_lower_bound else round(found.high)
-            return Estimate(count=round(found.estimate), low=round(found.low), high=high, basis="audit")
+            return Estimate(
+                count=round(found.estimate), low=round(found.low), high=high, basis="audit"
+            )
         return Estimate(count=self.counts["damaged"], low=0, high=None, basis="marks")
 
     @property

@@ -1,5 +1,10 @@
 """Which buildings a review asks about next."""
 
+from collections.abc import Collection
+
+from damagemap.run.damage_map import DamageMap
+from damagemap.training.review_queue import change_order, review_order
+
 ROUND_SIZE = 10
 USUAL_ANSWERS = 30
 

@@ -1,5 +1,37 @@
 """A run's earlier versions, and what the present one takes over from the last."""
 
+import json
+import re
+import secrets
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from damagemap.core.status import Status
+from damagemap.inputs.files import Inputs
+from damagemap.run.audit.applying import with_audit
+from damagemap.run.audit.store import AuditStore
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.folder import (
+    CONFLICTS,
+    FIELD_CHECK,
+    IMAGERY,
+    RECORD,
+    RESULTS,
+    VERSIONS,
+    VIEWER_MARKS,
+    open_run,
+    read_record,
+)
+from damagemap.run.layers import load_map
+from damagemap.run.project_file import PROJECT_FILE
+from damagemap.run.record import RunRecord
+from tiles.atomic import scratch_folder
+from tiles.grid import LONLAT, Array, reproject
+from tiles.masks import Quality
+
 
 def version_folder(folder: Path, number: int) -> Path:
     return folder / VERSIONS / str(number)
@@ -21,15 +53,27 @@ def keep_version(folder: Path, draft: Path) -> None:
     kept = version_folder(draft, read_record(folder).version)
     kept.mkdir(parents=True)
     for file in (*folder.iterdir(), *(folder / IMAGERY).glob("*.vrt")):
-        is_own = file.name in (*RESULTS, VIEWER_MARKS, PROJECT_FILE, CONFLICTS, FIELD_CHECK) or file.suffix in (".qml", ".vrt")
+        is_own = file.name in (
+            *RESULTS,
+            VIEWER_MARKS,
+            PROJECT_FILE,
+            CONFLICTS,
+            FIELD_CHECK,
+        ) or file.suffix in (".qml", ".vrt")
         if file.is_file() and (is_own or file.name.startswith("audit")):
             target = kept / file.relative_to(folder)
             target.parent.mkdir(exist_ok=True)
             shutil.copyfile(file, target)
     for file in (kept / IMAGERY).glob("*.vrt"):
-        text = re.sub(r'(relativeToVRT="1">)(?![^<]*\.vrt<)', rf"\1../../../{IMAGERY}/", file.read_text(encoding="utf-8"))
+        text = re.sub(
+            r'(relativeToVRT="1">)(?![^<]*\.vrt<)',
+            rf"\1../../../{IMAGERY}/",
+            file.read_text(encoding="utf-8"),
+        )
         file.write_text(text, encoding="utf-8")
-    inputs = Inputs(**stored["inputs"]).with_paths(lambda path: path if path == VIEWER_MARKS or Path(path).is_absolute() else f"../../{path}")
+    inputs = Inputs(**stored["inputs"]).with_paths(
+        lambda path: path if path == VIEWER_MARKS or Path(path).is_absolute() else f"../../{path}"
+    )
     stored |= {"inputs": inputs.model_dump(mode="json", exclude_none=True)}
     (kept / RECORD).write_text(json.dumps(stored, indent=1), encoding="utf-8")
 
@@ -47,7 +91,11 @@ def carried_forward(new: DamageMap, earlier: DamageMap) -> DamageMap:
 
     # A building that was not seen again stays on its side of the threshold.
     was_flagged = earlier.probability >= earlier.threshold
-    kept = np.where(was_flagged, np.maximum(earlier.probability, new.threshold), np.minimum(earlier.probability, 0.999 * new.threshold))
+    kept = np.where(
+        was_flagged,
+        np.maximum(earlier.probability, new.threshold),
+        np.minimum(earlier.probability, 0.999 * new.threshold),
+    )
     previous = np.full(len(new), Status.NOT_ASSESSED)
     previous[known] = earlier.verdicts()
     coverage = new.coverage if new.record.drawn_area else new.coverage.union(earlier.coverage)
@@ -63,3 +111,20 @@ def carried_forward(new: DamageMap, earlier: DamageMap) -> DamageMap:
         coverage=coverage,
         record=new.record.model_copy(update={"area_km2": round(area_km2, 3)}),
     )
+
+
+def set_versions_aside(folder: Path) -> list[str]:
+    """Before a run starts again at version 1. Returns a notice of where they are."""
+    if not (folder / VERSIONS).exists():
+        return []
+    with scratch_folder(folder) as draft:
+        keep_version(folder, draft)
+        kept = folder / f"{VERSIONS}-{secrets.token_hex(3)}"
+        shutil.copytree(folder / VERSIONS, draft / VERSIONS, dirs_exist_ok=True)
+        (draft / VERSIONS).rename(kept)
+    return [
+        (
+            f"The versions of the run that this one replaced, with their answers, are kept in "
+            f"{kept.name}."
+        )
+    ]

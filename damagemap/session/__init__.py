@@ -6,6 +6,7 @@ It is no public API: it changes with the page.
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.status import STATUSES, Status
 from damagemap.inputs.event import Event, open_event
+from damagemap.inputs.marks import Answer, Mark, Origin
 from damagemap.inputs.untrusted import (
     CRS_NAME,
     IMAGE_STARTS,
@@ -24,7 +25,6 @@ from damagemap.outputs.styles import COLOURS, RAMP, rgb
 from damagemap.run import folder as names
 from damagemap.run.audit.store import AUDIT_FILE, SHEET
 from damagemap.run.folder import IMAGERY, RECORD, TOWN, UPLOADS
-from damagemap.run.mark_store import Answer, Mark, Origin
 from damagemap.run.project_file import PROJECT_FILE, start_project
 from damagemap.session.imagery import Imagery
 from damagemap.session.open_run import OpenRun

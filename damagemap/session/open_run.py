@@ -1,100 +1,101 @@
-"""A run folder open for marking, retraining and auditing. Any thread may call it."""
+"""A run folder open for marking, review, auditing and updates. Any thread may call it."""
 
+import itertools
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
-import shapely
+from typing import Any, Literal
 
 from damagemap.blocks.cache import BlockCache
 from damagemap.core.progress import Progress
-from damagemap.core.settings import Settings
+from damagemap.core.settings import PUBLICATION_KEYS, Settings
 from damagemap.inputs.event import Event, open_event
 from damagemap.inputs.files import Inputs
-from damagemap.inputs.labels import MARK_TOLERANCE_M, SNAP_M
+from damagemap.inputs.labels import Labels
+from damagemap.inputs.marks import Mark, points_of
 from damagemap.model.file import load_model
 from damagemap.model.model import Model
 from damagemap.outputs.areas import read_areas
-from damagemap.outputs.raster import RasterCoverage
-from damagemap.pipeline import RunSpec, execute
+from damagemap.outputs.publish import WRITING, publish
+from damagemap.pipeline import Assessment, execute
 from damagemap.run.audit.store import AUDIT_FILE, USUAL_SIZE
-from damagemap.run.damage_map import DamageMap, load_map
-from damagemap.run.describe import input_fingerprints, unmapped_map
-from damagemap.run.folder import CACHE, MODEL, RECORD
-from damagemap.run.mark_store import Answer, Mark, MarkStore, for_learning, marks_on, points_of
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.describe import input_fingerprints, unmapped_map, with_publication
+from damagemap.run.folder import CACHE, MODEL, RECORD, Run
+from damagemap.run.layers import load_map
+from damagemap.run.mark_store import MarkStore, store_of
 from damagemap.run.project_file import change_project, read_project
+from damagemap.session.going_on import job_to_go_on, next_version, reopen_event, within_area
+from damagemap.session.handouts import hand_out
 from damagemap.session.saving import Saver
 from damagemap.session.snapshot import Snapshot
-from damagemap.training.supervision import require_marks
 from tiles.errors import InputError
-from tiles.grid import LONLAT
+from tiles.grid import LONLAT, reproject
 from tiles.source import file_stamp
+
+Queue = Literal["review", "audit"]
+Edit = Callable[[list[Mark], Mark], list[Mark]]
+"""Gets a building's marks, and a new one placed on it. Returns the marks that it is to have."""
 
 
 class OpenRun:
-    def __init__(self, folder: Path, weights: Path | None = None) -> None:
-        self.folder, self.saver = folder, Saver(folder)
-        self._weights, self._lock = weights, threading.RLock()
+    def __init__(self, folder: Path, machine: Mapping[str, Any] | None = None) -> None:
+        """`machine` holds this machine's `device` and `weights`, where they were given."""
+        self.folder, self.saver, self._lock = folder, Saver(folder), threading.RLock()
+        self._machine = {"device": "auto"} | {
+            key: value for key, value in (machine or {}).items() if value
+        }
         self._model: Model | None = None
-        project = read_project(folder)
-        self.area: list[list[float]] | None = project.get("area")
-        stored = load_map(folder) if (folder / RECORD).exists() or "inputs" not in project else None
-        self.settings = stored.record.settings if stored else Settings()
-        inputs = Inputs(**(stored.record.inputs if stored else project["inputs"])).resolved(folder)
         self.event: Event | None = None
         self.missing_imagery: InputError | None = None
-        try:
-            unmarked = inputs.model_copy(update={"marks": None, "pairs": None})
-            self.event = open_event(unmarked, self.settings.resolution_m)
-            event = replace(self.event, warnings=project.get("warnings", []))
-            base = stored or unmapped_map(
-                folder, event, self.settings, input_fingerprints(event, self.settings, None)
+        project = read_project(folder)
+        self.area: list[list[float]] | None = project.get("area")
+        if "inputs" in project and not (folder / RECORD).exists():
+            inputs = Inputs(**project["inputs"]).resolved(folder)
+            unread = inputs.model_copy(update={"marks": None, "field_marks": None, "pairs": None})
+            self.event = replace(
+                open_event(unread, Settings().resolution_m), warnings=project.get("warnings", [])
             )
+            self._marks = MarkStore(folder)
+            self._show(
+                unmapped_map(
+                    folder, self.event, Settings(), input_fingerprints(self.event, Settings(), None)
+                )
+            )
+            return
+        stored = load_map(folder)
+        try:
+            self.event = reopen_event(folder, stored)
         except InputError as error:
-            if stored is None:
-                raise
-            base, self.missing_imagery = stored, error  # a run that was sent on can still be read
-        self._marks = MarkStore(folder, [])
-        if stored and inputs.marks != str(self._marks.path.resolve()):
-            given = marks_on(stored.buildings, stored.labels)
-            self._marks = MarkStore(folder, given, stored.record.fingerprints.marks)
-        self._show(base, save=False)
-        if stored and (
-            (self._view.result.labels.values != stored.labels.values).any()
-            or self._view.audit.summary(stored.threshold) != stored.record.audit
-        ):
-            self._show(base)  # the last answers came too late for the output files
+            self.missing_imagery = error  # a run that was sent on can still be read
+        self._marks = store_of(folder, stored)
+        self._show(stored, save=False)
+        if self._view.is_ahead_of_files:
+            self._show(stored)
 
     @property
     def view(self) -> Snapshot:
         with self._lock:
-            if self._stamps != self._answer_stamps():  # another server has this folder open
+            if self._stamps != self._answer_stamps():  # another program has this folder open
                 self._show(self._view.base, save=False)
             return self._view
 
     def _answer_stamps(self) -> list[str]:
         return [file_stamp(str(path)) for path in (self._marks.path, self.folder / AUDIT_FILE)]
 
-    def _show(
-        self,
-        base: DamageMap,
-        trained: tuple[Model, RasterCoverage] | None = None,
-        *,
-        save: bool = True,
-    ) -> None:
+    def _show(self, base: DamageMap, done: Assessment | None = None, *, save: bool = True) -> None:
         self._stamps = self._answer_stamps()
         self._view = Snapshot(self.folder, base, self._marks.read(), time.time_ns() // 1000)
-        if save and self._view.is_mapped:
-            self.saver.save_soon(
-                self._view.result, self.event.pair if self.event else None, trained
-            )
+        if save and self._view.is_assessed:
+            self.saver.save_soon(self._view.result, self.event.pair if self.event else None, done)
 
     def _mapped_view(self) -> Snapshot:
         if not self.view.is_mapped:
-            raise InputError(self.folder.name, "is not mapped yet", "Press Update map first")
+            raise InputError(
+                self.folder.name, "is not mapped yet", "Mark or review damaged buildings first"
+            )
         return self.view
 
     def _imagery(self) -> Event:
@@ -102,84 +103,86 @@ class OpenRun:
             raise self.missing_imagery or AssertionError
         return self.event
 
-    def change_mark(
-        self, wanted: Mark, decide: Callable[[Mark | None, Mark], Mark | None]
-    ) -> tuple[Mark | None, Mark | None]:
-        """`decide` gets the old mark, and `wanted` moved onto its building. Returns old and new."""
+    def change_marks(self, wanted: Sequence[Mark], edit: Edit) -> None:
+        """All of the changes are made, or none."""
         with self._lock:
-            view, point = self.view, points_of([wanted])
-            row, grid = int(view.rows_at(point)[0]), view.base.buildings.grid
-            if row >= 0:
-                lon, lat = view.base.buildings.lonlat[row].tolist()
-                wanted = wanted._replace(lon=lon, lat=lat)
-            elif view.has_footprints:
-                raise InputError(
-                    "The mark", f"is over {SNAP_M} m from any building", "Click on one"
-                )
-            elif not self._imagery().place.outline.intersects(point[0]):
-                raise InputError("The mark", "lies off the imagery", "Click on a building")
+            view = self.view
+            rows = view.rows_at(points_of(wanted))
             with self._marks.editing() as marks:
-                if row >= 0:
-                    same = view.rows_at(points_of(marks)) == row
-                else:
-                    here, others = (grid.to_pixels(p, LONLAT) for p in (point, points_of(marks)))
-                    same = shapely.dwithin(others, here, 2 * MARK_TOLERANCE_M / grid.resolution_m)
-                before = marks[np.flatnonzero(same)[-1]] if same.any() else None
-                after = decide(before, wanted)
-                marks[:] = [mark for mark, old in zip(marks, same, strict=True) if not old]
-                marks += [after] if after else []
+                placed = list(zip(view.rows_at(points_of(marks)).tolist(), marks, strict=True))
+                for row, new in zip(rows.tolist(), wanted, strict=True):
+                    same = [
+                        r == row and (row >= 0 or view.is_near(mark, new)) for r, mark in placed
+                    ]
+                    if row < 0 and not any(same):
+                        self._check_loose(new)
+                    edited = edit(
+                        [mark for _, mark in itertools.compress(placed, same)],
+                        view.stamped(new, row),
+                    )
+                    placed = [each for each, old in zip(placed, same, strict=True) if not old]
+                    placed += [(row, mark) for mark in edited]
+                marks[:] = [mark for _, mark in placed]
             self._show(view.base)
-            return before, after
+
+    def _check_loose(self, mark: Mark) -> None:
+        """A mark may lie on no building: footprints are often incomplete."""
+        if not self._imagery().place.outline.intersects(
+            reproject(points_of([mark])[0], LONLAT, LONLAT)
+        ):
+            raise InputError("The mark", "lies off the imagery", "Click on a building")
+
+    def change_audit(self, wanted: Mapping[int, Mark], edit: Edit) -> None:
+        with self._lock:
+            view = self.view
+            with view.audit.editing() as answers:
+                for row, new in wanted.items():
+                    if row not in answers:
+                        raise InputError(
+                            f"Building {row + 1}",
+                            "is not in the sample",
+                            "Answer only those that the audit asks about",
+                        )
+                    answers[row][:] = edit(
+                        answers[row], view.stamped(new._replace(source="audit"), row)
+                    )
+            self._show(view.base)
+
+    def hand_out(self, queue: Queue, name: str | None, count: int) -> list[int]:
+        view = self.view
+        if queue == "review":
+            return hand_out(self.folder, name, count, view.to_review, view.is_open_to_review)
+        waiting = [row for row, answer in view.sample if not answer]
+        return hand_out(self.folder, name, count, lambda most: waiting[:most], waiting.__contains__)
+
+    def start_audit(self, size: int = USUAL_SIZE) -> None:
+        with self._lock:
+            view = self._mapped_view()
+            view.audit.draw(size, view.base.record.settings.seed)
+            self._show(view.base)
 
     def set_area(self, corners: list[list[float]] | None) -> None:
         """Limit the next update to a polygon, given in longitude and latitude."""
-        _within(self._imagery(), corners)
+        within_area(self._imagery(), corners)
         with self._lock:
             change_project(self.folder, area=corners)
             self.area = corners
 
     def set_threshold(self, threshold: float) -> None:
         with self._lock:
-            self._show(replace(self._mapped_view().base, threshold=threshold))
-
-    def update(self, learner: str, progress: Progress, *, find_again: bool = False) -> None:
-        """Retrain on today's marks. The view changes at once; the files follow."""
-        marks = for_learning(self.view.marks)
-        require_marks(int(marks.damaged.sum()), self.folder.name, "so far")
-        event = self._imagery()
-        inputs = event.inputs.model_copy(update={"marks": str(self._marks.path.resolve())})
-        changes = {"learner": learner, "fine_tune_steps": 0, "weights": self._weights}
-        settings = Settings.model_validate(self.settings.model_dump() | changes)
-        with self.saver.holding():
-            self._marks.store()  # the run names this file as its marks
-            if self._model is None and self.view.is_mapped:
-                self._model = load_model(self.folder / MODEL)
-            old = self._model
-            event = _within(replace(event, inputs=inputs, marks=marks), self.area)
-            spec = RunSpec(
-                event,
-                settings,
-                input_fingerprints(event, settings, None),
-                backbone=old.backbone if old else None,
-                finder=old.finder if old and not find_again else None,
+            base = self._mapped_view().base
+            by_hand = None if threshold == base.record.model_threshold else threshold
+            self._show(
+                replace(
+                    base,
+                    threshold=threshold,
+                    record=base.record.model_copy(update={"hand_threshold": by_hand}),
+                )
             )
-            done = execute(spec, self.folder, BlockCache(self.folder / CACHE, progress))
-            with self._lock:
-                self._model, self.settings = done.model, settings
-                self._show(done.damage_map, (done.model, done.coverage))
 
-    def start_audit(self) -> None:
+    def set_publication(self, values: Mapping[str, str | None]) -> None:
         with self._lock:
-            view = self._mapped_view()
-            view.audit.draw(
-                view.base.threshold, view.result.labels.values, USUAL_SIZE, self.settings.seed
-            )
-            self._show(view.base)
-
-    def answer_audit(self, row: int, answer: Answer | None) -> None:
-        with self._lock:
-            self.view.audit.answer({row: answer})
-            self._show(self._view.base)
+            self._show(with_publication(self.view.base, values))
 
     def total_by(self, polygons: Path) -> None:
         areas = read_areas(polygons, self._mapped_view().base)
@@ -188,9 +191,78 @@ class OpenRun:
                 self._show(self._view.base)
             self.saver.save_now(areas)
 
+    def update(self, learner: str | None, progress: Progress, *, find_again: bool = False) -> None:
+        """Learn from today's marks. The view changes at once; the files follow."""
+        with self.saver.holding():
+            self._marks.store()  # the run names this file as its marks
+            view, old = self.view, self._own_model()
+            spec = job_to_go_on(
+                self.folder,
+                view.base,
+                old,
+                self._imagery(),
+                view.marks,
+                self._settings(learner),
+                self.area,
+            )
+            spec = replace(spec, finder=None) if find_again else spec
+            done = execute(spec, self.folder, BlockCache(self.folder / CACHE, progress))
+            with self._lock:
+                self._model = done.model
+                self._keep_set_aside(done.damage_map.labels)
+                published = self._view.base.record.settings.model_dump(
+                    include=set(PUBLICATION_KEYS)
+                )
+                self._show(with_publication(done.damage_map, published), done)
 
-def _within(event: Event, corners: list[list[float]] | None) -> Event:
-    if not corners:
-        return event
-    area = shapely.make_valid(shapely.Polygon(corners)).buffer(0)
-    return replace(event, pair=event.pair.within(area, "The area"))
+    def carry_forward(self, changes: dict[str, Any], progress: Progress) -> Run:
+        """Make the run's next version. `changes` are fields of Inputs."""
+        with self.saver.writing, self.saver.holding():
+            self.saver.save_now()
+            self._marks.store()
+            view, cache = self._mapped_view(), BlockCache(self.folder / CACHE, progress)
+            spec = next_version(
+                self.folder, view.base, self._own_model(), view.marks, self._settings(None), changes
+            )
+            done = execute(spec, self.folder, cache)
+            progress(WRITING, 0, 1)
+            with self._lock:
+                run = publish(
+                    self.folder,
+                    done.damage_map,
+                    spec.event.pair,
+                    done.coverage,
+                    done.model,
+                    clock=cache.clock,
+                    new_version=True,
+                )
+                self.saver.start_afresh()
+                self._model, self._marks = done.model, store_of(self.folder, done.damage_map)
+                self.event, self.missing_imagery = reopen_event(self.folder, done.damage_map), None
+                self._marks.store()
+                self._show(done.damage_map, save=False)
+            cache.drop_unused()
+            return run
+
+    def _own_model(self) -> Model | None:
+        if self._model is None and self.view.is_mapped:
+            self._model = load_model(self.folder / MODEL)
+        return self._model
+
+    def _settings(self, learner: str | None) -> Settings:
+        changes = self._machine | {"fine_tune_steps": 0} | ({"learner": learner} if learner else {})
+        return Settings.model_validate(self.view.base.record.settings.model_dump() | changes)
+
+    def _keep_set_aside(self, labels: Labels) -> None:
+        """The rows of a file that the imagery showed to be no damage marks stay so."""
+        known = {(mark.file, mark.attributes) for mark in self._view.marks if not mark.used}
+        aside = {
+            (mark.file, mark.attributes)
+            for _, mark in labels.evidence
+            if not mark.used and mark.attributes
+        } - known
+        if aside:
+            with self._marks.editing() as marks:
+                marks[:] = [
+                    m._replace(used=False) if (m.file, m.attributes) in aside else m for m in marks
+                ]

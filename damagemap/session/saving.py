@@ -1,15 +1,15 @@
 """Keep an open project's output files in step with its map, without making the user wait."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import geopandas as gpd
 
-from damagemap.model.model import Model
 from damagemap.outputs.publish import publish
-from damagemap.outputs.raster import RasterCoverage, stored_coverage
+from damagemap.outputs.raster import stored_coverage
+from damagemap.pipeline import Assessment
 from damagemap.run.damage_map import DamageMap
 from damagemap.run.folder import RASTER, RECORD, exclusive
 from tiles.errors import DamagemapError, InputError
@@ -25,7 +25,7 @@ class Saver:
         self._folder = folder
         self._stamp = file_stamp(str(folder / RECORD))
         self._result: tuple[DamageMap, ScenePair | None] | None = None
-        self._model: tuple[Model, RasterCoverage] | None = None
+        self._model: Assessment | None = None
         self._timer: threading.Timer | None = None
         self._state, self.writing = threading.Lock(), threading.RLock()
         self._holders, self._held = 0, ExitStack()
@@ -60,7 +60,7 @@ class Saver:
         self,
         damage_map: DamageMap,
         pair: ScenePair | None,
-        model: tuple[Model, RasterCoverage] | None = None,
+        model: Assessment | None = None,
     ) -> None:
         with self._state:
             self._result, self._model = (damage_map, pair), model or self._model
@@ -70,27 +70,50 @@ class Saver:
             self._timer.daemon = False  # the last change is saved even while the server stops
             self._timer.start()
 
-    def save_now(self, areas: gpd.GeoDataFrame | None = None) -> None:
+    def save_now(self, areas: gpd.GeoDataFrame | None = None, notices: Sequence[str] = ()) -> None:
         with self.writing:
             with self._state:
                 unsaved, trained = self._result, self._model
+                if self._timer:
+                    self._timer.cancel()
             if unsaved is None:
                 return
             damage_map, pair = unsaved
             was_searched = not damage_map.record.has_footprints
             with self.holding():
-                model, coverage = trained or (
-                    None,
-                    stored_coverage(self._folder / RASTER, was_searched),
+                coverage = (
+                    trained.coverage
+                    if trained
+                    else stored_coverage(self._folder / RASTER, was_searched)
                 )
                 try:
-                    publish(self._folder, damage_map, pair, coverage, model, areas)
+                    publish(
+                        self._folder,
+                        damage_map,
+                        pair,
+                        coverage,
+                        trained.model if trained else None,
+                        areas,
+                        notices=notices,
+                    )
                 finally:
                     self._stamp = file_stamp(str(self._folder / RECORD))
             with self._state:
                 self._result = None if self._result is unsaved else self._result
                 self._model = None if self._model is trained else self._model
             self.error = None
+
+    def start_afresh(self) -> None:
+        """After this program wrote the files itself: what waited to be saved is older."""
+        self.forget()
+        self._stamp = file_stamp(str(self._folder / RECORD))
+
+    def forget(self) -> None:
+        """Give up what waits to be saved."""
+        with self._state:
+            self._result = self._model = None
+            if self._timer:
+                self._timer.cancel()
 
     def _save_in_background(self) -> None:
         try:

@@ -1,21 +1,22 @@
 """What the map shows at one moment. It never changes, so any thread may draw from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import shapely
 
-from damagemap.core.status import Status
-from damagemap.inputs.labels import MARK_TOLERANCE_M, label_buildings, nearest_buildings
+from damagemap.core.status import Grade
+from damagemap.inputs.labels import MARK_TOLERANCE_M, Evidence, nearest_buildings, resolve
+from damagemap.inputs.marks import Answer, Mark, Origin, points_of
+from damagemap.outputs.publish import as_published
 from damagemap.run.audit.store import AuditStore
-from damagemap.run.damage_map import REASONS, DamageMap
-from damagemap.run.mark_store import Mark, for_learning, points_of
-from damagemap.training.review_queue import review_order
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.review import review_rows
+from tiles.errors import InputError
 from tiles.grid import LONLAT, Array
-from tiles.masks import Quality
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,16 @@ class Snapshot:
     folder: Path
     base: DamageMap  # with the labels that it was last trained or saved with
     marks: list[Mark]
-    version: int
+    version: int  # when it was taken, in microseconds
 
     @property
     def is_mapped(self) -> bool:
         return self.base.record.has_model
+
+    @property
+    def is_assessed(self) -> bool:
+        """Mapped, or ranked by change."""
+        return self.base.record.precision is not None
 
     @property
     def has_footprints(self) -> bool:
@@ -43,72 +49,94 @@ class Snapshot:
             rows[distance * buildings.grid.resolution_m > MARK_TOLERANCE_M] = -1
         return rows
 
-    @cached_property
-    def mark_rows(self) -> Array:
-        return self.rows_at(points_of(self.marks))
+    def rows_in(self, box: Sequence[float]) -> Array:
+        """The buildings inside west, south, east and north."""
+        buildings = self.base.buildings
+        return np.flatnonzero(
+            shapely.contains_xy(
+                buildings.grid.to_pixels(shapely.box(*box), LONLAT), *buildings.anchors.T
+            )
+        )
+
+    def is_near(self, mark: Mark, other: Mark) -> bool:
+        grid = self.base.buildings.grid
+        first, second = grid.to_pixels(points_of([mark, other]), LONLAT)
+        return bool(first.distance(second) * grid.resolution_m <= 2 * MARK_TOLERANCE_M)
+
+    def mark_on(
+        self, row: int, status: Answer, source: Origin = "mark", grade: Grade = Grade.UNKNOWN
+    ) -> Mark:
+        if not 0 <= row < len(self.base):
+            raise InputError(f"Building {row + 1}", "is not in this map", "Reload the page")
+        lon, lat = self.base.buildings.lonlat[row].tolist()
+        return Mark(lon, lat, status, source, grade)
+
+    def stamped(self, mark: Mark, row: int) -> Mark:
+        """On its building, and with the imagery that it was judged on."""
+        record = self.base.record
+        mark = mark._replace(
+            version=record.imagery_version, observed=mark.observed or record.acquired.post
+        )
+        if row < 0:
+            return mark
+        lon, lat = self.base.buildings.lonlat[row].tolist()
+        return mark._replace(lon=lon, lat=lat)
 
     @cached_property
     def result(self) -> DamageMap:
         """With today's marks."""
-        marks = [m for m, row in zip(self.marks, self.mark_rows, strict=True) if row >= 0]
-        return replace(self.base, labels=label_buildings(for_learning(marks), self.base.buildings))
+        evidence = list(map(Evidence, self.rows_at(points_of(self.marks)).tolist(), self.marks))
+        return replace(self.base, labels=resolve(evidence, len(self.base)))
 
     @cached_property
     def audit(self) -> AuditStore:
-        return AuditStore(self.folder, self.base.buildings.anchors, self.base.probability)
+        return AuditStore(self.folder, self.result)
+
+    @cached_property
+    def sample(self) -> list[tuple[int, Answer | None]]:
+        return self.audit.sample()
 
     @cached_property
     def shown(self) -> DamageMap:
-        """With the audit's answers too."""
-        return self.result.with_audit_answers(self.audit)
+        """As it is published: with the audit too."""
+        return as_published(self.folder, self.result)
 
     @cached_property
-    def verdicts(self) -> Array:
-        return self.shown.verdicts()
+    def grades(self) -> Array:
+        return self.shown.grades()
 
     @cached_property
     def probability(self) -> Array:
         return self.shown.final_probability()
 
-    @cached_property
-    def summary(self) -> dict[str, Any]:
-        record, statuses = self.base.record, [mark.status for mark in self.marks]
-        audit = self.audit.summary(self.base.threshold)
-        return {
-            "version": self.version,
-            "mapped": self.is_mapped,
-            "has_footprints": self.has_footprints,
-            "counts": self.shown.counts(),
-            "marks": {status: statuses.count(status) for status in ("damaged", "intact")},
-            "threshold": self.base.threshold,
-            "model_threshold": record.model_threshold,
-            "left_out_recall": record.left_out_recall,
-            "warnings": record.warnings,
-            "audit": audit.model_dump() if audit else None,
-        }
+    @property
+    def is_ahead_of_files(self) -> bool:
+        """Whether the last answers came too late for the output files."""
+        now, saved = self.shown.record.audit, self.base.record.audit
+        answered = [audit and (audit.answered, audit.unsure) for audit in (now, saved)]
+        return answered[0] != answered[1] or self._changed_labels > 0
 
-    def describe(self, row: int) -> dict[str, Any]:
-        result, (lon, lat) = self.shown, self.base.buildings.lonlat[row].tolist()
-        attributes = result.buildings.frame.iloc[row].drop("geometry").dropna()
-        return {
-            "id": row + 1,
-            "lon": lon,
-            "lat": lat,
-            "status": Status(self.verdicts[row]).key,
-            "probability": None if np.isnan(p := result.probability[row]) else float(p),
-            "by_person": bool(result.labels.values[row] != Status.NOT_ASSESSED),
-            "reason": REASONS.get(result.quality[row]) if self.is_mapped else None,
-            "hazy": bool(result.quality[row] == Quality.HAZY),
-            "attributes": {str(name): str(value)[:200] for name, value in attributes.items()},
-        }
+    @property
+    def _changed_labels(self) -> int:
+        now, before = self.result.labels, self.base.labels
+        return int(((now.values != before.values) | (now.grades != before.grades)).sum())
 
-    def next_to_review(self) -> int | None:
-        waiting = np.ones(len(self.base.buildings), bool)
-        # An audit's buildings stay out: their answers must not train the model that they judge.
-        waiting[self.mark_rows[self.mark_rows >= 0]] = False
-        waiting[[row for row, _ in self.audit.sample()]] = False
-        order = review_order(self.base.probability, self.base.threshold, waiting)
-        return int(order[0]) if len(order) else None
+    @property
+    def unlearned(self) -> int:
+        """The marks and answers that the model has not learned from yet."""
+        used = self.base.record.labels_used
+        return max(
+            self._changed_labels,
+            0 if used is None else abs(int(self.result.labels.teaching.sum()) - used),
+        )
 
-    def next_to_audit(self) -> int | None:
-        return next((row for row, answer in self.audit.sample() if not answer), None)
+    def to_review(self, count: int) -> list[int]:
+        return review_rows(self.result, [row for row, _ in self.sample], count)
+
+    def is_open_to_review(self, row: int) -> bool:
+        version = self.base.record.imagery_version
+        answered = any(
+            r == row and mark.used and mark.version == version
+            for r, mark in self.result.labels.evidence
+        )
+        return row < len(self.base) and not answered and row not in dict(self.sample)

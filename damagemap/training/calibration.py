@@ -6,6 +6,14 @@ against all three, over a grid. No damaged share is assumed. Where the scores fa
 the boundary is believed to lie between them.
 """
 
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from damagemap.core.parameters import CalibrationParameters
+from damagemap.model.curve import Calibration, log_odds, shift_to_sum, sigmoid
+from tiles.grid import Array
+
 QUANTILES = 120
 SLOPES = np.geomspace(0.7, 16, 12)[:, None]
 MIDPOINTS = 70
@@ -49,7 +57,13 @@ def two_group_split(scores: Array) -> tuple[float, float]:
 class CurvePosterior:
     """Arrays are (ceilings, slopes, midpoints), over standardised scores."""
 
-    def __init__(self, unlabelled: Array, left_out: LeftOut, beliefs: Beliefs, parameters: CalibrationParameters) -> None:
+    def __init__(
+        self,
+        unlabelled: Array,
+        left_out: LeftOut,
+        beliefs: Beliefs,
+        parameters: CalibrationParameters,
+    ) -> None:
         self._scores, self._beliefs, self._parameters = unlabelled, beliefs, parameters
         self._mean, self._spread = float(unlabelled.mean()), float(unlabelled.std()) + 1e-9
         self._z = self._standard(np.quantile(unlabelled, (np.arange(QUANTILES) + 0.5) / QUANTILES))
@@ -65,7 +79,9 @@ class CurvePosterior:
     def share(self, level: float) -> float:
         """A quantile of the damaged share among the unlabelled buildings."""
         order = np.argsort(self._shares.ravel())
-        return float(np.interp(level, np.cumsum(self._posterior.ravel()[order]), self._shares.ravel()[order]))
+        return float(
+            np.interp(level, np.cumsum(self._posterior.ravel()[order]), self._shares.ravel()[order])
+        )
 
     def calibration(self) -> Calibration:
         slope = float(np.exp((self._posterior * np.log(SLOPES)).sum()))
@@ -73,36 +89,65 @@ class CurvePosterior:
         ceiling = max(float((self._posterior * self._ceilings).sum()), min(1, 1.2 * share))
         shares = ceiling * sigmoid(slope * (self._z - self._midpoints[:, None])).mean(-1)
         midpoint = float(np.interp(-share, -shares, self._midpoints))
-        curve = Calibration(slope / self._spread, self._mean + midpoint * self._spread, 0.5, ceiling)
+        curve = Calibration(
+            slope / self._spread, self._mean + midpoint * self._spread, 0.5, ceiling
+        )
         probability = curve.probability(self._scores)
-        low, high = (shift_to_sum(probability, self.share(level) * len(probability)) for level in (0.025, 0.975))
-        return replace(curve, threshold=best_threshold(probability), spread=(min(low, 0), max(high, 0)))
+        low, high = (
+            shift_to_sum(probability, self.share(level) * len(probability))
+            for level in (0.025, 0.975)
+        )
+        return replace(
+            curve, threshold=best_threshold(probability), spread=(min(low, 0), max(high, 0))
+        )
 
     def _standard(self, scores: Array) -> Array:
         return np.asarray((scores - self._mean) / self._spread, np.float32)
 
     def _rise(self, z: Array) -> Array:
-        return np.asarray(0.5 + 0.5 * np.tanh(SLOPES[..., None] * (z - self._midpoints[:, None]) / 2))
+        return np.asarray(
+            0.5 + 0.5 * np.tanh(SLOPES[..., None] * (z - self._midpoints[:, None]) / 2)
+        )
 
     def _log_prior(self, *, answered: bool) -> Array:
         tuned, beliefs = self._parameters, self._beliefs
-        slope = np.exp(-0.5 * (np.log(SLOPES / (tuned.usual_slope + 2.5 * beliefs.grouped)) / tuned.slope_spread) ** 2)
+        slope = np.exp(
+            -0.5
+            * (np.log(SLOPES / (tuned.usual_slope + 2.5 * beliefs.grouped)) / tuned.slope_spread)
+            ** 2
+        )
         if beliefs.given_share:
             off = (log_odds(self._shares) - log_odds(beliefs.given_share)) / GIVEN_SHARE_SPREAD
             return np.asarray(np.log(slope) - 0.5 * off**2 - 50 * (self._ceilings < 1))
         # Marks cannot rule out a small count, and a prior that is flat in its logarithm would lose
-        # much damage to that doubt. Answers can, so with them every order of magnitude is as likely.
+        # much damage to that doubt. Answers can, so with them every order of magnitude is as
+        # likely.
         exponent = 0 if answered else tuned.share_exponent
-        count = np.abs(np.gradient(self._shares, axis=2)) * (self._shares + beliefs.marked_share + 1e-4) ** (exponent - 1)
-        prior = count / (count.sum(2, keepdims=True) + 1e-300) * np.array(tuned.ceiling_prior)[:, None, None]
-        valley = np.exp(-0.5 * ((self._midpoints - two_group_split(self._z)[0] - VALLEY_OFFSET) / VALLEY_SPREAD) ** 2)
+        count = np.abs(np.gradient(self._shares, axis=2)) * (
+            self._shares + beliefs.marked_share + 1e-4
+        ) ** (exponent - 1)
+        prior = (
+            count
+            / (count.sum(2, keepdims=True) + 1e-300)
+            * np.array(tuned.ceiling_prior)[:, None, None]
+        )
+        valley = np.exp(
+            -0.5
+            * ((self._midpoints - two_group_split(self._z)[0] - VALLEY_OFFSET) / VALLEY_SPREAD) ** 2
+        )
         doubt = 1e-3**beliefs.grouped
-        prior = doubt * prior + (1 - doubt) * valley / valley.sum() * np.array(VALLEY_CEILING_PRIOR)[:, None, None]
+        prior = (
+            doubt * prior
+            + (1 - doubt) * valley / valley.sum() * np.array(VALLEY_CEILING_PRIOR)[:, None, None]
+        )
         return np.asarray(np.log(prior * slope / slope.sum() + 1e-300))
 
     def _log_likelihood(self, left_out: LeftOut) -> Array:
         # Binned, so that the work does not grow with the number of marks.
-        z, bins = np.unique(self._standard(left_out.scores).round(1 + (len(left_out.scores) < 150)), return_inverse=True)
+        z, bins = np.unique(
+            self._standard(left_out.scores).round(1 + (len(left_out.scores) < 150)),
+            return_inverse=True,
+        )
         damaged, reviewed = left_out.damaged, left_out.reviewed
 
         def tally(chosen: Array) -> Array:
@@ -110,11 +155,19 @@ class CurvePosterior:
 
         rise, rising_share = self._rise(z), self._rising_share[..., None]
         of_damaged, of_intact = rise / rising_share, (1 - rise) / (1 - rising_share)
-        marked = [np.log((1 - w) * of_damaged + w * of_intact) @ tally(damaged & ~reviewed) for w in WRONG_MARK_SHARES]
-        chance = (1 - WRONG_ANSWERS) * self._ceilings[..., None] * rise + WRONG_ANSWERS * self._shares[..., None]
+        marked = [
+            np.log((1 - w) * of_damaged + w * of_intact) @ tally(damaged & ~reviewed)
+            for w in WRONG_MARK_SHARES
+        ]
+        chance = (1 - WRONG_ANSWERS) * self._ceilings[
+            ..., None
+        ] * rise + WRONG_ANSWERS * self._shares[..., None]
         total = np.logaddexp.reduce(marked, axis=0) + np.log(chance) @ tally(damaged & reviewed)
         total += np.log(1 - chance) @ tally(~damaged & reviewed)
-        return np.asarray(total + np.log((1 - chance) / (1 - self._shares[..., None])) @ tally(~damaged & ~reviewed))
+        return np.asarray(
+            total
+            + np.log((1 - chance) / (1 - self._shares[..., None])) @ tally(~damaged & ~reviewed)
+        )
 
 
 def best_threshold(probability: Array) -> float:

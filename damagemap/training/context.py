@@ -1,5 +1,17 @@
 """Context from a building's surroundings, weighted by what the left-out evidence supports."""
 
+from typing import NamedTuple
+
+import numpy as np
+
+from damagemap.features.store import FeatureStore
+from damagemap.features.surroundings import mean_around
+from damagemap.model.model import Context, Scorer
+from damagemap.training.calibration import Beliefs, CurvePosterior, LeftOut
+from damagemap.training.scoring import all_member_scores
+from damagemap.training.validation import Folds, evidence_weights, left_out_ranks, ridge_axes
+from tiles.grid import Array
+
 
 class WeighedContext(NamedTuple):
     context: Context
@@ -9,8 +21,16 @@ class WeighedContext(NamedTuple):
     ranks: Array  # of the labelled buildings, left out
 
 
-def weigh_context(store: FeatureStore, scorers: tuple[Scorer, ...], population: Array, folds: Folds, beliefs: Beliefs) -> WeighedContext:
-    """Context is half the neighbours' scores, and half how like the marks' surroundings they look."""
+def weigh_context(
+    store: FeatureStore,
+    scorers: tuple[Scorer, ...],
+    population: Array,
+    folds: Folds,
+    beliefs: Beliefs,
+) -> WeighedContext:
+    """Context is half the neighbours' scores, and half how like the marks' surroundings they
+    look.
+    """
     tuned, count = store.parameters.context, len(population)
     rows, among = np.r_[population, folds.rows], np.flatnonzero(store.assessed)
     own = all_member_scores(store, scorers)
@@ -22,7 +42,10 @@ def weigh_context(store: FeatureStore, scorers: tuple[Scorer, ...], population: 
     gain = 1 / (float(of_scores[:, :count].std(1).mean()) + 1e-9)
     mixed = gain * of_scores + axes @ around.T
     unit = spread / (float(mixed[:, :count].std(1).mean()) + 1e-9)
-    weights, unlabelled = evidence_weights(store, folds), np.isin(population, unlabelled_of(population, folds))
+    weights, unlabelled = (
+        evidence_weights(store, folds),
+        np.isin(population, unlabelled_of(population, folds)),
+    )
 
     def weighed(weight: float) -> WeighedContext:
         members = own[rows].T + weight * unit * mixed
@@ -30,13 +53,19 @@ def weigh_context(store: FeatureStore, scorers: tuple[Scorer, ...], population: 
         ranks = left_out_ranks(members[:, :count], members[:, count:], folds.fold)
         left_out = LeftOut(np.quantile(scores, ranks), folds.damaged, folds.reviewed, weights)
         curve = CurvePosterior(scores[unlabelled], left_out, beliefs, store.parameters.calibration)
-        context = Context(weight * unit * gain, centre, (weight * unit * axes.mean(0)).astype(np.float32), tuned)
+        context = Context(
+            weight * unit * gain, centre, (weight * unit * axes.mean(0)).astype(np.float32), tuned
+        )
         return WeighedContext(context, weight, curve, scores, ranks)
 
     if not weights.any():
         return weighed(0)
     support = np.array([weighed(weight).curve.log_evidence for weight in tuned.weights])
-    return weighed(float(np.average(tuned.weights, weights=np.exp(support - support.max()) * tuned.weight_prior)))
+    return weighed(
+        float(
+            np.average(tuned.weights, weights=np.exp(support - support.max()) * tuned.weight_prior)
+        )
+    )
 
 
 def unlabelled_of(population: Array, folds: Folds) -> Array:

@@ -1,26 +1,27 @@
 """Fit a model: train a learner, leave marks out, calibrate, and check the marks."""
 
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, replace
+from importlib import import_module
 
 import numpy as np
 
-from damagemap.blocks.interface import is_whole, save_arrays
 from damagemap.core.parameters import Parameters
 from damagemap.core.progress import Progress
 from damagemap.core.settings import Settings
-from damagemap.features.embedding import Embedding, fit_embedding
 from damagemap.features.store import FeatureStore
 from damagemap.learners.interface import Learner, Samples
 from damagemap.model.model import Model, Scorer
-from damagemap.training.calibration import fit_calibration
-from damagemap.training.mark_checks import MarkCheck, check_marks
+from damagemap.training.calibration import Beliefs, two_group_split
+from damagemap.training.context import unlabelled_of, weigh_context
+from damagemap.training.grading import fit_grader
+from damagemap.training.mark_checks import MarkCheck, check_marks, suspect_marks
+from damagemap.training.sampling import embedding_of, sample_population
+from damagemap.training.scoring import member_scores
 from damagemap.training.supervision import Supervision
 from damagemap.training.transfer import blend, domain_shift, transfer_warnings
-from damagemap.training.validation import Folds, labelled_folds, validate_marks
-from tiles.errors import InputError
+from damagemap.training.validation import Folds, labelled_folds
 from tiles.grid import Array
-
-from importlib import import_module
 
 UNKNOWN_SPREAD = (-8.0, 8.0)
 
@@ -66,10 +67,6 @@ def make_learner(settings: Settings, parameters: Parameters) -> Learner:
     return NcPU(steps=steps, seed=seed, parameters=parameters.ncpu)
 
 
-
-
-
-
 def train_scorers(
     store: FeatureStore,
     supervision: Supervision,
@@ -84,7 +81,14 @@ def train_scorers(
     x, damaged = table[folds.rows].astype(np.float32), folds.damaged
     pairs = None if supervision.pairs is None else table[supervision.pairs].astype(np.float32)
     samples = Samples(
-        x[damaged], folds.fold[damaged], x[~damaged], folds.fold[~damaged], unlabelled, pairs, folds.independence[damaged])
+        x[damaged],
+        folds.fold[damaged],
+        x[~damaged],
+        folds.fold[~damaged],
+        unlabelled,
+        pairs,
+        folds.independence[damaged],
+    )
     head = learner.fit(samples, progress)
     if (
         pairs is not None
@@ -121,12 +125,25 @@ def fit_model(
 
     table = store.embedded(scorers[0].embedding)
     grader = fit_grader(table, population, folds.rows, supervision.labels.grades)
-    model = Model(settings, store.layout.has_pre, store.backbone, scorers, calibration, tuple(check.warnings), context=weighed.context, grader=grader)
+    model = Model(
+        settings,
+        store.layout.has_pre,
+        store.backbone,
+        scorers,
+        calibration,
+        tuple(check.warnings),
+        context=weighed.context,
+        grader=grader,
+    )
     return Fit(model, check.warnings, check, learner.prior_, context_weight=weighed.weight)
 
 
-def _beliefs(store: FeatureStore, folds: Folds, own: Array, given: float | None, from_pairs: float | None) -> Beliefs:
-    grouped = float(np.interp(two_group_split(own.mean(0))[1], store.parameters.calibration.two_groups, (0, 1)))
+def _beliefs(
+    store: FeatureStore, folds: Folds, own: Array, given: float | None, from_pairs: float | None
+) -> Beliefs:
+    grouped = float(
+        np.interp(two_group_split(own.mean(0))[1], store.parameters.calibration.two_groups, (0, 1))
+    )
     marked, everyone = int(folds.damaged.sum()), int(store.assessed.sum())
     unlabelled = max(everyone - len(folds.rows), 1)
     share = given or (from_pairs if not marked and grouped < 1 else None)

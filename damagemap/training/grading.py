@@ -1,5 +1,11 @@
 """Tell destroyed from damaged, where enough marks carry a grade."""
 
+import numpy as np
+
+from damagemap.core.status import Grade
+from damagemap.model.model import Grader
+from tiles.grid import Array
+
 FEWEST_OF_EACH = 8
 RIDGE = 0.2
 MOST_CHECKED = 200
@@ -20,11 +26,19 @@ def fit_grader(table: Array, population: Array, rows: Array, grades: Array) -> G
 
     checked = np.arange(len(x))[:: -(-len(x) // MOST_CHECKED)]
     lines = [fitted(np.arange(len(x)) != row) for row in checked]
-    left_out = np.array([x[row] @ axis + bias for row, (axis, bias) in zip(checked, lines, strict=True)])
+    left_out = np.array(
+        [x[row] @ axis + bias for row, (axis, bias) in zip(checked, lines, strict=True)]
+    )
     right, truth = (left_out > 0) == destroyed[checked], destroyed[checked]
-    accuracy = (right[truth].sum() / max(truth.sum(), 1) + right[~truth].sum() / max((~truth).sum(), 1)) / 2
+    accuracy = (
+        right[truth].sum() / max(truth.sum(), 1) + right[~truth].sum() / max((~truth).sum(), 1)
+    ) / 2
     # For two bell curves of equal width, this scales the score to log-odds.
     margin = float(np.mean(np.where(truth, left_out, -left_out)))
-    gain = 2 * max(margin, 0.05 * left_out.std()) / max(left_out.var() - margin**2, 0.05 * left_out.var(), 1e-12)
+    gain = (
+        2
+        * max(margin, 0.05 * left_out.std())
+        / max(left_out.var() - margin**2, 0.05 * left_out.var(), 1e-12)
+    )
     axis, bias = fitted(np.ones(len(x), bool))
     return Grader((gain * axis).astype(np.float32), float(gain * bias), round(float(accuracy), 3))

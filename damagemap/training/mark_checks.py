@@ -1,4 +1,19 @@
-"""Tests of how far a map can be trusted. Each warning names what was seen, and its likely causes."""
+"""Tests of how far a map can be trusted. Each warning names what was seen, and its likely
+causes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from damagemap.features.store import FeatureStore
+from damagemap.learners.interface import FOLDS
+from damagemap.model.curve import Calibration
+from damagemap.training.calibration import ENOUGH_ANSWERS, two_group_split
+from damagemap.training.context import WeighedContext
+from damagemap.training.supervision import FEWEST_MARKS
+from damagemap.training.validation import Folds, count_neighbours, left_out_ranks
+from tiles.grid import Array
 
 FEW_MARKS = 15
 BUNCHED_BELOW = 0.5
@@ -35,9 +50,18 @@ class MarkCheck:
     warnings: list[str]
 
 
-def check_marks(store: FeatureStore, population: Array, folds: Folds, weighed: WeighedContext, calibration: Calibration, suspects: Array) -> MarkCheck:
+def check_marks(
+    store: FeatureStore,
+    population: Array,
+    folds: Folds,
+    weighed: WeighedContext,
+    calibration: Calibration,
+    suspects: Array,
+) -> MarkCheck:
     if not folds.damaged.any():
-        said = "No damage marks were given, so the rarer kind of building is taken as the damaged one."
+        said = (
+            "No damage marks were given, so the rarer kind of building is taken as the damaged one."
+        )
         return MarkCheck(None, None, suspects, [f"{said} Check this by eye, or add a few marks."])
     marks, judged = folds.rows[folds.damaged], folds.damaged & folds.fair
     answered = folds.reviewed.sum() >= ENOUGH_ANSWERS
@@ -47,17 +71,31 @@ def check_marks(store: FeatureStore, population: Array, folds: Folds, weighed: W
     if by_chance and not answered:
         hopeless = len(chosen) >= HOPELESS_MARKS and chosen.mean() < HOPELESS_RANK
         warnings.append(NO_DIFFERENT + (UNUSABLE if hopeless else UNPROVEN))
-    if weighed.curve.share(0.5) > MOST_ABOVE or (by_chance and weighed.curve.share(0.975) > MOST_ABOVE):
+    if weighed.curve.share(0.5) > MOST_ABOVE or (
+        by_chance and weighed.curve.share(0.975) > MOST_ABOVE
+    ):
         warnings.append(MOST_DAMAGED)
-    if weighed.curve.share(0.5) < HARDLY_ANY_BELOW or (len(marks) < FEW_MARKS and weighed.curve.share(0.025) < HARDLY_ANY_BELOW and not _is_plain(weighed)):
+    if weighed.curve.share(0.5) < HARDLY_ANY_BELOW or (
+        len(marks) < FEW_MARKS
+        and weighed.curve.share(0.025) < HARDLY_ANY_BELOW
+        and not _is_plain(weighed)
+    ):
         warnings.append(HARDLY_ANY)
     if store.layout.has_pre and _looks_swapped(store, population, folds):
         warnings.append(SWAPPED)
     if len(marks) < FEW_MARKS:
-        warnings.append(f"Only {len(marks)} damage marks were used: too few for a steady map. Aim for 20 or more.")
+        warnings.append(
+            f"Only {len(marks)} damage marks were used: too few for a steady map. Aim for "
+            f"20 or more."
+        )
     flagged = population[calibration.probability(weighed.scores) >= calibration.threshold]
-    if not answered and is_bunched(store.xy_m[marks], store.xy_m[flagged], store.parameters.calibration.place_m):
-        warnings.append("The marks are bunched in a few places, so damage elsewhere may be missed. Review the map, or spread them out.")
+    if not answered and is_bunched(
+        store.xy_m[marks], store.xy_m[flagged], store.parameters.calibration.place_m
+    ):
+        warnings.append(
+            "The marks are bunched in a few places, so damage elsewhere may be missed. "
+            "Review the map, or spread them out."
+        )
     if not len(ranks):
         return MarkCheck(None, None, suspects, warnings)
     found = calibration.probability(np.quantile(weighed.scores, ranks)) >= calibration.threshold
@@ -85,11 +123,21 @@ def is_bunched(marks_m: Array, flagged_m: Array, place_m: float) -> bool:
 def _looks_swapped(store: FeatureStore, population: Array, folds: Folds) -> bool:
     """A paired test of the marks' left-out ranks, by each date's features alone."""
     layout = store.layout
-    rows = np.union1d(population[:: -(-len(population) // COMPARED_BUILDINGS)], folds.rows[folds.damaged][:COMPARED_BUILDINGS])
+    rows = np.union1d(
+        population[:: -(-len(population) // COMPARED_BUILDINGS)],
+        folds.rows[folds.damaged][:COMPARED_BUILDINGS],
+    )
     chosen = folds.damaged & np.isin(folds.rows, rows)
-    features, places, fold = store.features(rows).astype(np.float32), np.searchsorted(rows, folds.rows[chosen]), folds.fold[chosen]
+    features, places, fold = (
+        store.features(rows).astype(np.float32),
+        np.searchsorted(rows, folds.rows[chosen]),
+        folds.fold[chosen],
+    )
     width, ranks = sum(layout.pre_groups), []
-    for date in (features[:, -width:], features[:, layout.likeness.start - width : layout.likeness.start]):
+    for date in (
+        features[:, -width:],
+        features[:, layout.likeness.start - width : layout.likeness.start],
+    ):
         x = (date - date.mean(0)) / (date.std(0) + 1e-3)
         x /= np.linalg.norm(x, axis=1, keepdims=True) + 1e-6
         scores = np.stack([x @ x[places[fold != member]].sum(0) for member in range(FOLDS)])
@@ -107,4 +155,6 @@ def suspect_marks(own: Array, of_marks: Array, folds: Folds, grouped: float) -> 
         return folds.rows[:0]
     intact_share = np.mean(own.mean(0) < two_group_split(own.mean(0))[0])
     ranks = left_out_ranks(own, of_marks, folds.fold)
-    return np.asarray(folds.rows[folds.damaged & folds.fair & ~folds.reviewed & (ranks < 0.85 * intact_share)])
+    return np.asarray(
+        folds.rows[folds.damaged & folds.fair & ~folds.reviewed & (ranks < 0.85 * intact_share)]
+    )

@@ -5,6 +5,23 @@ splits its marks into a group that stands out and a group that looks like the ot
 imagery says what the column means.
 """
 
+import itertools
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from damagemap.features.store import FeatureStore
+from damagemap.inputs.labels import Evidence, Labels, resolve
+from damagemap.inputs.vectors.grades import MOST_GRADES, as_number, without_numbers
+from damagemap.inputs.vectors.tables import plain
+from tiles.grid import Array
+
 FEWEST_IN_GROUP = 4
 MOST_TESTED = 400
 MOST_CUTS = 40
@@ -22,7 +39,9 @@ class Split(NamedTuple):
     other_values: str
 
 
-def set_aside_ordinary(store: FeatureStore, labels: Labels, table: Array, population: Array) -> Labels:
+def set_aside_ordinary(
+    store: FeatureStore, labels: Labels, table: Array, population: Array
+) -> Labels:
     """`table` holds the embedded features. The warnings that come first say what was set aside."""
     evidence, warnings = list(labels.evidence), []
     by_file = defaultdict(list)
@@ -30,29 +49,49 @@ def set_aside_ordinary(store: FeatureStore, labels: Labels, table: Array, popula
         if mark.file and mark.attributes and mark.used and row >= 0:
             by_file[mark.file].append(index)
     for file, indices in by_file.items():
-        marks, rows = [evidence[i].mark for i in indices], np.array([evidence[i].row for i in indices])
+        marks, rows = (
+            [evidence[i].mark for i in indices],
+            np.array([evidence[i].row for i in indices]),
+        )
         if len({(mark.status, mark.grade) for mark in marks}) > 1 or marks[0].status != "damaged":
             continue  # it has a grade that was understood
         columns = pd.DataFrame([json.loads(str(mark.attributes)) for mark in marks], dtype=object)
         if split := _best_split(store, columns, rows, table, population):
             for index in np.array(indices)[~split.damaged]:
-                evidence[index] = Evidence(evidence[index].row, evidence[index].mark._replace(used=False))
+                evidence[index] = Evidence(
+                    evidence[index].row, evidence[index].mark._replace(used=False)
+                )
             warnings.append(
-                f"{file}: the {(~split.damaged).sum():,} marks whose {split.column!r} is {split.other_values} look like "
-                f"the other buildings, unlike those with {split.damaged_values}. They were not used as damage marks. "
-                f'To settle it, give --grade-column "{split.column}" --damaged-values "{split.damaged_values}" '
-                f'--intact-values "{split.other_values}"; or --grade-column none if every row is damaged.'
+                f"{file}: the {(~split.damaged).sum():,} marks whose {split.column!r} is "
+                f"{split.other_values} look like "
+                f"the other buildings, unlike those with {split.damaged_values}. They were "
+                f"not used as damage marks. "
+                f'To settle it, give --grade-column "{split.column}" --damaged-values '
+                f'"{split.damaged_values}" '
+                f'--intact-values "{split.other_values}"; or --grade-column none if every '
+                f"row is damaged."
             )
     if not warnings:
         return labels
     return replace(resolve(evidence, len(labels.values)), warnings=warnings + labels.warnings)
 
 
-def _best_split(store: FeatureStore, columns: pd.DataFrame, rows: Array, table: Array, population: Array) -> Split | None:
-    splits = [split for name in columns if not NEVER_A_GRADE.fullmatch(plain(name)) for split in _splits(name, columns[name])]
+def _best_split(
+    store: FeatureStore, columns: pd.DataFrame, rows: Array, table: Array, population: Array
+) -> Split | None:
+    splits = [
+        split
+        for name in columns
+        if not NEVER_A_GRADE.fullmatch(plain(name))
+        for split in _splits(name, columns[name])
+    ]
     visible = np.flatnonzero(store.assessed[rows])
     tested = visible[:: max(1, -(-len(visible) // MOST_TESTED))]
-    splits = [s for s in splits if FEWEST_IN_GROUP <= s.damaged[tested].sum() <= len(tested) - FEWEST_IN_GROUP]
+    splits = [
+        s
+        for s in splits
+        if FEWEST_IN_GROUP <= s.damaged[tested].sum() <= len(tested) - FEWEST_IN_GROUP
+    ]
     if not splits:
         return None
     from scipy.stats import mannwhitneyu
@@ -75,12 +114,20 @@ def _best_split(store: FeatureStore, columns: pd.DataFrame, rows: Array, table: 
         ranks = ranks_by(group)
         if ranks[group].mean() < STANDS_OUT or ranks[~group].mean() > ORDINARY:
             continue
-        # Two districts differ too. Damage is what changed, and the rest has no such look of its own.
+        # Two districts differ too. Damage is what changed, and the rest has no such look of its
+        # own.
         has_changed = np.isnan(change).all() or change[group].mean() > change[~group].mean()
         if has_changed and ranks_by(~group)[~group].mean() < ranks[group].mean():
-            chance = mannwhitneyu(ranks[group], ranks[~group], alternative="greater", method="exact" if len(ranks) < 80 else "asymptotic").pvalue
+            chance = mannwhitneyu(
+                ranks[group],
+                ranks[~group],
+                alternative="greater",
+                method="exact" if len(ranks) < 80 else "asymptotic",
+            ).pvalue
             # The widest gap wins, so that a number's cut takes in all of the ordinary marks.
-            gap = (ranks[group].mean() - ranks[~group].mean()) * (group.mean() * (1 - group.mean())) ** 0.5
+            gap = (ranks[group].mean() - ranks[~group].mean()) * (
+                group.mean() * (1 - group.mean())
+            ) ** 0.5
             if chance * len(splits) < FALSE_ALARMS * MOST_CUTS and chance < FALSE_ALARMS:
                 found.append((-round(gap, 3), columns[split.column].nunique(), len(found), split))
     return min(found)[-1] if found else None
@@ -100,7 +147,11 @@ def _splits(name: str, column: pd.Series) -> Iterator[Split]:
     if len(values) > MOST_GRADES:
         return
     # Every division of a few values; of more, those with up to two on one side.
-    sizes = [size for size in range(1, len(values)) if len(values) <= 7 or min(size, len(values) - size) <= 2]
+    sizes = [
+        size
+        for size in range(1, len(values))
+        if len(values) <= 7 or min(size, len(values) - size) <= 2
+    ]
     for chosen in itertools.chain(*(itertools.combinations(values, size) for size in sizes)):
         rest = [value for value in values if value not in chosen]
         yield Split(name, texts.isin(chosen).to_numpy(), ",".join(chosen), ",".join(rest))

@@ -1,5 +1,11 @@
 """Which buildings are most worth a person's look."""
 
+import numpy as np
+import pandas as pd
+
+from damagemap.model.curve import log_odds, sigmoid
+from tiles.grid import Array
+
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -29,5 +35,3 @@ def change_order(change: Array, waiting: Array, count: int) -> Array:
     """Before there is a model: the most changed first, as those give it damage to learn from."""
     rows = np.flatnonzero(waiting & ~np.isnan(change))
     return np.asarray(rows[np.argsort(-change[rows], kind="stable")][:count])
-
-

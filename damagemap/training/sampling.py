@@ -1,4 +1,14 @@
 """The buildings that a model is fitted on, and their embedding."""
+
+import numpy as np
+
+from damagemap.blocks.interface import is_whole, save_arrays
+from damagemap.core.settings import Settings
+from damagemap.features.embedding import Embedding, fit_embedding
+from damagemap.features.store import FeatureStore
+from tiles.errors import InputError
+from tiles.grid import Array
+
 FEWEST_BUILDINGS = 20
 
 
@@ -7,9 +17,7 @@ def sample_population(store: FeatureStore, settings: Settings) -> Array:
     rows = np.flatnonzero(store.assessed)
     if len(rows) < FEWEST_BUILDINGS:
         cause = f"shows {len(rows)} buildings, and at least {FEWEST_BUILDINGS} are needed to learn"
-        raise InputError(
-            store.pair.post.name, cause, "Give a scene with more buildings"
-        )
+        raise InputError(store.pair.post.name, cause, "Give a scene with more buildings")
     return np.sort(
         np.random.default_rng(settings.seed).permutation(rows)[: settings.max_unlabelled]
     )
@@ -26,5 +34,3 @@ def embedding_of(store: FeatureStore, population: Array) -> Embedding:
         )
     with np.load(path) as stored:
         return Embedding(**stored)
-
-

@@ -1,8 +1,13 @@
 """Score buildings with a model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from damagemap.features.store import FeatureStore
+from damagemap.features.surroundings import NEAR_NEIGHBOURS, mean_around
+from damagemap.learners.interface import FOLDS
+from damagemap.model.curve import sigmoid
 from damagemap.model.model import Model, Scorer
 from tiles.grid import Array
 
@@ -23,15 +28,19 @@ def score_buildings(store: FeatureStore, model: Model) -> Array:
     scores = all_member_scores(store, model.scorers).mean(1)
     if (context := model.context) and len(rows):
         given = context.gain * (scores - context.centre) + along_axis(store, model, context.axis)
-        scores[rows] += mean_around(store.xy_m, given[:, None], rows, rows, context.parameters)[:, 0]
+        scores[rows] += mean_around(store.xy_m, given[:, None], rows, rows, context.parameters)[
+            :, 0
+        ]
     probability[rows] = model.calibration.probability(scores[rows])
     return probability if store.plausible is None else probability * store.plausible
 
 
-
 def all_member_scores(store: FeatureStore, scorers: tuple[Scorer, ...]) -> Array:
     """(buildings, members), without context; 0 where not assessed."""
-    scores, assessed = np.zeros((len(store.buildings), FOLDS), np.float32), np.flatnonzero(store.assessed)
+    scores, assessed = (
+        np.zeros((len(store.buildings), FOLDS), np.float32),
+        np.flatnonzero(store.assessed),
+    )
     for start in range(0, len(assessed), SCORED_AT_ONCE):
         rows = assessed[start : start + SCORED_AT_ONCE]
         scores[rows] = member_scores(store, scorers, rows).T
@@ -40,7 +49,12 @@ def all_member_scores(store: FeatureStore, scorers: tuple[Scorer, ...]) -> Array
 
 def along_axis(store: FeatureStore, model: Model, axis: Array) -> Array:
     table = store.embedded(model.scorers[0].embedding)
-    return np.concatenate([table[start : start + SCORED_AT_ONCE] @ axis for start in range(0, len(table), SCORED_AT_ONCE)])
+    return np.concatenate(
+        [
+            table[start : start + SCORED_AT_ONCE] @ axis
+            for start in range(0, len(table), SCORED_AT_ONCE)
+        ]
+    )
 
 
 def score_destruction(store: FeatureStore, model: Model | None) -> Array:
@@ -57,6 +71,8 @@ def score_change(store: FeatureStore) -> Array:
     if len(rows):
         street = replace(store.parameters.context, neighbours=NEAR_NEIGHBOURS, near_share=1)
         usual = change[rows].mean()
-        around = usual + mean_around(store.xy_m, (change - usual)[:, None], rows, rows, street)[:, 0]
+        around = (
+            usual + mean_around(store.xy_m, (change - usual)[:, None], rows, rows, street)[:, 0]
+        )
         change[rows] = np.clip((2 * change[rows] + around) / 3, 0, 1)
     return change

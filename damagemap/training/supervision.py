@@ -1,6 +1,6 @@
 """What a model is to learn from, and whether that is enough."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,15 @@ from damagemap.core.settings import Settings
 from damagemap.core.status import Status
 from damagemap.features.store import FeatureStore
 from damagemap.inputs.event import Event
-from damagemap.inputs.labels import Labels, label_buildings
+from damagemap.inputs.files import Inputs, listed
+from damagemap.inputs.labels import Labels
 from damagemap.inputs.pairs import FEWEST_PAIRS, read_pairs
 from damagemap.model.model import Model
+from damagemap.training.mark_groups import set_aside_ordinary
+from damagemap.training.sampling import embedding_of, sample_population
 from tiles.errors import InputError
 from tiles.grid import Array
+from tiles.masks import Quality
 
 
 def check_teachable(event: Event, settings: Settings) -> None:
@@ -34,10 +38,9 @@ def check_teachable(event: Event, settings: Settings) -> None:
         event.footprints is None or not shapely.area(event.marks.shapes).any()
     ):  # an area may mark many
         on_scene = shapely.intersects(event.place.outline, event.marks.shapes)
-        require_marks(int((event.marks.damaged & on_scene).sum()), _marks_name(inputs), "on the scene")
-
-
-
+        require_marks(
+            int((event.marks.damaged & on_scene).sum()), _marks_name(inputs), "on the scene"
+        )
 
 
 def _usable_pairs(event: Event, store: FeatureStore) -> Array | None:
@@ -74,7 +77,11 @@ def require_marks(count: int, source: str, where: str) -> None:
 
 def require_supervision(inputs: Inputs) -> None:
     if not inputs.has_marks and not inputs.pairs:
-        raise InputError("--marks", "is missing", "Give a file of damaged buildings, or start with `damagemap change`")
+        raise InputError(
+            "--marks",
+            "is missing",
+            "Give a file of damaged buildings, or start with `damagemap change`",
+        )
 
 
 def _marks_name(inputs: Inputs) -> str:
@@ -85,22 +92,35 @@ def visible_damage(store: FeatureStore, labels: Labels) -> int:
     return int(((labels.values == Status.DAMAGED) & labels.teaching & store.assessed).sum())
 
 
-def supervise(event: Event, store: FeatureStore, labels: Labels, settings: Settings, base: Model | None) -> Supervision:
+def supervise(
+    event: Event, store: FeatureStore, labels: Labels, settings: Settings, base: Model | None
+) -> Supervision:
     pairs = _usable_pairs(event, store)
     if pairs is None:
         if visible_damage(store, labels) < FEWEST_MARKS:
             _explain_too_few(event, store, labels)
         if not event.inputs.grade_column:
             population = sample_population(store, settings)
-            labels = set_aside_ordinary(store, labels, store.embedded(embedding_of(store, population)), population)
+            labels = set_aside_ordinary(
+                store, labels, store.embedded(embedding_of(store, population)), population
+            )
     return Supervision(labels, pairs, base)
 
 
 def _explain_too_few(event: Event, store: FeatureStore, labels: Labels) -> None:
     if np.mean(store.quality == Quality.CLOUD) > 0.9:
         fix = "Use a clearer scene. If you gave a cloud mask, check that it has 0 for clear ground"
-        raise InputError(event.pair.post.name, "has all, or nearly all, of its buildings under cloud", fix)
+        raise InputError(
+            event.pair.post.name, "has all, or nearly all, of its buildings under cloud", fix
+        )
     if blocks := next((warning for warning in labels.warnings if "graded blocks" in warning), None):
-        fix = "Mark single buildings; or, for blocks that are damaged throughout, give --grade-column and --damaged-values"
-        raise InputError(_marks_name(event.inputs), f"grades blocks, not buildings. {blocks[:-1]}", fix)
-    require_marks(visible_damage(store, labels), _marks_name(event.inputs), "on buildings that can be seen")
+        fix = (
+            "Mark single buildings; or, for blocks that are damaged throughout, give "
+            "--grade-column and --damaged-values"
+        )
+        raise InputError(
+            _marks_name(event.inputs), f"grades blocks, not buildings. {blocks[:-1]}", fix
+        )
+    require_marks(
+        visible_damage(store, labels), _marks_name(event.inputs), "on buildings that can be seen"
+    )

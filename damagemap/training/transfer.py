@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from damagemap.core.settings import MACHINE_KEYS, Settings
+from damagemap.core.settings import MACHINE_KEYS, PUBLICATION_KEYS, Settings
 from damagemap.features.store import FeatureStore
 from damagemap.inputs.files import Inputs
 from damagemap.model.model import Model, Scorer
@@ -17,7 +17,9 @@ SAMPLED_BUILDINGS = 2000
 
 
 def settings_to_apply(model: Model, settings: Settings) -> Settings:
-    return model.settings.model_copy(update=settings.model_dump(include={*MACHINE_KEYS, *PUBLICATION_KEYS}))
+    return model.settings.model_copy(
+        update=settings.model_dump(include={*MACHINE_KEYS, *PUBLICATION_KEYS})
+    )
 
 
 def settings_to_adapt(model: Model, settings: Settings) -> Settings:

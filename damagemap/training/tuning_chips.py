@@ -9,7 +9,7 @@ from damagemap.encoders.spec import Backbone
 from damagemap.features.chips import stack_chips
 from damagemap.features.store import FeatureStore
 from damagemap.inputs.labels import Labels
-from damagemap.training.fitting import embedding_of, sample_population
+from damagemap.training.sampling import embedding_of, sample_population
 from damagemap.training.validation import labelled_folds
 from tiles.grid import Array
 

@@ -1,5 +1,15 @@
 """Folds of marks, and how each mark scores when it is left out with its neighbours."""
 
+from typing import NamedTuple
+
+import numpy as np
+
+from damagemap.core.status import Status
+from damagemap.features.store import FeatureStore
+from damagemap.inputs.labels import Labels
+from damagemap.learners.interface import FOLDS
+from tiles.grid import Array
+
 MOST_LINKED = 2000
 
 
@@ -42,7 +52,9 @@ def neighbourhood_folds(xy_m: Array, damaged: Array, across_m: float) -> Array:
     return np.asarray(fold_of[places])
 
 
-def labelled_folds(store: FeatureStore, labels: Labels, seen_by_backbone: Array | None = None) -> Folds:
+def labelled_folds(
+    store: FeatureStore, labels: Labels, seen_by_backbone: Array | None = None
+) -> Folds:
     tuned = store.parameters.calibration
     rows = np.flatnonzero(labels.teaching & store.assessed)
     damaged, xy_m = labels.values[rows] == Status.DAMAGED, store.xy_m[rows]
@@ -50,7 +62,14 @@ def labelled_folds(store: FeatureStore, labels: Labels, seen_by_backbone: Array 
     for kind in (damaged, ~damaged):
         independence[kind] = count_neighbours(xy_m[kind], tuned.neighbours_m) ** -0.5
     fair = ~np.isin(rows, [] if seen_by_backbone is None else seen_by_backbone)
-    return Folds(rows, damaged, labels.reviewed[rows], neighbourhood_folds(xy_m, damaged, tuned.fold_m), independence, fair)
+    return Folds(
+        rows,
+        damaged,
+        labels.reviewed[rows],
+        neighbourhood_folds(xy_m, damaged, tuned.fold_m),
+        independence,
+        fair,
+    )
 
 
 def left_out_ranks(population: Array, labelled: Array, folds: Array) -> Array:
@@ -72,12 +91,16 @@ def evidence_weights(store: FeatureStore, folds: Folds) -> Array:
         if chosen.any():
             places = (1 / count_neighbours(store.xy_m[folds.rows[chosen]], tuned.place_m)).sum()
             most = min(tuned.most_independent_marks, (places / tuned.one_mark_places) ** 3)
-            weights[chosen] = folds.independence[chosen] * min(1, most / folds.independence[chosen].sum())
+            weights[chosen] = folds.independence[chosen] * min(
+                1, most / folds.independence[chosen].sum()
+            )
     return weights
 
 
 def ridge_axes(population: Array, labelled: Array, folds: Folds, ridge: float) -> Array:
-    """(members, dimensions): from the population toward the damage marks, and away from the intact."""
+    """(members, dimensions): from the population toward the damage marks, and away from the
+    intact.
+    """
     centred = population - population.mean(0)
     spread = centred.T @ centred / len(centred) + ridge * np.eye(centred.shape[1])
     leans, offsets = np.zeros((FOLDS, centred.shape[1])), labelled - population.mean(0)

@@ -1,19 +1,34 @@
 """The day on which each row of a layer was observed."""
 
-DATE_NAME = re.compile(r"observed|(\w+ )?(date|day|time(stamp)?)|(submission|sensor|survey|visit) ?date\w*|start|fecha|datum|tarih")
+import re
+
+import pandas as pd
+
+from damagemap.inputs.vectors.tables import plain
+from tiles.source import parse_date
+
+DATE_NAME = re.compile(
+    r"observed|(\w+ )?(date|day|time(stamp)?)|(submission|sensor|survey|visit) "
+    r"?date\w*|start|fecha|datum|tarih"
+)
 NUMERIC = r"^\s*(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d)\b"
 
 
 def observed_days(name: str, frame: pd.DataFrame) -> tuple[list[str | None], list[str]]:
     """Each row's day as YYYY-MM-DD, or None; and a warning if the spelling is ambiguous."""
-    columns = sorted((c for c in frame if DATE_NAME.fullmatch(plain(c))), key=lambda c: c != "observed")
+    columns = sorted(
+        (c for c in frame if DATE_NAME.fullmatch(plain(c))), key=lambda c: c != "observed"
+    )
     if not columns:
         return [None] * len(frame), []
     texts = frame[columns[0]].astype("string").fillna("")
     first, second = (texts.str.extract(NUMERIC)[part].dropna().astype(int) for part in (0, 1))
     day_first = bool((first > 12).any() or texts.str.match(r"\s*\d\d?\.\d\d?\.").any())
     if (first != second).any() and not day_first and not (second > 12).any():
-        said = f"{name}: its dates may be day first or month first, so they were not used. Write them as YYYY-MM-DD."
+        said = (
+            f"{name}: its dates may be day first or month first, so they were not used. Write "
+            f"them as YYYY-MM-DD."
+        )
         return [None] * len(frame), [said]
 
     def day(text: str) -> str | None:

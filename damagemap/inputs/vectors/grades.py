@@ -4,6 +4,7 @@ Taking an intact building as a damage mark is the worst misread there is, so a c
 a grade, and is not understood, stops the run.
 """
 
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from damagemap.core.status import Grade
 from damagemap.inputs.files import Reading
-from damagemap.inputs.vectors.schemes import OPENSTREETMAP, SCHEMES, UNOSAT, Role, Scheme
+from damagemap.inputs.vectors.schemes import SCHEMES, UNOSAT, Role, Scheme
 from damagemap.inputs.vectors.tables import plain
 from tiles.errors import InputError
 from tiles.grid import Array
@@ -98,16 +100,22 @@ def grade_rows(path: Path, frame: pd.DataFrame, reading: Reading) -> Grading:
 def refuse_idle_flags(path: Path, reading: Reading, why: str) -> None:
     for name in ("min_grade", "damaged_values", "intact_values"):
         if getattr(reading, name):
-            raise InputError(path, f"--{name.replace('_', '-')} has no effect, as {why}", "Leave it out")
+            raise InputError(
+                path, f"--{name.replace('_', '-')} has no effect, as {why}", "Leave it out"
+            )
 
 
 def without_numbers(value: str) -> str:
-    """"Lot 7 - destroyed" and "Lot 12 - destroyed" say the same."""
+    """ "Lot 7 - destroyed" and "Lot 12 - destroyed" say the same."""
     return " ".join(re.sub(r"[\d,]+", " ", value).split())
 
 
 def _all_damaged(count: int) -> Grading:
-    return Grading(np.full(count, Role.DAMAGED, object), np.full(count, Grade.UNKNOWN), "no grades: every row is a damage mark")
+    return Grading(
+        np.full(count, Role.DAMAGED, object),
+        np.full(count, Grade.UNKNOWN),
+        "no grades: every row is a damage mark",
+    )
 
 
 def _as_text(column: pd.Series) -> pd.Series:
@@ -179,7 +187,10 @@ def _by_scheme(
         roles[: len(graded)] = [Role.DAMAGED if rank <= lowest else Role.MIDDLE for rank in graded]
     ranks = {value: scheme.rank(value) for value in values.unique()}
     meaning = {v: Role.UNKNOWN if rank is None else roles[rank] for v, rank in ranks.items()}
-    grades = {v: Grade.UNKNOWN if rank is None else scheme.grade(rank, roles[rank]) for v, rank in ranks.items()}
+    grades = {
+        v: Grade.UNKNOWN if rank is None else scheme.grade(rank, roles[rank])
+        for v, rank in ranks.items()
+    }
     if scheme.name == "damagemap" and Grade.DESTROYED not in grades.values():
         grades = {v: Grade.UNKNOWN if g is Grade.DAMAGED else g for v, g in grades.items()}
     return _graded(f"{scheme.name}, column {column}", column, values, meaning, grades)
@@ -211,8 +222,12 @@ def _by_listed_values(path: Path, table: dict[str, pd.Series], reading: Reading)
         cause = f"no row of {column!r} has one of --damaged-values"
         raise InputError(path, cause, f"Choose among {', '.join(list(meaning)[:MOST_GRADES])}")
     if reading.intact_values and Role.INTACT not in meaning.values():
-        raise InputError(path, f"no row of {column!r} has one of --intact-values", "Correct it, or leave it out")
-    return _graded(f"column {column}", column, values, meaning, dict.fromkeys(meaning, Grade.UNKNOWN))
+        raise InputError(
+            path, f"no row of {column!r} has one of --intact-values", "Correct it, or leave it out"
+        )
+    return _graded(
+        f"column {column}", column, values, meaning, dict.fromkeys(meaning, Grade.UNKNOWN)
+    )
 
 
 def as_number(value: object) -> float:
@@ -231,11 +246,18 @@ def _matches(value: str, listed: str) -> bool:
     return bool(listed) and without_numbers(value) == listed
 
 
-def _graded(source: str, column: str, values: pd.Series, meaning: dict[str, Role], grades: dict[str, Grade]) -> Grading:
+def _graded(
+    source: str, column: str, values: pd.Series, meaning: dict[str, Role], grades: dict[str, Grade]
+) -> Grading:
     used = {Role.DAMAGED: "damaged", Role.INTACT: "intact", Role.MIDDLE: "possibly damaged"}
     parts = [
         f"{value or '(empty)'} ({count:,}) as {used.get(meaning[value], 'unlabelled')}"
         for value, count in values.value_counts().head(2 * MOST_GRADES).items()
     ]
     roles = np.array([meaning[value] for value in values], object)
-    return Grading(roles, np.array([grades[value] for value in values], int), f"{source}: {'; '.join(parts)}", column)
+    return Grading(
+        roles,
+        np.array([grades[value] for value in values], int),
+        f"{source}: {'; '.join(parts)}",
+        column,
+    )

@@ -1,4 +1,6 @@
-"""What a KML file says beside GDAL's columns: each pin's colour, and the table in its description."""
+"""What a KML file says beside GDAL's columns: each pin's colour, and the table in its
+description.
+"""
 
 import re
 from contextlib import suppress

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pyproj
 import shapely
 
@@ -79,7 +80,12 @@ def read_layers(paths: Sequence[str], place: LocationHint | None = None, **optio
         return first
     frames = [layer.frame.to_crs(first.frame.crs) for layer in layers]
     lonlat = np.concatenate([layer.lonlat for layer in layers])
-    return Layer(first.path, pd.concat(frames, ignore_index=True), lonlat, [w for layer in layers for w in layer.warnings])
+    return Layer(
+        first.path,
+        pd.concat(frames, ignore_index=True),
+        lonlat,
+        [w for layer in layers for w in layer.warnings],
+    )
 
 
 def _choose(
@@ -101,7 +107,10 @@ def _choose(
         raise InputError(
             path,
             cause,
-            f"Save the one to use as a file of its own{f', or choose it with {flag}' if flag else ''}",
+            (
+                f"Save the one to use as a file of its "
+                f"own{f', or choose it with {flag}' if flag else ''}"
+            ),
         )
     return fitting[0]
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
+from damagemap.core.status import Grade
 from damagemap.inputs.vectors.tables import plain
 
 
@@ -26,7 +27,9 @@ class Scheme:
     def grade(self, rank: int, role: Role) -> Grade:
         """On the Copernicus scale. A scheme with one level of damage does not say which it is."""
         if role is not Role.DAMAGED:
-            return {Role.MIDDLE: Grade.POSSIBLY_DAMAGED, Role.INTACT: Grade.NO_VISIBLE_DAMAGE}.get(role, Grade.UNKNOWN)
+            return {Role.MIDDLE: Grade.POSSIBLY_DAMAGED, Role.INTACT: Grade.NO_VISIBLE_DAMAGE}.get(
+                role, Grade.UNKNOWN
+            )
         if "destroyed" not in self.grades[0][1]:
             return Grade.UNKNOWN
         return Grade.DAMAGED if rank else Grade.DESTROYED

@@ -1,6 +1,17 @@
 """One number: once an audit has enough answers, the map's probabilities and threshold follow it."""
 
-from dataclasses import astuple
+from dataclasses import asdict, astuple, replace
+
+import numpy as np
+
+from damagemap.core.status import Grade, Status
+from damagemap.inputs.labels import Evidence
+from damagemap.model.curve import shift_to_sum, shifted
+from damagemap.run.audit.estimates import Answers, best_totals, calibrate, estimate
+from damagemap.run.audit.store import FEWEST_ANSWERS, Audit, Item
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.record import AuditSummary, Figure
+from tiles.grid import Array
 
 ANSWER_VALUES = {"damaged": 1.0, "intact": 0.0, "unsure": np.nan}
 CROSS_FITS = 5
@@ -11,7 +22,9 @@ def with_audit(damage_map: DamageMap, audit: Audit | None) -> tuple[DamageMap, A
     if audit is None:
         return damage_map, None
     answered = [item for item in audit.items if item.answer]
-    shown = damage_map.with_evidence([Evidence(item.row, mark) for item in answered for mark in item.marks])
+    shown = damage_map.with_evidence(
+        [Evidence(item.row, mark) for item in answered for mark in item.marks]
+    )
     values = np.array([ANSWER_VALUES[str(item.answer)] for item in answered])
     summary = AuditSummary(
         size=len(audit.items),
@@ -29,12 +42,17 @@ def with_audit(damage_map: DamageMap, audit: Audit | None) -> tuple[DamageMap, A
 
     # People may have marked more since the draw than the sample had foreseen.
     known, judged = int((shown.labels.values == Status.DAMAGED).sum()), shown.judged
-    count, low, high = (int(np.clip(round(v), known, known + judged.sum())) for v in astuple(found.damaged))
+    count, low, high = (
+        int(np.clip(round(v), known, known + judged.sum())) for v in astuple(found.damaged)
+    )
     figures = {
         "damaged": Figure(estimate=count, low=low, high=high),
         "precision": found.precision and Figure(**asdict(found.precision)),
         "recall": found.recall and Figure(**asdict(found.recall)),
-        "grades": {grade.key: Figure(**{k: round(v) for k, v in asdict(each).items()}) for grade, each in found.grades.items()},
+        "grades": {
+            grade.key: Figure(**{k: round(v) for k, v in asdict(each).items()})
+            for grade, each in found.grades.items()
+        },
     }
     calibrated = calibrate(damage_map.probability[rows], values, damage_map.probability)
     calibrated = shifted(calibrated, shift_to_sum(calibrated[judged], max(count - known, 0.25)))
@@ -61,8 +79,12 @@ def _threshold_for(probability: Array, count: int) -> float:
     return float(falling[count : count + 2].mean())
 
 
-def _cross_fitted_flags(damage_map: DamageMap, audit: Audit, rows: Array, strata: Array, values: Array) -> Array:
-    """Whether the model flags each answered building, at the threshold that the others would set."""
+def _cross_fitted_flags(
+    damage_map: DamageMap, audit: Audit, rows: Array, strata: Array, values: Array
+) -> Array:
+    """Whether the model flags each answered building, at the threshold that the others would
+    set.
+    """
     probability, labels = damage_map.probability, damage_map.labels
     if damage_map.record.hand_threshold:
         return np.asarray(probability[rows] >= damage_map.threshold)
@@ -71,13 +93,19 @@ def _cross_fitted_flags(damage_map: DamageMap, audit: Audit, rows: Array, strata
     flagged, fold = np.zeros(len(rows), bool), np.arange(len(rows)) % CROSS_FITS
     for held in (fold == index for index in range(CROSS_FITS)):
         count = best_totals(audit.design, strata[~held], values[~held]).sum() - since
-        flagged[held] = probability[rows[held]] >= _threshold_for(probability[damage_map.judged], round(count))
+        flagged[held] = probability[rows[held]] >= _threshold_for(
+            probability[damage_map.judged], round(count)
+        )
     return flagged
 
 
 def _with_destroyed(shown: DamageMap, count: float) -> DamageMap:
     """The grader's cut moves too, so that the map shows as many destroyed as the audit found."""
-    open_to_it = (shown.verdicts() == Status.DAMAGED) & (shown.labels.grades == Grade.UNKNOWN) & ~np.isnan(shown.destruction)
+    open_to_it = (
+        (shown.verdicts() == Status.DAMAGED)
+        & (shown.labels.grades == Grade.UNKNOWN)
+        & ~np.isnan(shown.destruction)
+    )
     if not open_to_it.any():
         return shown
     wanted = round(count - (shown.labels.grades == Grade.DESTROYED).sum())

@@ -5,10 +5,13 @@ are simulated. Unlike the normal approximation, that keeps its coverage when a s
 are all alike.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from damagemap.core.status import Grade
 from damagemap.model.curve import log_odds, sigmoid
 from damagemap.run.audit.sampling import Design
 from tiles.grid import Array
@@ -46,8 +49,13 @@ class Answers(NamedTuple):
 
 def best_totals(design: Design, strata: Array, values: Array) -> Array:
     """The damaged buildings of each stratum."""
-    damaged, judged = (np.bincount(strata[chosen], minlength=len(design.sizes)) for chosen in (values == 1, ~np.isnan(values)))
-    return np.asarray(design.sizes * np.where(judged > 0, damaged / np.maximum(judged, 1), design.expected))
+    damaged, judged = (
+        np.bincount(strata[chosen], minlength=len(design.sizes))
+        for chosen in (values == 1, ~np.isnan(values))
+    )
+    return np.asarray(
+        design.sizes * np.where(judged > 0, damaged / np.maximum(judged, 1), design.expected)
+    )
 
 
 def estimate(design: Design, answers: Answers, marked: Mapping[str, int]) -> Estimates:
@@ -56,13 +64,21 @@ def estimate(design: Design, answers: Answers, marked: Mapping[str, int]) -> Est
     Buildings that cannot be judged may well be the damaged ones. So each interval spans both
     extremes: that all such buildings are intact, and that all are damaged.
     """
-    sizes, expected, rng = np.array(design.sizes), np.array(design.expected), np.random.default_rng(0)
+    sizes, expected, rng = (
+        np.array(design.sizes),
+        np.array(design.expected),
+        np.random.default_rng(0),
+    )
 
     def tally(chosen: Array) -> Array:
         return np.bincount(answers.strata[chosen], minlength=len(sizes))
 
     is_damaged = answers.values == 1
-    asked, damaged, unsure = tally(np.ones(len(is_damaged), bool)), tally(is_damaged), tally(np.isnan(answers.values))
+    asked, damaged, unsure = (
+        tally(np.ones(len(is_damaged), bool)),
+        tally(is_damaged),
+        tally(np.isnan(answers.values)),
+    )
 
     def simulate(side: Array | int) -> Array:
         """With all doubt given to damage in the strata where `side` is 1, and else against it."""
@@ -74,29 +90,55 @@ def estimate(design: Design, answers: Answers, marked: Mapping[str, int]) -> Est
     flagged = np.where(asked > 0, tally(answers.flagged) / np.maximum(asked, 1), design.flagged)
     best = best_totals(design, answers.strata, answers.values)
     totals = np.stack([simulate(side) for side in (0, 1, flagged > 0.5, flagged <= 0.5)])
-    outside = marked.get("damaged_ungraded", 0) + marked.get("damaged", 0) + marked.get("destroyed", 0)
+    outside = (
+        marked.get("damaged_ungraded", 0) + marked.get("damaged", 0) + marked.get("destroyed", 0)
+    )
     count = _interval(best.sum() + outside, totals.sum(-1) + outside)
 
     hit, missed = tally(is_damaged & answers.flagged), tally(is_damaged & ~answers.flagged)
-    hits = (totals * rng.beta(hit + flagged + 1e-6, missed + 1 - flagged + 1e-6, totals.shape)).sum(-1)
-    best_hits, shown = best @ np.where(damaged > 0, hit / np.maximum(damaged, 1), flagged), sizes @ flagged
+    hits = (totals * rng.beta(hit + flagged + 1e-6, missed + 1 - flagged + 1e-6, totals.shape)).sum(
+        -1
+    )
+    best_hits, shown = (
+        best @ np.where(damaged > 0, hit / np.maximum(damaged, 1), flagged),
+        sizes @ flagged,
+    )
     precision = _interval(best_hits / shown, np.minimum(hits / shown, 1)) if shown else None
-    recall = _interval(best_hits / best.sum(), hits / np.maximum(totals.sum(-1), 1e-9)) if best.sum() else None
+    recall = (
+        _interval(best_hits / best.sum(), hits / np.maximum(totals.sum(-1), 1e-9))
+        if best.sum()
+        else None
+    )
 
     grades = {}
     for worse, milder, whole, point, ungraded in (
         (Grade.DESTROYED, Grade.DAMAGED, totals, best, "damaged_ungraded"),
-        (Grade.POSSIBLY_DAMAGED, Grade.NO_VISIBLE_DAMAGE, sizes - totals, sizes - best, "intact_ungraded"),
+        (
+            Grade.POSSIBLY_DAMAGED,
+            Grade.NO_VISIBLE_DAMAGE,
+            sizes - totals,
+            sizes - best,
+            "intact_ungraded",
+        ),
     ):
         if (answers.grades == worse).any():
             # Marks without a grade are one more stratum, of which nothing was asked.
             more = marked.get(ungraded, 0)
-            whole, point = np.pad(whole, ((0, 0), (0, 0), (0, 1)), constant_values=more), np.r_[point, more]
+            whole, point = (
+                np.pad(whole, ((0, 0), (0, 0), (0, 1)), constant_values=more),
+                np.r_[point, more],
+            )
             high, low = (np.r_[tally(answers.grades == grade), 0] for grade in (worse, milder))
             usual = (high.sum() + 0.5) / (high.sum() + low.sum() + 1)
             lean = rng.beta(high.sum() + 0.5, low.sum() + 0.5, (*whole.shape[:2], 1))
-            share, best_share = rng.beta(high + lean, low + 1 - lean), (high + usual) / (high + low + 1)
-            for grade, draws, middle in ((worse, share, best_share), (milder, 1 - share, 1 - best_share)):
+            share, best_share = (
+                rng.beta(high + lean, low + 1 - lean),
+                (high + usual) / (high + low + 1),
+            )
+            for grade, draws, middle in (
+                (worse, share, best_share),
+                (milder, 1 - share, 1 - best_share),
+            ):
                 known = marked.get(str(grade.key), 0)
                 grades[grade] = _interval(point @ middle + known, (whole * draws).sum(-1) + known)
     return Estimates(count, precision, recall, grades)

@@ -1,5 +1,25 @@
 """A run's audit on disk: the sample and its answers. Nothing that trains a model reads it."""
 
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from filelock import FileLock
+
+from damagemap.core.fingerprints import fingerprint
+from damagemap.core.status import Grade, Status
+from damagemap.inputs.marks import Answer, Mark, as_properties, from_properties
+from damagemap.run.audit.sampling import Design, draw_sample
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.folder import read_versioned
+from tiles.atomic import write_text
+from tiles.errors import InputError
+
 AUDIT_FORMAT = 2  # format 1 has one answer for each building, and nothing on who gave it
 AUDIT_FILE = "audit.json"
 SHEET = "audit.csv"
@@ -55,7 +75,9 @@ class AuditStore:
             marked = stored.get("marked") or {"damaged_ungraded": stored["marked_damaged"]}
             return Audit(Design(**stored["design"]), items, marked)
         except (KeyError, TypeError, ValueError, IndexError) as error:
-            raise InputError(path, f"is damaged ({error!r})", "Restore it from a copy, or move it away") from error
+            raise InputError(
+                path, f"is damaged ({error!r})", "Restore it from a copy, or move it away"
+            ) from error
 
     def sample(self) -> list[tuple[int, Answer | None]]:
         """Each sampled building's row, in the order to ask, with its answer."""
@@ -77,16 +99,27 @@ class AuditStore:
                 return
             rows = np.flatnonzero(damage_map.judged)
             if not len(rows):
-                raise InputError(self._folder, "has no building judged by the model", "Map it first")
+                raise InputError(
+                    self._folder, "has no building judged by the model", "Map it first"
+                )
             self._set_aside()
             rng = np.random.default_rng(seed)
-            design, chosen, strata = draw_sample(damage_map.probability[rows], damage_map.threshold, size, rng)
+            design, chosen, strata = draw_sample(
+                damage_map.probability[rows], damage_map.threshold, size, rng
+            )
             marked = Counter(
                 Grade(grade).key or f"{'damaged' if value else 'intact'}_ungraded"
-                for grade, value in zip(labels.grades[labels.known], labels.values[labels.known], strict=True)
+                for grade, value in zip(
+                    labels.grades[labels.known], labels.values[labels.known], strict=True
+                )
             )
             sample = [
-                {"building_id": int(row) + 1, "stratum": int(stratum), "answer": None, "answers": []}
+                {
+                    "building_id": int(row) + 1,
+                    "stratum": int(stratum),
+                    "answer": None,
+                    "answers": [],
+                }
                 for row, stratum in zip(rows[chosen], strata, strict=True)
             ]
             self._write(
@@ -106,7 +139,9 @@ class AuditStore:
         with self._lock:
             path, stored = self._find()
             if not stored:
-                raise InputError("The audit", "is not of the buildings that are mapped now", "Start it again")
+                raise InputError(
+                    "The audit", "is not of the buildings that are mapped now", "Start it again"
+                )
             items = [self._item(item) for item in stored["sample"]]
             yield {item.row: item.marks for item in items}
             for entry, item in zip(stored["sample"], items, strict=True):
@@ -132,7 +167,9 @@ class AuditStore:
         record = self._map.record
         for path in (self._path, *sorted(self._folder.glob(f"{SUPERSEDED}*.json"))):
             stored = read_versioned(path, AUDIT_FORMAT) if path.exists() else {}
-            same_imagery = stored.get("imagery") == record.imagery_id or (not stored.get("imagery") and record.imagery_version == 1)
+            same_imagery = stored.get("imagery") == record.imagery_id or (
+                not stored.get("imagery") and record.imagery_version == 1
+            )
             if stored.get("population") == self._population and same_imagery:
                 return path, stored
         return self._path, {}

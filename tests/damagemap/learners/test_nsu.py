@@ -5,7 +5,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from damagemap import InputError
-from damagemap.learners.km2 import mixture_share, prior_from_marks
+from damagemap.learners.km2 import mixture_share
 from damagemap.learners.losses import nsu_risk
 from damagemap.learners.nsu import linear_weights, pair_theta, risk_weights
 
@@ -62,5 +62,3 @@ def test_km2_finds_a_share(share):
     rng = np.random.default_rng(0)
     mixture = rng.normal(size=(300, 2)) + 4 * (np.arange(300) >= 300 * share)[:, None]
     assert mixture_share(mixture, rng.normal(size=(300, 2)), rng) == pytest.approx(share, abs=0.08)
-
-

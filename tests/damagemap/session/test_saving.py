@@ -1,7 +1,6 @@
 import threading
 
 import damagemap
-from damagemap.session import saving
 from damagemap.session.open_run import OpenRun
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from damagemap.commands.evaluate import average_precision
 from damagemap.core.parameters import CalibrationParameters
-from damagemap.training.calibration import Evidence, fit_calibration
+from damagemap.inputs.labels import Evidence
 from damagemap.training.mark_checks import check_marks
 from damagemap.training.validation import neighbourhood_folds
 

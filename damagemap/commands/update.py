@@ -1,0 +1,59 @@
+"""`update`: carry a run forward, with new imagery or field data."""
+
+from pathlib import Path
+
+from damagemap.core.progress import Progress, silent
+from damagemap.inputs.files import Reading, Vectors
+from damagemap.run.folder import Run, open_run
+from damagemap.session.open_run import OpenRun
+from tiles.errors import InputError
+
+
+def update(
+    run: str | Path,
+    *,
+    post: str | Path | None = None,
+    post_date: str | None = None,
+    cloud_mask: Vectors = None,
+    marks: Vectors = None,
+    field_marks: Vectors = None,
+    reading: Reading | None = None,
+    device: str | None = None,
+    progress: Progress = silent,
+) -> Run:
+    """Make the run's next version. The present one stays whole in its `versions` folder.
+
+    Args:
+        run: A run folder.
+        post: A later scene. Each building then rests on its latest clear view.
+        post_date: When that was taken, if its files do not say.
+        cloud_mask: Cloud in that scene.
+        marks: More marks.
+        field_marks: Reports of visits, which outrank marks made at a desk.
+        reading: How to read the new files.
+        device: Where to encode; by default the best that this machine has.
+        progress: Called with a stage's name, the steps done and the steps in all.
+    """
+    given = {
+        "post": post,
+        "post_date": post_date,
+        "cloud_mask": cloud_mask,
+        "marks": marks,
+        "field_marks": field_marks,
+    }
+    changes = {key: value for key, value in given.items() if value is not None}
+    if "post" not in changes and changes.keys() & {"post_date", "cloud_mask"}:
+        raise InputError(
+            "--post", "is missing, though its date or cloud mask is given", "Give the new scene"
+        )
+    if not changes:
+        raise InputError(
+            run, "has nothing to be updated with", "Give --post, --marks or --field-marks"
+        )
+    opened = OpenRun(open_run(run).folder, {"device": device})
+    try:
+        return opened.carry_forward(
+            changes | (reading or Reading()).model_dump(exclude_none=True), progress
+        )
+    finally:
+        opened.saver.forget()

@@ -1,0 +1,1 @@
+"""Open imagery and footprints. Nothing here runs unless the user asks for it."""
