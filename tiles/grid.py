@@ -155,3 +155,7 @@ def metric_crs(crs: str, lon: float, lat: float) -> str:
             return crs
     zone = int((lon + 180) // 6) % 60 + 1
     return f"EPSG:{(32600 if lat >= 0 else 32700) + zone}"
+
+
+def area_km2(lonlat: Any) -> float:
+    return abs(pyproj.Geod(ellps="WGS84").geometry_area_perimeter(lonlat)[0]) / 1e6

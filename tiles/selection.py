@@ -38,7 +38,7 @@ def _thumbnail(path: str, stamp: str = "") -> Array:
         if dataset.colorinterp[0].name == "palette":
             table = dataset.colormap(1)
             return np.array([table.get(int(v), (0, 0, 0))[:3] for v in values[0].compressed()]).T
-    return np.nan_to_num(values.filled(0).reshape(len(values), -1))
+    return np.asarray(np.nan_to_num(values.filled(0).reshape(len(values), -1)))
 
 
 def _kind(path: str, stamp: str) -> str:
@@ -95,9 +95,11 @@ def _excuse(path: str, error: InputError, usable: list[Source]) -> str:
             if _kind(path, source.stamp) == MASK:
                 return MASK
             imaged = shapely.union_all([other.outline for other in usable])
-            if imaged.intersection(source.outline).area > SAME_GROUND * source.outline.area:
-                if any(_kind(other.path, other.stamp) == COLOUR for other in usable):
-                    return "another product of the same ground"
+            is_covered = (
+                imaged.intersection(source.outline).area > SAME_GROUND * source.outline.area
+            )
+            if is_covered and any(_kind(other.path, other.stamp) == COLOUR for other in usable):
+                return "another product of the same ground"
     raise error
 
 

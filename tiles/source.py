@@ -21,7 +21,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from tiles.bands import Bands, choose_bands
 from tiles.discovery import SceneFile
 from tiles.errors import InputError
-from tiles.grid import LONLAT, SEAM_LONGITUDE, Array, crs_name, reproject_xy
+from tiles.grid import LONLAT, SEAM_LONGITUDE, Array, area_km2, crs_name, reproject_xy
 from tiles.remote import HTTP_RETRIES, HTTP_TIMEOUT_S, is_url, remote_stamp, without_secrets
 
 COARSEST_PIXEL_M = 5.0
@@ -137,7 +137,10 @@ def open_source(
         if outline is None:
             cause = f"has coordinates that do not fit {crs[:40]}"
             raise InputError(name, cause, "Give its true coordinate system with --crs")
-        area_m2 = abs(pyproj.Geod(ellps="WGS84").geometry_area_perimeter(outline)[0])
+        area_m2 = 1e6 * area_km2(outline)
+        stamps = (
+            [remote_stamp(file.path)] if is_url(file.path) else list(map(file_stamp, dataset.files))
+        )
         return Source(
             path=file.path,
             crs=crs,
@@ -150,7 +153,7 @@ def open_source(
             pixel_m=math.sqrt(area_m2 / (width * height)),
             acquired=parse_date(file.acquired or "") or _tagged_date(dataset),
             cloud_mask=file.cloud_mask,
-            stamp=f"{[remote_stamp(file.path)] if is_url(file.path) else [file_stamp(f) for f in dataset.files]}{corner.tolist()}",
+            stamp=f"{stamps}{corner.tolist()}",
             synthetic="SYNTHETIC" in dataset.tags(),
             band_count=dataset.count,
             credit=file.credit or dataset.tags().get("IMAGERY_CREDIT"),

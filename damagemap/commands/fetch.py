@@ -5,8 +5,6 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-import pyproj
-
 from damagemap.core.progress import Progress, silent
 from damagemap.inputs.event import read_area
 from damagemap.inputs.files import FOOTPRINT_SERVICES, Inputs, Reading, Vectors
@@ -16,6 +14,7 @@ from damagemap.run.folder import read_versioned
 from tiles.atomic import write_text
 from tiles.clipping import clipped_bytes, write_clipped
 from tiles.errors import InputError
+from tiles.grid import area_km2
 from tiles.scene import open_scene
 
 FETCH_FORMAT = 1
@@ -94,7 +93,7 @@ def fetch(
 
 def _area(aoi: Vectors) -> Any:
     area = read_area(aoi, None, Reading())
-    km2 = abs(pyproj.Geod(ellps="WGS84").geometry_area_perimeter(area.envelope)[0]) / 1e6
+    km2 = area_km2(area.envelope)
     if not 0 < km2 <= MOST_KM2:
         raise InputError(
             "--aoi",

@@ -18,8 +18,8 @@ VERSION_1_COLUMNS = (
     "calibrated_prob",
 )  # fmt: skip
 OWN_COLUMNS = (
-    *VERSION_1_COLUMNS, "grade", "observed", "change", "change_score", "area_name", "destroyed_prob",
-    "imagery_version", "previous_status",
+    *VERSION_1_COLUMNS, "grade", "observed", "change", "change_score", "area_name",
+    "destroyed_prob", "imagery_version", "previous_status",
 )  # fmt: skip
 RESERVED_COLUMNS = ("fid", "geom", "geometry")
 

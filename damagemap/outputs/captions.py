@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from damagemap.outputs.styles import GRADE_LABELS
-from damagemap.run.project_file import read_project
+from damagemap.run.project_file import name_of
 from damagemap.run.record import RunRecord
 
 NOT_RULED_OUT = (
@@ -36,7 +36,7 @@ class LegendEntry(NamedTuple):
 
 
 def title_of(folder: Path, record: RunRecord) -> str:
-    return record.settings.title or read_project(folder).get("name") or folder.resolve().name
+    return record.settings.title or name_of(folder)
 
 
 def legend_of(record: RunRecord) -> list[LegendEntry]:

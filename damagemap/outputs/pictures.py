@@ -45,10 +45,16 @@ def draw_outline(
     )
 
 
-def building_picture(mosaic: Mosaic, grid: Grid, outline: shapely.Geometry, size_px: int) -> bytes:
+def building_picture(
+    mosaic: Mosaic,
+    grid: Grid,
+    outline: shapely.Geometry,
+    size_px: int,
+    view_m: float = SMALLEST_VIEW_M,
+) -> bytes:
     """A JPEG, with a thin line a little outside the building, so that it hides no damage."""
     left, top, right, bottom = outline.bounds
-    side = round(max(SMALLEST_VIEW_M / grid.resolution_m, 1.4 * max(right - left, bottom - top)))
+    side = round(max(view_m / grid.resolution_m, 1.4 * max(right - left, bottom - top)))
     window = Window.around((left + right) / 2, (top + bottom) / 2, side)
     rgb = view_of(mosaic, grid, window, size_px)
     draw_outline(

@@ -104,7 +104,8 @@ def _project(
     )
     box = "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>".format(*extent)
     return f"""<!DOCTYPE qgis>
-<qgis version="3.22.0" projectname={quoteattr(xml_safe(title))}><title>{escape(xml_safe(title))}</title>
+<qgis version="3.22.0" projectname={quoteattr(xml_safe(title))}>
+<title>{escape(xml_safe(title))}</title>
 <projectCrs>{_crs(crs)}</projectCrs>
 <layer-tree-group>{tree}</layer-tree-group>
 <mapcanvas name="theMapCanvas"><units>meters</units><extent>{box}</extent>

@@ -32,3 +32,7 @@ def start_project(folder: Path, event: Event) -> None:
     with MarkStore(folder).editing() as stored:
         stored += placed_marks(event.marks, event.footprints)
     change_project(folder, inputs=event.inputs.as_stored(folder), warnings=event.warnings)
+
+
+def name_of(folder: Path) -> str:
+    return str(read_project(folder).get("name") or folder.resolve().name)

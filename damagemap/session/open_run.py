@@ -184,6 +184,11 @@ class OpenRun:
         with self._lock:
             self._show(with_publication(self.view.base, values))
 
+    def rename(self, name: str) -> None:
+        with self._lock:
+            change_project(self.folder, name=name)
+            self._show(self.view.base)
+
     def total_by(self, polygons: Path) -> None:
         areas = read_areas(polygons, self._mapped_view().base)
         with self.saver.writing:

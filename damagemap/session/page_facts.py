@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import shapely
 
 from damagemap.core.settings import PUBLICATION_KEYS
 from damagemap.core.status import Grade, Status
@@ -12,9 +13,11 @@ from damagemap.inputs.vectors.tables import plain
 from damagemap.outputs.captions import CHANGE_TEXTS, headline, legend_of
 from damagemap.run.damage_map import REASONS
 from damagemap.session.snapshot import Snapshot
+from tiles.grid import LONLAT
 from tiles.masks import Quality
 
 LISTED_ANSWERS = 300
+LISTED_PATCHES = 500
 
 
 def summary_of(view: Snapshot) -> dict[str, Any]:
@@ -99,3 +102,13 @@ def answer_history(view: Snapshot, text: str) -> list[dict[str, Any]]:
         blind_building(view, row) | _said(mark) | {"disputed": bool(disputed[row])}
         for row, mark in fitting[:LISTED_ANSWERS]
     ]
+
+
+def patches_of(view: Snapshot, imaged: Any) -> list[list[float]]:
+    """The boxes of a scattered scene's parts, from the one with most damage or most buildings."""
+    parts, buildings = shapely.get_parts(imaged), view.base.buildings
+    part, row = buildings.index.query(buildings.grid.to_pixels(parts, LONLAT), "intersects")
+    weights = np.bincount(part, 1 + 100 * (view.grades[row] >= Grade.DAMAGED), len(parts))
+    return list(
+        shapely.bounds(parts[np.argsort(-weights, kind="stable")[:LISTED_PATCHES]]).tolist()
+    )

@@ -149,7 +149,7 @@ def _looks_swapped(store: FeatureStore, population: Array, folds: Folds) -> bool
 def suspect_marks(own: Array, of_marks: Array, folds: Folds, grouped: float) -> Array:
     """Only where damage is plain can one mark be judged: when it lies deep in the intact group.
 
-    `own` and `of_marks` are (members, rows) scores without context, of the population and the marks.
+    `own` and `of_marks` are (members, rows) scores without context: of all, and of the marks.
     """
     if grouped < 1:
         return folds.rows[:0]

@@ -1,20 +1,22 @@
-"""A project's files for download, named by kind and never by path."""
+"""A run's files for download, named by kind and never by path."""
 
-import zipfile
 from pathlib import Path
+from typing import Any
+
+from fastapi import HTTPException
 
 from damagemap import InputError, export
 from damagemap.session import (
-    AUDIT_FILE,
-    IMAGERY,
-    PROJECT_FILE,
-    SHEET,
-    TOWN,
-    UPLOADS,
     WRITERS,
     OpenRun,
+    is_own_file,
+    link_or_copy,
+    marks_text,
+    name_of,
     names,
+    write_text,
 )
+from ui.viewer.uploads import safe_name
 
 OWN_FILES = {
     "geotiff": names.RASTER,
@@ -22,38 +24,35 @@ OWN_FILES = {
     "model": names.MODEL,
     "report": names.REPORT,
     "areas": names.AREA_TABLE,
-    "marks": names.VIEWER_MARKS,
+    "conflicts": names.CONFLICTS,
 }
-KINDS = (*OWN_FILES, *WRITERS, "zip")
+EXPORTS: dict[str, dict[str, Any]] = {
+    kind: {"format": kind} for kind in (*WRITERS, "pdf", "png", "zip")
+} | {
+    "pdf-a3": {"format": "pdf", "paper": "a3"},
+    "pdf-areas": {"format": "pdf", "per_area": True},
+    "crew-csv": {"format": "csv", "only": "damaged"},
+    "crew-gpx": {"format": "gpx", "only": "damaged"},
+}
 
 
-def _is_own(file: Path, folder: Path) -> bool:
-    """A link in a run folder that someone sent must not lead out of it."""
-    return file.is_file() and file.resolve().is_relative_to(folder.resolve())
-
-
-def prepare_download(project: OpenRun, kind: str, scratch: Path) -> Path:
-    """The file, brought up to date first. One that is made for the occasion goes in `scratch`."""
+def prepare_download(project: OpenRun, kind: str, scratch: Path) -> None:
+    """Put the file, brought up to date, into the folder `scratch`."""
     folder = project.folder
+    if kind == "marks":
+        write_text(scratch / names.VIEWER_MARKS, marks_text(project.view.marks, []))
+        return
+    if kind not in (*OWN_FILES, *EXPORTS):
+        raise HTTPException(404, "There is no such download.")
+    if not project.view.is_assessed:
+        raise InputError("The map", "is not made yet", "Press Update map first")
     with project.saver.writing:
         project.saver.save_now()
-        if kind in WRITERS:
-            return export(folder, kind, scratch / f"damage.{kind}")
-        if kind == "zip":
-            return _zip_run(folder, scratch / f"{folder.resolve().name}.zip")
-    if not _is_own(folder / OWN_FILES[kind], folder):
-        raise InputError(OWN_FILES[kind], "is not written yet", "Press Update map first")
-    return folder / OWN_FILES[kind]
-
-
-def _zip_run(folder: Path, target: Path) -> Path:
-    """With the uploaded imagery, so that the QGIS project opens whole wherever it is unpacked."""
-    style = Path(names.RASTER).with_suffix(".qml")
-    own = (*names.RESULTS, names.RECORD, names.VIEWER_MARKS, PROJECT_FILE, AUDIT_FILE, SHEET, style)
-    files = [folder / name for name in own]
-    files += [file for name in (IMAGERY, UPLOADS, TOWN) for file in (folder / name).rglob("*")]
-    with zipfile.ZipFile(target, "w", strict_timestamps=False) as archive:
-        for file in files:
-            if _is_own(file, folder):
-                archive.write(file, file.relative_to(folder))
-    return target
+        if options := EXPORTS.get(kind):
+            export(
+                folder, out=scratch / f"{safe_name(name_of(folder))}.{options['format']}", **options
+            )
+        elif is_own_file(folder / OWN_FILES[kind], folder):
+            link_or_copy(folder / OWN_FILES[kind], scratch / OWN_FILES[kind])
+        else:
+            raise InputError("This run", f"has no {kind} yet", "Choose another download")

@@ -15,12 +15,13 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from damagemap.session import MAX_LAYER_BYTES
+from ui.viewer.uploads import MAX_SCENE_BYTES
 
 MAX_MESSAGE_BYTES = 2**20
 UPLOAD, EVENT = "/gradio_api/upload", "/gradio_api/run/predict"
 # Gradio has many more routes. Some serve files by path or fetch addresses; none of those is needed.
 OPEN_ROUTES = re.compile(
-    r"/(|config|theme\.css|favicon\.ico|manifest\.json|(runs|viewer|assets|static|svelte)/.+"
+    r"/(|config|server-id|theme\.css|favicon\.ico|manifest\.json|(runs|viewer|assets|static|svelte)/.+"
     r"|gradio_api/(info|upload|upload_progress|run/predict|heartbeat/\w+))"
 )
 HEADERS = {
@@ -40,7 +41,7 @@ def is_loopback(host: str) -> bool:
 
 def _refusal(status: int, text: str) -> Response:
     asking = {"WWW-Authenticate": 'Basic realm="damagemap", charset="UTF-8"'}
-    return JSONResponse({"detail": text}, status, asking if status == 401 else None)
+    return JSONResponse({"detail": text, "error": text}, status, asking if status == 401 else None)
 
 
 class Guard:
@@ -89,7 +90,9 @@ class Guard:
             return _refusal(404, "There is no such page.")
         if path == UPLOAD:  # Gradio counts each file's bytes as they arrive
             return None
-        limit = MAX_LAYER_BYTES if request.method == "PUT" else MAX_MESSAGE_BYTES
+        limit = MAX_MESSAGE_BYTES
+        if request.method == "PUT":
+            limit = MAX_SCENE_BYTES if path.endswith("/post") else MAX_LAYER_BYTES
         if (
             "transfer-encoding" in request.headers
             or int(request.headers.get("content-length", 0)) > limit
@@ -110,7 +113,7 @@ class Guard:
         try:
             json.loads(body, object_hook=check)
         except (ValueError, TypeError, RecursionError):
-            return _refusal(403, "Only uploaded files are taken.")
+            return _refusal(403, "Only uploaded files are taken. Upload them again.")
         return None
 
 

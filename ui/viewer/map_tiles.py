@@ -9,15 +9,15 @@ import shapely
 from affine import Affine
 
 from damagemap.session import (
-    COLOURS,
+    DRAWING_ORDER,
+    GRADE_COLOURS,
     LONLAT,
     RAMP,
-    STATUSES,
     Array,
     Canvas,
+    Grade,
     Imagery,
     Snapshot,
-    Status,
     Window,
     encode_image,
     fill_outline,
@@ -27,13 +27,19 @@ from damagemap.session import (
 TILE_PX = 256
 MERCATOR, WORLD_M = "EPSG:3857", 40_075_016.685578488
 OUTLINES_FROM_ZOOM = 17  # further out, a building is a dot
-MARKS_FROM_ZOOM = 15
 MARGIN_PX = 8
 CACHED_TILES = 512
 INK = (20, 20, 20, 255)
 _WINDOW = Window(-MARGIN_PX, -MARGIN_PX, TILE_PX + 2 * MARGIN_PX, TILE_PX + 2 * MARGIN_PX)
 _INNER = Window(0, 0, TILE_PX, TILE_PX).within(_WINDOW)
-_STATUS_COLOURS = np.array([(*rgb(COLOURS[status]), 255) for status in STATUSES], np.uint8)
+WHITE = (255, 255, 255, 255)
+# By level, from 1 up: damage covers the rest.
+_GRADE_COLOURS = np.array(
+    [(0, 0, 0, 0), *((*rgb(GRADE_COLOURS[g.key or "not_assessed"]), 255) for g in DRAWING_ORDER)],
+    np.uint8,
+)
+_LEVEL_OF_GRADE = np.argsort(DRAWING_ORDER) + 1  # from Grade.UNKNOWN up
+_UNSEEN = DRAWING_ORDER.index(Grade.UNKNOWN) + 1
 _RAMP = np.column_stack(
     [
         np.interp(np.linspace(0, len(RAMP) - 1, 255), range(len(RAMP)), c)
@@ -92,49 +98,61 @@ def _outlines(view: Snapshot, tile: Tile, levels: Array) -> list[tuple[int, shap
 
 
 def probability_tile(view: Snapshot, tile: Tile) -> bytes:
-    levels = np.nan_to_num(1 + np.round(view.probability * 254))
+    """Before there is a model, it shows each building's rank by change."""
+    change = view.base.change_score
+    values = view.probability if view.is_mapped else change / np.nanmax(change, initial=1e-9)
+    levels = np.nan_to_num(1 + np.round(values * 254))
     colours = np.vstack([np.zeros(4, np.uint8), _RAMP])
     return encode_image(colours[_drawn(view, tile, levels)][_INNER], ".png")
 
 
 def status_tile(view: Snapshot, tile: Tile) -> bytes:
-    """Close up, buildings are outlined, so that their roofs can still be judged."""
-    # Damage covers the rest.
-    levels = np.select(
-        [view.verdicts == Status.DAMAGED, view.verdicts == Status.NOT_ASSESSED], [3, 2], 1
-    )
-    colours = np.vstack([np.zeros(4, np.uint8), _STATUS_COLOURS[[1, 2, 0]]])
+    """Close up, buildings are only outlined: thinly by the model, and boldly by a person."""
+    levels = _LEVEL_OF_GRADE[view.grades + 1]
     drawn = _drawn(view, tile, levels)
-    picture = colours[drawn]
+    picture = _GRADE_COLOURS[drawn]
     if tile.zoom >= OUTLINES_FROM_ZOOM:
-        picture[..., 3] = np.where(drawn == 3, 130 if tile.zoom < 19 else 45, 0)
+        picture[..., 3] = np.where((drawn > _UNSEEN) & (tile.zoom == OUTLINES_FROM_ZOOM), 90, 0)
         if view.is_mapped:
-            hatched = (drawn == 2) & (np.indices(drawn.shape).sum(0) % 8 < 3)
-            picture[hatched] = (70, 70, 70, 255)
-        for row, outline in _outlines(view, tile, levels):
-            rings = shapely.get_rings(shapely.get_parts(outline))
-            points = [((shapely.get_coordinates(r) - 0.5) * 16).astype(np.int32) for r in rings]
-            width = 1 + (tile.zoom >= 19)
-            cv2.polylines(
-                picture, points, True, colours[levels[row]].tolist(), width, cv2.LINE_8, 4
+            picture[(drawn == _UNSEEN) & (np.indices(drawn.shape).sum(0) % 8 < 3)] = (
+                70,
+                70,
+                70,
+                255,
             )
-    if tile.zoom >= MARKS_FROM_ZOOM or not view.is_mapped:
-        _draw_marks(picture, view, tile)
+        known = view.shown.labels.known
+        for row, outline in _outlines(view, tile, levels):
+            rings = shapely.get_rings(shapely.get_parts(outline.buffer(1.5, join_style="mitre")))
+            points = [((shapely.get_coordinates(r) - 0.5) * 16).astype(np.int32) for r in rings]
+            if known[row]:
+                cv2.polylines(picture, points, True, WHITE, 4, cv2.LINE_8, 4)
+            width = 1 + bool(known[row] or levels[row] > _UNSEEN)
+            cv2.polylines(
+                picture, points, True, _GRADE_COLOURS[levels[row]].tolist(), width, cv2.LINE_8, 4
+            )
+    _draw_marks(picture, view, tile)
     return encode_image(picture[_INNER], ".png")
 
 
 def _draw_marks(picture: Array, view: Snapshot, tile: Tile) -> None:
-    radius = int(np.clip(tile.zoom - 13, 3, 5))
-    spots = tile.canvas(_WINDOW).to_pixels(np.reshape([mark[:2] for mark in view.marks], (-1, 2)))
+    """As dots, unless the building's outline shows the mark."""
+    labels, radius = view.shown.labels, int(np.clip(tile.zoom - 12, 3, 5))
+    rows = np.flatnonzero(labels.known & (tile.zoom < OUTLINES_FROM_ZOOM))
+    loose = [
+        mark for row, mark in labels.evidence if row < 0 and mark.used and mark.status != "unsure"
+    ]
+    places = np.r_[
+        view.base.buildings.lonlat[rows], np.reshape([mark[:2] for mark in loose], (-1, 2))
+    ]
+    grades = [
+        *view.grades[rows],
+        *(
+            max(m.grade, Grade.DAMAGED) if m.status == "damaged" else Grade.NO_VISIBLE_DAMAGE
+            for m in loose
+        ),
+    ]
+    spots = tile.canvas(_WINDOW).to_pixels(places)
     for index in np.flatnonzero(((spots >= 0) & (spots < len(picture))).all(1)):
-        if (status := view.marks[index].status) != "unsure":
-            centre, colour = (
-                spots[index].astype(int).tolist(),
-                _STATUS_COLOURS[int(status == "intact")],
-            )
-            for size, paint in (
-                (radius + 1, INK),
-                (radius, (255,) * 4),
-                (radius - 2, colour.tolist()),
-            ):
-                cv2.circle(picture, centre, size, paint, -1, cv2.LINE_AA)
+        colour = _GRADE_COLOURS[_LEVEL_OF_GRADE[grades[index] + 1]].tolist()
+        for size, paint in ((radius + 1, INK), (radius, WHITE), (radius - 1, colour)):
+            cv2.circle(picture, spots[index].astype(int).tolist(), size, paint, -1, cv2.LINE_AA)

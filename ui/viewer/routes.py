@@ -1,39 +1,40 @@
-"""What the map's script asks of the server."""
+"""The routes for a run's map and state."""
 
-import shutil
-import tempfile
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import shapely
-from fastapi import APIRouter, Body, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Body, HTTPException, Request, Response
 from fastapi import Path as InPath
-from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import FileResponse
-from pydantic import BaseModel, Field
-from starlette.background import BackgroundTask
+from pydantic import Field
 
 from damagemap import InputError
-from damagemap.session import COLOURS, FEWEST_MARKS, RAMP, Answer, Mark, Origin, parse_lat_lon
-from ui.viewer import downloads, uploads
+from damagemap.session import (
+    COLOURS,
+    FEWEST_MARKS,
+    GRADE_COLOURS,
+    NOT_RULED_OUT,
+    PUBLICATION_KEYS,
+    RAMP,
+    USUAL_ANSWERS,
+    describe_building,
+    name_of,
+    package_bytes,
+    parse_lat_lon,
+    patches_of,
+    summary_of,
+)
+from ui.viewer import answer_routes, file_routes
 from ui.viewer.map_tiles import Tile, imagery_tile, probability_tile, status_tile
-from ui.viewer.registry import ServedRun
+from ui.viewer.requests import Latitude, Longitude, Name, Served
+from ui.viewer.wording import for_page
 
-PICTURE_PX = 400
+PICTURE_PX = 480
 MOST_OUTLINE_POINTS = 20_000
-Longitude = Annotated[float, Field(ge=-180, le=180)]
-Latitude = Annotated[float, Field(ge=-90, le=90)]
 
 
-def _served(run: str, request: Request) -> ServedRun:
-    served: ServedRun | None = request.app.state.registry.served(run)
-    if served is None:
-        raise HTTPException(404, "There is no such run here.")
-    return served
-
-
-Served = Annotated[ServedRun, Depends(_served)]
 router = APIRouter(prefix="/runs/{run}")
+router.include_router(answer_routes.router)
+router.include_router(file_routes.router)
 
 
 def _image(content: bytes) -> Response:
@@ -43,22 +44,26 @@ def _image(content: bytes) -> Response:
 
 @router.get("/about")
 def about(served: Served) -> dict[str, Any]:
-    project, coverage = served.project, served.project.view.base.coverage
-    imaged = served.scenes["after"].outline if served.scenes else coverage
-    if shapely.get_num_coordinates(imaged) > MOST_OUTLINE_POINTS:
-        imaged = imaged.envelope
+    project, view = served.project, served.project.view
+    scenes = {name: imagery.scene for name, imagery in served.imagery.items()}
+    imaged = scenes["after"].outline if scenes else view.base.coverage
+    is_simple = shapely.get_num_coordinates(imaged) <= MOST_OUTLINE_POINTS
     return {
-        "name": project.folder.name,
-        "imaged": shapely.geometry.mapping(imaged),
+        "name": name_of(project.folder),
+        "imaged": shapely.geometry.mapping(imaged if is_simple else imaged.envelope),
+        "patches": patches_of(view, imaged),
         "scenes": {
             name: {"date": scene.acquired, "key": scene.fingerprint}
-            for name, scene in served.scenes.items()
+            for name, scene in scenes.items()
         },
-        "missing_imagery": project.missing_imagery and str(project.missing_imagery),
-        "learner": project.settings.learner,
+        "missing_imagery": project.missing_imagery and for_page(project.missing_imagery),
+        "zip_bytes": project.event and package_bytes(project.folder, view.base, project.event.pair),
+        "learner": view.base.record.settings.learner,
         "fewest_marks": FEWEST_MARKS,
-        "colours": COLOURS,
+        "usual_answers": USUAL_ANSWERS,
+        "colours": COLOURS | GRADE_COLOURS,
         "ramp": RAMP,
+        "not_ruled_out": NOT_RULED_OUT,
     }
 
 
@@ -66,11 +71,16 @@ def about(served: Served) -> dict[str, Any]:
 def state(served: Served) -> dict[str, Any]:
     project = served.project
     progress = served.progress  # read first: once it is None, the view is the new one
-    return project.view.summary | {
+    summary, failure = summary_of(project.view), served.failure or project.saver.error
+    return summary | {
+        "name": name_of(project.folder),
+        "warnings": list(map(for_page, summary["warnings"])),
         "progress": progress,
-        "failure": served.failure or project.saver.error,
+        "failure": failure and for_page(failure),
+        "cancellations": served.cancellations,
         "saving": project.saver.is_behind,
         "area": project.area,
+        "area_is_new": project.area != project.view.base.record.drawn_area,
     }
 
 
@@ -90,7 +100,7 @@ def tile(
 def building_at(served: Served, lon: Longitude, lat: Latitude) -> dict[str, Any] | None:
     view = served.project.view
     row = int(view.rows_at(shapely.points([[lon, lat]]))[0])
-    return view.describe(row) if row >= 0 else None
+    return describe_building(view, row) if row >= 0 else None
 
 
 @router.get("/pictures/{date}/{number}")
@@ -98,7 +108,7 @@ def picture(served: Served, date: str, number: int) -> Response:
     buildings = served.project.view.base.buildings
     if date not in served.imagery or not 1 <= number <= len(buildings):
         raise HTTPException(404, "There is no such picture.")
-    return _image(served.imagery[date].picture(buildings, number - 1, PICTURE_PX))
+    return _image(served.imagery_of(date, number - 1).picture(buildings, number - 1, PICTURE_PX))
 
 
 @router.get("/place")
@@ -112,36 +122,6 @@ def typed_place(served: Served, text: str) -> dict[str, float]:
         if shapely.contains_xy(near, *place.values()):
             return place
     raise InputError(text, "is far from this map", "Type latitude, longitude, with their signs")
-
-
-class MarkChange(BaseModel):
-    lon: Longitude
-    lat: Latitude
-    status: Answer | None
-    source: Origin = "mark"
-    toggle: bool = False  # a second click of the same kind takes the mark away
-    undoes: Answer | Literal["removal"] | None = None  # what the building must still show
-
-
-@router.post("/marks")
-def change_mark(served: Served, change: MarkChange) -> dict[str, Any]:
-    def decide(old: Mark | None, new: Mark) -> Mark | None:
-        if change.undoes and change.undoes != (old.status if old else "removal"):
-            raise InputError("The mark", "was changed elsewhere since", "Click it to change it")
-        repeats = change.toggle and old is not None and old.status == new.status
-        return None if change.status is None or repeats else new
-
-    wanted = Mark(change.lon, change.lat, change.status or "unsure", change.source)
-    before, after = served.project.change_mark(wanted, decide)
-    place = before or after or wanted
-    undo = {
-        "lon": place.lon,
-        "lat": place.lat,
-        "status": before and before.status,
-        "source": place.source,
-        "undoes": after.status if after else "removal",
-    }
-    return {"undo": undo}
 
 
 @router.post("/update")
@@ -175,53 +155,19 @@ def set_area(
     served.project.set_area([list(corner) for corner in corners] if corners else None)
 
 
-@router.get("/next/{queue}")
-def next_building(served: Served, queue: Literal["review", "audit"]) -> dict[str, Any] | None:
-    view = served.project.view
-    row = view.next_to_review() if queue == "review" else view.next_to_audit()
-    if row is None:
-        return None
-    described = view.describe(row)
-    # An auditor is not told what the model thinks.
-    return described if queue == "review" else {key: described[key] for key in ("id", "lon", "lat")}
-
-
-@router.post("/audit")
-def start_audit(served: Served) -> None:
-    served.project.start_audit()
-
-
-@router.post("/audit/{number}")
-def answer_audit(
-    served: Served, number: int, answer: Annotated[Answer | None, Body(embed=True)] = None
+@router.post("/publication")
+def set_publication(
+    served: Served,
+    texts: Annotated[dict[str, Annotated[str, Field(max_length=300)]], Body(embed=True)],
 ) -> None:
-    served.project.answer_audit(number - 1, answer)
+    served.project.set_publication({key: texts.get(key) for key in PUBLICATION_KEYS})
 
 
-@router.put("/areas")
-async def total_by_areas(served: Served, name: str, request: Request) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        received = Path(scratch) / uploads.safe_name(name)
-        with received.open("wb") as file:
-            async for chunk in request.stream():
-                file.write(chunk)
-        layer = await run_in_threadpool(uploads.take_layer, [received], Path(scratch) / ".checked")
-        await run_in_threadpool(served.project.total_by, layer)
+@router.post("/name")
+def rename(served: Served, name: Annotated[Name, Body(embed=True)]) -> None:
+    served.project.rename(name)
 
 
-@router.get("/download/{kind}")
-def download(served: Served, kind: str) -> FileResponse:
-    if kind not in downloads.KINDS:
-        raise HTTPException(404, "There is no such download.")
-    scratch = Path(tempfile.mkdtemp())
-    try:
-        file = downloads.prepare_download(served.project, kind, scratch)
-    except BaseException:
-        shutil.rmtree(scratch)
-        raise
-    return FileResponse(
-        file,
-        filename=file.name,
-        headers={"Cache-Control": "no-store"},
-        background=BackgroundTask(shutil.rmtree, scratch),
-    )
+@router.post("/delete")
+def delete(served: Served, request: Request) -> None:
+    request.app.state.registry.delete(served)

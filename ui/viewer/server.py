@@ -2,28 +2,33 @@
 
 import importlib
 import os
+import shutil
 import signal
 import socket
+import sys
 import threading
 import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import gradio as gr
 import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
+from filelock import FileLock
 
 from damagemap import InputError
-from damagemap.session import scratch_folder
+from damagemap.session import SCRATCH_PREFIX, fingerprint, names, scratch_folder
 from ui.terminal import output
 from ui.viewer.guards import Guard, is_loopback
 from ui.viewer.registry import RunRegistry, run_id
 from ui.viewer.routes import router
 from ui.viewer.start_page import STATIC, build_page
-from ui.viewer.uploads import MAX_SCENE_BYTES
+from ui.viewer.uploads import MAX_FILES, MAX_SCENE_BYTES
+from ui.viewer.wording import for_page
 
 USUAL_PORTS = range(7860, 7900)
 HEAD = """<link rel="stylesheet" href="/viewer/leaflet/leaflet.css">
@@ -39,17 +44,23 @@ def open_app(registry: RunRegistry, password: str | None) -> Iterator[Guard]:
 
     @app.exception_handler(InputError)
     def refuse(_: Request, error: InputError) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 400)
+        return JSONResponse({"detail": for_page(error)}, 400)
+
+    @app.get("/server-id", include_in_schema=False)
+    def server_id() -> str:
+        """By this the start page knows of a restart, after which its uploads are gone."""
+        return fingerprint(app.state.scratch)
 
     # Uploads land on the runs' disk, so that taking one in copies nothing.
-    with scratch_folder(registry.runs.resolve()) as received:
+    with _own_scratch(registry.runs.resolve()) as received:
+        app.state.scratch = received
         os.environ["GRADIO_TEMP_DIR"] = str(received)
         theme = gr.themes.Base(
             primary_hue="orange", font=["system-ui", "sans-serif"], font_mono=["monospace"]
         )
         gr.mount_gradio_app(
             app,
-            build_page(registry),
+            build_page(registry, received),
             "/",
             theme=theme,
             head=HEAD,
@@ -63,6 +74,29 @@ def open_app(registry: RunRegistry, password: str | None) -> Iterator[Guard]:
             yield Guard(app, password, received)
         finally:
             registry.close()
+
+
+@contextmanager
+def _own_scratch(runs: Path) -> Iterator[Path]:
+    """This server's temporary folder. Those that killed servers left are removed."""
+    for left in runs.glob(f"{SCRATCH_PREFIX}*"):
+        with suppress(OSError):  # a server that runs holds its lock
+            with FileLock(left / names.LOCK, timeout=0):
+                pass
+            shutil.rmtree(left)
+    with scratch_folder(runs) as folder, FileLock(folder / names.LOCK):
+        yield folder
+
+
+def _allow_many_open_files() -> None:
+    """An upload holds all of its files open at once, and macOS allows 256 unless asked."""
+    if sys.platform != "win32":
+        import resource
+
+        now, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            wanted = 4 * MAX_FILES if most == resource.RLIM_INFINITY else min(4 * MAX_FILES, most)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(now, wanted), most))
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
@@ -83,14 +117,15 @@ def serve(
     host: str,
     port: int | None,
     password: str | None,
-    weights: Path | None,
+    machine: dict[str, Any],
     *,
     browser: bool,
 ) -> None:
     if not is_loopback(host) and not password:
         fix = "Set DAMAGEMAP_PASSWORD, or give --password"
         raise InputError("--host", f"{host} opens the viewer to other machines", fix)
-    registry = RunRegistry(runs, run, weights)
+    registry = RunRegistry(runs, run, machine)
+    _allow_many_open_files()
     if run:
         registry.served(run_id(run))  # a fault shows here, and not in the browser
     with _listen(host, port) as listener, open_app(registry, password) as app:
@@ -107,12 +142,15 @@ def serve(
         config = uvicorn.Config(
             app, log_level="warning", timeout_graceful_shutdown=2, proxy_headers=False
         )
+        server = uvicorn.Server(config)
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too saves first
+        if sys.platform != "win32":  # the terminal was closed
+            signal.signal(signal.SIGHUP, lambda *_: setattr(server, "should_exit", True))
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+            server.run([listener])
 
 
 def _import_learner() -> None:
     """These take seconds, which the first Update map would otherwise wait for."""
-    for module in ("damagemap.learners.ncpu", "torch._dynamo", "scipy.cluster.vq"):
+    for module in ("damagemap.learners.ncpu", "scipy.cluster.hierarchy"):
         importlib.import_module(module)

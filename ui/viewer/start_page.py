@@ -1,152 +1,235 @@
-"""The Gradio page: upload scenes or reopen a run, and the component that holds the map."""
+"""The Gradio page: upload or fetch scenes, or reopen a run; and the map's component."""
 
 import html
-import itertools
-import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import date
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
-from damagemap import InputError, Inputs, Settings
-from damagemap.session import CRS_NAME, UPLOADS, Event, open_event, scratch_folder, start_project
+from damagemap import InputError, list_imagery
+from damagemap.session import name_of
 from ui.viewer import uploads
+from ui.viewer.new_runs import LAYERS, SCENES, Form, RunMaker, typed_box
 from ui.viewer.registry import RunRegistry, run_id
+from ui.viewer.wording import FIELDS, OTHER_FLAGS, for_page
 
 STATIC = Path(__file__).parent / "static"
-SCENES = {"pre": "Before (optional)", "post": "After"}
-LAYERS = {"footprints": "Building footprints (optional)", "marks": "Marks of damage (optional)"}
-ANSWERS = {
-    "bands": "Red, green and blue bands, such as 3,2,1",
-    "pre_bands": "The same before, if different",
-    "crs": "Coordinate system, such as EPSG:32610",
-    "pre_date": "Date before, as YYYY-MM-DD",
-    "post_date": "Date after",
-    "grade_column": "Column with the grade",
-    "min_grade": "Lowest grade that is damage",
-    "damaged_values": "Its values for damaged",
-    "intact_values": "Its values for intact",
-    "marks_layer": "Layer of the marks",
-    "footprints_layer": "Layer of the footprints",
+EXAMPLES = {
+    "bands": "3,2,1",
+    "crs": "EPSG:32610",
+    "pre_date": "YYYY-MM-DD",
+    "post_date": "YYYY-MM-DD",
 }
+SERVICES = [
+    ("Overture", "overture"),
+    ("OpenStreetMap", "osm"),
+    ("None: find the buildings in the imagery", "none"),
+]
 GO_TO_RUN = "(id) => { if (id) location.search = '?run=' + id; }"
-DISABLE = "() => ({ __type__: 'update', interactive: false })"
-_NAMING = threading.Lock()  # two tabs may ask for one name at once
+FORGET_CHECK = "() => ['', { __type__: 'update', interactive: false }]"
 
 
 def _listed(title: str, lines: list[str], kind: str) -> str:
-    items = "".join(f"<li>{html.escape(line)}</li>" for line in lines)
+    items = "".join(f"<li>{html.escape(for_page(line))}</li>" for line in lines)
     return f'<div class="verdict {kind}"><b>{title}</b><ul>{items}</ul></div>' if lines else ""
 
 
-@contextmanager
-def _drafted(registry: RunRegistry, form: dict[str, Any]) -> Iterator[tuple[Path, Event]]:
-    """A project folder with the uploads in it, checked. It is gone afterwards, unless moved."""
-    if not form["post"]:
-        raise InputError("After", "has no file yet", "Upload the scene from after the event")
-    values: dict[str, Any] = {
-        name: form[name].strip() for name in ANSWERS if (form[name] or "").strip()
-    }
-    if "crs" in values and not CRS_NAME.fullmatch(values["crs"]):
-        raise InputError("--crs", "is not a code", "Give one such as EPSG:32610")
-    with scratch_folder(registry.runs.resolve()) as scratch:
-        folder = scratch / "project"
-        try:
-            for name in filter(form.get, (*SCENES, *LAYERS)):
-                take = uploads.take_scene if name in SCENES else uploads.take_layer
-                values[name] = take([Path(file) for file in form[name]], folder / UPLOADS / name)
-            yield folder, open_event(Inputs(**values), Settings().resolution_m)
-        except InputError as error:
-            inside = f"{folder / UPLOADS}{os.sep}"
-            parts = (part.replace(inside, "") for part in (error.source, error.cause, error.fix))
-            raise InputError(*parts) from error
+def _refused(error: InputError) -> str:
+    return _listed("This cannot be used", [str(error)], "bad")
 
 
-def check_files(registry: RunRegistry, form: dict[str, Any]) -> tuple[str, bool]:
-    try:
-        with _drafted(registry, form) as (_, event):
-            understood = _listed("What was understood", event.describe(), "good")
-            return understood + _listed("Mind", event.warnings, "mind"), True
-    except InputError as error:
-        return _listed("This cannot be used", [str(error)], "bad"), False
-
-
-def create_run(registry: RunRegistry, form: dict[str, Any]) -> tuple[str, str]:
-    name = uploads.safe_name((form["name"] or "").strip() or f"Map of {date.today()}")[:80].rstrip(
-        ". "
-    )
-    try:
-        with _drafted(registry, form) as (draft, event):
-            start_project(draft, event)
-            names = (name if n == 1 else f"{name} ({n})" for n in itertools.count(1))
-            folders = (registry.runs / candidate for candidate in names)
-            with _NAMING:
-                folder = draft.rename(next(free for free in folders if not free.exists()))
-    except InputError as error:
-        return _listed("This cannot be used", [str(error)], "bad"), ""
-    return "", run_id(folder)
-
-
-def build_page(registry: RunRegistry) -> gr.Blocks:
+def build_page(registry: RunRegistry, scratch: Path) -> gr.Blocks:
     page: gr.Blocks
+    maker = RunMaker(registry, scratch)
     with gr.Blocks(title="damagemap", analytics_enabled=False, fill_width=True) as page:
         with gr.Column(elem_id="start"):
-            _start_form(registry, page)
+            with gr.Row(equal_height=True):
+                gr.HTML(
+                    (
+                        "<h1>damagemap</h1><p>Bring the scenes, judge a few dozen buildings, "
+                        "and get a map of the rest.</p>"
+                    ),
+                    scale=2,
+                )
+                earlier = gr.Dropdown(label="Or reopen a run", elem_id="earlier", filterable=False)
+            with gr.Tab("Upload scenes"):
+                _upload_form(maker)
+            with gr.Tab("Fetch open imagery"):
+                _fetch_form(maker)
+        fields = "".join(
+            f'<label>{label}<input name="{name}"></label>'
+            for name, label in FIELDS.items()
+            if "pre" not in name and "footprints" not in name
+        )
         gr.HTML(
-            html_template=(STATIC / "viewer.html").read_text(encoding="utf-8"),
+            html_template=(STATIC / "viewer.html")
+            .read_text(encoding="utf-8")
+            .replace("<!-- fields -->", fields),
             js_on_load="import('/viewer/main.js').then((main) => main.start());",
             apply_default_css=False,
             elem_id="viewer-holder",
         )
+
+        def on_load() -> gr.Dropdown:
+            return gr.Dropdown(
+                choices=[(_name(folder), key) for key, folder in registry.folders().items()],
+                value=None,
+            )
+
+        earlier.input(None, earlier, js=GO_TO_RUN)
+        # Gradio's queue answers on one stream, and loses an event that comes just as that closes.
+        page.load(on_load, None, earlier, show_progress="hidden", queue=False)
     return page
 
 
-def _start_form(registry: RunRegistry, page: gr.Blocks) -> None:
-    with gr.Row(equal_height=True):
-        gr.HTML(
-            "<h1>damagemap</h1><p>Upload the scenes, click a few dozen damaged buildings, "
-            "and get a map of the rest.</p>",
-            scale=2,
-        )
-        earlier = gr.Dropdown(label="Or reopen a run", elem_id="earlier", filterable=False)
+def _name(folder: Path) -> str:
+    with suppress(InputError):  # opening it will name the fault
+        return name_of(folder)
+    return folder.name
+
+
+def _opens_run(
+    button: gr.Button, fields: dict[str, Any], verdict: gr.HTML, create: Callable[[Form], Path]
+) -> None:
+    def on_click(*values: Any) -> tuple[str, str]:
+        try:
+            return "", run_id(create(dict(zip(fields, values, strict=True))))
+        except InputError as error:
+            return _refused(error), ""
+
+    created = gr.Textbox(visible="hidden")
+    button.click(on_click, list(fields.values()), [verdict, created], queue=False).then(
+        None, created, js=GO_TO_RUN
+    )
+
+
+def _upload_form(maker: RunMaker) -> None:
     fields: dict[str, Any] = {}
     with gr.Row(equal_height=True):
         for name, label in (SCENES | LAYERS).items():
-            fields[name] = gr.File(label=label, file_count="multiple", height=190, elem_id=name)
+            fields[name] = gr.File(label=label, file_count="multiple", height=170, elem_id=name)
     gr.HTML(f'<p class="quiet">{uploads.LIMITS}</p>')
+    with gr.Row():
+        fields["service"] = gr.Radio(
+            SERVICES, value="none", label="With no file of footprints, fetch them from", scale=3
+        )
+        fields["event_date"] = gr.Textbox(
+            label=OTHER_FLAGS["event_date"], placeholder="YYYY-MM-DD, for OpenStreetMap"
+        )
     with gr.Accordion("If a message asks for more", open=False), gr.Row():
-        for name, label in ANSWERS.items():
-            fields[name] = gr.Textbox(
-                label=f"--{name.replace('_', '-')}", info=label, min_width=240
-            )
-    verdict = gr.HTML(elem_id="verdict")
+        for name, label in FIELDS.items():
+            fields[name] = gr.Textbox(label=label, placeholder=EXAMPLES.get(name), min_width=240)
+    verdict, checked = gr.HTML(elem_id="verdict"), dict(fields)
     with gr.Row(equal_height=True):
         fields["name"] = gr.Textbox(
             placeholder="A name for this map", container=False, elem_id="name"
         )
         check = gr.Button("Check the files")
         begin = gr.Button("Open the map", variant="primary", interactive=False)
-    created = gr.Textbox(visible="hidden")
-    form = list(fields.values())
 
     def on_check(*values: Any) -> tuple[str, gr.Button]:
-        text, usable = check_files(registry, dict(zip(fields, values, strict=True)))
-        return text, gr.Button(interactive=usable)
+        try:
+            event = maker.check(dict(zip(checked, values, strict=True)))
+        except InputError as error:
+            return _refused(error), gr.Button(interactive=False)
+        return _listed("What was understood", event.describe(), "good") + _listed(
+            "Mind", event.warnings, "mind"
+        ), gr.Button(interactive=True)
 
-    def on_begin(*values: Any) -> tuple[str, str]:
-        return create_run(registry, dict(zip(fields, values, strict=True)))
+    check.click(on_check, list(checked.values()), [verdict, begin], queue=False)
+    gr.on(
+        [field.change for field in checked.values()], None, None, [verdict, begin], js=FORGET_CHECK
+    )
+    _opens_run(begin, fields, verdict, maker.from_uploads)
 
-    def on_load() -> gr.Dropdown:
-        runs = [(folder.name, identifier) for identifier, folder in registry.folders().items()]
-        return gr.Dropdown(choices=runs, value=None)
 
-    # Gradio's queue answers on one stream, and loses an event that comes just as that closes.
-    check.click(on_check, form, [verdict, begin], queue=False)
-    begin.click(on_begin, form, [verdict, created], queue=False).then(None, created, js=GO_TO_RUN)
-    earlier.input(None, earlier, js=GO_TO_RUN)
-    gr.on([field.change for field in form[:-1]], None, None, begin, js=DISABLE)
-    page.load(on_load, None, earlier, show_progress="hidden", queue=False)
+def _described(listed: dict[str, Any]) -> str:
+    forms = {
+        "date": "{}",
+        "resolution_m": "{:.2f} m",
+        "cloud_percent": "{:.0f}% cloud",
+        "off_nadir": "{:.0f}° off nadir",
+        "share_of_box": "{:.0%} of the box",
+        "megabytes": "about {:,} MB",
+        "licence": "{}",
+    }
+    return " · ".join(
+        form.format(listed[key]) for key, form in forms.items() if listed[key] is not None
+    )
+
+
+def _fetch_form(maker: RunMaker) -> None:
+    fields: dict[str, Any] = {}
+    with gr.Row(equal_height=True):
+        fields["aoi"] = gr.Textbox(
+            label=OTHER_FLAGS["aoi"],
+            placeholder="west, south, east, north in degrees",
+            scale=2,
+            elem_id="box",
+        )
+        fields["event_date"] = gr.Textbox(
+            label=OTHER_FLAGS["event_date"], placeholder="YYYY-MM-DD", elem_id="event-date"
+        )
+        find = gr.Button("Find imagery")
+    verdict = gr.HTML(
+        '<p class="quiet">This asks the open catalogs of Maxar, Vantor and OpenAerialMap.</p>',
+        elem_id="fetch-verdict",
+    )
+    with gr.Row():
+        for name in SCENES:
+            fields[name] = gr.Dropdown(
+                label=OTHER_FLAGS[name],
+                filterable=False,
+                allow_custom_value=True,
+                elem_id=f"listed-{name}",
+            )
+    fields["footprints"] = gr.Radio(SERVICES, value="overture", label="Building footprints")
+    with gr.Row(equal_height=True):
+        fields["name"] = gr.Textbox(placeholder="A name for this map", container=False)
+        begin = gr.Button("Fetch and open", variant="primary", interactive=False)
+
+    def on_find(box: str, day: str) -> tuple[Any, ...]:
+        try:
+            found = list_imagery(typed_box({"aoi": box}), day)
+        except InputError as error:
+            return _refused(error), gr.Button(interactive=False), gr.skip(), gr.skip()
+        lists = []
+        for phase in SCENES:
+            fitting = [each for each in found if each["phase"] in (phase, "event day")]
+            chosen = next((each["id"] for each in fitting if each["chosen"]), "none")
+            lists.append(
+                gr.Dropdown(
+                    [*((_described(each), each["id"]) for each in fitting), ("None", "none")],
+                    value=chosen,
+                )
+            )
+        if all(each["phase"] == "pre" for each in found):
+            return (
+                _listed("Mind", ["There is no open imagery from after that date yet."], "mind"),
+                gr.Button(interactive=False),
+                *lists,
+            )
+        return (
+            _listed(
+                "Found", [f"Images of this box: {len(found)}. The clearest are chosen."], "good"
+            ),
+            gr.Button(interactive=True),
+            *lists,
+        )
+
+    find.click(
+        on_find,
+        [fields["aoi"], fields["event_date"]],
+        [verdict, begin, fields["pre"], fields["post"]],
+        queue=False,
+    )
+    gr.on(
+        [fields["aoi"].change, fields["event_date"].change],
+        None,
+        None,
+        [verdict, begin],
+        js=FORGET_CHECK,
+    )
+    _opens_run(begin, fields, verdict, maker.from_open_data)

@@ -1,12 +1,13 @@
 """Take in uploaded files, each checked before anything opens it."""
 
 import re
-import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from damagemap import InputError
 from damagemap.session import (
+    CRS_NAME,
     IMAGE_STARTS,
     MAX_LAYER_BYTES,
     MAX_TEXT_BYTES,
@@ -14,9 +15,11 @@ from damagemap.session import (
     SUFFIXES,
     check_image,
     check_layer,
+    link_or_copy,
     pointing_error,
     require_under,
 )
+from ui.viewer.wording import FIELDS
 
 MAX_SCENE_BYTES = 20 * 2**30
 MAX_FILES = 1000
@@ -29,7 +32,21 @@ WORLD_FILES = (".tfw", ".tifw", ".pgw", ".pngw", ".jgw", ".jpgw", ".j2w", ".wld"
 
 
 def safe_name(name: str) -> str:
-    return re.sub(r"[^\w .()+-]", "_", re.split(r"[/\\]", name)[-1]).lstrip(". ")[-150:] or "file"
+    return re.sub(r"[^\w .()+-]", "_", name).lstrip(". _")[-150:] or "file"
+
+
+def typed_answers(form: Mapping[str, Any]) -> dict[str, str]:
+    answers = {name: text for name in FIELDS if (text := (form.get(name) or "").strip())}
+    if "crs" in answers and not CRS_NAME.fullmatch(answers["crs"]):
+        raise InputError("--crs", "is not a code", "Give one such as EPSG:32610")
+    return answers
+
+
+def left_out_of_scene(files: Sequence[Path]) -> list[Path]:
+    """All but images, world files and cloud masks. Other sidecars could name other files."""
+    return [
+        file for file in files if file.suffix.lower() not in (*IMAGE_STARTS, *WORLD_FILES, ".gpkg")
+    ]
 
 
 def _place(files: Sequence[Path], folder: Path) -> list[Path]:
@@ -40,21 +57,14 @@ def _place(files: Sequence[Path], folder: Path) -> list[Path]:
     for file, target in zip(files, placed, strict=True):
         if target.exists():
             raise InputError(target.name, "was uploaded twice", "Remove or rename one")
-        try:
-            target.hardlink_to(file)
-        except OSError:
-            shutil.copy2(file, target)
+        link_or_copy(file, target)
     return placed
 
 
 def take_scene(files: Sequence[Path], folder: Path) -> Path:
-    """Keeps images, world files and cloud masks. Other sidecars could name other files."""
-    kept = []
-    for file in files:
-        suffix = file.suffix.lower()
+    kept = sorted(set(files) - set(left_out_of_scene(files)))
+    for file in kept:
         require_under(file, file.stat().st_size, MAX_SCENE_BYTES)
-        if suffix in IMAGE_STARTS or suffix in WORLD_FILES or suffix == ".gpkg":
-            kept.append(file)
     if not any(file.suffix.lower() in IMAGE_STARTS for file in kept):
         if files[0].suffix.lower() in (".vrt", ".json"):
             raise pointing_error(files[0].name)

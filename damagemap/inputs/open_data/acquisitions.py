@@ -1,5 +1,6 @@
 """The passes of a sensor over an area, and which two of them to map."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -9,8 +10,10 @@ import shapely
 
 from damagemap.inputs.event import with_cloud_polygons
 from damagemap.inputs.open_data.stac import Listed, search_items
+from tiles.clipping import STORED_SHARE
 from tiles.discovery import item_credit, item_date, stac_scene_file
 from tiles.errors import InputError
+from tiles.grid import area_km2
 from tiles.remote import is_url
 from tiles.scene import Scene, scene_of
 from tiles.source import open_source
@@ -30,6 +33,7 @@ class Acquisition:
     cloud_percent: float | None
     off_nadir: float | None
     share_of_box: float
+    megabytes: int  # roughly, once it is saved
     licence: str | None
     credit: str | None
     items: tuple[Listed, ...] = field(repr=False, default=())
@@ -80,14 +84,17 @@ def _described(name: str, day: str, items: list[Listed], area: Any, event_day: s
     share = shapely.union_all([each.outline for each in items]).intersection(area).area / area.area
     credit, licence = listed_credit(items[0])
     cloud = mean("tile:clouds_percent", "eo:cloud_cover")
+    pixel_m = mean("gsd", "pan_gsd")
+    megabytes = math.ceil(share * area_km2(area) * 4 * STORED_SHARE / (pixel_m or FINE_M / 2) ** 2)
     return Acquisition(
         name,
         phase,
         day,
-        mean("gsd", "pan_gsd"),
+        pixel_m,
         cloud,
         mean("view:off_nadir"),
         round(share, 2),
+        megabytes,
         licence,
         credit,
         tuple(items),

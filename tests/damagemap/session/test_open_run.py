@@ -14,6 +14,7 @@ from damagemap.inputs.marks import Mark
 from damagemap.inputs.synthetic_town import draw_town, save_town
 from damagemap.run.mark_store import MarkStore
 from damagemap.run.project_file import start_project
+from damagemap.session import saving
 from damagemap.session.open_run import OpenRun
 from tests.towns import QUICK, changed, quick_map
 

@@ -1,6 +1,7 @@
 import threading
 
 import damagemap
+from damagemap.session import saving
 from damagemap.session.open_run import OpenRun
 
 

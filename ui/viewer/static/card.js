@@ -1,43 +1,84 @@
-// The card with one building's before and after pictures.
+// The card with buildings' before and after pictures.
 
-import { base, byId, element, percent } from "./page.js";
+import { RETRY_MS, base, byId, element, pause, percent } from "./page.js";
+import { live } from "./state.js";
 
-const STATUSES = { damaged: "Damaged", not_damaged: "Not damaged", not_assessed: "Not assessed" };
+export const CHOICES = {
+  x: { label: "Destroyed", status: "damaged", grade: "destroyed" },
+  d: { label: "Damaged", status: "damaged", grade: "damaged" },
+  minor: { label: "Minor", status: "intact", grade: "possibly_damaged" },
+  i: { label: "Intact", status: "intact", grade: "no_visible_damage" },
+  u: { label: "Can’t tell", status: "unsure", grade: null },
+};
 const REASONS = {
   cloud: "It lies under cloud.",
   no_imagery: "The imagery does not cover it.",
   outside_area: "It lies outside the mapped area.",
 };
+const SOURCES = { mark: "Marked", review: "Review", audit: "Audit", field: "Field visit" };
 
 const chance = (p) => (p > 0.99 ? "over 99%" : p < 0.01 ? "under 1%" : percent(p));
 
-function verdict({ by_person, probability, reason, hazy }) {
-  return [
-    by_person && "Judged by a person.",
+export function saidText({ status, grade, source, by, at, file, observed }) {
+  const choices = Object.values(CHOICES).filter((choice) => choice.status === status);
+  const { label } = choices.find((choice) => choice.grade === grade) ?? choices.at(-1);
+  const when = at ? new Date(at).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" }) : observed;
+  return [`${SOURCES[source]}: ${label.toLowerCase()}`, by ?? file, when].filter(Boolean).join(" · ");
+}
+
+export function pairOf(building) {
+  const figures = Object.entries(live.about.scenes).map(([date, { key }]) => {
+    const src = `${base}/pictures/${date}/${building.id}?${key},${building.lon},${building.lat}`;
+    const caption = element("figcaption", {}, date === "after" ? "After" : "Before");
+    return element("figure", {}, element("img", { src, alt: `The building ${date}` }), caption);
+  });
+  return element("div", { className: "pair" }, ...figures);
+}
+
+// Nobody is asked about a picture that did not arrive.
+export async function loaded(pair, isWanted) {
+  for (const image of pair.querySelectorAll("img")) {
+    while (isWanted() && !(await image.decode().then(() => true, () => false))) {
+      await pause(RETRY_MS);
+      image.src += "&again";
+    }
+  }
+}
+
+export function choiceButtons(onChoice, withKeys) {
+  const buttons = Object.entries(CHOICES).map(([key, { label }]) => {
+    const hint = withKeys && key.length === 1 ? [" ", element("kbd", {}, key.toUpperCase())] : [];
+    const button = element("button", { onclick: () => onChoice(key, button) }, label, ...hint);
+    button.dataset.answer = key;
+    return button;
+  });
+  return element("div", { className: "line choices" }, ...buttons);
+}
+
+export function showCard(title, kind, ...content) {
+  byId("card-title").textContent = title;
+  byId("card-body").replaceChildren(...content);
+  byId("layout").hidden = kind === "inspecting";
+  Object.assign(byId("card"), { hidden: false, className: kind });
+}
+
+export function showBuilding(building, onChoice) {
+  const { probability, reason, hazy, observed, grade, said, attributes } = building;
+  const label = live.state.legend.find(({ key }) => key === (grade ?? "not_assessed"))?.label;
+  const text = [
     probability != null && `The model’s chance of damage: ${chance(probability)}.`,
+    probability != null && observed && `Seen on ${observed}.`,
     REASONS[reason],
     hazy && "It lies under haze.",
   ].filter(Boolean).join(" ");
-}
-
-// With a `question`, the card asks for an answer.
-export async function showCard(building, scenes, question) {
-  const loading = [];
-  for (const date of ["before", "after"]) {
-    byId(`figure-${date}`).hidden = !scenes[date];
-    if (!scenes[date]) continue;
-    const picture = byId(`picture-${date}`);
-    const key = `${scenes[date].key},${building.lon},${building.lat}`;
-    picture.src = `${base}/pictures/${date}/${building.id}?${key}`;
-    loading.push(picture.decode());
-  }
-  await Promise.allSettled(loading);
-  byId("card-title").textContent = question ?? `Building ${building.id}: ${STATUSES[building.status]}`;
-  byId("card-text").textContent = verdict(building);
-  const attributes = Object.entries(question ? {} : building.attributes);
-  byId("attributes").replaceChildren(
-    ...attributes.flatMap(([name, value]) => [element("dt", name), element("dd", value)]),
+  const listed = Object.entries(attributes).flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
+  showCard(
+    `Building ${building.id}: ${label}`,
+    "inspecting",
+    pairOf(building),
+    element("p", { id: "card-text" }, text),
+    ...said.map((each) => element("p", { className: "quiet" }, saidText(each))),
+    element("dl", { id: "attributes" }, ...listed),
+    choiceButtons(onChoice, false),
   );
-  byId("answers").hidden = !question;
-  Object.assign(byId("card"), { hidden: false, className: question ? "asking" : "" });
 }

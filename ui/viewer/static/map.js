@@ -22,7 +22,12 @@ export class DamageMap {
     L.control.scale({ imperial: false }).addTo(this.leaflet);
     const imaged = L.geoJSON(about.imaged, { style: { ...DASHED, color: "#888", weight: 1 } });
     const bounds = imaged.addTo(this.leaflet).getBounds();
-    this.#restoreView(bounds);
+    this.patches = about.patches.map(([west, south, east, north]) => [[south, west], [north, east]]);
+    this.fitAll = () => this.leaflet.fitBounds(bounds, { animate: false });
+    this.patch = 0;
+    byId("patches").hidden = this.patches.length < 2;
+    this.stepPatch(0, false);
+    this.#restoreView();
     for (const [order, date] of ["after", "before"].entries()) {
       const scene = about.scenes[date];
       if (!scene) continue;
@@ -40,6 +45,7 @@ export class DamageMap {
     }
     this.setOpacity("status", 1);
     this.area = L.polygon([], DASHED).addTo(this.leaflet);
+    this.box = L.rectangle([[0, 0], [0, 0]], DASHED);
     this.pointer = L.circleMarker([0, 0], { ...DASHED, dashArray: null, radius: 26 });
     byId("swipe").hidden = !about.scenes.before;
     if (about.scenes.before) this.#addSwipe();
@@ -59,6 +65,52 @@ export class DamageMap {
     this.area.setLatLngs((corners ?? []).map(([lon, lat]) => [lat, lon]));
   }
 
+  stepPatch(step, moves = true) {
+    this.patch = (this.patch + step + this.patches.length) % this.patches.length;
+    byId("patch-number").textContent = `${this.patch + 1} of ${this.patches.length}`;
+    if (moves) this.leaflet.fitBounds(this.patches[this.patch], { animate: false });
+  }
+
+  zoomTo(place, zoom) {
+    this.leaflet.setView([place.lat, place.lon], zoom, { animate: false });
+  }
+
+  // While it zooms, Leaflet takes a drag for a click, and the place under the pointer moves.
+  onClick(handle) {
+    let down, isZooming;
+    this.leaflet.on("zoomstart", () => (isZooming = true)).on("zoomend", () => (isZooming = false));
+    byId("map").addEventListener("pointerdown", ({ x, y }) => (down = isZooming ? null : { x, y }), true);
+    this.leaflet.on("click", ({ latlng, originalEvent: { x, y } }) => {
+      if (down && !isZooming && Math.hypot(x - down.x, y - down.y) < 6) handle({ lon: latlng.lng, lat: latlng.lat });
+    });
+  }
+
+  showBox(bounds) {
+    if (bounds) this.box.setBounds(bounds).addTo(this.leaflet);
+    else this.box.remove();
+  }
+
+  // With no `handle`, dragging moves the map again.
+  selectByDragging(handle) {
+    const area = byId("map");
+    let start;
+    const boxTo = (event) => L.latLngBounds(start, this.leaflet.mouseEventToLatLng(event));
+    this.showBox(null);
+    this.leaflet.dragging[handle ? "disable" : "enable"]();
+    area.onpointerdown = handle && ((event) => {
+      if (event.target.closest(".leaflet-control")) return;
+      start = this.leaflet.mouseEventToLatLng(event);
+      area.setPointerCapture(event.pointerId);
+    });
+    area.onpointermove = handle && ((event) => void (start && this.showBox(boxTo(event))));
+    area.onpointerup = handle && ((event) => {
+      if (!start) return;
+      const box = boxTo(event);
+      start = null;
+      handle({ west: box.getWest(), south: box.getSouth(), east: box.getEast(), north: box.getNorth() });
+    });
+  }
+
   pointAt(place) {
     if (place) this.pointer.setLatLng([place.lat, place.lon]).addTo(this.leaflet);
     else this.pointer.remove();
@@ -73,10 +125,10 @@ export class DamageMap {
     this.pointAt(place);
   }
 
-  #restoreView(bounds) {
+  #restoreView() {
     const [zoom, lat, lon] = location.hash.slice(1).split("/").map(Number);
     if (zoom && Number.isFinite(lat + lon)) this.leaflet.setView([lat, lon], zoom);
-    else this.leaflet.fitBounds(bounds);
+    else this.stepPatch(0);
     this.leaflet.on("moveend", () => {
       const { lat, lng } = this.leaflet.getCenter();
       const hash = `#${this.leaflet.getZoom()}/${lat.toFixed(7)}/${lng.toFixed(7)}`;

@@ -5,23 +5,41 @@ export const base = `/runs/${encodeURIComponent(run)}`;
 export const byId = (id) => document.getElementById(id);
 export const number = (value) => value.toLocaleString("en");
 export const percent = (share) => `${Math.round(100 * share)}%`;
+export const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
+export const RETRY_MS = 700;
 
-export function element(tag, text) {
-  return Object.assign(document.createElement(tag), { textContent: text });
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
 }
 
+class Unreachable extends Error {}
+
 export async function request(path, options) {
-  const response = await fetch(`${base}/${path}`, options).catch(() => {
-    throw new Error("The server does not answer, so that was not saved. Start it again.");
-  });
+  const response = await fetch(`${base}/${path}`, options).catch(() => null);
+  byId("offline").hidden = Boolean(response);
+  if (!response) throw new Unreachable("The server does not answer, so that was not saved.");
   const answer = await response.json().catch(() => null);
   if (response.ok) return answer;
-  throw new Error(typeof answer?.detail === "string" ? answer.detail : response.statusText);
+  throw new Error(typeof answer?.detail === "string" ? answer.detail : "The server could not do that.");
 }
 
 export function post(path, body = {}) {
   const headers = { "Content-Type": "application/json" };
   return request(path, { method: "POST", headers, body: JSON.stringify(body) });
+}
+
+// For what does no harm if it arrives twice: it waits until the server is back.
+export async function patiently(send) {
+  for (;;) {
+    try {
+      return await send();
+    } catch (error) {
+      if (!(error instanceof Unreachable)) throw error;
+      await pause(RETRY_MS);
+    }
+  }
 }
 
 let hiding;
@@ -33,7 +51,16 @@ export function toast(text, isError = false) {
 
 // Actions run one after another, so that quick clicks and keys keep their order.
 let last = Promise.resolve();
+let waiting = 0;
 export function inTurn(action) {
-  last = last.then(action).catch((error) => toast(error.message, true));
+  waiting += 1;
+  last = last.then(action).catch((error) => toast(error.message, true)).finally(() => (waiting -= 1));
   return last;
+}
+addEventListener("beforeunload", (event) => waiting && !byId("offline").hidden && event.preventDefault());
+
+// Until a name is typed, a browser is a guest of its own.
+export function myName() {
+  localStorage.guest ??= `Guest ${1000 + Math.floor(9000 * Math.random())}`;
+  return localStorage.person || localStorage.guest;
 }

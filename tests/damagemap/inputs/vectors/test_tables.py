@@ -6,12 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from damagemap import InputError
-from damagemap.inputs.vectors.coordinates import parse_coordinate
+from damagemap.inputs.vectors.coordinates import located_chunks, parse_coordinate
 
 notes = st.text("ab é,;\"'|", max_size=8).map(str.strip)
 rows = st.tuples(
     st.integers(-89_000_000, 89_000_000), st.integers(-179_000_000, 179_000_000), notes
 )
+
+
+def first_chunk(path, sheet=None):
+    return next(located_chunks(path, sheet))
 
 
 @given(
@@ -33,7 +37,7 @@ def test_any_dialect_reads_back(
     for place, (*_, note) in zip(places, body, strict=True):
         writer.writerow([*(f"{value:.7f}".replace(".", decimal) for value in place), note])
     (tmp_path / "t.csv").write_bytes(text.getvalue().encode(encoding))
-    table = read_located_table(tmp_path / "t.csv", None)
+    table = first_chunk(tmp_path / "t.csv", None)
     assert [(point.y, point.x) for point in table.geometry] == places
     assert table["note"].tolist() == [note for *_, note in body]
 
@@ -42,7 +46,7 @@ def test_any_dialect_reads_back(
 def test_any_bytes_give_a_table_or_a_clear_error(tmp_path, tail):
     (tmp_path / "t.csv").write_bytes(b"lat,lon\n1.23456,2.34567\n" + tail)
     try:
-        assert read_located_table(tmp_path / "t.csv", None).geometry[0].y == 1.23456
+        assert first_chunk(tmp_path / "t.csv", None).geometry[0].y == 1.23456
     except InputError as error:
         assert "t.csv" in str(error)
 
@@ -57,7 +61,7 @@ def test_coordinates_as_people_type_them(text, value):
 
 def test_a_row_with_half_a_position_has_none(tmp_path):
     (tmp_path / "t.csv").write_text("lat,lon\n38.51234,\nN/A,1.23456\n1.23456,2.34567\nTotal,")
-    assert read_located_table(tmp_path / "t.csv", None).geometry.isna().tolist() == [1, 1, 0, 1]
+    assert first_chunk(tmp_path / "t.csv", None).geometry.isna().tolist() == [1, 1, 0, 1]
 
 
 @pytest.mark.parametrize(
@@ -71,4 +75,4 @@ def test_a_row_with_half_a_position_has_none(tmp_path):
 def test_what_is_ambiguous_is_refused(tmp_path, body, cause):
     (tmp_path / "t.csv").write_text("lat,lon\n" + body)
     with pytest.raises(InputError, match=cause):
-        read_located_table(tmp_path / "t.csv", None)
+        first_chunk(tmp_path / "t.csv", None)

@@ -1,0 +1,108 @@
+"""The routes for files: areas and new data that come in, and downloads."""
+
+import secrets
+import shutil
+import warnings
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Body, HTTPException, Query
+from fastapi import Path as InPath
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse
+from starlette.background import BackgroundTask
+from starlette.requests import Request
+
+from damagemap import InputError
+from damagemap.session import names, scratch_folder, writing
+from ui.viewer import downloads, uploads
+from ui.viewer.requests import Served
+
+router = APIRouter()
+Token = Annotated[str, InPath(pattern=r"^[0-9a-z]{8,32}$")]
+
+
+async def _receive(request: Request, file: Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with writing(file), file.open("wb") as stream:
+        async for chunk in request.stream():
+            stream.write(chunk)
+
+
+@router.put("/areas")
+async def total_by_areas(served: Served, name: str, request: Request) -> None:
+    with scratch_folder(request.app.state.scratch) as scratch:
+        await _receive(request, received := scratch / uploads.safe_name(name))
+        layer = await run_in_threadpool(uploads.take_layer, [received], scratch / ".checked")
+        await run_in_threadpool(served.project.total_by, layer)
+
+
+@router.put("/incoming/{token}/{kind}")
+async def receive_for_version(
+    served: Served,
+    token: Token,
+    kind: Literal["post", "marks", "field_marks"],
+    name: str,
+    request: Request,
+) -> None:
+    await _receive(request, request.app.state.scratch / token / kind / uploads.safe_name(name))
+
+
+@router.post("/versions/{token}")
+def make_version(
+    served: Served,
+    token: Token,
+    fields: Annotated[dict[str, str], Body(embed=True)],
+    request: Request,
+) -> None:
+    """From the files that came in under this token."""
+    received, kept = (
+        request.app.state.scratch / token,
+        served.project.folder / names.UPLOADS / f"update-{secrets.token_hex(4)}",
+    )
+    changes: dict[str, Any] = uploads.typed_answers(fields)
+    try:
+        for folder in sorted(received.glob("*")):
+            take = uploads.take_scene if folder.name == "post" else uploads.take_layer
+            changes[folder.name] = take(sorted(folder.iterdir()), kept / folder.name)
+        if not kept.exists():
+            raise InputError(
+                "The new version", "has no files", "Choose a scene, marks or field reports"
+            )
+        served.start_version(changes, kept)
+    except InputError:
+        shutil.rmtree(kept, ignore_errors=True)
+        raise
+    finally:
+        shutil.rmtree(received, ignore_errors=True)
+
+
+@router.post("/downloads/{kind}")
+def prepare_download(served: Served, kind: str, request: Request) -> dict[str, Any]:
+    """Apart from the download itself, so that the page can show a fault."""
+    token = secrets.token_hex(8)
+    with warnings.catch_warnings(record=True) as caught:
+        downloads.prepare_download(served.project, kind, request.app.state.scratch / token)
+    return {
+        "token": token,
+        "warnings": [str(each.message) for each in caught if each.category is UserWarning],
+    }
+
+
+@router.get("/download/{kind}")
+def download(
+    served: Served,
+    kind: str,
+    request: Request,
+    token: Annotated[str | None, Query(pattern=r"^[0-9a-f]{16}$")] = None,
+) -> FileResponse:
+    folder = request.app.state.scratch / (token or prepare_download(served, kind, request)["token"])
+    file = next((file for file in folder.glob("*") if file.is_file()), None)
+    if file is None:
+        raise HTTPException(404, "That download is gone. Ask for it again.")
+    return FileResponse(
+        file,
+        filename=file.name,
+        headers={"Cache-Control": "no-store"},
+        background=BackgroundTask(shutil.rmtree, folder),
+    )

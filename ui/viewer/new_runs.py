@@ -1,0 +1,106 @@
+"""From the start page's form to a new run folder."""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from damagemap import InputError, Inputs, Settings, fetch
+from damagemap.session import (
+    FOOTPRINT_SERVICES,
+    Event,
+    change_project,
+    fingerprint,
+    names,
+    open_event,
+    parse_box,
+    scratch_folder,
+    silent,
+    start_project,
+    with_fetched_footprints,
+)
+from ui.viewer import uploads
+from ui.viewer.registry import RunRegistry
+
+SCENES = {"pre": "Before (optional)", "post": "After"}
+LAYERS = {"footprints": "Building footprints (optional)", "marks": "Marks of damage (optional)"}
+REPEAT_S = 60
+Form = dict[str, Any]
+
+
+class RunMaker:
+    def __init__(self, registry: RunRegistry, scratch: Path) -> None:
+        self._runs, self._scratch, self._lock = registry.runs, scratch, threading.Lock()
+        self._made: dict[str, tuple[Path, float]] = {}
+
+    def check(self, form: Form) -> Event:
+        with scratch_folder(self._scratch) as draft:
+            return _opened(form, draft, fetching=False)
+
+    def from_uploads(self, form: Form) -> Path:
+        return self._create(form, lambda draft: _opened(form, draft, fetching=True))
+
+    def from_open_data(self, form: Form) -> Path:
+        def fetched(draft: Path) -> Event:
+            # Kept if it fails, so that the next try resumes.
+            folder = self._scratch / fingerprint({key: form[key] for key in form.keys() - {"name"}})
+            choices = {key: form[key] for key in ("pre", "post", "footprints")}
+            inputs = fetch(typed_box(form), form["event_date"], folder, **choices)
+            kept = folder.rename(draft / names.UPLOADS)
+            return open_event(
+                inputs.with_paths(lambda path: str(kept / Path(path).name)), Settings().resolution_m
+            )
+
+        return self._create(form, fetched)
+
+    def _create(self, form: Form, fill: Callable[[Path], Event]) -> Path:
+        name, key = (form["name"] or "").strip()[:80] or f"Map of {date.today()}", fingerprint(form)
+        with self._lock, scratch_folder(self._scratch) as draft:
+            folder, when = self._made.get(key, (draft, 0))
+            if time.time() - when < REPEAT_S and folder.exists():  # a double click
+                return folder
+            start_project(draft, fill(draft))
+            stem = uploads.safe_name(name).rstrip(". ")
+            endings = ("" if n == 1 else f" ({n})" for n in itertools.count(1))
+            ending = next(
+                ending for ending in endings if not (self._runs / f"{stem}{ending}").exists()
+            )
+            change_project(draft, name=name + ending)
+            self._made[key] = draft.rename(self._runs / f"{stem}{ending}"), time.time()
+            return self._made[key][0]
+
+
+def typed_box(form: Form) -> str:
+    """Only numbers: a page may name no file or address."""
+    if not parse_box(form["aoi"] or ""):
+        raise InputError("--aoi", "is not four numbers", "Type west, south, east, north in degrees")
+    return str(form["aoi"])
+
+
+def _opened(form: Form, folder: Path, *, fetching: bool) -> Event:
+    if not form["post"]:
+        raise InputError("After", "has no file yet", "Upload the scene from after the event")
+    values: dict[str, Any] = uploads.typed_answers(form)
+    notes = []
+    for name in filter(form.get, (*SCENES, *LAYERS)):
+        files = [Path(file) for file in form[name]]
+        take = uploads.take_scene if name in SCENES else uploads.take_layer
+        values[name] = take(files, folder / names.UPLOADS / name)
+        if name in SCENES and (unused := uploads.left_out_of_scene(files)):
+            notes.append(
+                f"Not images, and so not used: {', '.join(file.name for file in unused[:10])}."
+            )
+    inputs = Inputs(**values, event_date=(form.get("event_date") or "").strip() or None)
+    if (service := form.get("service")) in FOOTPRINT_SERVICES and not inputs.footprints:
+        if fetching:
+            inputs = with_fetched_footprints(
+                inputs.model_copy(update={"footprints": service}), folder / names.UPLOADS, silent
+            )
+        else:
+            notes.append("The footprints are fetched when the map opens, which needs a connection.")
+    event = open_event(inputs, Settings().resolution_m)
+    return replace(event, warnings=notes + event.warnings)

@@ -1,0 +1,87 @@
+// Review and audit: an answer belongs to the buildings that were on the card when it was given.
+
+import { CHOICES, choiceButtons, loaded, pairOf, showCard } from "./card.js";
+import { byId, element, inTurn, myName, patiently, post, toast } from "./page.js";
+import { act, live, remember, untilIdle } from "./state.js";
+
+const GRID_SIZE = 6;
+
+export const asking = { queue: null, onChange: () => {} };
+let shown = null; // the cells that wait for answers
+let turn = 0; // whatever was on its way to the card is dropped when this changes
+let inGrid = false;
+
+export function stopAsking() {
+  [asking.queue, shown, turn] = [null, null, turn + 1];
+  byId("card").hidden = true;
+  asking.onChange(null);
+}
+
+function wait(queue) {
+  [asking.queue, shown, turn] = [queue, null, turn + 1];
+  byId("card").classList.add("waiting");
+  delete byId("card").dataset.buildings;
+  return turn;
+}
+
+export function askNext(queue) {
+  const mine = wait(queue);
+  inTurn(async () => {
+    if (mine !== turn) return;
+    if (queue === "review" && live.state.progress) {
+      byId("card-title").textContent = "Learning from the answers…";
+      await untilIdle();
+    }
+    const wanted = { by: myName(), count: inGrid ? GRID_SIZE : 1 };
+    const buildings = await patiently(() => post(`handouts/${queue}`, wanted));
+    const cells = buildings.map((building) => ({ building, pair: pairOf(building) }));
+    await Promise.all(cells.map(({ pair }) => loaded(pair, () => mine === turn)));
+    if (mine !== turn) return;
+    if (cells.length) return present(queue, cells);
+    stopAsking();
+    toast(`No building is left for you in the ${queue}.`);
+  });
+}
+
+function present(queue, cells) {
+  wait(queue);
+  shown = cells.map(({ building, pair }) => ({ building, pair, key: null }));
+  const name = queue === "audit" ? "Audit" : "Review";
+  if (shown.length === 1) {
+    showCard(`${name}: is the outlined building damaged?`, "asking", shown[0].pair, choiceButtons(answer, true));
+  } else {
+    const rest = element("div", { className: "line rest" }, "Then send, with all the others as", choiceButtons(answer, true));
+    showCard(`${name}: choose for the buildings that differ`, "asking grid", ...shown.map(gridCell), rest);
+  }
+  byId("layout").textContent = inGrid ? "One at a time" : "Six at a time";
+  byId("card").dataset.buildings = shown.map(({ building }) => building.id).join(",");
+  asking.onChange(shown.length === 1 ? shown[0].building : null);
+}
+
+function gridCell(cell) {
+  const choose = (key, button) => {
+    cell.key = key;
+    for (const other of button.parentElement.children) other.ariaPressed = other === button;
+  };
+  return element("div", { className: "cell" }, cell.pair, choiceButtons(choose, false));
+}
+
+export function answer(key) {
+  if (!shown) return; // no answer counts for a building that is not on screen yet
+  const [queue, cells, by] = [asking.queue, shown, myName()];
+  const send = (choiceOf) => {
+    const replies = cells.map((cell) => ({ id: cell.building.id, ...choiceOf(cell) }));
+    act(() => patiently(() => post(`answers/${queue}`, { by, replies })));
+  };
+  send((cell) => CHOICES[cell.key ?? key]);
+  remember(() => {
+    send(() => ({ status: null }));
+    present(queue, cells); // at once, so that the next key is for these
+  });
+  askNext(queue);
+}
+
+export function switchLayout() {
+  inGrid = !inGrid;
+  if (asking.queue) askNext(asking.queue);
+}
