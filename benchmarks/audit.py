@@ -1,68 +1,74 @@
 """Simulated audits, answered from the truth. docs/audit.md holds the results."""
 
+import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import norm
+from scipy.cluster.vq import kmeans2
 
 from benchmarks.command import print_table, run_parts
-from benchmarks.study import EVENTS, open_study
-from damagemap.run.audit.estimates import calibrate, estimate
-from damagemap.run.audit.sampling import draw_sample
-from tiles.grid import Array
+from benchmarks.study import ALL_EVENTS, Study, open_study
+from damagemap.core.status import GRADES, Grade, Status
+from damagemap.outputs.publish import as_published
+from damagemap.run.audit.store import USUAL_SIZE, AuditStore
+from damagemap.run.counting import estimates_by_area
+from damagemap.run.damage_map import DamageMap
 
-AUDITS, SIZE, BINS = 500, 200, 10
-
-
-def calibration_error(probability: Array, damaged: Array) -> float:
-    bins = np.minimum(probability * BINS, BINS - 1).astype(int)
-    return float(np.abs(np.bincount(bins, probability - damaged)).sum() / len(damaged))
+AUDITS = 200
+AREAS, LEAST_IN_AREA = 8, 100
 
 
-def simple_random_width(damaged: Array, rng: np.random.Generator) -> float:
-    """The normal interval of a simple random sample, with the finite population correction."""
-    share = rng.choice(damaged, SIZE, replace=False).mean()
-    variance = share * (1 - share) / (SIZE - 1) * (1 - SIZE / len(damaged))
-    return float(2 * norm.ppf(0.975) * variance**0.5 * len(damaged))
+def _audited(study: Study, first: DamageMap, seed: int) -> DamageMap:
+    with tempfile.TemporaryDirectory() as scratch:
+        store = AuditStore(Path(scratch), first)
+        store.draw(USUAL_SIZE, seed)
+        with store.editing() as answers:
+            for row, marks in answers.items():
+                marks.append(study.answer(row, "audit")._replace(grade=Grade(study.grades[row])))
+        return as_published(Path(scratch), first)
 
 
-def _simulate(data: Path, event: str, marks: str) -> list[object]:
-    study, rng = open_study(data, event), np.random.default_rng(0)
-    labels = study.marks(marks)
-    fit, probability = study.fit(labels)
-    judged = study.graded & study.store.assessed & (~labels.known)
-    probability, damaged = probability[judged], study.damaged[judged].astype(float)
-    trials = []
-    for _ in range(AUDITS):
-        design, rows, strata = draw_sample(probability, fit.model.calibration.threshold, SIZE, rng)
-        count = estimate(design, strata, damaged[rows]).damaged
-        others = np.delete(damaged, rows)
-        calibrated = calibrate(probability[rows], damaged[rows], np.delete(probability, rows))
-        trials.append(
-            (
-                count.low <= damaged.sum() <= count.high,
-                count.high - count.low,
-                simple_random_width(damaged, rng),
-                calibration_error(calibrated, others),
-                1 - np.mean((calibrated - others) ** 2) / others.var(),
-            )
+def _simulate(data: Path, event: str) -> list[object]:
+    study = open_study(data, event)
+    area_of = kmeans2(study.store.xy_m, AREAS, minit="++", seed=0)[1]
+    large = np.bincount(area_of, minlength=AREAS) >= LEAST_IN_AREA
+    maps = [study.mapped(labels) for labels in study.draws("random-20")]
+    covered, widths, by_grade, by_area = [], [], defaultdict(list), []
+    for seed in range(AUDITS):
+        shown = _audited(study, maps[seed % len(maps)], seed)
+        seen = shown.verdicts() != Status.NOT_ASSESSED
+        whole, truth = (
+            shown.record.stated_estimate,
+            np.bincount(area_of, study.damaged & seen, AREAS),
         )
-    covered, width, plain_width, error, skill = np.mean(trials, 0)
-    worst_error, least_skill = np.quantile(trials, 0.95, 0)[3], np.quantile(trials, 0.05, 0)[4]
+        assert shown.record.audit and whole.high is not None
+        covered.append(whole.low <= truth.sum() <= whole.high)
+        widths.append(whole.high - whole.low)
+        for key, figure in shown.record.audit.grades.items():
+            by_grade[key].append(
+                figure.low <= (study.grades[seen] == GRADES[key]).sum() <= figure.high
+            )
+        areas = estimates_by_area(shown, whole, area_of, AREAS).astype(int)
+        assert areas["estimate"].sum() == whole.count
+        by_area.append(((areas["low"] <= truth) & (truth <= areas["high"]))[large])
+    grades = [
+        f"{np.mean(by_grade[key]):.0%}" if len(by_grade[key]) > AUDITS / 2 else "" for key in GRADES
+    ]
     return [
         event,
-        marks,
-        f"{covered:.1%}",
-        f"{width:.0f} against {plain_width:.0f}: {1 - width / plain_width:.0%} less",
-        f"{error:.3f} ({worst_error:.3f})",
-        f"{skill:.0%} ({least_skill:.0%})",
+        f"{np.mean(covered):.1%}",
+        f"{np.mean(widths):.0f}",
+        *grades,
+        f"{np.mean(by_area):.0%} ({np.mean(by_area, 0).min():.0%})",
     ]
 
 
 def simulate_audits(data: Path) -> None:
-    header = ["event", "marks", "covers the count", "width", "calibration error", "Brier gain"]
-    draws = ("random-100-a", "random-100-b", "random-100-c", "random-20-a")
-    print_table(header, (_simulate(data, event, marks) for event in EVENTS for marks in draws))
+    print_table(
+        ["event", "holds the count", "width", *GRADES, "areas (the worst)"],
+        (_simulate(data, event) for event in ALL_EVENTS),
+    )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """A labelled event with its features cached, so that trying a learner takes seconds."""
 
+import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,31 +14,40 @@ from damagemap.blocks.cache import BlockCache
 from damagemap.commands.evaluate import average_precision, decision_scores
 from damagemap.core.parameters import DEFAULT_PARAMETERS
 from damagemap.core.progress import silent
-from damagemap.core.status import Status
+from damagemap.core.status import Grade
 from damagemap.encoders.pretrained import load_pretrained
 from damagemap.features.extraction import Extractor, extract_features
 from damagemap.features.store import FeatureStore
 from damagemap.inputs.event import Event, open_event
-from damagemap.inputs.labels import Labels, label_buildings
-from damagemap.inputs.marks import read_marks
-from damagemap.inputs.vectors.grades import grade_rows
+from damagemap.inputs.labels import Evidence, Labels, label_buildings, resolve
+from damagemap.inputs.marks import Answer, Mark, Origin, read_marks
 from damagemap.inputs.vectors.layers import read_layer
-from damagemap.inputs.vectors.schemes import Role
 from damagemap.learners.interface import Learner
+from damagemap.outputs.publish import as_published
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.describe import assessed_map, input_fingerprints, unmapped_map
+from damagemap.run.review import ROUND_SIZE, review_rows
 from damagemap.training.fitting import Fit, fit_model
 from damagemap.training.scoring import score_buildings
-from damagemap.training.supervision import Supervision
+from damagemap.training.supervision import FEWEST_MARKS, Supervision, visible_damage
 from tiles.grid import Array
 
-EVENTS = ("santa-rosa", "michael")
-PROTOCOLS = ("random-20", "random-100", "clustered-50", "destroyed-50", "noisy-100")
+EVENTS = ("santa-rosa", "michael", "harvey", "harvey-post", "palu", "matthew")
+ALL_EVENTS = (*EVENTS, "mexico-1m")
+PROTOCOLS = ("random-20", "random-100", "clustered-50")
+SUBTYPES = {
+    "destroyed": Grade.DESTROYED,
+    "major-damage": Grade.DAMAGED,
+    "minor-damage": Grade.POSSIBLY_DAMAGED,
+    "no-damage": Grade.NO_VISIBLE_DAMAGE,
+}
 DRAWS = "abc"
 
 
 def event_inputs(data: Path, event: str, marks: str | None = None, **changes: Any) -> Inputs:
     folder = data / "xbd" / event
     files = {
-        "pre": folder / "pre",
+        "pre": folder / "pre" if (folder / "pre").exists() else None,
         "post": folder / "post",
         "footprints": folder / "footprints.gpkg",
         "marks": marks and folder / "marks" / f"{marks}.geojson",
@@ -54,8 +64,66 @@ class Study:
     folder: Path
     event: Event
     store: FeatureStore
-    damaged: Array
-    graded: Array
+    grades: Array  # the truth
+
+    @property
+    def damaged(self) -> Array:
+        return np.asarray(self.grades >= Grade.DAMAGED)
+
+    @property
+    def graded(self) -> Array:
+        return np.asarray(self.grades != Grade.UNKNOWN)
+
+    @cached_property
+    def blank(self) -> DamageMap:
+        return unmapped_map(
+            WORK, self.event, Settings(), input_fingerprints(self.event, Settings(), None)
+        )
+
+    def draws(self, protocol: str) -> list[Labels]:
+        """An event with few damaged buildings has its own number of marks, or none."""
+        kind = protocol.partition("-")[0]
+        files = (
+            sorted(self.folder.glob(f"marks/{protocol}-*"))
+            or sorted(self.folder.glob(f"marks/{kind}-*"))[:3]
+        )
+        return [self.marks(file.stem) for file in files]
+
+    def answer(self, row: int, source: Origin) -> Mark:
+        status: Answer = (
+            "damaged" if self.damaged[row] else "intact" if self.graded[row] else "unsure"
+        )
+        return Mark(0, 0, status, source)
+
+    def mapped(self, labels: Labels, learner: Learner | None = None, **settings: Any) -> DamageMap:
+        """As it would be published. With too few damage marks, it is only ranked by change."""
+        can_learn = visible_damage(self.store, labels) >= FEWEST_MARKS
+        fit = (
+            fit_model(self.store, Supervision(labels), Settings(**settings), silent, learner)
+            if can_learn
+            else None
+        )
+        return as_published(
+            WORK, assessed_map(self.blank, WORK, self.event, self.store, None, labels, fit)
+        )
+
+    def reviewed(self, shown: DamageMap, rounds: int = 3) -> DamageMap:
+        for _ in range(rounds):
+            answers = [
+                Evidence(row, self.answer(row, "review"))
+                for row in review_rows(shown, (), ROUND_SIZE)
+            ]
+            shown = self.mapped(shown.with_evidence(answers).labels)
+        return shown
+
+    def scored(self, shown: DamageMap) -> dict[str, float]:
+        estimate, truth = shown.record.stated_estimate, int(self.damaged.sum())
+        return self.score(shown.probability, shown.threshold, shown.labels.known) | {
+            "covered": estimate.low <= truth <= (estimate.high or math.inf),
+            "log_off": abs(math.log(max(estimate.count, 1) / truth)),
+            "log_width": math.log((estimate.high or math.inf) / max(estimate.low, 1)),
+            "shown": shown.record.counts["damaged"],
+        }
 
     def marks(self, name: str) -> Labels:
         layer = read_layer(self.folder / "marks" / f"{name}.geojson", self.event.place)
@@ -63,9 +131,9 @@ class Study:
         return label_buildings(marks, self.store.buildings, self.store.footprint_shifts)
 
     def marking(self, rows: Array) -> Labels:
-        values = np.full(len(self.damaged), Status.NOT_ASSESSED)
-        values[rows] = Status.DAMAGED
-        return Labels(values, np.zeros(len(values), bool))
+        return resolve(
+            [Evidence(int(row), Mark(0, 0, "damaged")) for row in rows], len(self.grades)
+        )
 
     def fit(
         self, labels: Labels, learner: Learner | None = None, **settings: Any
@@ -104,8 +172,8 @@ def open_study(data: Path, name: str, *, pre: bool = True, precision: str = "aut
     store = extract_features(extractor, event.footprints)
     truth = read_layer(truth_file(data, name))
     by_uid = truth.frame.set_index("uid").loc[event.footprints.frame["uid"]]
-    roles = grade_rows(truth.path, by_uid, Reading()).roles
-    return Study(truth.path.parent, event, store, roles == Role.DAMAGED, roles != Role.UNKNOWN)
+    grades = by_uid["subtype"].map(SUBTYPES).fillna(Grade.UNKNOWN).to_numpy(int)
+    return Study(truth.path.parent, event, store, grades)
 
 
 def mean_of(scores: list[dict[str, float]]) -> dict[str, float]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -23,7 +24,7 @@ from benchmarks.study import event_inputs, open_study
 from damagemap.core.progress import Progress
 from damagemap.inputs.buildings import found_buildings
 from damagemap.inputs.event import open_pair
-from damagemap.inputs.labels import Labels
+from damagemap.inputs.labels import resolve
 from damagemap.learners.interface import Head, Samples
 from damagemap.learners.ncpu import NcPU
 from damagemap.outputs.publish import publish
@@ -117,15 +118,24 @@ def _city() -> Path:
     buildings.frame.to_file(folder / "footprints.gpkg")
     inputs = {"pre": "pre", "post": "post", "footprints": "footprints.gpkg"}
     pair = open_pair(damagemap.Inputs(**inputs).resolved(folder), grid.resolution_m)
-    unmarked = Labels(np.full(len(buildings), -1), np.zeros(len(buildings), bool))
+    per_building = (
+        "probability",
+        "quality",
+        "destruction",
+        "change_score",
+        "observed",
+        "imagery_version",
+    )
+    tiled: dict[str, Any] = {
+        name: np.tile(getattr(town, name), len(steps)) for name in per_building
+    }
     city = replace(
         town,
         buildings=buildings,
-        probability=np.tile(town.probability, len(steps)),
-        quality=np.tile(town.quality, len(steps)),
-        labels=unmarked,
+        **tiled,
+        labels=resolve([], len(buildings)),
         coverage=grid.from_pixels(pair.region, LONLAT),
-        record=town.record.model_copy(update={"inputs": inputs}),
+        record=town.record.model_copy(update={"inputs": inputs, "scene_contents": {}}),
     )
     print(f"Buildings: {len(buildings):,}")
     return publish(folder, city, pair, RasterCoverage(pair.cells, None)).folder

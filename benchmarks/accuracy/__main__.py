@@ -1,14 +1,30 @@
 """Accuracy of every learner and yardstick. docs/accuracy.md holds the results."""
 
-from benchmarks.accuracy import learners, pictures, uci, whole_runs
+from benchmarks.accuracy import (
+    events,
+    learners,
+    left_out_events,
+    mixed_marks,
+    pictures,
+    uci,
+    whole_runs,
+)
 from benchmarks.command import run_parts
 
 run_parts(
     __doc__,
     {
+        "marks": events.from_marks,
+        "review": events.after_review,
+        "change": events.from_change,
+        "warning": events.arbitrary_marks,
+        "grades": events.graded_marks,
+        "mixed": mixed_marks.mixed_marks,
+        "thinned": events.thinned_events,
+        "left-out": left_out_events.choose_without_each_event,
         "learners": learners.compare_learners,
+        "two-class": learners.against_two_class,
         "ablations": learners.ablate,
-        "warning": learners.check_warning,
         "curve": pictures.draw_curve,
         "features": pictures.draw_features,
         "uci": uci.reproduce_uci,

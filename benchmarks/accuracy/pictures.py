@@ -18,7 +18,7 @@ REPEATS = 5
 
 def draw_curve(data: Path) -> None:
     figure = Figure((9, 3.4), layout="constrained")
-    for axes, event in zip(figure.subplots(1, 2), EVENTS, strict=True):
+    for axes, event in zip(figure.subplots(1, 2), EVENTS[:2], strict=True):
         study, rng = open_study(data, event), np.random.default_rng(0)
         rows = []
         for clicks in CLICKS:
@@ -39,7 +39,7 @@ def draw_curve(data: Path) -> None:
 
 def draw_features(data: Path) -> None:
     figure = Figure((9, 4.2), layout="constrained")
-    for axes, event in zip(figure.subplots(1, 2), EVENTS, strict=True):
+    for axes, event in zip(figure.subplots(1, 2), EVENTS[:2], strict=True):
         study = open_study(data, event)
         labels = study.marks("random-100-a")
         scorer = study.fit(labels)[0].model.scorers[0]

@@ -1,52 +1,68 @@
 """What the learners are measured against."""
 
+from functools import cache
+from typing import Any
+
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import precision_recall_curve
-from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.preprocessing import scale
 
 from benchmarks.command import WORK
 from benchmarks.study import Study
 from damagemap.core.status import Status
 from damagemap.encoders.spec import PIXEL_MEAN, PIXEL_STD
+from damagemap.features.chips import stack_chips
+from damagemap.features.pooling import Chips
 from damagemap.inputs.labels import Labels
 from tiles.grid import Array
 
-DINO_PATCHES = 8  # along a chip's side, of 14 pixels each
-TILE_PX = 1024
+DINO_PATCHES = 7  # along a chip's side, of 14 pixels each
+DINO_LAYERS = (4, 8, 12)
+
+
+@cache
+def _dino() -> Any:
+    from transformers import AutoModel
+
+    return AutoModel.from_pretrained("facebook/dinov2-small").eval()
+
+
+def _dino_batch(chips: Chips) -> Array:
+    pixels = torch.tensor((chips.post / 255 - PIXEL_MEAN) / PIXEL_STD).float().permute(0, 3, 1, 2)
+    images = torch.nn.functional.interpolate(pixels, 14 * DINO_PATCHES, mode="bicubic")
+    roof = (
+        torch.nn.functional.adaptive_avg_pool2d(
+            torch.tensor(chips.roof).float(), DINO_PATCHES
+        ).flatten(1)[..., None]
+        + 0.01
+    )
+    with torch.inference_mode():
+        output = _dino()(images, output_hidden_states=True)
+    layers = [output.hidden_states[layer][:, 1:] for layer in DINO_LAYERS]
+    pooled = [
+        part for tokens in layers for part in ((roof * tokens).sum(1) / roof.sum(1), tokens.mean(1))
+    ]
+    return torch.cat([*pooled, output.last_hidden_state[:, 0]], 1).numpy()
 
 
 def dino_features(study: Study) -> Array:
-    """DINOv2-small's class token on the post chip, and its patch tokens pooled over the roof."""
+    """DINOv2-small on the post chip: layers pooled over roof and chip, and the class token."""
     path = WORK / f"dino-{study.folder.name}.npy"
     if not path.exists():
-        from transformers import AutoModel
-
-        network = AutoModel.from_pretrained("facebook/dinov2-small").eval()
-        buildings = study.store.buildings
-        features = np.zeros((len(buildings), 2 * network.config.hidden_size), np.float32)
         rows = np.flatnonzero(study.store.assessed)
-        all_looks = study.store.chips(rows)
-        with torch.inference_mode():
-            for batch in np.array_split(np.arange(len(rows)), len(rows) // 32):
-                looks = [all_looks[place] for place in batch]
-                chips = (np.array([look.post for look in looks]) / 255 - PIXEL_MEAN) / PIXEL_STD
-                images = torch.nn.functional.interpolate(
-                    torch.tensor(chips).float().permute(0, 3, 1, 2),
-                    14 * DINO_PATCHES,
-                    mode="bicubic",
-                )
-                summary, tokens = network(images).last_hidden_state.tensor_split([1], dim=1)
-                roofs = torch.tensor(np.array([look.roof for look in looks])).float()
-                share = (
-                    torch.nn.functional.adaptive_avg_pool2d(roofs, DINO_PATCHES).flatten(1) + 0.01
-                )
-                on_roof = (share[..., None] * tokens).sum(1) / share.sum(1, keepdim=True)
-                features[rows[batch]] = torch.cat([on_roof, summary[:, 0]], 1).numpy()
-        np.save(path, scale(features.astype(float)))
+        chips = study.store.chips(rows)
+        seen = np.concatenate(
+            [
+                _dino_batch(stack_chips(chips[start : start + 32]))
+                for start in range(0, len(rows), 32)
+            ]
+        )
+        features = np.zeros((len(study.grades), seen.shape[1]), np.float32)
+        # Without the division, the regression is hardly regularised, and much weaker.
+        features[rows] = scale(seen.astype(float)) / seen.shape[1] ** 0.5
+        np.save(path, features)
     return np.asarray(np.load(path))
 
 
@@ -62,36 +78,15 @@ def two_class(study: Study, labels: Labels, seed: int, *, nearby: bool = False) 
     features = dino_features(study)
     classifier = LogisticRegression(C=10, max_iter=2000)
     classifier.fit(features[clicked], np.isin(clicked, positives))
-    left_out = labels.known
+    left_out = labels.known.copy()
     left_out[clicked] = True
-    return study.score(classifier.predict_proba(features)[:, 1], 0.5, left_out)
+    return study.score(
+        np.where(study.store.assessed, classifier.predict_proba(features)[:, 1], np.nan),
+        0.5,
+        left_out,
+    )
 
 
 def _distance_to(study: Study, rows: Array) -> Array:
     anchors = study.store.buildings.anchors
     return np.asarray(KDTree(anchors[rows]).query(anchors)[0])
-
-
-def nearest_mark(study: Study, labels: Labels) -> dict[str, float]:
-    marked = labels.values == Status.DAMAGED
-    return {"ap": study.score(-_distance_to(study, np.flatnonzero(marked)), 0, marked)["ap"]}
-
-
-def ceiling(study: Study) -> dict[str, float]:
-    """Every label, five folds by tile, and the best threshold, on the product's own features."""
-    rows = np.flatnonzero(study.graded & study.store.assessed)
-    tiles = np.unique(study.store.buildings.anchors[rows] // TILE_PX, axis=0, return_inverse=True)[
-        1
-    ]
-    scores = np.full(len(study.damaged), np.nan)
-    scores[rows] = cross_val_predict(
-        LogisticRegression(C=0.003, max_iter=2000),
-        scale(study.store.features(rows).astype(float)),
-        study.damaged[rows],
-        groups=tiles.ravel(),
-        cv=GroupKFold(5),
-        method="decision_function",
-    )
-    precision, recall, cuts = precision_recall_curve(study.damaged[rows], scores[rows])
-    best = (precision * recall / (precision + recall + 1e-9)).argmax()
-    return study.score(scores, cuts[best], np.zeros(len(scores), bool))

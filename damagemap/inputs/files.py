@@ -1,5 +1,6 @@
 """The files of one event, and the flags that settle how to read them."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -8,7 +9,6 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, field_validator
 
 from damagemap.core.config_files import Text
 from damagemap.inputs.frames import frame_as_file
-from damagemap.training.fine_tuning import os
 from tiles.remote import without_secrets
 
 LOCATIONS = ("pre", "post", "footprints", "marks", "field_marks", "pairs", "cloud_mask", "aoi")

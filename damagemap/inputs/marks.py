@@ -179,4 +179,5 @@ def from_properties(lon: float, lat: float, properties: Mapping[str, Any]) -> Ma
     if given["status"] not in get_args(Answer):
         raise ValueError(given["status"])
     source = given.get("source") if given.get("source") in get_args(Origin) else "mark"
-    return Mark(lon, lat, **given | {"source": source, "grade": Grade.of(given.get("grade"))})
+    given |= {"source": source, "grade": Grade.of(given.get("grade"))}
+    return Mark(lon, lat, **given)

@@ -13,6 +13,7 @@ from torch.nn.functional import normalize
 
 from damagemap.core.parameters import NcPUParameters
 from damagemap.core.progress import Progress
+from damagemap.learners.adamw import AdamW, cosine
 from damagemap.learners.interface import Head, Samples, intact_weight
 from damagemap.learners.layers import (
     Batches,
@@ -55,10 +56,7 @@ class Training:
             self.device
         )
         groups = [(above, parameters.learning_rate), (trunk, parameters.trunk_learning_rate)]
-        self.optimiser = torch.optim.AdamW(
-            [{"params": list(module.parameters()), "lr": rate} for module, rate in groups],
-            fused=True,
-        )
+        self.optimisers = [(AdamW(module.parameters()), rate) for module, rate in groups]
         visits = max(1.0, steps * batches.sizes[-1] / batches.pool)
         self.targets = PhantomTargets(
             members, batches.pool, parameters.target_left_at_end ** (1 / visits), self.device
@@ -67,16 +65,14 @@ class Training:
         self.gate = PhantomGate(members, self.device)
 
     def run(self, views: Views, progress: Progress, stage: str) -> Head:
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(self.optimiser, self.steps)
         pairs = list(zip(self.target.parameters(), self.online.parameters(), strict=True))
         for step in range(self.steps):
             loss = self._loss(
                 views, warmth=min(1.0, step / (self.parameters.warm_up_share * self.steps))
             )
-            self.optimiser.zero_grad()
             torch.autograd.backward(loss.sum())
-            self.optimiser.step()
-            schedule.step()
+            for optimiser, rate in self.optimisers:
+                optimiser.step(rate * cosine(step / self.steps))
             for follower, leader in pairs:
                 follower.lerp_(leader.detach(), 1 - MOMENTUM)
             progress(stage, step + 1, self.steps)

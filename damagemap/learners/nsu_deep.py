@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from damagemap.core.progress import Progress
+from damagemap.learners.adamw import AdamW, cosine
 from damagemap.learners.interface import FOLDS, Head, Samples, intact_weight
 from damagemap.learners.layers import Batches, NoisyViews, StackedLinear, seeded
 from damagemap.learners.losses import nsu_risk
@@ -20,8 +21,7 @@ def fit_deep_head(
         sizes = (samples.unlabelled.shape[1], HIDDEN, HIDDEN, 1)
         layers = [StackedLinear(FOLDS, *shape) for shape in zip(sizes, sizes[1:], strict=False)]
         network = nn.Sequential(layers[0], nn.Softsign(), layers[1], nn.Softsign(), layers[2])
-        optimiser = torch.optim.AdamW(network.parameters(), 2e-3)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+        optimiser = AdamW(network.parameters())
         batches, views = Batches(samples, marks=128, unlabelled=128), NoisyViews(samples)
         for step in range(steps):
             scores = network(views(batches.draw(), True))[..., 0]
@@ -31,9 +31,7 @@ def fit_deep_head(
                 loss = loss + intact_weight(len(samples.intact)) * nn.functional.softplus(
                     intact
                 ).mean(1)
-            optimiser.zero_grad()
             torch.autograd.backward(loss.sum())
-            optimiser.step()
-            schedule.step()
+            optimiser.step(2e-3 * cosine(step / steps))
             progress("Learning", step + 1, steps)
     return Head(tuple(layer.arrays() for layer in layers), "softsign")

@@ -81,7 +81,8 @@ def _recentred(window: Window, coverage_px: Any) -> Window:
 
 def _heaviest(xy: Array, weights: Array, width: float, aspect: float, count: int) -> list[Window]:
     """Windows that hold the most weight, each of what the ones before left."""
-    size, windows = np.array([width, width / aspect]), []
+    size = np.array([width, width / aspect])
+    windows: list[Window] = []
     while len(xy) and len(windows) < count:
         candidates = []
         for offset in itertools.product((0, 0.5), repeat=2):

@@ -89,7 +89,7 @@ class PanelPainter:
             (max(round(width_px * window.height / window.width), 1), width_px),
             width_px / window.width,
         )
-        pixels = np.full((*shape, 3), GROUND, np.uint8)
+        pixels: Array = np.full((*shape, 3), GROUND, np.uint8)
         near = shapely.clip_by_rect(self.coverage, *window.padded(window.width // 50 + 4).bounds)
         outline = shapely.transform(near.buffer(0), lambda xy: (xy - window[:2]) * scale)
         analysed = (

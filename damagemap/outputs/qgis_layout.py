@@ -21,7 +21,7 @@ LEGEND_TITLES = {
 }
 
 
-def _item(kind: int, box_mm: Sequence[float], content: str = "", **attributes: object) -> str:
+def _item(kind: int, box_mm: Sequence[float], content: str = "", /, **attributes: object) -> str:
     more = " ".join(f"{name}={quoteattr(xml_safe(value))}" for name, value in attributes.items())
     place = 'position="{},{},mm" size="{},{},mm"'.format(*box_mm)
     return f'<LayoutItem type="{kind}" {place} {more}>{content}</LayoutItem>'

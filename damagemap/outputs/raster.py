@@ -39,7 +39,7 @@ def searched_coverage(pair: ScenePair, maps: FinderHeatmaps | None) -> RasterCov
     def searched() -> Iterator[tuple[Cell, Array]]:
         for cell in sorted(pair.mapped_cells & maps.files.keys()):
             coarse = (maps.quality(cell) <= Quality.HAZY).view(np.uint8)
-            seen = cv2.resize(coarse, (CELL_PX, CELL_PX), interpolation=cv2.INTER_NEAREST)
+            seen: Array = cv2.resize(coarse, (CELL_PX, CELL_PX), interpolation=cv2.INTER_NEAREST)
             if pair.area_of_interest is not None:
                 seen &= fill_outline(
                     np.zeros_like(seen), pair.area_of_interest, Window.of_cell(cell), 1

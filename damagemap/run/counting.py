@@ -88,6 +88,6 @@ def estimates_by_area(
 def _whole_numbers(shares: Array, total: int) -> Array:
     """Rounded by largest remainder, so that they keep their sum."""
     scaled = shares * total / max(shares.sum(), 1e-12)
-    counts = np.floor(scaled).astype(int)
+    counts: Array = np.floor(scaled).astype(int)
     counts[np.argsort(counts - scaled, kind="stable")[: total - counts.sum()]] += 1
     return counts

@@ -189,7 +189,8 @@ def assessed_map(
     fit: Fit | None,
 ) -> DamageMap:
     """Without a `fit`, the buildings are only ranked by change."""
-    check, model, alignment = fit and fit.check, fit and fit.model, _alignment(store)
+    check, model = (fit.check, fit.model) if fit else (None, None)
+    alignment = _alignment(store)
     hidden_km2 = heatmaps.cloud_km2(store.pair) if heatmaps else None
     suspects = check.suspects if check else np.empty(0, int)
     places = store.buildings.lonlat[suspects].round(7).tolist()

@@ -22,7 +22,7 @@ LISTED_PATCHES = 500
 
 def summary_of(view: Snapshot) -> dict[str, Any]:
     record, labels = view.shown.record, view.result.labels
-    loose = [mark.status for row, mark in labels.evidence if row < 0 and mark.used]
+    loose: list[str] = [mark.status for row, mark in labels.evidence if row < 0 and mark.used]
     marked = {"damaged": Status.DAMAGED, "intact": Status.NOT_DAMAGED}
     return {
         "version": view.version,

@@ -106,9 +106,11 @@ def _best_split(
 
     def ranks_by(group: Array) -> Array:
         scores = (likeness * apart)[:, group].sum(1) / np.maximum(apart[:, group].sum(1), 1)
-        return np.searchsorted(np.sort(to_others[:, group].mean(1)), scores) / len(others)
+        return np.asarray(
+            np.searchsorted(np.sort(to_others[:, group].mean(1)), scores) / len(others)
+        )
 
-    found = []
+    found: list[tuple[float, int, int, Split]] = []
     for split in splits:
         group = split.damaged[tested]
         ranks = ranks_by(group)

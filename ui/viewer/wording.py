@@ -34,8 +34,8 @@ PHRASES = {
     r"They are kept in viewer-marks\.geojson: .*": "They are kept: press Update map to use them.",
     r"Narrow it with --aoi, or split it into a batch": "Upload a part of it",
     r"Choose another --out": "Choose another name",
-    r"(On a connected machine, download|Use --device auto).*": "Ask whoever started the viewer to see to it.",
-    r"--per-area: needs named areas.*": "A page for each area needs your own areas. Add them first.",
+    r"(On a connected machine, download|Use --device auto).*": "Tell whoever started the viewer.",
+    r"--per-area: needs named areas.*": "That needs your own areas. Add them first.",
     r"The last one with pictures is kept as \S+ ": "",
 }
 PATH = re.compile(r"(?<![\w:/\\.)])(?:[A-Za-z]:)?(?:[/\\][^/\\:\n]+)+[/\\](?=[^/\\\s])")

@@ -26,7 +26,8 @@ def osm_buildings(
     area: Any, event_day: str | None, progress: Progress
 ) -> tuple[gpd.GeoDataFrame, str]:
     """The buildings, and their credit. Mappers retag ruins, so the day before the event is best."""
-    url, shapes = address("DAMAGEMAP_OVERPASS_URL"), {}
+    url = address("DAMAGEMAP_OVERPASS_URL")
+    shapes: dict[str, Any] = {}
     before = event_day and str(date.fromisoformat(event_day) - timedelta(1))
     boxes = [piece for box in boxes_of(area) for piece in _pieces(box, LARGEST_SIDE_DEGREES)]
     with _ONE_AT_A_TIME, asking(url):

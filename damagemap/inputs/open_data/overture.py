@@ -37,7 +37,7 @@ def overture_buildings(area: Any, progress: Progress) -> tuple[gpd.GeoDataFrame,
             if row["collection"] == "building"
             and _touches([row["bbox"][side] for side in SIDES], boxes)
         ]
-    parts = []
+    parts: list[gpd.GeoDataFrame] = []
     for done, file in enumerate(files):
         progress("Fetching Overture's footprints", done, len(files))
         with asking(file):

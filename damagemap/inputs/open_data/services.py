@@ -2,13 +2,13 @@
 
 import io
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import shapely
 
-from damagemap.training.fine_tuning import os
 from tiles.errors import InputError
 from tiles.remote import fetch, is_offline, without_secrets
 
@@ -58,7 +58,7 @@ def ask_json(url: str, **options: Any) -> dict[str, Any]:
 
 def boxes_of(area: Any) -> list[tuple[float, ...]]:
     """West, south, east and north around each part of an area, split at 180°."""
-    boxes = []
+    boxes: list[tuple[float, ...]] = []
     for part in shapely.get_parts(shapely.union_all(shapely.envelope(shapely.get_parts(area)))):
         west, south, east, north = part.bounds
         if west < 180:

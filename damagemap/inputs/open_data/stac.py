@@ -64,7 +64,7 @@ def _searched(
     link: dict[str, Any] | None = {
         "href": f"{url}?{urlencode(query | {'bbox': ','.join(map(str, box))})}"
     }
-    followed = []
+    followed: list[dict[str, Any]] = []
     while link:
         if link in followed or len(followed) > MOST_DOCUMENTS:
             raise OSError("its pages never end")

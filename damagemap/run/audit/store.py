@@ -113,7 +113,7 @@ class AuditStore:
                     labels.grades[labels.known], labels.values[labels.known], strict=True
                 )
             )
-            sample = [
+            sample: list[dict[str, Any]] = [
                 {
                     "building_id": int(row) + 1,
                     "stratum": int(stratum),

@@ -1,0 +1,211 @@
+"""The default pipeline on every event: from marks alone, after review, and from change."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from benchmarks.command import print_table
+from benchmarks.study import ALL_EVENTS, EVENTS, PROTOCOLS, Study, mean_of, open_study
+from damagemap.core.status import Grade, Status
+from damagemap.run.damage_map import DamageMap
+from damagemap.training.mark_checks import NO_DIFFERENT, UNUSABLE
+from tiles.grid import Array
+from tiles.masks import Quality
+
+LONE_NEIGHBOURS, LONE_SHARE = 10, 0.2
+SHARES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8)
+
+
+@cache
+def first_maps(data: Path, event: str, protocol: str) -> list[DamageMap]:
+    study = open_study(data, event)
+    return [study.mapped(labels) for labels in study.draws(protocol)]
+
+
+def over_the_six(name: str, figure: Callable[[str], float]) -> list[object]:
+    each = [figure(event) for event in EVENTS]
+    return [name, *each, float(np.mean(each))]
+
+
+def _print_counts(scores: dict[str, list[dict[str, float]]]) -> None:
+    def row(name: str, runs: list[dict[str, float]]) -> list[object]:
+        mean = mean_of(runs)
+        covered = f"{sum(run['covered'] for run in runs):.0f} of {len(runs)}"
+        return [
+            name,
+            covered,
+            math.exp(mean["log_off"]),
+            math.exp(mean["log_width"]),
+            max(run["shown"] for run in runs),
+        ]
+
+    everything = {
+        "the six": [run for event in EVENTS for run in scores[event]],
+        "all": [run for runs in scores.values() for run in runs],
+    }
+    print_table(
+        [
+            "random marks",
+            "range holds the truth",
+            "typical factor off",
+            "high over low",
+            "most flagged",
+        ],
+        itertools.starmap(row, (scores | everything).items()),
+    )
+
+
+def _random_protocols(event: str) -> Sequence[str]:
+    return PROTOCOLS[:2] if event in EVENTS else PROTOCOLS[:1]
+
+
+def from_marks(data: Path) -> None:
+    def scores(event: str, protocol: str) -> list[dict[str, float]]:
+        return list(map(open_study(data, event).scored, first_maps(data, event, protocol)))
+
+    def figure(key: str, protocol: str, event: str) -> float:
+        return mean_of(scores(event, protocol))[key]
+
+    for key in ("f1", "ap"):
+        print_table(
+            [key, *EVENTS, "mean"], (over_the_six(p, partial(figure, key, p)) for p in PROTOCOLS)
+        )
+    _print_counts(
+        {
+            event: [run for p in _random_protocols(event) for run in scores(event, p)]
+            for event in ALL_EVENTS
+        }
+    )
+    for protocol in PROTOCOLS[:2]:
+        maps = [
+            (open_study(data, event), shown)
+            for event in EVENTS
+            for shown in first_maps(data, event, protocol)
+        ]
+        lone = np.concatenate([_lone_ruins_found(study, shown) for study, shown in maps])
+        refused = sum(UNUSABLE in " ".join(shown.record.warnings) for _, shown in maps)
+        print(
+            f"{protocol}: recall of lone ruins {lone.mean():.3f}; told not to use it: "
+            f"{refused} of {len(maps)}"
+        )
+
+
+def _lone_ruins_found(study: Study, shown: DamageMap) -> Array:
+    xy_m = study.store.xy_m
+    around = study.damaged[KDTree(xy_m).query(xy_m, LONE_NEIGHBOURS + 1)[1][:, 1:]].mean(1)
+    return np.asarray(
+        shown.verdicts()[study.damaged & (around < LONE_SHARE) & ~shown.labels.known]
+        == Status.DAMAGED
+    )
+
+
+def after_review(data: Path) -> None:
+    @cache
+    def scores(event: str, protocol: str) -> list[dict[str, float]]:
+        study = open_study(data, event)
+        return [study.scored(study.reviewed(shown)) for shown in first_maps(data, event, protocol)]
+
+    rows = (
+        over_the_six(p, partial(lambda p, e: mean_of(scores(e, p))["f1"], p))
+        for p in ("random-20", "clustered-50")
+    )
+    print_table(["f1 with 30 answers", *EVENTS, "mean"], rows)
+    _print_counts({event: scores(event, "random-20") for event in ALL_EVENTS})
+
+
+def from_change(data: Path) -> None:
+    for event in ("santa-rosa", "michael", "harvey"):
+        study = open_study(data, event)
+        shown = study.reviewed(study.mapped(study.marking(np.empty(0, int))), rounds=5)
+        print(
+            (
+                f"{event}: F1 {study.scored(shown)['f1']:.3f} from 50 answers; "
+                f"{shown.record.stated_estimate}, of {study.damaged.sum()}"
+            ),
+            flush=True,
+        )
+
+
+def arbitrary_marks(data: Path) -> None:
+    def warned(event: str) -> float:
+        study, rng = open_study(data, event), np.random.default_rng(0)
+        maps = (
+            study.mapped(study.marking(rng.choice(np.flatnonzero(study.store.assessed), 50, False)))
+            for _ in range(5)
+        )
+        return float(np.mean([NO_DIFFERENT in " ".join(shown.record.warnings) for shown in maps]))
+
+    print_table(["", *EVENTS, "mean"], [over_the_six("share warned", warned)])
+
+
+def _thinned(study: Study, share: float, rng: np.random.Generator) -> Study:
+    """With buildings of one class hidden, until this share of the rest is damaged."""
+    damaged, intact = (
+        rng.permutation(np.flatnonzero(study.graded & (study.damaged == kind)))
+        for kind in (True, False)
+    )
+    count = min(len(damaged), round(len(intact) * share / (1 - share)))
+    kept = np.isin(
+        np.arange(len(study.grades)),
+        np.r_[damaged[:count], intact[: round(count * (1 - share) / share)]],
+    )
+    store = replace(study.store, quality=np.where(kept, study.store.quality, Quality.NO_IMAGERY))
+    return replace(study, store=store, grades=np.where(kept, study.grades, Grade.UNKNOWN))
+
+
+def thinned_events(data: Path) -> None:
+    def row(share: float) -> list[object]:
+        rng, first, last = np.random.default_rng(0), [], []
+        for event in EVENTS:
+            study = _thinned(open_study(data, event), share, rng)
+            damaged = np.flatnonzero(study.damaged & study.store.assessed)
+            shown = study.mapped(
+                study.marking(rng.choice(damaged, min(20, len(damaged) // 2), False))
+            )
+            first.append(study.scored(shown))
+            last.append(study.scored(study.reviewed(shown)))
+        means = mean_of(first), mean_of(last)
+        return [
+            f"{share:.0%}",
+            *(figure for m in means for figure in (m["f1"], math.exp(m["log_off"]), m["covered"])),
+        ]
+
+    print_table(
+        ["damaged", "F1", "factor off", "in range", "reviewed: F1", "factor off", "in range"],
+        map(row, SHARES),
+    )
+
+
+def graded_marks(data: Path) -> None:
+    def row(event: str) -> list[object]:
+        study, runs = open_study(data, event), []
+        for labels in study.draws("graded-30"):
+            shown, plain = (
+                study.mapped(labels),
+                study.mapped(study.marking(np.flatnonzero(labels.known))),
+            )
+            counted = (shown.verdicts() == Status.DAMAGED) & study.damaged & ~labels.known
+            recalls = [
+                (shown.grades()[counted & (study.grades == grade)] == grade).mean()
+                for grade in (Grade.DESTROYED, Grade.DAMAGED)
+            ]
+            runs.append(
+                (
+                    np.mean(recalls),
+                    shown.record.grade_accuracy,
+                    study.scored(shown)["f1"],
+                    study.scored(plain)["f1"],
+                )
+            )
+        return [event, *np.mean(runs, 0).tolist()]
+
+    print_table(
+        ["", "balanced accuracy", "as it states it", "F1", "F1 ungraded"],
+        map(row, ("michael", "matthew", "palu")),
+    )
