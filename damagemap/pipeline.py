@@ -13,6 +13,7 @@ from damagemap.blocks.local import run_locally
 from damagemap.core.parameters import DEFAULT_PARAMETERS, Parameters
 from damagemap.core.progress import Progress, silent
 from damagemap.core.settings import Settings
+from damagemap.encoders.devices import choose_device
 from damagemap.encoders.pretrained import load_pretrained
 from damagemap.encoders.spec import Backbone
 from damagemap.features.extraction import Extractor, extract_features, outside_area
@@ -60,6 +61,7 @@ from damagemap.training.supervision import (
 from damagemap.training.transfer import inputs_for, settings_to_adapt, settings_to_apply
 from damagemap.training.tuning_chips import tune_backbone
 from tiles.errors import InputError
+from tiles.threads import one_thread_each
 
 FilePath = str | Path
 Aim = Literal["learn", "apply", "rank"]
@@ -128,13 +130,19 @@ def prepare(
     return RunSpec(event, settings, fingerprints, aim, model, backbone, finder, opening_s=opening_s)
 
 
+@one_thread_each()
 def execute(spec: RunSpec, folder: Path, cache: BlockCache) -> Assessment:
     """Encode the buildings, learn from the marks or take the saved model, and score."""
     event, settings, finder = spec.event, spec.settings, spec.finder
     blank = unmapped_map(folder, event, settings, spec.fingerprints)
     history = dict(spec.history)
     backbone = spec.backbone or load_pretrained(settings.backbone, settings.weights)
-    extractor = Extractor(event.pair, settings, spec.parameters, backbone, cache)
+    pair = event.pair
+    if spec.model and spec.aim == "apply":
+        pair = replace(
+            pair, parameters=replace(pair.parameters, quick_survey=spec.model.quick_survey)
+        )
+    extractor = Extractor(pair, settings, spec.parameters, backbone, cache)
     if spec.aim == "learn":
         load_in_background(settings)
     if event.footprints is None and finder is None:
@@ -182,6 +190,8 @@ def run_into(
 ) -> Run:
     """Execute the job, and publish it as the run folder `out`."""
     refuse_overwriting_inputs([out / name for name in RESULTS], spec.event.inputs)
+    if runner is run_locally:  # a cluster's head needs no device of its own
+        choose_device(spec.settings.device)
     with exclusive(out):
         if not overwrite:
             refuse_foreign(out, spec.event.inputs, spec.fingerprints)

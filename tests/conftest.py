@@ -1,10 +1,14 @@
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import damagemap
 from damagemap.inputs.synthetic_town import draw_town, save_town, with_cloud
+from tests.open_data import StandIn
 from tests.programs import BROWSER_FLAGS, program
 from tests.towns import quick_map
 
@@ -56,3 +60,26 @@ def browser():
     path = program("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=BROWSER_FLAGS)
+
+
+@pytest.fixture
+def stand_in(town, tmp_path, monkeypatch):
+    """The open-data services, with the town's scenes and footprints."""
+    (root := tmp_path / "served").mkdir()
+    script = Path(__file__).with_name("stand_in_server.py")
+    with subprocess.Popen(
+        [sys.executable, script, root], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as server:
+        served = StandIn(root, f"http://127.0.0.1:{int(server.stdout.readline())}")
+        served.fail(None)
+        served.add_image("before", town.pre, "2000-01-01")
+        served.add_image("after", town.post, "2000-02-01")
+        served.set_footprints(town.truth().to_crs(4326).geometry.to_numpy())
+        for service, path in (
+            ("STAC", "stac"),
+            ("OVERTURE", "overture/catalog.json"),
+            ("OVERPASS", "overpass"),
+        ):
+            monkeypatch.setenv(f"DAMAGEMAP_{service}_URL", f"{served.url}/{path}")
+        yield served
+        server.kill()

@@ -64,3 +64,9 @@ def peak_mb(script):
     report = "\nprint(open('/proc/self/status').read())"
     status = subprocess.check_output([sys.executable, "-c", script + report], text=True)
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
+def pdf_text(path):
+    """Each page ends in a form feed."""
+    text = subprocess.check_output([program("pdftotext"), path, "-"], encoding="utf-8")
+    return re.sub(r"[ \n]+", " ", text)

@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+import geopandas as gpd
 import numpy as np
+import pandas as pd
 import rasterio
+import shapely
 from rasterio.transform import array_bounds
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 
@@ -63,3 +66,33 @@ def write_warped(path, pixels, crs, source=ORIGIN, transform=None, shape=None, c
         resampling=Resampling.cubic,
     )
     return write_image(path, warped.transpose(1, 2, 0), crs, transform, nodata=0)
+
+
+def probabilities(run):
+    with rasterio.open(run.folder / "probability.tif") as raster:
+        return raster.read().tobytes()
+
+
+def fill_in(sheet, town, graded=False):
+    """Answer a review's or an audit's sheet from the town's truth."""
+    table = pd.read_csv(sheet)
+    damaged = town.damaged[table["building_id"] - 1]
+    table.assign(answer=np.where(damaged, "destroyed" if graded else "damaged", "intact")).to_csv(
+        sheet, index=False
+    )
+    return sheet
+
+
+def points_on(town, rows, path, **columns):
+    points = town.truth().centroid.iloc[rows].to_crs(4326).reset_index(drop=True)
+    gpd.GeoDataFrame(columns, geometry=points).to_file(path)
+    return path
+
+
+def wards(town, *names):
+    """Strips from west to east. The last reaches far off the scene."""
+    west, south, east, north = town.truth().total_bounds + (-20, -20, 20, 20)
+    edges = np.linspace(west, east, len(names) + 1) + np.r_[np.zeros(len(names)), 1000]
+    return gpd.GeoDataFrame(
+        {"name": names}, geometry=shapely.box(edges[:-1], south, edges[1:], north), crs=CRS
+    )

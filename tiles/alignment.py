@@ -1,6 +1,7 @@
 """How far the pre image and the footprints lie from the post image, one cell at a time."""
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -17,39 +18,43 @@ PATCH = 128
 AGREEING_PATCHES = 3
 OUTLINE_POINTS = 24
 OUTLINES_PER_CELL = 40
+_TAPER = cv2.createHanningWindow((PATCH, PATCH), cv2.CV_32F) ** 0.5
 
 
-def _half_grey(rgb: Array, visible: Array) -> tuple[Array, Array]:
-    size = (rgb.shape[1] // STEP, rgb.shape[0] // STEP)
-    grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
-    seen = cv2.erode(visible[::STEP, ::STEP].astype(np.uint8), square(7))
-    return grey.astype(np.float32), seen
+class Survey(NamedTuple):
+    """A window's brightness at half resolution, and where it can be seen."""
+
+    grey: Array
+    seen: Array
+
+    @classmethod
+    def of(cls, half_grey: Array, visible: Array) -> "Survey":
+        return cls(
+            half_grey.astype(np.float32),
+            cv2.erode(visible[::STEP, ::STEP].astype(np.uint8), square(7)),
+        )
 
 
 def patch_shifts(
-    post: Array,
-    post_visible: Array,
-    pre: Array,
-    pre_visible: Array,
+    post: Survey,
+    pre: Survey,
     largest_px: float,
     weakest: float,
 ) -> Array:
     """For each usable patch, where its post content lies in the pre image, in pixels."""
     details, seen = [], []
-    for rgb, visible in ((post, post_visible), (pre, pre_visible)):
-        grey, mask = _half_grey(rgb, visible)
+    for grey, mask in (post, pre):
         # Clipped detail, so that neither a mask's edge nor one bright roof decides.
         details.append(np.clip(grey - cv2.blur(grey, (7, 7)), -15, 15) * mask)
         seen.append(mask)
-    taper = cv2.createHanningWindow((PATCH, PATCH), cv2.CV_32F) ** 0.5
     shifts = []
     for row in range(0, len(seen[0]) - PATCH + 1, PATCH // 2):
         for col in range(0, seen[0].shape[1] - PATCH + 1, PATCH // 2):
             patch = np.s_[row : row + PATCH, col : col + PATCH]
-            if min(mask[patch].mean() for mask in seen) < 0.4:
+            if min(cv2.countNonZero(mask[patch]) for mask in seen) < 0.4 * PATCH**2:
                 continue
             shift, response = cv2.phaseCorrelate(
-                details[0][patch] * taper, details[1][patch] * taper
+                details[0][patch] * _TAPER, details[1][patch] * _TAPER
             )
             if response > weakest and STEP * math.hypot(*shift) <= largest_px:
                 shifts.append(shift)
@@ -68,11 +73,9 @@ def consensus(shifts: Array, agreement_px: float) -> Shift | None:
     return round(cols), round(rows)
 
 
-def outline_fit(
-    rgb: Array, visible: Array, window: Window, outlines: Array, reach_px: int
-) -> Array:
+def outline_fit(survey: Survey, window: Window, outlines: Array, reach_px: int) -> Array:
     """For each shift within reach, how well image edges run along the shifted outlines."""
-    grey, seen = _half_grey(rgb, visible)
+    grey, seen = survey
     gx, gy = cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1)
     weight = seen / (gx * gx + gy * gy + 60.0**2)
     # Doubled angles: an edge counts whichever of its sides is the brighter.

@@ -38,7 +38,7 @@ def may_hold_collar(rgb: Array, valid: Array) -> bool:
     """A quick look for flat black or white, which spares most files the search for a collar."""
     thinned = cv2.resize(rgb, rgb[::2, ::2].shape[1::-1], interpolation=cv2.INTER_NEAREST)
     flat: Array = _near(thinned, 0, COLLAR_TOLERANCE) | _near(thinned, 255, COLLAR_TOLERANCE)
-    return bool(cv2.erode(np.where(valid[::2, ::2], flat, 0), square(5)).any())
+    return bool(flat.any() and cv2.erode(flat & valid[::2, ::2], square(5)).any())
 
 
 def find_collars(overview: Array) -> dict[int, Array]:
@@ -68,26 +68,27 @@ def collar_pixels(rgb: Array, collars: dict[int, Array]) -> Array:
     return np.asarray(cv2.dilate(found, square(7)) > 0)
 
 
-def _coarse(image: Array) -> Array:
-    """The means of squares of COARSE. Halving twice is several times as fast as one step."""
-    half = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return cv2.resize(half, None, fx=2 / COARSE, fy=2 / COARSE, interpolation=cv2.INTER_AREA)
+def halve(image: Array) -> Array:
+    return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def judge_sky(
-    rgb: Array,
+    half: Array,
     valid: Array,
     resolution_m: float,
     parameters: ImageryParameters,
     *,
     detect_cloud: bool,
 ) -> Array:
-    """Each pixel's Quality. Opaque cloud is bright, grey and without detail over 20 m or more."""
+    """Each pixel's Quality. Opaque cloud is bright, grey and without detail over 20 m or more.
+
+    `half` is the image at half the resolution of `valid`.
+    """
     height, width = valid.shape
     smallest_cloud = round(parameters.smallest_cloud_m / resolution_m / COARSE)
     haze_window = round(parameters.haze_window_m / resolution_m / COARSE)
-    red, green, blue = cv2.split(_coarse(rgb))
-    seen = _coarse(valid.view(np.uint8) * 255) == 255
+    red, green, blue = cv2.split(halve(half))
+    seen = halve(halve(valid.view(np.uint8) * 255)) == 255
     darkest = np.minimum(np.minimum(red, green), blue)
     floor = cv2.erode(np.where(seen, darkest, 255).astype(np.uint8), square(haze_window))
     quality = cv2.dilate(

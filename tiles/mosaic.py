@@ -2,7 +2,9 @@
 
 import math
 from collections import OrderedDict
+from functools import lru_cache
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import cv2
 import numpy as np
@@ -11,12 +13,15 @@ import shapely
 from affine import Affine
 
 from tiles import masks
-from tiles.grid import LONLAT, Array, Window, reproject, reproject_xy
+from tiles.grid import LONLAT, Array, Window, reproject_xy
 from tiles.radiometry import read_values
 from tiles.scene import Scene
 from tiles.source import Source, apply_affine, open_raster, reading
 
-OPEN_FILES = 48
+OPEN_FILES = 96  # over all mosaics: macOS allows a process 256
+ORIGIN = Window(0, 0, 0, 0)
+_OPEN: WeakSet[Any] = WeakSet()
+_UNIT_CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
 COLLAR_OVERVIEW_PX = 1024
 
 
@@ -26,9 +31,10 @@ class Canvas(NamedTuple):
     shape: tuple[int, int]
 
     def outline(self) -> Any:
-        box = shapely.box(0, 0, self.shape[1], self.shape[0])
-        placed = shapely.transform(box, lambda xy: apply_affine(self.transform, xy))
-        return reproject(placed, self.crs, LONLAT)
+        corners = _UNIT_CORNERS[[0, 1, 3, 2]] * self.shape[::-1]
+        return shapely.polygons(
+            reproject_xy(apply_affine(self.transform, corners), self.crs, LONLAT)
+        )
 
     def to_pixels(self, lonlat: Array) -> Array:
         return apply_affine(~self.transform, reproject_xy(lonlat, LONLAT, self.crs))
@@ -42,24 +48,93 @@ class Placement(NamedTuple):
     read_shape: tuple[int, int]
     matrix: Array  # from the part's pixels to those read
 
-    def warp(self, image: Array, interpolation: int, border: int = cv2.BORDER_CONSTANT) -> Array:
+    def warp(
+        self,
+        image: Array,
+        interpolation: int,
+        border: int = cv2.BORDER_CONSTANT,
+        part: Window | None = None,
+    ) -> Array:
+        """`image` holds the pixels that were read. Given a `part` of the canvas, only that."""
+        part, matrix = part or self.part, self.matrix.copy()
+        matrix[:, 2] += matrix[:, :2] @ (part.col - self.part.col, part.row - self.part.row)
         flags = interpolation | cv2.WARP_INVERSE_MAP
-        size = (self.part.width, self.part.height)
-        return cv2.warpAffine(image, self.matrix, size, flags=flags, borderMode=border)
+        return cv2.warpAffine(
+            image, matrix, (part.width, part.height), flags=flags, borderMode=border
+        )
+
+    def halved(self, image: Array, shape: tuple[int, int]) -> Array:
+        """The whole canvas at half its resolution, for a fraction of the work."""
+        height, width = (max(side // 2, 1) for side in image.shape[:2])
+        small = cv2.resize(
+            image[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA
+        )
+        matrix = self.matrix.copy()
+        matrix[:, 2] = (matrix @ (0.5 - self.part.col, 0.5 - self.part.row, 1) - 0.5) / 2
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(
+            small,
+            matrix,
+            (shape[1] // 2, shape[0] // 2),
+            flags=flags,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+
+
+class FilePixels(NamedTuple):
+    placement: Placement
+    colours: Array  # as they were read
+    shows: Array  # on the canvas: where no earlier file does
+
+
+class Gathered(NamedTuple):
+    """The files' pixels under a canvas. They are warped only where they are asked for."""
+
+    layers: list[FilePixels]
+    valid: Array
+
+    def colours(self, window: Window) -> Array:
+        """`window` is in the canvas's pixels."""
+        rgb: Array = np.zeros((*window.shape, 3), np.uint8)
+        for placement, colours, shows in self.layers:
+            if part := placement.part.intersection(window):
+                warped = placement.warp(colours, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE, part)
+                cv2.copyTo(warped, shows[part.within(ORIGIN)], rgb[part.within(window)])
+        return rgb
+
+    def halved(self) -> Array:
+        rgb: Array = np.zeros((*self.valid[::2, ::2].shape, 3), np.uint8)
+        for placement, colours, shows in self.layers:
+            cv2.copyTo(
+                placement.halved(colours, shows.shape), np.ascontiguousarray(shows[::2, ::2]), rgb
+            )
+        return rgb
+
+
+@lru_cache(maxsize=4096)
+def _outline_in(outline: Any, crs: str) -> Array:
+    return reproject_xy(shapely.get_coordinates(outline), LONLAT, crs)
 
 
 def place(source: Source, canvas: Canvas) -> Placement | None:
     """Over one canvas, any map projection is affine to a small fraction of a pixel."""
-    corners = canvas.to_pixels(shapely.get_coordinates(source.outline))
+    corners = apply_affine(~canvas.transform, _outline_in(source.outline, canvas.crs))
     reach = Window.covering([*corners.min(0), *corners.max(0)])
     part = reach.intersection(Window(0, 0, canvas.shape[1], canvas.shape[0]))
     if part is None:
         return None
-    local = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * (part.width, part.height)
+    local = _UNIT_CORNERS * (part.width, part.height)
     world = apply_affine(canvas.transform, local + np.array([part.col, part.row]))
     in_file = apply_affine(~source.transform, reproject_xy(world, canvas.crs, source.crs))
-    matrix = np.linalg.lstsq(np.column_stack([local, np.ones(4)]), in_file, rcond=None)[0].T
-    step = max(1, math.floor(math.sqrt(abs(np.linalg.det(matrix[:, :2]))) + 0.4))
+    a, b, c, d = in_file  # the least-squares fit to four corners
+    slopes = np.column_stack(
+        [(b - a + d - c) / (2 * part.width), (c - a + d - b) / (2 * part.height)]
+    )
+    matrix = np.column_stack([slopes, (3 * a + b + c - d) / 4])
+    step = max(
+        1,
+        math.floor(math.sqrt(abs(slopes[0, 0] * slopes[1, 1] - slopes[0, 1] * slopes[1, 0])) + 0.4),
+    )
     wanted = Window.covering([*in_file.min(0), *in_file.max(0)]).padded(3 * step)
     window = wanted.intersection(Window(0, 0, source.width, source.height))
     if window is None:
@@ -69,6 +144,11 @@ def place(source: Source, canvas: Canvas) -> Placement | None:
     matrix *= np.array([[read_shape[1] / window.width], [read_shape[0] / window.height]])
     matrix[:, 2] += matrix[:, :2].sum(1) / 2 - 0.5  # OpenCV counts from pixel centres
     return Placement(part, window, read_shape, matrix)
+
+
+def _close(dataset: Any) -> None:
+    _OPEN.discard(dataset)
+    dataset.close()
 
 
 class Mosaic:
@@ -83,25 +163,27 @@ class Mosaic:
 
     def close(self) -> None:
         while self._datasets:
-            self._datasets.popitem()[1].close()
+            _close(self._datasets.popitem()[1])
 
     def warp(self, canvas: Canvas) -> tuple[Array, Array]:
-        """The canvas's colours and where they are valid. Where files overlap, the first wins."""
-        rgb, valid = np.zeros((*canvas.shape, 3), np.uint8), np.zeros(canvas.shape, bool)
+        """The canvas's colours, and where they are valid."""
+        gathered = self.gather(canvas)
+        return gathered.colours(Window(0, 0, *canvas.shape[::-1])), gathered.valid
+
+    def gather(self, canvas: Canvas) -> Gathered:
+        """Where files overlap, the first wins."""
+        layers, valid = [], np.zeros(canvas.shape, bool)
         for index in np.sort(self._index.query(canvas.outline())):
             source = self.scene.sources[index]
             placement = place(source, canvas)
-            if placement is None:
-                continue
-            part = placement.part.within(Window(0, 0, 0, 0))
-            if valid[part].all():
+            if placement is None or valid[part := placement.part.within(ORIGIN)].all():
                 continue
             colours, has_data = self._read(source, placement)
-            fresh: Array = placement.warp(has_data.view(np.uint8), cv2.INTER_NEAREST) & ~valid[part]
-            warped = placement.warp(colours, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
-            rgb[part] = cv2.copyTo(warped, fresh, rgb[part].copy())
-            valid[part] |= fresh > 0
-        return rgb, valid
+            shows = np.zeros(canvas.shape, np.uint8)
+            shows[part] = placement.warp(has_data.view(np.uint8), cv2.INTER_NEAREST) & ~valid[part]
+            valid |= shows.view(bool)
+            layers.append(FilePixels(placement, colours, shows))
+        return Gathered(layers, valid)
 
     def given_cloud(self, canvas: Canvas) -> Array:
         cloud, polygons = np.zeros(canvas.shape, bool), self.scene.cloud_polygons
@@ -121,7 +203,7 @@ class Mosaic:
                         .filled(0)
                     )
                 drawn = placement.warp(mask.hides(classes).view(np.uint8), cv2.INTER_NEAREST)
-                cloud[placement.part.within(Window(0, 0, 0, 0))] |= drawn > 0
+                cloud[placement.part.within(ORIGIN)] |= drawn > 0
         if polygons is not None and not (near := polygons.intersection(outline)).is_empty:
             drawn = shapely.transform(near, canvas.to_pixels)
             cloud |= rasterio.features.rasterize([drawn], out_shape=canvas.shape) > 0
@@ -130,9 +212,10 @@ class Mosaic:
     def _dataset(self, source: Source) -> Any:
         if source.path not in self._datasets:
             self._datasets[source.path] = open_raster(source.path)
-            if len(self._datasets) > OPEN_FILES:
+            _OPEN.add(self._datasets[source.path])
+            while len(_OPEN) > OPEN_FILES and len(self._datasets) > 1:
                 path, oldest = self._datasets.popitem(last=False)
-                oldest.close()
+                _close(oldest)
                 self._collars.pop(path, None)
         self._datasets.move_to_end(source.path)
         return self._datasets[source.path]

@@ -1,37 +1,23 @@
 """Both dates on one metric grid, read by window."""
 
-import threading
-from collections import OrderedDict
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import shapely
 
 from tiles.alignment import Shift, consensus, patch_shifts
+from tiles.date_reader import DateReader, Image
 from tiles.decoded_cells import DecodedCellCache
 from tiles.errors import InputError
 from tiles.grid import CELL_PX, LONLAT, Array, Cell, Grid, Window, metric_crs
-from tiles.masks import Quality, judge_sky
-from tiles.mosaic import Canvas, Mosaic
 from tiles.parameters import ImageryParameters
 from tiles.scene import Scene
 
 MAX_AREA_KM2 = 20_000
 MAX_SPAN_KM = 500
 LEARNED_AROUND_DEGREES = 0.6
-CACHED_CELLS = 96
-CONTEXT_PX = 32
-
-
-class Image(NamedTuple):
-    rgb: Array
-    quality: Array
-
-    @property
-    def visible(self) -> Array:
-        return self.quality <= np.uint8(Quality.HAZY)  # a bare enum would widen each pixel
 
 
 @dataclass(frozen=True)
@@ -128,75 +114,15 @@ def pair_scenes(
     return pair
 
 
-class DateReader:
-    """One date on the grid. Each cell is decoded once, and kept while it is near."""
-
-    def __init__(
-        self, scene: Scene, pair: ScenePair, date: str, decoded: DecodedCellCache | None
-    ) -> None:
-        self._scene, self._grid, self._parameters = scene, pair.grid, pair.parameters
-        self._date, self._decoded = date, decoded
-        self._mosaics: dict[int, Mosaic] = {}  # a file handle belongs to one thread
-        self._lock = threading.Lock()
-        self._cells: OrderedDict[Cell, Image] = OrderedDict()
-
-    def read(self, window: Window) -> Image:
-        rgb = np.empty((*window.shape, 3), np.uint8)
-        quality = np.empty(window.shape, np.uint8)
-        for cell in window.cells():
-            whole = Window.of_cell(cell)
-            if part := whole.intersection(window):
-                image = self._cell(cell)
-                rgb[part.within(window)] = image.rgb[part.within(whole)]
-                quality[part.within(window)] = image.quality[part.within(whole)]
-        return Image(rgb, quality)
-
-    def close(self) -> None:
-        while self._mosaics:
-            self._mosaics.popitem()[1].close()
-
-    def _cell(self, cell: Cell) -> Image:
-        image = self._cells.get(cell) or self._fetch(cell)
-        with self._lock:
-            self._cells[cell] = image
-            self._cells.move_to_end(cell)
-            if len(self._cells) > CACHED_CELLS:
-                self._cells.popitem(last=False)
-        return image
-
-    def _fetch(self, cell: Cell) -> Image:
-        if self._decoded and (kept := self._decoded.take(self._date, cell)):
-            return Image(*kept)
-        image = self._decode(Window.of_cell(cell))
-        if self._decoded:
-            self._decoded.keep(self._date, cell, *image)
-        return image
-
-    def _decode(self, cell: Window) -> Image:
-        grid, window = self._grid, cell.padded(CONTEXT_PX)
-        canvas = Canvas(grid.crs, grid.transform(window), window.shape)
-        if threading.get_ident() not in self._mosaics:
-            self._mosaics[threading.get_ident()] = Mosaic(self._scene)
-        mosaic = self._mosaics[threading.get_ident()]
-        rgb, valid = mosaic.warp(canvas)
-        if valid.any():
-            has_mask = all(source.cloud_mask for source in self._scene.sources)
-            quality = judge_sky(
-                rgb, valid, grid.resolution_m, self._parameters, detect_cloud=not has_mask
-            )
-            quality[valid & mosaic.given_cloud(canvas)] = Quality.CLOUD
-        else:
-            quality = np.full(window.shape, Quality.NO_IMAGERY, np.uint8)
-        return Image(rgb[cell.within(window)], quality[cell.within(window)])
-
-
 class PairReader:
     """Reads both dates, from any number of threads."""
 
     def __init__(self, pair: ScenePair, decoded: DecodedCellCache | None = None) -> None:
         self.pair = pair
-        self.post = DateReader(pair.post, pair, "post", decoded)
-        self.pre = DateReader(pair.pre, pair, "pre", decoded) if pair.pre else None
+        self.post = DateReader(pair.post, pair.grid, pair.parameters, "post", decoded)
+        self.pre = (
+            DateReader(pair.pre, pair.grid, pair.parameters, "pre", decoded) if pair.pre else None
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -213,17 +139,16 @@ class PairReader:
 
     def quality(self, window: Window, pre_shift: Shift) -> Array:
         """The worse of the two dates, for each pixel."""
-        pre, post = self.read(window, pre_shift)
-        return np.maximum(pre.quality, post.quality) if pre else post.quality
+        post = self.post.quality(window)
+        return np.maximum(self.pre.quality(window.shifted(*pre_shift)), post) if self.pre else post
 
     def patch_shifts(self, cell: Cell) -> Array:
-        pre, post = self.read(Window.of_cell(cell), (0, 0))
-        if pre is None:
+        if self.pre is None:
             return np.empty((0, 2))
         tuned = self.pair.parameters
         largest_px = tuned.largest_shift_m / self.pair.grid.resolution_m
         return patch_shifts(
-            post.rgb, post.visible, pre.rgb, pre.visible, largest_px, tuned.weakest_response
+            self.post.survey(cell)[0], self.pre.survey(cell)[0], largest_px, tuned.weakest_response
         )
 
     def agreed_shift(self, shifts: Array, fallback: Shift) -> Shift:

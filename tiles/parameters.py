@@ -15,3 +15,6 @@ class ImageryParameters:
     smallest_cloud_m: float = 22
     haze_darkest: int = 95
     haze_window_m: float = 30
+    # Alignment and the sky are judged at half resolution. Warping straight to it is far quicker;
+    # models of format 1 were trained on what was halved after a full warp.
+    quick_survey: bool = True

@@ -1,5 +1,6 @@
 """Find a tile that is the same image on both dates, whatever its name or encoding."""
 
+import itertools
 from contextlib import closing
 from dataclasses import replace
 
@@ -10,10 +11,11 @@ import shapely
 from tiles.grid import LONLAT, Grid, Window
 from tiles.mosaic import Canvas, Mosaic
 from tiles.scene import Scene
-from tiles.source import Source
+from tiles.source import Source, reading
+from tiles.threads import in_threads
 
 SAMPLE_PX = 64
-PLACES = ((0.5, 0.5), (0.3, 0.35), (0.7, 0.65), (0.35, 0.7), (0.65, 0.3))
+PLACES = ((0.4, 0.6), (0.3, 0.35), (0.7, 0.65), (0.35, 0.7), (0.65, 0.3))
 LEAST_TEXTURE = 2.0
 SAME_LEVELS = 1.5  # in grey levels, after a blur that takes out what compression adds
 SAME_GRAIN = 0.93  # two takes of one place never share their finest detail
@@ -21,14 +23,18 @@ SAME_GRAIN = 0.93  # two takes of one place never share their finest detail
 
 def repeated_tile(pre: Scene, post: Scene, grid: Grid) -> tuple[Source, Source] | None:
     index = shapely.STRtree([source.outline for source in pre.sources])
-    for later in post.sources:
-        for earlier in (pre.sources[i] for i in index.query(later.outline)):
-            shared = later.outline.intersection(earlier.outline)
-            if shared.area > min(later.outline.area, earlier.outline.area) / 2:
-                scenes = (replace(pre, sources=(earlier,)), replace(post, sources=(later,)))
-                if _is_same(scenes, grid, grid.to_pixels(shared, LONLAT).bounds):
-                    return earlier, later
-    return None
+    pairs = [(pre.sources[i], later) for later in post.sources for i in index.query(later.outline)]
+
+    def is_repeated(pair: tuple[Source, Source]) -> bool:
+        earlier, later = pair
+        shared = later.outline.intersection(earlier.outline)
+        if shared.area <= min(later.outline.area, earlier.outline.area) / 2:
+            return False
+        scenes = (replace(pre, sources=(earlier,)), replace(post, sources=(later,)))
+        with reading(later.path):
+            return _is_same(scenes, grid, grid.to_pixels(shared, LONLAT).bounds)
+
+    return next(itertools.compress(pairs, in_threads(is_repeated, pairs)), None)
 
 
 def _is_same(scenes: tuple[Scene, Scene], grid: Grid, bounds: tuple[float, ...]) -> bool:

@@ -15,6 +15,7 @@ from tiles.discovery import SceneFile
 from tiles.errors import InputError
 from tiles.grid import Array
 from tiles.source import Source, open_raster, open_source, reading, require_fine_pixels
+from tiles.threads import in_threads
 
 SAMPLE_PX = 96
 MOST_MASK_VALUES = 12
@@ -66,14 +67,18 @@ def select_sources(
     before: str | None = None,
 ) -> Selection:
     """`on` is the day that the user gave; a pre scene is given `before`, the post scene's day."""
-    sources, faults = [], {}
-    for file in files:
+
+    def opened(file: SceneFile) -> Source | InputError:
         try:
             source = open_source(file, bands, crs)
             require_fine_pixels(source)
-            sources.append(source)
         except InputError as error:
-            faults[file.path] = error
+            return error
+        return source
+
+    tried = dict(zip((file.path for file in files), in_threads(opened, files), strict=True))
+    sources = [each for each in tried.values() if isinstance(each, Source)]
+    faults = {path: each for path, each in tried.items() if isinstance(each, InputError)}
     passed = {path: _excuse(path, error, sources) for path, error in faults.items()}
     if len({(s.dtype, s.band_count, s.bands.palette) for s in sources}) > 1 or _twins(sources):
         passed |= _other_products(sources)

@@ -5,7 +5,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -23,6 +23,8 @@ from tiles.discovery import SceneFile
 from tiles.errors import InputError
 from tiles.grid import LONLAT, SEAM_LONGITUDE, Array, area_km2, crs_name, reproject_xy
 from tiles.remote import HTTP_RETRIES, HTTP_TIMEOUT_S, is_url, remote_stamp, without_secrets
+
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # open_source says it better
 
 COARSEST_PIXEL_M = 5.0
 GDAL_OPTIONS = {
@@ -62,6 +64,7 @@ class Source:
     stamp: str
     synthetic: bool
     band_count: int
+    has_overviews: bool
     credit: str | None
     licence: str | None
 
@@ -79,7 +82,11 @@ def reading(path: str) -> Iterator[None]:
     """GDAL's settings for a read, and its failures as one clear error."""
     remote = REMOTE_OPTIONS if is_url(path) else {}
     try:
-        with rasterio.Env(**GDAL_OPTIONS, **remote):
+        is_set = (
+            rasterio.env.hasenv()
+            and (GDAL_OPTIONS | remote).items() <= rasterio.env.getenv().items()
+        )
+        with nullcontext() if is_set else rasterio.Env(**GDAL_OPTIONS, **remote):
             yield
     except RasterioError as error:
         name = without_secrets(path)
@@ -91,9 +98,7 @@ def reading(path: str) -> Iterator[None]:
 
 
 def open_raster(path: str) -> Any:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        return rasterio.open(path)
+    return rasterio.open(path)
 
 
 def parse_crs(text: str) -> str:
@@ -156,6 +161,7 @@ def open_source(
             stamp=f"{stamps}{corner.tolist()}",
             synthetic="SYNTHETIC" in dataset.tags(),
             band_count=dataset.count,
+            has_overviews=bool(dataset.overviews(1)),
             credit=file.credit or dataset.tags().get("IMAGERY_CREDIT"),
             licence=file.licence or dataset.tags().get("IMAGERY_LICENCE"),
         )

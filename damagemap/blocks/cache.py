@@ -10,7 +10,7 @@ from damagemap.blocks.local import run_locally
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.progress import Progress, Stopwatch, silent
 
-CACHE_VERSION = 2  # raise it when a block's content changes; old blocks are then not found
+CACHE_VERSION = 3  # raise it when a block's content changes; old blocks are then not found
 
 
 @dataclass

@@ -9,9 +9,9 @@ from typing import Any
 
 from damagemap.blocks.interface import BlockFunction, BlockJob, Runner, Task, run_task
 from damagemap.blocks.local import run_locally
-from damagemap.core.machine import usable_cores
 from damagemap.core.progress import Progress, silent
 from tiles.errors import DamagemapError, InputError
+from tiles.threads import usable_cores
 
 CONNECT_TIMEOUT_S = 20
 WORKER_TIMEOUT_S = 300

@@ -10,7 +10,15 @@ import numpy as np
 from tiles.atomic import atomic_path
 from tiles.grid import Array
 
-BlockFunction = Callable[[Any, Any], dict[str, Array]]
+
+class Unencoded(NamedTuple):
+    """A block that is read, and waits for the network. Batches may then span blocks."""
+
+    samples: list[Any]  # for the worker's `encode`
+    finish: Callable[[list[Array]], dict[str, Array]]  # gets one output for each
+
+
+BlockFunction = Callable[[Any, Any], dict[str, Array] | Unencoded]
 """A pure function of a job's worker and one block."""
 
 
@@ -23,7 +31,7 @@ class BlockJob(Protocol):
     """All that any block needs. It can be pickled; the worker that it makes holds open files."""
 
     def worker(self, threads: int, callers: int = 1) -> Any:
-        """Has a `close` method. `callers` threads will use it at once."""
+        """Has `close`, `encode` and `batch_size`. `callers` threads will use it at once."""
         ...
 
 
@@ -43,7 +51,14 @@ def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
 
 
 def run_task(function: BlockFunction, worker: Any, task: Task) -> None:
-    save_arrays(task.path, function(worker, task.block))
+    result = function(worker, task.block)
+    if isinstance(result, Unencoded):
+        batches = [
+            result.samples[start : start + worker.batch_size]
+            for start in range(0, len(result.samples), worker.batch_size)
+        ]
+        result = result.finish([output for batch in batches for output in worker.encode(batch)])
+    save_arrays(task.path, result)
 
 
 def is_whole(path: Path) -> bool:

@@ -49,6 +49,8 @@ class ContextParameters:
     ridge: float = 0.1
     weights: tuple[float, ...] = (0, 0.35, 0.7, 1.1, 1.6)  # tried against the left-out evidence
     weight_prior: tuple[float, ...] = (0.6, 1, 1, 1, 0.7)
+    # Where buildings' own scores part this cleanly in two, context could only blur them.
+    needless: tuple[float, float] = (0.88, 0.96)  # the share of variance between the groups
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class CalibrationParameters:
     two_groups: tuple[float, float] = (0.74, 0.8)  # variance between groups; a bell curve has 0.64
     ceilings: tuple[float, ...] = (1, 0.8, 0.5, 0.15)  # the chance at the very top of the ranking
     ceiling_prior: tuple[float, ...] = (0.45, 0.3, 0.2, 0.05)
+    usual_marks: float = 20  # who finds fewer than were asked for has probably seen little damage
     share_exponent: float = 0.8  # of the prior on the count: 1 is flat, 0 is flat in the logarithm
 
 

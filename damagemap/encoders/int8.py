@@ -106,7 +106,7 @@ class _ResNetGraph(OnnxGraph):
 
 
 class Int8Encoder:
-    precision = "int8"
+    device, precision, batch_pixels, warning = "cpu", "int8", BATCH_PIXELS, ""
 
     def __init__(self, graph: _ResNetGraph, threads: int) -> None:
         self._session = graph.session(graph.stages, threads)

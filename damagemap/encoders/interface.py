@@ -16,7 +16,10 @@ A batch is an array, or a named tuple of arrays, lists of arrays and Nones. Samp
 
 
 class Encoder(Protocol):
+    device: str
     precision: str
+    batch_pixels: int
+    warning: str  # why it is not the way that was asked for; empty if it is
 
     def run(self, recipe: Recipe, batch: Any) -> list[Array]:
         """Apply the recipe to as many samples at a time as fit, and join each of its outputs."""

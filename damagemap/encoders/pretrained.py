@@ -15,10 +15,10 @@ def load_pretrained(name: str, folder: str | None) -> Backbone:
     spec = ENCODERS[name]
     repository = spec.repository
     by_hand = (
-        f"On a connected machine, download https://huggingface.co/{repository}/resolve/main/"
+        f"On a connected machine, download https://huggingface.co/{repository}/resolve/{spec.revision}/"
         f"{FILE_NAME}; copy it into a folder here, and give that folder as --weights"
     )
-    path = Path(folder) if folder else _cached_or_downloaded(repository, by_hand)
+    path = Path(folder) if folder else _cached_or_downloaded(repository, spec.revision, by_hand)
     path = path / FILE_NAME if path.is_dir() else path
     try:
         weights = load_file(path)
@@ -32,12 +32,12 @@ def load_pretrained(name: str, folder: str | None) -> Backbone:
     return Backbone(spec, {key: weights[key] for key in used})
 
 
-def _cached_or_downloaded(repository: str, by_hand: str) -> Path:
+def _cached_or_downloaded(repository: str, revision: str, by_hand: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    if isinstance(cached := try_to_load_from_cache(repository, FILE_NAME), str):
+    if isinstance(cached := try_to_load_from_cache(repository, FILE_NAME, revision=revision), str):
         return Path(cached)
     try:
-        return Path(hf_hub_download(repository, FILE_NAME))
+        return Path(hf_hub_download(repository, FILE_NAME, revision=revision))
     except Exception as error:  # the hub's client raises its HTTP library's own errors too
         raise InputError(repository, "is not cached and cannot be downloaded", by_hand) from error

@@ -13,6 +13,7 @@ PIXEL_STD = (0.229, 0.224, 0.225)
 class EncoderSpec:
     name: str  # torchvision's
     repository: str
+    revision: str
     convolutions: int  # in each residual block
     blocks: tuple[int, int, int]  # those used of stages 1 to 3
     stage_widths: tuple[int, ...]  # the channels of the stem and of stages 1 to 3
@@ -25,9 +26,21 @@ class EncoderSpec:
 
 ENCODERS = {
     # Stage 3's second block takes a sixth of the time, and makes no map better.
-    "resnet18": EncoderSpec("resnet18", "timm/resnet18.a1_in1k", 2, (2, 2, 1), (64, 64, 128, 256)),
+    "resnet18": EncoderSpec(
+        "resnet18",
+        "timm/resnet18.a1_in1k",
+        "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        2,
+        (2, 2, 1),
+        (64, 64, 128, 256),
+    ),
     "resnet50": EncoderSpec(
-        "resnet50", "timm/resnet50.a1_in1k", 3, (3, 4, 6), (64, 256, 512, 1024)
+        "resnet50",
+        "timm/resnet50.a1_in1k",
+        "767268603ca0cb0bfe326fa87277f19c419566ef",
+        3,
+        (3, 4, 6),
+        (64, 256, 512, 1024),
     ),
 }
 

@@ -1,6 +1,6 @@
 """The backbone in torch, for every device."""
 
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,8 @@ class ResNet(nn.Module):
     def forward(self, images: Tensor) -> list[Tensor]:
         net = self.resnet
         x = ((images - self.mean) / self.std).permute(0, 3, 1, 2)  # channels-last in memory
+        if x.is_mps and torch.is_grad_enabled():  # there, batch norm gives that wrong gradients
+            x = x.contiguous()
         maps = [net.maxpool(net.relu(net.bn1(net.conv1(x))))]
         for stage in (net.layer1, net.layer2, net.layer3):
             maps.append(stage(maps[-1]))
@@ -58,13 +60,14 @@ class ResNet(nn.Module):
 class TorchEncoder:
     def __init__(self, backbone: Backbone, device: str, threads: int, *, mixed: bool) -> None:
         self.precision = "float16" if mixed else "float32"
-        self.batch_pixels = BATCH_PIXELS[device]
-        self._device = torch.device(device)
+        self.device, self.batch_pixels, self.warning = device, BATCH_PIXELS[device], ""
         self._threads = threads
-        self._lock = threading.Lock()  # one batch computes while other threads read
+        # One thread does all of the device's work: MPS aborts or gives garbage under several.
+        self._on_device = ThreadPoolExecutor(1)
         self._backbone = ResNet(backbone)
         self._backbone.fold_batch_norm()
-        self._backbone.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        place: Any = self._backbone.to
+        self._on_device.submit(place, device, memory_format=torch.channels_last).result()
 
     def run(self, recipe: Recipe, batch: Any) -> list[Array]:
         outputs, done = [], 0
@@ -72,7 +75,8 @@ class TorchEncoder:
         while done < count:
             size = max(1, self.batch_pixels // image_pixels)
             try:
-                outputs.append(self._batch(recipe, batch_part(batch, done, size), size))
+                part = batch_part(batch, done, size)
+                outputs.append(self._on_device.submit(self._batch, recipe, part, size).result())
             except torch.OutOfMemoryError:
                 if size == 1:
                     raise
@@ -84,11 +88,11 @@ class TorchEncoder:
 
     def _batch(self, recipe: Recipe, batch: Any, size: int) -> list[Array]:
         count = batch_size(batch)[0]
-        if self._device.type == "cpu":
+        if self.device == "cpu":
             # Kernels are chosen by shape; a fixed one keeps results apart from the block size.
             batch = map_arrays(lambda x: np.resize(x, (size, *x.shape[1:])), batch)
-        tensors = map_arrays(lambda x: torch.tensor(x).to(self._device), batch)
-        with self._lock, torch.inference_mode():
+        tensors = map_arrays(lambda x: torch.tensor(x).to(self.device), batch)
+        with torch.inference_mode():
             torch.set_num_threads(self._threads)
             results = recipe(self._maps, tensors)
         return [result[:count].cpu().numpy() for result in results]

@@ -6,17 +6,18 @@ import cv2
 import numpy as np
 import shapely
 
+from damagemap.blocks.interface import Unencoded
 from damagemap.core.parameters import ChipParameters
 from damagemap.features.job import Worker
-from damagemap.features.pooling import CHIP_PX, Chips, FeatureLayout, encode_chips
+from damagemap.features.pooling import CHIP_PX, Chips, FeatureLayout
 from tiles.alignment import Shift
+from tiles.date_reader import Image
 from tiles.drawing import fill_outline
 from tiles.grid import Array, Cell, Window
 from tiles.masks import Quality, square
-from tiles.pair import Image, PairReader
+from tiles.pair import PairReader
 
 WIDEST_CHECK_PX = 2048
-CHIPS_IN_MEMORY = 256
 
 BlockBuildings = list[tuple[Cell, Array]]
 
@@ -34,6 +35,8 @@ def judge_building(
     quality: Array, roof: Array, surroundings_px: int, cloudy_share: float
 ) -> Quality:
     """A building is assessed if at least half of it is visible."""
+    if not quality.any() and roof.any():
+        return Quality.CLEAR
     inside = quality[roof > 0]
     if not inside.size:
         return Quality.NO_IMAGERY
@@ -79,22 +82,28 @@ def read_chip(
     size = int(np.clip(extent, CHIP_PX, parameters.widest_m / resolution_m))
     chip = Window.around(*centre, size)
     whole = chip.padded(int(np.clip(extent + 2 * surroundings_px - size, 0, WIDEST_CHECK_PX)) // 2)
-    pre, post = reader.read(whole.shifted(*shift), pre_shift)
     roof = fill_outline(np.zeros(whole.shape, np.uint8), outline, whole, 255)
-    worse = np.maximum(post.quality, (pre or post).quality)
+    worse = reader.quality(whole.shifted(*shift), pre_shift)
     quality = judge_building(worse, roof, surroundings_px, parameters.cloudy_surroundings)
     if quality > Quality.HAZY:
         return BuildingChip(quality, shift, pre_shift)
-    part = chip.within(whole)
+    pre, post = reader.read(chip.shifted(*shift), pre_shift)
 
     def scaled(pixels: Array) -> Array:
+        if size == CHIP_PX:
+            return np.ascontiguousarray(pixels)
         return cv2.resize(pixels, (CHIP_PX, CHIP_PX), interpolation=cv2.INTER_AREA)
 
     def cut(image: Image) -> Array:
-        return scaled(filled(Image(image.rgb[part], image.quality[part])))
+        return scaled(filled(image))
 
     return BuildingChip(
-        quality, shift, pre_shift, cut(post), cut(pre) if pre else None, scaled(roof[part])
+        quality,
+        shift,
+        pre_shift,
+        cut(post),
+        cut(pre) if pre else None,
+        scaled(roof[chip.within(whole)]),
     )
 
 
@@ -103,7 +112,7 @@ def stack_chips(chips: list[BuildingChip]) -> Chips:
     return Chips(np.stack(post), None if pre[0] is None else np.stack(pre), np.stack(roof))
 
 
-def encode_block(worker: Worker, block: BlockBuildings) -> dict[str, Array]:
+def encode_block(worker: Worker, block: BlockBuildings) -> Unencoded:
     """A pure function of the job and the block. Rows follow the order of its outlines."""
     chips = []
     for cell, outlines in block:
@@ -116,24 +125,26 @@ def encode_block(worker: Worker, block: BlockBuildings) -> dict[str, Array]:
     return encode_buildings(worker, chips)
 
 
-def encode_buildings(worker: Worker, chips: list[BuildingChip]) -> dict[str, Array]:
-    job = worker.job
-    layout = FeatureLayout(job.backbone.spec.stage_widths, job.pair.pre is not None)
-    features = np.zeros((len(chips), layout.size), np.float16)
+def encode_buildings(worker: Worker, chips: list[BuildingChip], **more: Array) -> Unencoded:
     seen = [row for row, chip in enumerate(chips) if chip.quality <= Quality.HAZY]
-    for start in range(0, len(seen), CHIPS_IN_MEMORY):
-        rows = seen[start : start + CHIPS_IN_MEMORY]
-        features[rows] = encode_chips(
-            worker.encoder, stack_chips([chips[row] for row in rows]), job.settings.chip_zoom
-        )
-    change = np.full(len(chips), np.nan)
-    if layout.has_pre:
-        change[seen] = 1 - features[seen, layout.likeness].mean(1, dtype=float)
-    return {
-        "features": features,
-        "change": change,
+    layout = FeatureLayout(worker.job.backbone.spec.stage_widths, worker.job.pair.pre is not None)
+    known = more | {
         "quality": np.array([chip.quality for chip in chips], np.uint8),
         "footprint_shifts": np.array([c.footprint_shift for c in chips], np.int16).reshape(-1, 2),
         "pre_shifts": np.array([c.pre_shift for c in chips], np.int16).reshape(-1, 2),
-        "precision": np.array(worker.encoder.precision),
     }
+
+    def finish(encoded: list[Array]) -> dict[str, Array]:
+        count = len(known["quality"])
+        features, change = np.zeros((count, layout.size), np.float16), np.full(count, np.nan)
+        features[seen] = np.reshape(encoded, (-1, layout.size))
+        if layout.has_pre:
+            change[seen] = 1 - features[seen, layout.likeness].mean(1, dtype=float)
+        encoder = worker.encoder
+        return known | {
+            "features": features,
+            "change": change,
+            "arithmetic": np.array([encoder.device, encoder.precision, encoder.warning]),
+        }
+
+    return Unencoded([(chips[row].post, chips[row].pre, chips[row].roof) for row in seen], finish)

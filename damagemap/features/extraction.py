@@ -1,7 +1,7 @@
 """The pass over the imagery that fills a FeatureStore. Each finished block is kept on disk."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from damagemap.blocks.interface import Task
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.parameters import Parameters
 from damagemap.core.settings import Settings
+from damagemap.encoders.devices import may_be_accelerated
 from damagemap.encoders.spec import Backbone
 from damagemap.features.chips import encode_block
 from damagemap.features.job import Job, prepare_job
@@ -21,6 +22,7 @@ from damagemap.inputs.buildings import Buildings
 from tiles.grid import CELL_PX, Array, Cell, group_into_blocks
 from tiles.masks import Quality
 from tiles.pair import ScenePair
+from tiles.reduced_copies import with_reduced_copies
 
 BlockRows = list[tuple[Cell, Array]]  # each cell, with the numbers of its buildings
 
@@ -55,13 +57,19 @@ class Extractor:
             settings.chip_zoom,
             settings.align,
             settings.precision,
-            settings.device,
+            may_be_accelerated(settings.device),
         )
         tuned = (self.backbone.weight_limits, pair.parameters, self.parameters.chips)
         return fingerprint(scenes, pair.grid, pair.region.wkb, how, tuned, self.backbone.weights)
 
     def job(self, footprints: dict[Cell, Array] | None = None) -> Job:
-        return prepare_job(self.pair, self.settings, self.parameters, self.backbone, footprints)
+        pair, folder = self.pair, self.cache.folder("reduced", self.pair.grid)
+        pre, post = (
+            scene and with_reduced_copies(scene, pair.grid.resolution_m, folder)
+            for scene in (pair.pre, pair.post)
+        )
+        pair = replace(pair, pre=pre, post=post or pair.post)
+        return prepare_job(pair, self.settings, self.parameters, self.backbone, footprints)
 
 
 def outside_area(pair: ScenePair, buildings: Buildings) -> Array:
@@ -124,14 +132,21 @@ def open_store(
 ) -> FeatureStore:
     quality = np.full(len(buildings), Quality.NO_IMAGERY)
     footprint_shifts, pre_shifts = np.zeros((2, len(buildings), 2), np.int16)
-    change, precisions = np.full(len(buildings), np.nan), set()
+    change, arithmetic = np.full(len(buildings), np.nan), set()
     for path, rows, places in blocks:
         with np.load(path) as stored:
             quality[rows] = stored["quality"][places]
             footprint_shifts[rows] = stored["footprint_shifts"][places]
             pre_shifts[rows] = stored["pre_shifts"][places]
             change[rows] = stored["change"][places]
-            precisions.add(str(stored["precision"]))
+            if (stored["quality"] <= Quality.HAZY).any():
+                arithmetic.add(tuple(stored["arithmetic"].tolist()))
+    devices, precisions, notes = (sorted({each[part] for each in arithmetic}) for part in range(3))
+    if len(precisions) > 1:
+        notes.append(
+            f"The machines computed in {' and '.join(precisions)}, which differ slightly. "
+            f"For one answer, give them all one device, or `precision: float32`."
+        )
     return FeatureStore(
         extractor.pair,
         buildings,
@@ -142,5 +157,7 @@ def open_store(
         footprint_shifts,
         pre_shifts,
         change,
-        "/".join(sorted(precisions)),
+        "/".join(precisions),
+        device="/".join(devices),
+        warnings=list(filter(None, notes)),
     )

@@ -1,23 +1,25 @@
 """All that a worker needs to process any block, and the worker that it builds from it."""
 
+import itertools
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from damagemap.core.machine import usable_cores
 from damagemap.core.parameters import Parameters
 from damagemap.core.settings import Settings
 from damagemap.encoders.choice import make_encoder
 from damagemap.encoders.interface import Encoder
 from damagemap.encoders.spec import Backbone
-from damagemap.features.pooling import CHIP_PX
+from damagemap.features.pooling import CHIP_PX, Chips, encode_chips
 from tiles.alignment import Shift, best_outline_shift, outline_fit
 from tiles.decoded_cells import DecodedCellCache
 from tiles.grid import CELL_PX, Array, Cell, Window
 from tiles.pair import PairReader, ScenePair
+from tiles.threads import usable_cores
 
 SAMPLED_CELLS = 10
 CALIBRATION_CHIPS = 3  # from each sampled cell and date
@@ -58,6 +60,17 @@ class Worker:
             )
             return self._encoder
 
+    @property
+    def batch_size(self) -> int:
+        return (
+            int(self.encoder.batch_pixels // round(CHIP_PX * self.job.settings.chip_zoom) ** 2) or 1
+        )
+
+    def encode(self, chips: Sequence[tuple[Array, Array | None, Array]]) -> Array:
+        post, pre, roof = zip(*chips, strict=True)
+        stacked = Chips(np.stack(post), None if pre[0] is None else np.stack(pre), np.stack(roof))
+        return encode_chips(self.encoder, stacked, self.job.settings.chip_zoom)
+
     def pre_shift(self, cell: Cell) -> Shift:
         return (
             self.reader.pre_shift(cell, self.job.pre_shift) if self.job.settings.align else (0, 0)
@@ -72,11 +85,9 @@ class Worker:
 
 def _outline_fit(reader: PairReader, cell: Cell, outlines: Array, pre_shift: Shift) -> Array:
     """On the pre image where there is one: destroyed buildings have no edges afterwards."""
-    window = Window.of_cell(cell)
-    pre, post = reader.read(window, pre_shift)
-    image = pre or post
+    survey, window = reader.pre.survey(cell, pre_shift) if reader.pre else reader.post.survey(cell)
     reach_px = round(reader.pair.parameters.outline_reach_m / reader.pair.grid.resolution_m)
-    return outline_fit(image.rgb, image.visible, window, outlines, reach_px)
+    return outline_fit(survey, window, outlines, reach_px)
 
 
 def prepare_job(
@@ -86,7 +97,7 @@ def prepare_job(
     backbone: Backbone,
     footprints: dict[Cell, Array] | None,
 ) -> Job:
-    """BuildingChip at a few cells for the scene-wide shifts and for int8's sample chips."""
+    """Look at a few cells for the scene-wide shifts and for int8's sample chips."""
     rng = np.random.default_rng(0)
     cells = sorted(pair.cells if footprints is None else footprints)
     sizes = np.array([1.0 if footprints is None else len(footprints[cell]) for cell in cells])
@@ -106,9 +117,11 @@ def prepare_job(
             ]
             count = sum(len(footprints[cell]) for cell in sampled)
             footprint_shift = best_outline_shift(np.sum(fits, axis=0), (0, 0), count)
-        chips = [
-            chip for cell in sampled for chip in _sample_chips(reader, cell, settings.chip_zoom)
-        ]
+        chips = list(
+            itertools.chain(
+                *pool.map(lambda cell: _sample_chips(reader, cell, settings.chip_zoom), sampled)
+            )
+        )
     calibration = np.array(chips, np.uint8).reshape(-1, CHIP_PX, CHIP_PX, 3)
     return Job(pair, settings, parameters, backbone, calibration, pre_shift, footprint_shift)
 

@@ -61,19 +61,24 @@ class FeatureLayout:
 
 def _pooling_weights(roofs: Array, size_px: int) -> list[Array]:
     """For each stage, (n, 2, cells): the weights of the mean over the roof and over the chip."""
-    by_stride = {}
+    by_stride, pixels = {}, roofs.astype(np.float32)
     for stride in set(STRIDES):
-        size = (size_px // stride,) * 2
-        roof = np.stack([cv2.resize(r, size, interpolation=cv2.INTER_AREA).ravel() for r in roofs])
-        both = np.stack([roof + 0.01, np.ones(roof.shape)], axis=1).astype(np.float32)
+        shares = _overlaps(np.linspace(0, roofs.shape[1], size_px // stride + 1), roofs.shape[1])
+        roof = (shares @ pixels @ shares.T).round().reshape(len(roofs), -1)
+        both = np.stack([roof + np.float32(0.01), np.ones_like(roof)], axis=1)
         by_stride[stride] = both / both.sum(-1, keepdims=True)
     return [by_stride[stride] for stride in STRIDES]
 
 
 def _resampling(size_px: int, stride: int) -> Array:
     """(pre cells, post cells) along a side: the post cells' shares in each cell of the pre map."""
-    cells, margin = np.arange(size_px // stride), (1 - COMPARED_PX / CHIP_PX) / 2
-    edges = len(cells) * np.linspace(margin, 1 - margin, COMPARED_PX // stride + 1)[:, None]
+    cells, margin = size_px // stride, (1 - COMPARED_PX / CHIP_PX) / 2
+    return _overlaps(cells * np.linspace(margin, 1 - margin, COMPARED_PX // stride + 1), cells)
+
+
+def _overlaps(edges: Array, count: int) -> Array:
+    """(spans, count): the share of each span between the edges that each unit cell takes."""
+    cells, edges = np.arange(count), edges[:, None]
     overlap = np.clip(np.minimum(edges[1:], cells + 1) - np.maximum(edges[:-1], cells), 0, None)
     return np.asarray(overlap / overlap.sum(1, keepdims=True), np.float32)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from damagemap.blocks.interface import Unencoded
 from damagemap.features.chips import encode_buildings, filled, read_chip
 from damagemap.features.job import Worker
 from damagemap.features.store import StoredBlock
@@ -22,7 +23,7 @@ class Found(NamedTuple):
     blocks: list[StoredBlock]
 
 
-def outline_block(worker: Worker, task: tuple[Block, dict[Cell, Path]]) -> dict[str, Array]:
+def outline_block(worker: Worker, task: tuple[Block, dict[Cell, Path]]) -> Unencoded:
     """`task` is a block, and the scan's files for it and for the cells around it."""
     block, heatmaps = task[0], FinderHeatmaps(task[1])
     date = worker.reader.pre or worker.reader.post  # a ruin has no roof left to follow
@@ -39,11 +40,13 @@ def outline_block(worker: Worker, task: tuple[Block, dict[Cell, Path]]) -> dict[
             chips.append(
                 read_chip(worker.reader, shapely.polygons(corners), (0, 0), shift, tuned.chips)
             )
-    return encode_buildings(worker, chips) | {
-        "strength": np.array([find.strength for find in finds], float),
-        "like_marks": np.array([find.like_marks for find in finds], float),
-        "corners": np.reshape(rectangles, (-1, 4, 2)),
-    }
+    return encode_buildings(
+        worker,
+        chips,
+        strength=np.array([find.strength for find in finds], float),
+        like_marks=np.array([find.like_marks for find in finds], float),
+        corners=np.reshape(rectangles, (-1, 4, 2)),
+    )
 
 
 def load_found(files: list[Path]) -> Found:

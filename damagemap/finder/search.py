@@ -9,7 +9,7 @@ import shapely
 
 from damagemap.blocks.interface import Task, is_whole, save_arrays
 from damagemap.core.fingerprints import fingerprint
-from damagemap.core.machine import usable_cores
+from damagemap.encoders.devices import present_device
 from damagemap.features.extraction import (
     Extractor,
     encode_blocks,
@@ -30,6 +30,7 @@ from damagemap.model.model import Finder
 from tiles.decoded_cells import open_decoded_cells
 from tiles.grid import LONLAT, Array, Block, cell_at, group_into_blocks
 from tiles.pair import ScenePair
+from tiles.threads import usable_cores
 
 SAMPLED_CELLS = 200
 
@@ -47,7 +48,8 @@ def learn_finder(extractor: Extractor, marks: Marks) -> Finder:
         from damagemap.finder.training import train_finder
 
         with cache.clock.stage("learn buildings"):
-            worker = extractor.job().worker(usable_cores())
+            here = settings.model_copy(update={"device": present_device(settings.device)})
+            worker = replace(extractor.job(), settings=here).worker(usable_cores(), usable_cores())
             with closing(worker):
                 finder = train_finder(worker, marks_px, settings.seed, cache.progress)
         save_arrays(path, finder.reductions | finder.network)

@@ -21,6 +21,7 @@ from tiles.discovery import find_scene_files
 from tiles.errors import InputError
 from tiles.grid import LONLAT, Grid, reproject
 from tiles.pair import ScenePair, pair_scenes
+from tiles.reduced_copies import needs_reducing
 from tiles.remote import download, is_url
 from tiles.sameness import repeated_tile
 from tiles.scene import Scene, is_raster_mask, open_scene
@@ -211,6 +212,12 @@ def scene_warnings(pair: ScenePair) -> list[str]:
     warnings = []
     for scene in filter(None, (post, pre)):
         warnings += scene_notes(scene)
+        if any(needs_reducing(source, pair.grid.resolution_m) for source in scene.sources):
+            warnings.append(
+                f"{Path(scene.name).name} has very fine pixels and no overviews, so it is "
+                f"slow to map and to view. Save it as a cloud-optimised GeoTIFF to speed "
+                f"that up."
+            )
     if post.sources[0].synthetic:
         warnings.append(
             "This imagery is SYNTHETIC. It shows a made-up town and a made-up disaster."

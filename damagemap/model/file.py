@@ -44,6 +44,7 @@ def save_model(model: Model, path: Path) -> None:
         "activations": [scorer.head.activation for scorer in model.scorers],
         "decision": asdict(model.calibration),
         "warnings": model.warnings,
+        "quick_survey": model.quick_survey,
         "weight_limits": model.backbone.weight_limits,
     }
     if finder:
@@ -120,4 +121,5 @@ def load_model(path: str | Path) -> Model:
         finder,
         context,
         grader,
+        described.get("quick_survey", False),
     )

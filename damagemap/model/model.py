@@ -56,3 +56,4 @@ class Model:
     finder: Finder | None = None
     context: Context | None = None
     grader: Grader | None = None
+    quick_survey: bool = True  # as in ImageryParameters

@@ -205,7 +205,7 @@ def assessed_map(
     if not (store.assessed & ~outside).any():
         warnings.insert(0, NOTHING_SEEN)
     found: dict[str, Any] = {
-        "parameters": asdict(store.parameters),
+        "parameters": asdict(replace(store.parameters, imagery=store.pair.parameters)),
         "labels_used": int(labels.teaching.sum()),
         "device": store.device,
         "precision": store.precision,

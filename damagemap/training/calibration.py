@@ -72,7 +72,9 @@ class CurvePosterior:
         self._rising_share = self._rise(self._z).mean(-1).clip(1e-7, 1 - 1e-6)
         self._shares = self._ceilings * self._rising_share
         answered = left_out.reviewed.sum() >= ENOUGH_ANSWERS
-        belief = self._log_prior(answered=answered) + self._log_likelihood(left_out)
+        belief = self._log_prior(
+            int(left_out.damaged.sum()), answered=answered
+        ) + self._log_likelihood(left_out)
         self.log_evidence = float(np.logaddexp.reduce(belief.ravel()))
         self._posterior = np.exp(belief - self.log_evidence)
 
@@ -109,7 +111,7 @@ class CurvePosterior:
             0.5 + 0.5 * np.tanh(SLOPES[..., None] * (z - self._midpoints[:, None]) / 2)
         )
 
-    def _log_prior(self, *, answered: bool) -> Array:
+    def _log_prior(self, marks: int, *, answered: bool) -> Array:
         tuned, beliefs = self._parameters, self._beliefs
         slope = np.exp(
             -0.5
@@ -122,7 +124,7 @@ class CurvePosterior:
         # Marks cannot rule out a small count, and a prior that is flat in its logarithm would lose
         # much damage to that doubt. Answers can, so with them every order of magnitude is as
         # likely.
-        exponent = 0 if answered else tuned.share_exponent
+        exponent = 0 if answered else tuned.share_exponent * min(1, marks / tuned.usual_marks) ** 3
         count = np.abs(np.gradient(self._shares, axis=2)) * (
             self._shares + beliefs.marked_share + 1e-4
         ) ** (exponent - 1)

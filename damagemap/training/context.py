@@ -7,7 +7,7 @@ import numpy as np
 from damagemap.features.store import FeatureStore
 from damagemap.features.surroundings import mean_around
 from damagemap.model.model import Context, Scorer
-from damagemap.training.calibration import Beliefs, CurvePosterior, LeftOut
+from damagemap.training.calibration import Beliefs, CurvePosterior, LeftOut, two_group_split
 from damagemap.training.scoring import all_member_scores
 from damagemap.training.validation import Folds, evidence_weights, left_out_ranks, ridge_axes
 from tiles.grid import Array
@@ -58,11 +58,13 @@ def weigh_context(
         )
         return WeighedContext(context, weight, curve, scores, ranks)
 
-    if not weights.any():
+    need = float(np.interp(two_group_split(own[population].mean(1))[1], tuned.needless, (1, 0)))
+    if not (need and weights.any()):
         return weighed(0)
     support = np.array([weighed(weight).curve.log_evidence for weight in tuned.weights])
     return weighed(
-        float(
+        need
+        * float(
             np.average(tuned.weights, weights=np.exp(support - support.max()) * tuned.weight_prior)
         )
     )

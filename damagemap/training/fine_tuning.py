@@ -1,5 +1,6 @@
 """The `full` preset: NcPU through the whole backbone, on augmented chips."""
 
+import itertools
 import os
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from damagemap.core.machine import usable_cores
 from damagemap.core.parameters import NcPUParameters
 from damagemap.core.progress import Progress
 from damagemap.core.settings import Settings
@@ -22,16 +22,19 @@ from damagemap.learners.interface import Samples
 from damagemap.learners.layers import Batches, seeded
 from damagemap.learners.ncpu import Training
 from tiles.grid import Array
+from tiles.threads import in_threads, usable_cores
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or its import goes online
 import albumentations as A  # noqa: N812
 
+VIEW_MAKERS = 8
 
-class ChipViews:
+
+class ViewMaker:
     """Geometry is shared between the dates and the roof mask; colour is not."""
 
-    def __init__(self, chips: Chips, zoom: float, seed: int, device: str) -> None:
-        self._chips, self._zoom, self._device = chips, zoom, device
+    def __init__(self, chips: Chips, seed: int) -> None:
+        self._chips = chips
         jitter = A.Affine(scale=(0.9, 1.15), translate_px=(-3, 3), rotate=(-20, 20), border_mode=2)
         shared = {"pre": "image"}
         self._geometry = {
@@ -44,13 +47,6 @@ class ChipViews:
         ]
         self._colour = A.Compose(colour, seed=seed + 2)
 
-    def __call__(self, rows: Tensor, strong: bool) -> Any:
-        post, pre, roof = zip(*(self.view(int(row), strong) for row in rows[0]), strict=True)
-        chips = Chips(
-            np.stack(post), None if self._chips.pre is None else np.stack(pre), np.stack(roof)
-        )
-        return map_arrays(partial(torch.tensor, device=self._device), chip_batch(chips, self._zoom))
-
     def view(self, row: int, strong: bool) -> tuple[Array, Array, Array]:
         post, pre, roof = self._chips
         moved = self._geometry[strong](
@@ -60,6 +56,26 @@ class ChipViews:
             self._colour(image=moved[k])["image"] if strong else moved[k] for k in ("image", "pre")
         ]
         return dates[0], dates[1], moved["mask"]
+
+
+class ChipViews:
+    def __init__(self, chips: Chips, zoom: float, seed: int, device: str) -> None:
+        self._chips, self._zoom, self._device = chips, zoom, device
+        self._makers = [
+            ViewMaker(chips, (seed + 3 * index) % 2**31) for index in range(VIEW_MAKERS)
+        ]
+
+    def __call__(self, rows: Tensor, strong: bool) -> Any:
+        # Each maker has its own generators, and a fixed share of the rows: the seed decides all.
+        shares = zip(self._makers, np.array_split(rows[0].numpy(), VIEW_MAKERS), strict=True)
+        views = in_threads(
+            lambda share: [share[0].view(int(row), strong) for row in share[1]], shares
+        )
+        post, pre, roof = zip(*itertools.chain(*views), strict=True)
+        chips = Chips(
+            np.stack(post), None if self._chips.pre is None else np.stack(pre), np.stack(roof)
+        )
+        return map_arrays(partial(torch.tensor, device=self._device), chip_batch(chips, self._zoom))
 
 
 class Trunk(nn.Module):

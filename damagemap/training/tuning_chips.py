@@ -4,11 +4,12 @@ import numpy as np
 
 from damagemap.core.progress import Progress
 from damagemap.core.settings import Settings
-from damagemap.encoders.devices import choose_device
+from damagemap.encoders.devices import present_device
 from damagemap.encoders.spec import Backbone
 from damagemap.features.chips import stack_chips
 from damagemap.features.store import FeatureStore
 from damagemap.inputs.labels import Labels
+from damagemap.learners.interface import FOLDS
 from damagemap.training.sampling import embedding_of, sample_population
 from damagemap.training.validation import labelled_folds
 from tiles.grid import Array
@@ -27,6 +28,8 @@ def tune_backbone(
     folds = labelled_folds(store, labels)
     marked, damaged = folds.rows, folds.damaged
     shown = folds.fold >= FOLDS_HELD_BACK
+    if shown[damaged].mean() < 0.4:  # the marks lie in too few places to hold whole ones back
+        shown = np.arange(len(marked)) % FOLDS >= FOLDS_HELD_BACK
     unmarked = np.setdiff1d(population, marked)
     kinds = (
         marked[shown & damaged],
@@ -39,7 +42,7 @@ def tune_backbone(
         stack_chips(store.chips(np.concatenate(groups))),
         (len(groups[0]), len(groups[1])),
     )
-    embedding, device = embedding_of(store, population), choose_device(settings.device)
+    embedding, device = embedding_of(store, population), present_device(store.device)
     return fine_tune(
         store.backbone, embedding, chips, counts, settings, store.parameters.ncpu, device, progress
     ), marked[shown]

@@ -17,7 +17,7 @@ from damagemap.learners.interface import Head
 from damagemap.run.folder import exclusive
 from damagemap.training import fitting
 from damagemap.training.mark_checks import NO_DIFFERENT
-from tests.towns import QUICK, changed, quick_map, truth_of, write_image
+from tests.towns import QUICK, changed, probabilities, quick_map, truth_of, write_image
 from tiles.atomic import atomic_path
 
 
@@ -53,7 +53,7 @@ def test_the_block_size_does_not_change_the_output(precision, inputs, tmp_path):
     ]
     assert runs[0].record["blocks_computed"] > runs[1].record["blocks_computed"]
     assert runs[0].buildings().equals(runs[1].buildings())
-    assert len({(run.folder / "probability.tif").read_bytes() for run in runs}) == 1
+    assert len({probabilities(run) for run in runs}) == 1
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_poor_marks_are_warned_of(tmp_path):
         return quick_map(inputs, tmp_path / "run", marks=marks)
 
     damaged = truth[town.damaged]
-    assert NO_DIFFERENT in mapped(truth.sample(50, random_state=0)).warnings
+    assert NO_DIFFERENT in mapped(truth.sample(50, random_state=0)).warnings[0]
     assert "too few" in " ".join(mapped(damaged[::12]).warnings)
     good = mapped(pd.concat([damaged[::3], truth[~town.damaged][5:6]]))
     assert not any(
@@ -132,8 +132,8 @@ def test_adapting_keeps_an_old_model_that_ranks_the_marks_better(
         prior_ = None
 
         def fit(self, samples, progress):
-            weights = np.random.default_rng(0).normal(size=(5, 64, 1)).astype(np.float32)
-            return Head(((weights - weights.mean(0) * 0.9, np.zeros((5, 1, 1), np.float32)),))
+            weights = np.random.default_rng(0).normal(size=(1, 64, 1)).astype(np.float32)
+            return Head(((weights.repeat(5, 0), np.zeros((5, 1, 1), np.float32)),))
 
     monkeypatch.setattr(fitting, "make_learner", lambda *_: Blind())
     scores = []
@@ -193,7 +193,7 @@ def test_taking_the_folder_spares_a_mark_that_is_being_written(tmp_path):
 
 def test_later_formats_and_broken_models_are_refused(inputs, run, tmp_path):
     model = run.folder / "model.safetensors"
-    model.write_bytes(model.read_bytes().replace(b'format_version\\": 1', b'format_version\\": 9'))
+    model.write_bytes(model.read_bytes().replace(b'format_version\\": 2', b'format_version\\": 9'))
     with pytest.raises(InputError, match="later damagemap"):
         damagemap.predict(model, inputs, tmp_path / "out")
     with pytest.raises(InputError, match="not a whole damagemap model"):

@@ -12,8 +12,10 @@ from fastapi.testclient import TestClient
 
 import damagemap
 from damagemap import Inputs, Settings
+from damagemap.inputs.synthetic_town import draw_town
 from tests.release.packing import unpack
 from tests.release.surface import public_surface
+from tests.towns import write_image
 from ui.viewer.registry import RunRegistry, run_id
 from ui.viewer.server import open_app
 
@@ -83,3 +85,15 @@ def test_the_viewer_shows_all_that_was_stored(name, stored):
     assert state["mapped"] == (name == "run")
     if name == "run":
         assert (state["audit"]["answered"], state["counts"]["damaged"]) == (51, 16)
+
+
+@pytest.mark.parametrize("name", ["run", "found"])
+def test_a_run_is_updated_and_keeps_what_people_said(name, stored):
+    before = damagemap.open_run(stored / name).buildings()
+    later = write_image(stored / "later.tif", draw_town(576).post)
+    after, judged = (
+        damagemap.update(stored / name, post=later).buildings(),
+        before.query("source != 'model'").index,
+    )
+    assert after["status"][judged].equals(before["status"][judged])
+    assert damagemap.open_run(stored / name / "versions/1").buildings().equals(before)

@@ -25,7 +25,7 @@ def test_a_second_pass_gets_the_same_pixels_without_decoding(pair, tmp_path, mon
     expected = pixels(pair)
     with decoded_cells.open_decoded_cells(tmp_path, pair.cells) as decoded:
         pixels(pair, decoded)
-        monkeypatch.delattr(Mosaic, "warp")
+        monkeypatch.delattr(Mosaic, "gather")
         assert np.array_equal(pixels(pair, decoded), expected)
     assert not list(tmp_path.iterdir())
 

@@ -1,14 +1,17 @@
 """A run that is killed, interrupted or out of disk resumes to the outputs of an unbroken one."""
 
 import errno
+import itertools
+import shutil
 
 import pytest
 
 import damagemap
 from damagemap import InputError
+from damagemap.features.chips import encode_block
 from damagemap.outputs import publish
 from tests.programs import flags, killed_command
-from tests.towns import QUICK
+from tests.towns import QUICK, probabilities
 
 SMALL_BLOCKS = QUICK.model_copy(update={"block_px": 512})
 
@@ -25,8 +28,9 @@ def assert_resumes(inputs, folder, unbroken):
     run = damagemap.map_damage(inputs, folder, settings=SMALL_BLOCKS)
     assert run.record["blocks_computed"] == unbroken.record["blocks_computed"] - kept
     assert run.buildings().equals(unbroken.buildings())
-    for name in ("probability.tif", "model.safetensors", "areas.csv"):
+    for name in ("model.safetensors", "areas.csv"):
         assert (folder / name).read_bytes() == (unbroken.folder / name).read_bytes()
+    assert probabilities(run) == probabilities(unbroken)
     assert not list(folder.rglob(".partial-*"))
     return kept
 
@@ -56,8 +60,34 @@ def test_a_full_disk(inputs, unbroken, tmp_path, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="No space"):
         patch.setattr(publish, "write_report", full)
         damagemap.map_damage(inputs, tmp_path, settings=SMALL_BLOCKS)
     assert not list(tmp_path.glob("damage.*"))
     assert_resumes(inputs, tmp_path, unbroken)
+
+
+@pytest.mark.parametrize("failing", [0, 1, 2, 3])
+def test_a_read_error_at_any_block_keeps_the_others(
+    failing, inputs, unbroken, tmp_path, monkeypatch
+):
+    calls = itertools.count()
+
+    def flaky(worker, block):
+        if next(calls) == failing:
+            raise InputError("post.tif", "cannot be read", "Try again")
+        return encode_block(worker, block)
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="cannot be read"):
+        patch.setattr("damagemap.features.extraction.encode_block", flaky)
+        damagemap.map_damage(inputs, tmp_path / "new", settings=SMALL_BLOCKS)
+    assert assert_resumes(inputs, tmp_path / "new", unbroken) >= failing
+
+
+def test_a_truncated_block_is_computed_again(inputs, unbroken, tmp_path):
+    folder = shutil.copytree(unbroken.folder, tmp_path / "run")
+    block = next(folder.glob("cache/features-*/" + "[0-9a-f]" * 20 + ".npz"))
+    block.write_bytes(block.read_bytes()[:999])
+    run = damagemap.map_damage(inputs, folder, settings=SMALL_BLOCKS)
+    assert run.record["blocks_computed"] == 1
+    assert run.buildings().equals(unbroken.buildings())

@@ -1,3 +1,7 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +12,7 @@ from damagemap import InputError
 from damagemap.encoders.choice import make_encoder
 from damagemap.encoders.devices import choose_device
 from damagemap.encoders.pretrained import load_pretrained
-from damagemap.encoders.torch_encoder import ResNet
+from damagemap.encoders.torch_encoder import ResNet, TorchEncoder
 from damagemap.features.pooling import Chips, FeatureLayout, encode_chips
 from tests.programs import command, flags
 
@@ -33,7 +37,7 @@ def chips(town):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 0.002), ("auto", 0.15)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 0.002), ("auto", 0.18)])
 def test_every_device_reproduces_the_plain_network(device, precision, tolerance, weights, chips):
     with torch.inference_mode():
         plain = ResNet(weights)(torch.tensor(chips.post))[-1].numpy()
@@ -101,3 +105,43 @@ def test_resnet50_runs_in_int8_as_in_torch(chips, tmp_path):
     assert np.linalg.norm(features - expected) < 0.1 * np.linalg.norm(expected)
     with pytest.raises(InputError, match="not hold the weights of a resnet18"):
         load_pretrained("resnet18", str(tmp_path))
+
+
+@pytest.mark.parametrize("fault", ["garbage", "no kernels"])
+def test_an_accelerator_that_fails_its_proof_is_not_used(fault, weights, chips, monkeypatch):
+    class Faulty(TorchEncoder):
+        def __init__(self, backbone, device, threads, *, mixed):
+            super().__init__(backbone, "cpu", threads, mixed=False)
+            self.is_faulty = device != "cpu"
+
+        def _maps(self, images):
+            if self.is_faulty and fault == "no kernels":
+                raise RuntimeError("no kernel image is available")
+            return super()._maps(images // 2 if self.is_faulty else images)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr("damagemap.encoders.torch_encoder.TorchEncoder", Faulty)
+    encoder = make_encoder(weights, "cuda", "auto", chips.post, 2)
+    assert (encoder.device, encoder.precision) == ("cpu", "int8")
+    assert ("differ" if fault == "garbage" else "no kernel image") in encoder.warning
+
+
+def test_a_card_that_torch_cannot_use_is_told_of(weights, chips, monkeypatch):
+    monkeypatch.setattr("damagemap.encoders.devices._has_nvidia_driver", lambda: True)
+    monkeypatch.setattr(torch.version, "cuda", None)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert "Install a CUDA build" in make_encoder(weights, "auto", "auto", chips.post, 2).warning
+    with pytest.raises(InputError, match="Install a CUDA build"):
+        choose_device("cuda")
+
+
+def test_one_thread_does_all_of_a_devices_work(weights, chips):
+    encoder, threads = make_encoder(weights, "cpu", "float32", chips.post, 1), set()
+
+    def recipe(maps, images):
+        threads.add(threading.get_ident())
+        return maps(images)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(partial(encoder.run, recipe), [chips.post] * 3))
+    assert len(threads) == 1

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from damagemap.core.parameters import FinderParameters
 from damagemap.encoders.choice import make_encoder
 from damagemap.encoders.pretrained import load_pretrained
 from damagemap.finder.inference import TrainedFinder
@@ -20,6 +21,8 @@ def test_the_scan_answers_as_the_network_that_was_trained(dates, town):
     stages = reduced_maps(encoder, reductions, batches)
     expected = network.both_answers([torch.tensor(s).permute(0, 3, 1, 2) for s in stages])
     state = {name: values.numpy() for name, values in network.state_dict().items()}
-    answers = TrainedFinder(Finder(weights, reductions, state)).both_answers(encoder, images)
+    answers = TrainedFinder(Finder(weights, reductions, state, FinderParameters())).both_answers(
+        encoder, images
+    )
     assert expected.std((2, 3)).min() > 0.01
     assert answers == pytest.approx(expected, abs=1e-4)

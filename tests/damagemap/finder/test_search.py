@@ -7,7 +7,7 @@ import damagemap
 from damagemap import InputError, Settings
 from damagemap.inputs.synthetic_town import ORIGIN, save_town, with_cloud
 from tests.programs import flags, killed_command
-from tests.towns import changed, truth_of, write_image
+from tests.towns import changed, probabilities, truth_of, write_image
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +64,7 @@ def test_a_search_that_is_killed_between_its_passes_resumes(found, inputs, tmp_p
     resumed = damagemap.predict(model, bare, out, settings=settings)
     assert resumed.record["blocks_computed"] == unbroken.record["blocks_computed"] - scanned
     assert resumed.buildings().equals(unbroken.buildings())
-    assert len({(run.folder / "probability.tif").read_bytes() for run in (resumed, unbroken)}) == 1
+    assert len({probabilities(run) for run in (resumed, unbroken)}) == 1
     assert not list(out.rglob(".partial-*"))
 
 

@@ -174,7 +174,9 @@ def test_of_a_countrys_footprints_only_the_scenes_are_read(suffix, inputs, footp
 def test_marks_off_the_scene_are_counted_and_too_few_refused(inputs, marks, tmp_path):
     away = marks.set_geometry(marks.translate(0.1, 0))
     many, few = (pd.concat([part, away[:3]], ignore_index=True) for part in (marks, marks[:4]))
-    assert "so not used: 3" in labelled(inputs, marks=saved(many, tmp_path / "many.gpkg"))[1]
+    assert (
+        "so not learned from: 3" in labelled(inputs, marks=saved(many, tmp_path / "many.gpkg"))[1]
+    )
     with pytest.raises(InputError, match=r"few\.gpkg: has 4 damage marks.*at least 5"):
         quick_map(inputs, tmp_path / "run", marks=saved(few, tmp_path / "few.gpkg"))
 

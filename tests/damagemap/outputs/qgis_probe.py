@@ -47,4 +47,6 @@ found = {
     "alone": {name: describe(layer) for name, layer in alone.items()},
     "colours": colours(project.layerTreeRoot().checkedLayers()),
 }
+exporter = core.QgsLayoutExporter(project.layoutManager().printLayouts()[0])
+exporter.exportToPdf(f"{folder}/layout.pdf", core.QgsLayoutExporter.PdfExportSettings())
 print(json.dumps(found), flush=True)

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 import shapely
 
+import damagemap
 from damagemap.inputs.synthetic_town import ORIGIN
-from damagemap.outputs.styles import COLOURS, rgb
-from tests.programs import missing
-from tests.towns import quick_map, write_image, write_warped
+from damagemap.outputs.styles import GRADE_COLOURS, rgb
+from tests.programs import missing, pdf_text
+from tests.towns import fill_in, quick_map, wards, write_image, write_warped
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +44,8 @@ def test_a_moved_run_opens_valid_and_styled(probe, run, town, tmp_path):
     layers = found["project"]
     assert {name: layer["renderer"] for name, layer in layers.items()} == {
         "marks": "categorizedSymbol",
-        "buildings": "categorizedSymbol",
+        "buildings": "RuleRenderer",
+        "density": "RuleRenderer",
         "areas": "RuleRenderer",
         "coverage": "singleSymbol",
         "probability": "singlebandpseudocolor",
@@ -54,8 +56,8 @@ def test_a_moved_run_opens_valid_and_styled(probe, run, town, tmp_path):
         layer["valid"] and layer["source"].startswith(str(moved)) for layer in layers.values()
     )
     damaged, intact, road = found["colours"]
-    assert damaged == layers["buildings"]["legend"]["Damaged"] == COLOURS["damaged"]
-    assert intact != damaged
+    assert layers["buildings"]["legend"]["Damaged or destroyed"] == GRADE_COLOURS["damaged"]
+    assert GRADE_COLOURS["damaged"] not in (damaged, intact)  # at street scale the rubble shows
     assert np.allclose(rgb(road), town.post[14, 14], atol=15)
     high, low, ground = map(rgb, layers["probability"]["colours"])
     assert sum(high) > sum(low) + 250
@@ -75,3 +77,26 @@ def test_deep_and_mixed_imagery_shows_in_its_colours(probe, inputs, town, tmp_pa
     layers = probe(run.folder, [ORIGIN * road for road in roads])["project"]
     assert np.allclose([rgb(c) for c in layers["before"]["colours"]], 124, atol=15)
     assert all(60 < level < 220 for colour in layers["after"]["colours"] for level in rgb(colour))
+
+
+def test_a_zip_renders_prints_and_takes_an_answer_without_its_scenes(probe, run, town, tmp_path):
+    damagemap.report(run.folder, wards(town, "Château", "Южный"), title="Storm [% 1 + 1 %] <b>")
+    package = damagemap.export(run.folder, "zip", tmp_path / "all.zip")
+    shutil.rmtree(run.folder)
+    shutil.unpack_archive(package, there := tmp_path / "elsewhere")
+    found = probe(there, [ORIGIN * (14, 14)])
+    assert all(layer["valid"] for layer in found["project"].values())
+    assert np.allclose(rgb(found["project"]["after"]["colours"][0]), town.post[14, 14], atol=15)
+    printed = pdf_text(there / "layout.pdf")
+    for expected in (
+        "1 + 1",
+        "<b>",
+        "Damaged or destroyed",
+        "Not assessed",
+        f"{run.estimate['low']} to",
+    ):
+        assert expected in printed
+    damagemap.review(there, size=1)
+    reviewed = damagemap.review(there, fill_in(there / "review.csv", town))
+    assert (reviewed.buildings()["source"] == "review").sum() == 1
+    assert reviewed.counts["not_assessed"] == run.counts["not_assessed"]

@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 import damagemap
-from damagemap import InputError
-from damagemap.run.audit.estimates import calibrate, estimate
+from damagemap import InputError, Reading
+from damagemap.run.audit.estimates import Answers, calibrate, estimate
 from damagemap.run.audit.sampling import draw_sample
+from tests.towns import QUICK, changed, fill_in, points_on, quick_map, wards
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +25,10 @@ def test_the_intervals_cover_the_truth_of_a_wrong_model(overconfident):
     for seed in range(100):
         design, rows, strata = draw_sample(claimed, 0.5, 200, np.random.default_rng(seed))
         assert len(set(rows)) == 200
-        intervals = vars(estimate(design, strata, damaged[rows])).values()
+        found = estimate(
+            design, Answers(strata, damaged[rows], np.full(200, -1), claimed[rows] >= 0.5), {}
+        )
+        intervals = found.damaged, found.precision, found.recall
         covered.append(
             [i.low <= truth <= i.high for i, truth in zip(intervals, truths, strict=True)]
         )
@@ -34,7 +38,10 @@ def test_the_intervals_cover_the_truth_of_a_wrong_model(overconfident):
 def test_unsure_answers_widen_the_interval_to_hold_the_truth(overconfident):
     claimed, damaged = overconfident
     design, rows, strata = draw_sample(claimed, 0.5, 200, np.random.default_rng(0))
-    count = estimate(design, strata, np.where(damaged[rows], np.nan, 0)).damaged
+    answers = Answers(
+        strata, np.where(damaged[rows], np.nan, 0), np.full(200, -1), claimed[rows] >= 0.5
+    )
+    count = estimate(design, answers, {}).damaged
     assert count.low == 0
     assert count.high > damaged.sum()
 
@@ -62,7 +69,7 @@ def test_a_sheet_gives_a_count_and_never_trains(run, town):
     assert (
         count["low"] <= town.damaged[before["status"] != "not_assessed"].sum() + 1 <= count["high"]
     )
-    assert after.loc[rows[contrary], ["status", "source"]].tolist() == ["damaged", "review"]
+    assert after.loc[rows[contrary], ["status", "source"]].tolist() == ["damaged", "audit"]
     assert after["calibrated_prob"].isna().equals(after["damage_prob"].isna())
     assert (run.folder / "model.safetensors").read_bytes() == model
     again = damagemap.map_damage(
@@ -77,3 +84,59 @@ def test_an_answer_that_is_none_is_refused(run):
     pd.read_csv(run.folder / "audit.csv").assign(answer="maybe").to_csv(run.folder / "a.csv")
     with pytest.raises(InputError, match="line 2: 'maybe' is not an answer"):
         damagemap.audit(run.folder, run.folder / "a.csv")
+
+
+def test_every_output_follows_the_audit(inputs, town, tmp_path):
+    """The model is told that most buildings are damaged, and the audit puts that right."""
+    wrong = QUICK.model_copy(update={"prior": 0.8})
+    first = damagemap.map_damage(inputs, tmp_path, settings=wrong)
+    damagemap.report(tmp_path, wards(town, "West", "East"))
+    damagemap.audit(tmp_path, size=70)
+    run = damagemap.audit(tmp_path, fill_in(tmp_path / "audit.csv", town, graded=True))
+    low, high = run.estimate["low"], run.estimate["high"]
+    assert run.estimate["basis"] == "audit"
+    assert low <= town.damaged.sum() <= high < first.counts["damaged"]
+    areas = pd.read_csv(tmp_path / "areas.csv")
+    crew = pd.read_csv(damagemap.export(tmp_path, "csv", tmp_path / "crew.csv", only="damaged"))
+    for count in (
+        run.counts["damaged"],
+        len(crew),
+        areas["damaged"].sum(),
+        run.buildings()["damage_prob"].sum().round(),
+    ):
+        assert low <= count <= high
+    assert areas["estimate"].sum() == run.estimate["count"]
+    assert "destroyed" in run.record["audit"]["grades"]
+    shares = areas.set_index("area")["imaged_share"]
+    assert shares["East"] < 0.3 < 0.8 < shares["West"]
+
+
+def test_field_points_outside_the_sample_are_counted_and_named(run, town, tmp_path):
+    damagemap.audit(run.folder, size=50)
+    sampled = pd.read_csv(run.folder / "audit.csv")["building_id"].to_numpy() - 1
+    other = np.setdiff1d(np.arange(len(town.damaged)), sampled)[0]
+    rows = np.r_[sampled, other]
+    points = points_on(
+        town,
+        rows,
+        tmp_path / "visits.geojson",
+        verdict=np.where(town.damaged[rows], "kaputt", "heil"),
+    )
+    reading = Reading(grade_column="verdict", damaged_values="kaputt", intact_values="heil")
+    audited = damagemap.audit(run.folder, points, reading=reading)
+    assert audited.record["audit"]["answered"] == 50
+    assert f"not used: 1 (building {other + 1})" in " ".join(audited.warnings)
+
+
+def test_a_filled_sheet_of_another_area_is_kept_and_comes_back(inputs, town, tmp_path):
+    quick_map(inputs, tmp_path)
+    damagemap.audit(tmp_path, size=50)
+    filled = fill_in(tmp_path / "audit.csv", town).read_bytes()
+    damagemap.map_damage(
+        changed(inputs, aoi=wards(town, "a", "b")[:1]), tmp_path, settings=QUICK, overwrite=True
+    )
+    with pytest.raises(InputError, match="audit of other buildings"):
+        damagemap.audit(tmp_path, tmp_path / "audit.csv")
+    assert (tmp_path / "audit.csv").read_bytes() == filled
+    damagemap.map_damage(inputs, tmp_path, settings=QUICK, overwrite=True)
+    assert damagemap.audit(tmp_path, tmp_path / "audit.csv").estimate["basis"] == "audit"

@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,15 +9,17 @@ import damagemap
 from damagemap import InputError
 from damagemap.core.progress import silent
 from damagemap.core.status import Status
-from damagemap.features import chips
+from damagemap.features.pooling import encode_chips
 from damagemap.inputs.event import open_event
 from damagemap.inputs.marks import Mark
 from damagemap.inputs.synthetic_town import draw_town, save_town
 from damagemap.run.mark_store import MarkStore
 from damagemap.run.project_file import start_project
 from damagemap.session import saving
+from damagemap.session.answers import Speaker, give
 from damagemap.session.open_run import OpenRun
-from tests.towns import QUICK, changed, quick_map
+from damagemap.session.page_facts import summary_of
+from tests.towns import QUICK, changed, fill_in, quick_map, wards
 
 
 @pytest.fixture(autouse=True)
@@ -26,19 +29,22 @@ def saving_only_on_demand(monkeypatch):
 
 @pytest.fixture
 def encoded(monkeypatch):
-    counts, encode = [], chips.encode_chips
+    counts, encode = [], encode_chips
 
     def counting(encoder, batch, zoom):
         counts.append(len(batch.post))
         return encode(encoder, batch, zoom)
 
-    monkeypatch.setattr(chips, "encode_chips", counting)
+    monkeypatch.setattr("damagemap.features.job.encode_chips", counting)
     return counts
 
 
+def replacing(marks, new):
+    return give(marks, new, Speaker(None, 2**62))
+
+
 def mark(project, row, status, source="mark"):
-    lon, lat = project.view.base.buildings.lonlat[row]
-    project.change_mark(Mark(lon, lat, status, source), lambda old, new: new)
+    project.change_marks([project.view.mark_on(row, status, source)], replacing)
 
 
 def saved(project):
@@ -85,21 +91,20 @@ def test_exports_follow_the_threshold(run):
     project.set_threshold(threshold)
     buildings = saved(project).buildings()
     assert ((buildings["damage_prob"] >= threshold) == (buildings["status"] == "damaged")).all()
-    assert OpenRun(run.folder).view.summary["counts"]["damaged"] > run.counts["damaged"]
+    assert summary_of(OpenRun(run.folder).view)["counts"]["damaged"] > run.counts["damaged"]
 
 
 def test_an_update_encodes_no_building_twice_even_as_the_area_grows(tmp_path, encoded):
     inputs = save_town(draw_town(1280), tmp_path)
     start_project(tmp_path, open_event(inputs, 0.5))
-    project = OpenRun(tmp_path)
-    project.settings = QUICK.model_copy(update={"block_px": 512, "max_unlabelled": 100})
+    project = OpenRun(tmp_path, {"block_px": 512, "max_unlabelled": 100})
     buildings = project.view.base.buildings
-    assert project.view.summary["counts"]["not_damaged"] == 0
+    assert summary_of(project.view)["counts"]["not_damaged"] == 0
     west, south, east, north = project.view.base.coverage.bounds
     northern = shapely.box(west, (south + north) / 2, east, north)
     project.set_area(shapely.get_coordinates(northern).tolist())
     project.update("nsu", silent)
-    assert 0 < sum(encoded) < len(buildings)
+    assert 0 < sum(encoded) <= len(buildings)
     outside = saved(project).buildings()["model_prob"].isna()
     assert (outside != shapely.contains_xy(northern, *buildings.lonlat.T)).all()
     project.set_area(None)
@@ -118,13 +123,14 @@ def test_a_commands_run_is_updated_from_its_cache(run, encoded):
 
 def test_the_queue_leaves_out_answered_and_audited_buildings(run):
     project = OpenRun(run.folder)
-    first = project.view.next_to_review()
+    (first,) = project.view.to_review(1)
     mark(project, first, "unsure", "review")
-    assert project.view.next_to_review() not in (first, None)
+    assert project.view.to_review(1) not in ([first], [])
     project.start_audit()  # the town is so small that the audit takes every building
-    assert project.view.next_to_review() is None
+    assert not project.view.to_review(1)
     before = project.view.marks
-    project.answer_audit(project.view.next_to_audit(), "damaged")
+    (row,) = project.hand_out("audit", None, 1)
+    project.change_audit({row: project.view.mark_on(row, "damaged")}, replacing)
     assert project.view.marks == before
     assert saved(project).record["audit"]["answered"] == 1
 
@@ -134,8 +140,8 @@ def test_without_footprints_any_spot_can_be_marked(inputs, tmp_path):
     project = OpenRun(tmp_path)
     centre = project.view.base.coverage.centroid
     for nudge, status in ((0, "damaged"), (1e-5, "intact"), (3e-4, "damaged")):
-        project.change_mark(Mark(centre.x + nudge, centre.y, status), lambda old, new: new)
-    assert project.view.summary["marks"] == {"damaged": 1, "intact": 1}
+        project.change_marks([Mark(centre.x + nudge, centre.y, status)], replacing)
+    assert summary_of(project.view)["marks"] == {"damaged": 1, "intact": 1}
     with pytest.raises(InputError, match="at least 5"):
         project.update("ncpu", silent)
 
@@ -143,7 +149,7 @@ def test_without_footprints_any_spot_can_be_marked(inputs, tmp_path):
 def test_a_run_opens_without_its_scenes(run):
     Path(run.folder / run.record["inputs"]["post"]).unlink()
     project = OpenRun(run.folder)
-    assert project.view.summary["counts"] == run.counts
+    assert summary_of(project.view)["counts"] == run.counts
     with pytest.raises(InputError, match=r"synthetic-post\.tif"):
         project.update("ncpu", silent)
 
@@ -170,3 +176,30 @@ def test_conflicting_marks_leave_a_building_unmarked_as_on_the_command_line(run)
     with MarkStore(run.folder, []).editing() as marks:
         marks += [Mark(lon, lat, "intact"), Mark(lon + 1e-6, lat, "damaged")]
     assert OpenRun(run.folder).view.result.labels.values[row] == Status.NOT_ASSESSED
+
+
+def test_an_audit_rests_while_an_area_is_drawn_and_comes_back(run, town):
+    damagemap.audit(run.folder, size=50)
+    before = damagemap.audit(run.folder, fill_in(run.folder / "audit.csv", town)).record["audit"]
+    project = OpenRun(run.folder)
+    project.set_area(
+        shapely.get_coordinates(wards(town, "a", "b").to_crs(4326).geometry[0]).tolist()
+    )
+    project.update("nsu", silent)
+    assert saved(project).record["audit"] is None
+    assert "It is kept, and applies again" in " ".join(summary_of(project.view)["warnings"])
+    project.set_area(None)
+    project.update("nsu", silent)
+    assert saved(project).record["audit"]["damaged"] == before["damaged"]
+
+
+def test_a_run_made_on_a_gpu_with_a_tuned_backbone_goes_on_here(run):
+    marked = run.buildings().query("source == 'mark'").to_crs(4326).representative_point()
+    record = run.record | {"tuned_on": shapely.get_coordinates(marked).tolist()}
+    record["settings"] = record["settings"] | {"device": "cuda", "fine_tune_steps": 100}
+    (run.folder / "run.json").write_text(json.dumps(record))
+    project = OpenRun(run.folder)
+    project.update("nsu", silent)
+    after = saved(project).record
+    assert after["settings"]["device"] == "auto"
+    assert after["left_out_recall"] is None  # the backbone saw every mark

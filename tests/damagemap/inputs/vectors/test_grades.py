@@ -77,5 +77,5 @@ def test_ordinary_columns_are_no_grades():
 def test_how_each_value_was_used_is_described():
     frame = pd.DataFrame({"subtype": ["destroyed", "no-damage", "no-damage", "minor-damage"]})
     said = grade_rows(Path("m"), frame, Reading()).description
-    for part in ("no-damage (2) as intact", "destroyed (1) as damaged", "(1) as unlabelled"):
+    for part in ("no-damage (2) as intact", "destroyed (1) as damaged", "(1) as possibly damaged"):
         assert part in said

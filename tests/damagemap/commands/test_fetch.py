@@ -1,0 +1,191 @@
+"""Against local stand-ins for STAC, Overture and Overpass. No live service is called."""
+
+import json
+import re
+import shutil
+import socket
+from pathlib import Path
+from types import SimpleNamespace
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+
+import damagemap
+from damagemap import InputError, fetch, list_imagery
+from damagemap.inputs.synthetic_town import with_cloud
+from tests.open_data import EVENT_DATE, box_of
+from tests.programs import command
+from tests.towns import QUICK, changed, fill_in, quick_map, wards
+from tiles.scene import open_scene
+from tiles.source import GDAL_OPTIONS
+
+
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    monkeypatch.setattr("tiles.remote.time", SimpleNamespace(sleep=lambda _: None))
+    monkeypatch.setitem(GDAL_OPTIONS, "GDAL_HTTP_RETRY_DELAY", 0.01)
+
+
+def content(inputs):
+    with rasterio.open(next(Path(inputs.post).glob("*-visual.tif"))) as raster:
+        return (
+            raster.read().tobytes(),
+            raster.read_masks(1).tobytes(),
+            len(gpd.read_file(inputs.footprints)),
+            bool(inputs.pre),
+        )
+
+
+@pytest.mark.parametrize(("catalog", "footprints"), [("stac", "overture"), ("catalog.json", "osm")])
+def test_fetch_then_map_gives_the_statuses_of_the_plain_files(
+    catalog, footprints, stand_in, inputs, town, clean_run, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("DAMAGEMAP_STAC_URL", f"{stand_in.url}/{catalog}")
+    fetched = fetch(box_of(town), EVENT_DATE, tmp_path / "in", footprints=footprints)
+    run = quick_map(fetched, tmp_path / "run", marks=inputs.marks)
+    assert run.buildings()["status"].equals(clean_run.buildings()["status"])
+    report = (run.folder / "report.html").read_text(encoding="utf-8")
+    assert all(said in report for said in ("Sky Co", "CC-BY-4.0", "ODbL", "2000-02-01"))
+    stand_in.fail(None)
+    assert fetch(box_of(town), EVENT_DATE, tmp_path / "in", footprints=footprints) == fetched
+    assert not stand_in.requests()
+
+
+def test_the_clearest_image_is_chosen_across_pages_unless_one_is_named(stand_in, town, tmp_path):
+    stand_in.add_image("a-cloudy", town.pre, "2000-01-21", **{"eo:cloud_cover": 80})
+    stand_in.add_image("a-corner", town.pre[:200, :200], "2000-01-22")
+    stand_in.add_image("a-later", town.pre, "2000-03-01")
+    stand_in.add_image("a-same-day", town.pre, EVENT_DATE)
+    found = {each["id"]: each for each in list_imagery(box_of(town), EVENT_DATE)}
+    assert len(found) == 6
+    assert {name for name, each in found.items() if each["chosen"]} == {"before", "after"}
+    assert found["a-corner"]["share_of_box"] == pytest.approx(0.07, abs=0.01)
+    listing = command(
+        "fetch", f"--aoi={box_of(town)}", f"--event-date={EVENT_DATE}", "--list", COLUMNS="150"
+    )
+    assert "80%" in listing.stdout
+    told = fetch(
+        box_of(town), EVENT_DATE, tmp_path / "in", pre="none", post="2000-03-01", footprints="none"
+    )
+    assert (told.pre, open_scene(told.post).acquired) == (None, "2000-03-01")
+
+
+def test_only_the_box_is_transferred(stand_in, town, tmp_path):
+    shutil.rmtree(stand_in.root / "items")
+    stand_in.add_image("wide", np.tile(town.post[:512, :512], (10, 10, 1)), "2000-02-01")
+    shapes = town.truth().to_crs(4326).geometry
+    dense = pd.concat([shapes.translate(1e-6 * n, 0) for n in range(12)])
+    stand_in.set_footprints(
+        pd.concat([dense.translate(0.01 * n, 0) for n in range(100)]).to_numpy(), len(dense)
+    )
+    fetch(box_of(town, 500), EVENT_DATE, tmp_path / "in")
+    for name in ("wide.tif", "overture/2000-01-05.0/part.parquet"):
+        sent = sum(size for path, size in stand_in.requests() if path == f"/{name}")
+        share = 0.0075 if name == "wide.tif" else 0.01  # a quarter of a COG is overviews
+        assert sent <= 3 * share * (stand_in.root / name).stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("kind", "footprints"), [("dropped", "overture"), (429, "osm"), (503, "overture")]
+)
+@pytest.mark.parametrize("lasting", [1, 1000])
+def test_a_fault_at_any_request_ends_whole_or_named(
+    kind, footprints, lasting, stand_in, town, tmp_path
+):
+    def fetched(name):
+        return content(fetch(box_of(town, 300), EVENT_DATE, tmp_path / name, footprints=footprints))
+
+    whole = fetched("whole")
+    for start in range(len(stand_in.requests())):
+        stand_in.fail(kind, start, lasting)
+        try:
+            assert fetched(str(start)) == whole
+        except InputError as error:
+            assert "127.0.0.1" in str(error)
+            stand_in.fail(None)
+            assert fetched(str(start)) == whole
+
+
+def test_a_time_out_is_no_empty_answer(stand_in, inputs, town, tmp_path):
+    stand_in.fail("timeout", 0, 1000)
+    with pytest.raises(InputError, match="Query timed out"):
+        quick_map(inputs, tmp_path / "run", footprints="osm", event_date=EVENT_DATE)
+    stand_in.fail("timeout", 0, 1)
+    run = quick_map(inputs, tmp_path / "run", footprints="OSM", event_date=EVENT_DATE)
+    assert len(run.buildings()) == len(town.damaged)
+    assert re.match(r'damagemap.*\[date:"2000-01-19T', (stand_in.root / "query").read_text())
+    assert (run.folder / run.record["inputs"]["footprints"]).is_relative_to(run.folder)
+
+
+def test_offline_is_said_at_once(town, tmp_path, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        monkeypatch.setenv("DAMAGEMAP_STAC_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
+    monkeypatch.setattr("tiles.remote.time", None)  # it must not pause to try again
+    with pytest.raises(InputError, match="may be offline"):
+        fetch(box_of(town), EVENT_DATE, tmp_path)
+
+
+def test_a_batch_entry_fetches_and_its_summary_has_the_range(stand_in, inputs, town, tmp_path):
+    entry = {
+        "name": "Town",
+        "fetch": {"aoi": box_of(town), "event-date": EVENT_DATE},
+        "marks": [inputs.marks],
+        "learner": "nsu",
+        "title": "The storm",
+    }
+    (tmp_path / "events.yaml").write_text(json.dumps([entry]))
+    (first,) = damagemap.run_batch(tmp_path / "events.yaml", tmp_path / "out")
+    assert (first.error, first.run.record["settings"]["title"]) == (None, "The storm")
+    damagemap.review(first.run.folder)
+    run = damagemap.review(first.run.folder, fill_in(first.run.folder / "review.csv", town))
+    assert damagemap.run_batch(tmp_path / "events.yaml", tmp_path / "out")[0].state == "up to date"
+    summary = pd.read_csv(tmp_path / "out/summary.csv").iloc[0]
+    assert summary[["estimate", "low", "high", "basis"]].tolist() == list(run.estimate.values())
+
+
+def test_marks_on_no_footprint_make_the_count_a_lower_bound(inputs, town, clean_run, tmp_path):
+    footprints = town.truth()[["geometry"]]
+    run = quick_map(inputs, tmp_path, footprints=footprints[len(footprints) // 3 :])
+    assert (run.estimate["high"], clean_run.estimate["high"] > 0) == (None, True)
+    assert "footprints seem incomplete" in " ".join(run.warnings)
+    assert len(gpd.read_file(tmp_path / "damage.gpkg", layer="marks")) == len(
+        gpd.read_file(inputs.marks)
+    )
+
+
+def test_a_scene_replaced_at_its_address_is_read_anew(stand_in, inputs, town, tmp_path):
+    address = f"{stand_in.url}/after.tif"
+    assert quick_map(inputs, tmp_path / "run", post=address).counts["not_assessed"] == 0
+    stand_in.add_image("after", with_cloud(town, 620, 130, 100).post, "2000-02-01")
+    again = damagemap.map_damage(
+        changed(inputs, post=address), tmp_path / "run", settings=QUICK, overwrite=True
+    )
+    assert again.counts["not_assessed"] > 0
+    assert len({open_scene(f"{address}?version={n}").fingerprint for n in "12"}) == 2
+
+
+def test_a_stac_item_by_any_address_with_a_bucket_and_remote_masks(
+    stand_in, inputs, town, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", stand_in.url)
+    (stand_in.root / "bucket").mkdir()
+    shutil.copy(stand_in.root / "after.tif", stand_in.root / "bucket")
+    wards(town, "cloud", "clear", "clear too")[:1].to_file(stand_in.root / "clouds.gpkg")
+    for mask, hidden in (("clouds.gpkg", True), ("gone.tif", False)):
+        (stand_in.root / "item").write_text(
+            json.dumps(
+                {
+                    "assets": {
+                        "visual": {"href": "s3://bucket/after.tif"},
+                        "cloud-mask": {"href": mask},
+                    }
+                }
+            )
+        )
+        run = quick_map(inputs, tmp_path / mask, post=f"{stand_in.url}/item")
+        assert (
+            bool(run.counts["not_assessed"]) == hidden != ("is missing" in " ".join(run.warnings))
+        )

@@ -1,0 +1,157 @@
+"""The sheet, the zip and the crew list, as a GIS officer issues them."""
+
+import html
+import re
+import shutil
+import zipfile
+from pathlib import Path
+
+import cv2
+import geopandas as gpd
+import pandas as pd
+import pyogrio
+import pytest
+import rasterio
+
+import damagemap
+from damagemap import InputError
+from damagemap.session.answers import Speaker, give
+from damagemap.session.open_run import OpenRun
+from tests.programs import pdf_text
+from tests.towns import quick_map, wards
+
+TITLE = "Séisme à Αθήνα, Київ $5 & $6 <b>"
+
+
+@pytest.fixture
+def issued(run, town):
+    return damagemap.report(
+        run.folder,
+        wards(town, "Château", "Южный", "Δήμος"),
+        title=TITLE,
+        event_id="EQ-2000-000001",
+        organisation="Relief Office",
+        credit="Sky Co",
+        licence="CC-BY-4.0",
+    )
+
+
+@pytest.mark.parametrize("paper", ["a4", "A3"])
+def test_the_sheet_is_one_page_of_text_with_the_runs_figures(paper, issued, tmp_path):
+    sheet = damagemap.export(issued.folder, "pdf", tmp_path / "sheet.pdf", paper=paper)
+    text = pdf_text(sheet)
+    assert text.count("\f") == 1
+    assert sheet.stat().st_size < 10**7
+    figures = "About {count} ({low} to {high})".format(**issued.estimate)
+    for expected in (
+        TITLE,
+        "Château",
+        "Южный",
+        "Δήμος",
+        "EQ-2000-000001",
+        "Sky Co",
+        "CC-BY-4.0",
+        figures,
+        "does not rule out",
+    ):
+        assert expected in text
+
+
+def test_a_page_for_each_area_and_a_png(issued, tmp_path):
+    assert (
+        pdf_text(damagemap.export(issued.folder, "pdf", tmp_path / "a.pdf", per_area=True)).count(
+            "\f"
+        )
+        == 4
+    )
+    assert cv2.imread(str(damagemap.export(issued.folder, "png", tmp_path / "a.png"))).shape[
+        :2
+    ] == (1654, 2338)
+
+
+def test_letters_without_a_font_are_warned_of(run, tmp_path):
+    damagemap.report(run.folder, title="\U00011400\U00011401")  # Newa
+    with pytest.warns(UserWarning, match="No font on this machine"):
+        damagemap.export(run.folder, "pdf", tmp_path / "a.pdf")
+
+
+def test_the_texts_reach_every_output(issued, tmp_path):
+    with rasterio.open(issued.folder / "probability.tif") as raster:
+        tags = raster.tags()
+    for found in (
+        tags,
+        pyogrio.read_info(issued.folder / "damage.gpkg", layer="buildings")["dataset_metadata"],
+    ):
+        assert (found["TITLE"], found["IMAGERY_LICENCE"]) == (TITLE, "CC-BY-4.0")
+    assert html.escape(TITLE) in (issued.folder / "report.html").read_text(encoding="utf-8")
+    assert "iframe sandbox" in issued._repr_html_()
+    with zipfile.ZipFile(damagemap.export(issued.folder, "shp", tmp_path / "a.zip")) as archive:
+        assert "Relief Office" in archive.read("README.txt").decode("utf-8-sig")
+
+
+def test_a_zip_names_no_path_and_no_person(inputs, tmp_path):
+    run, said = quick_map(inputs, tmp_path / "run"), []
+    project = OpenRun(run.folder)
+    project.change_marks(
+        [project.view.mark_on(0, "intact")],
+        lambda old, new: give(old, new, Speaker("Reviewer Seven")),
+    )
+    project.saver.save_now()
+    package = damagemap.export(
+        run.folder, "zip", tmp_path / "all.zip", progress=lambda stage, *_: said.append(stage)
+    )
+    assert "MB" in said[0]
+    shutil.unpack_archive(package, there := tmp_path / "there")
+    shutil.unpack_archive(there / "damage.qgz", there, "zip")
+    for file in filter(Path.is_file, there.rglob("*")):
+        assert b"Reviewer Seven" not in file.read_bytes()
+        assert str(tmp_path.parent).encode() not in file.read_bytes(), file
+    assert damagemap.open_run(there).counts == damagemap.open_run(run.folder).counts
+
+
+def test_a_crew_list_goes_by_area_with_one_number_in_every_format(issued, tmp_path):
+    files = {
+        kind: damagemap.export(issued.folder, kind, tmp_path / f"a.{kind}", only="Damaged")
+        for kind in ("csv", "gpx", "kml")
+    }
+    crew = pd.read_csv(files["csv"])
+    assert len(crew) == issued.counts["damaged"]
+    assert (crew["area_name"] != crew["area_name"].shift()).sum() == crew["area_name"].nunique() > 1
+    for kind in ("gpx", "kml"):
+        numbers = re.findall(r"<name>(\d+)\b", files[kind].read_text(encoding="utf-8"))
+        assert sorted(map(int, numbers)) == sorted(crew["building_id"])
+    one = pd.read_csv(damagemap.export(issued.folder, "csv", tmp_path / "b.csv", area="chateau"))
+    assert set(one["area_name"]) == {"Château"}
+    with pytest.raises(InputError, match="Choose among damaged"):
+        damagemap.export(issued.folder, "csv", tmp_path / "c.csv", only="broken")
+
+
+def test_a_shapefile_of_mixed_geometries_holds_every_building(inputs, town, tmp_path):
+    footprints = town.truth()[["uid", "geometry"]]
+    footprints.loc[:9, "geometry"] = footprints.centroid[:10]
+    run = quick_map(inputs, tmp_path / "run", footprints=footprints)
+    shutil.unpack_archive(damagemap.export(run.folder, "shp", tmp_path / "a.zip"), tmp_path / "shp")
+    assert sum(len(gpd.read_file(file)) for file in (tmp_path / "shp").glob("*.shp")) == len(
+        footprints
+    )
+
+
+def test_moved_scenes_do_not_silently_cost_the_report_its_pictures(run):
+    before = (run.folder / "report.html").read_bytes()
+    (run.folder / run.record["inputs"]["post"]).unlink()
+    assert "have moved or changed" in " ".join(damagemap.report(run.folder).warnings)
+    assert (run.folder / "report-earlier.html").read_bytes() == before
+
+
+def test_a_locked_output_leaves_the_run_as_it_was(run, monkeypatch):
+    before, move = {f: f.read_bytes() for f in run.folder.glob("[!.]*.*")}, Path.replace
+
+    def locked(file, target):
+        if target == run.folder / "report.html":
+            raise PermissionError(13, "Permission denied")
+        return move(file, target)
+
+    monkeypatch.setattr(Path, "replace", locked)
+    with pytest.raises(InputError, match="Close it in Excel"):
+        damagemap.report(run.folder, title="Another")
+    assert {f: f.read_bytes() for f in run.folder.glob("[!.]*.*")} == before
