@@ -1,11 +1,16 @@
-"""Whole commands beside the peer's network, in one run. docs/speed.md holds the results."""
+"""Whole commands beside the first release and the peer's network. docs/speed.md holds the
+results.
+"""
 
+import itertools
+import json
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +18,20 @@ import geopandas as gpd
 import pandas as pd
 import rasterio
 import torch
-import torchvision
 from affine import Affine
 
+import damagemap
+from benchmarks.accuracy.events import over_the_six
 from benchmarks.command import WORK, print_table, run_parts
-from benchmarks.study import DRAWS, EVENTS, PROTOCOLS, event_inputs, mean_of, open_study
+from benchmarks.study import EVENTS, PROTOCOLS, event_inputs, mean_of, open_study
+from benchmarks.viewer import city_run
 from damagemap import Inputs, open_run
+from damagemap.encoders.torch_encoder import BATCH_PIXELS
 
 TILE_PX, TIMED_TILES = 1024, 4
 RUNS = 3
+RELEASE = "a39656f"
+HERE = Path(__file__).parent.parent
 COPIES, COPY_STEP_DEGREES = 10, 0.35
 # A child's peak memory starts from its parent's, so a small parent stands in between.
 MEASURE = (
@@ -44,14 +54,25 @@ class Timing:
         return [f"{self.seconds:.1f}", f"{speed:.0f}", f"{self.peak_gb:.2f}", stages]
 
 
-def time_command(inputs: Inputs, out: str, model: str | None = None) -> Timing:
+@cache
+def release_checkout() -> Path:
+    folder = WORK / RELEASE
+    if not folder.exists():
+        subprocess.run(
+            ["git", "archive", RELEASE, "-o", WORK / "release.zip"], cwd=HERE, check=True
+        )
+        shutil.unpack_archive(WORK / "release.zip", folder)
+    return folder
+
+
+def time_command(inputs: Inputs, out: str, model: str | None = None, code: Path = HERE) -> Timing:
     """`map`, or `predict` with the model of an earlier run; from a cold start to the last file."""
     shutil.rmtree(WORK / out, ignore_errors=True)
     job = ["predict", f"--model={WORK / model / 'model.safetensors'}"] if model else ["map"]
     flags = [f"--{name}={value}" for name, value in inputs.model_dump(exclude_none=True).items()]
     command = [sys.executable, "-m", "ui.cli", *job, *flags, f"--out={WORK / out}"]
     start = time.perf_counter()
-    peak = int(subprocess.check_output([sys.executable, "-c", MEASURE, *command]))
+    peak = int(subprocess.check_output([sys.executable, "-c", MEASURE, *command], cwd=code))
     peak_gb = peak / (2**30 if sys.platform == "darwin" else 2**20)
     return Timing(time.perf_counter() - start, peak_gb, open_run(WORK / out).record)
 
@@ -68,43 +89,92 @@ def forward_seconds(network: Callable[[torch.Tensor], object], *scenes: str | No
     return tiles * sum(seconds[1:]) / TIMED_TILES
 
 
-def against_peer(data: Path) -> None:
-    from segmentation_models_pytorch import Unet
-
+def _commands(data: Path) -> dict[str, tuple[Inputs, str, str | None]]:
     marked, bare = (event_inputs(data, "michael", marks) for marks in ("random-100-a", None))
-    without = {"footprints": None}
-    network = Unet("efficientnet-b3", encoder_weights=None, classes=3).eval()
-    commands: dict[str, tuple[Inputs, str, str | None]] = {
+    return {
         "map": (marked, "speed-map", None),
         "predict": (bare, "speed-predict", "speed-map"),
-        "map, no footprints": (marked.model_copy(update=without), "speed-find", None),
-        "predict, no footprints": (bare.model_copy(update=without), "speed-predict", "speed-find"),
+        "map, no footprints": (marked.model_copy(update={"footprints": None}), "speed-find", None),
     }
-    # A shared machine's speed drifts, so each run is set against the peer just before and after it.
-    before, rows = forward_seconds(network, bare.post), []
-    for name, command in commands.items():
-        runs = []
-        for _ in range(RUNS if name.startswith("predict") else 1):
-            timing, after = time_command(*command), forward_seconds(network, bare.post)
-            runs.append(((before + after) / 2 / timing.seconds, timing))
-            before = after
-        runs.sort(key=lambda run: run[0])
-        ratio, median = runs[len(runs) // 2]
-        each = ", ".join(f"{ratio:.1f}×" for ratio, _ in runs)
-        rows.append([name, f"{ratio:.1f}×", each, f"{ratio * median.seconds:.0f}", *median.cells()])
-    print_table(["michael", "as fast as the peer", "each run", "peer's seconds", *HEADER], rows)
 
 
-def against_plain_resnet(data: Path) -> None:
-    inputs = event_inputs(data, "santa-rosa", "random-100-a")
-    to_stage_3 = torch.nn.Sequential(*list(torchvision.models.resnet18().children())[:7]).eval()
-    plain, timing = (
-        forward_seconds(to_stage_3, inputs.pre, inputs.post),
-        time_command(inputs, "speed-sr"),
-    )
-    print(f"An eager ResNet-18 to stage 3 over both dates of santa-rosa: {plain:.0f} s")
-    print_table(
-        ["", "of its time", *HEADER], [["map", f"{timing.seconds / plain:.2f}×", *timing.cells()]]
+def against_release(data: Path) -> None:
+    from segmentation_models_pytorch import Unet
+
+    network = Unet("efficientnet-b3", encoder_weights=None, classes=3).eval()
+
+    def row(name: str, inputs: Inputs, out: str, model: str | None) -> list[object]:
+        # A shared machine's speed drifts, so the two take turns.
+        runs = [
+            (
+                time_command(inputs, f"old-{out}", model and f"old-{model}", release_checkout()),
+                time_command(inputs, out, model),
+            )
+            for _ in range(RUNS if inputs.footprints else 1)
+        ]
+        old, new = sorted(runs, key=lambda run: run[0].seconds / run[1].seconds)[len(runs) // 2]
+        ratios = (
+            f"{seconds / new.seconds:.2f}×"
+            for seconds in (old.seconds, forward_seconds(network, inputs.post))
+        )
+        return [name, *ratios, f"{old.seconds:.1f}", *new.cells()]
+
+    header = ["michael", "as fast as the release", "as the peer", "the release's seconds", *HEADER]
+    print_table(header, (row(name, *command) for name, command in _commands(data).items()))
+
+
+def beside_a_busy_core(data: Path) -> None:
+    def row(name: str, command: tuple[Inputs, str, str | None]) -> list[object]:
+        alone = time_command(*command).seconds
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+            try:
+                return [name, f"{time_command(*command).seconds / alone:.2f}×"]
+            finally:
+                other.kill()
+
+    print_table(["michael", "as long as alone"], itertools.starmap(row, _commands(data).items()))
+
+
+def without_network(data: Path) -> None:
+    def measured(code: Path, cores: int, batch_pixels: int) -> dict[str, float]:
+        script = Path(__file__).with_name("reading_alone.py").read_text(encoding="utf-8")
+        arguments = [
+            event_inputs(data, "michael").model_dump_json(exclude_none=True),
+            str(cores),
+            str(batch_pixels),
+        ]
+        runs = [
+            json.loads(
+                subprocess.check_output([sys.executable, "-c", script, *arguments], cwd=code)
+            )
+            for _ in range(RUNS)
+        ]
+        return dict(min(runs, key=lambda run: run["seconds"]))
+
+    for name, code in (("the release", release_checkout()), ("now", HERE)):
+        one, two = (measured(code, cores, BATCH_PIXELS["cuda"]) for cores in (1, 2))
+        print(
+            (
+                f"{name}: {one['cpu_ms']:.2f} ms of CPU a building; two cores give "
+                f"{one['seconds'] / two['seconds']:.2f}× one; batches are {two['full']:.0%} full"
+            ),
+            flush=True,
+        )
+
+
+def large_sheet(data: Path) -> None:
+    folder = city_run()
+    seconds = []
+    for write in (
+        lambda: damagemap.report(folder),
+        lambda: damagemap.export(folder, "pdf", WORK / "city.pdf", overwrite=True),
+    ):
+        start = time.perf_counter()
+        write()
+        seconds.append(time.perf_counter() - start)
+    print(
+        f"The sheet takes {seconds[1] / seconds[0]:.2f}× the {seconds[0]:.0f} s of the "
+        f"other outputs"
     )
 
 
@@ -144,21 +214,25 @@ def tenfold(data: Path) -> None:
 
 
 def against_float32(data: Path) -> None:
-    def row(event: str, precision: str) -> list[object]:
+    def f1(precision: str, event: str) -> float:
         study = open_study(data, event, precision=precision)
-        each = {
-            p: mean_of([study.learn_and_score(study.marks(f"{p}-{d}")) for d in DRAWS])
-            for p in PROTOCOLS
-        }
-        shown = (mean_of(list(each.values())), each["random-100"])
-        return [event, study.store.precision, *(f"{s['ap']:.3f} / {s['f1']:.3f}" for s in shown)]
+        return mean_of(
+            [study.learn_and_score(labels) for p in PROTOCOLS[:2] for labels in study.draws(p)]
+        )["f1"]
 
     print_table(
-        ["AP / F1", "precision", "five protocols", "random-100"],
-        (row(e, p) for e in EVENTS for p in ("auto", "float32")),
+        ["F1, random marks", *EVENTS, "mean"],
+        (over_the_six(p, partial(f1, p)) for p in ("auto", "float32")),
     )
 
 
 if __name__ == "__main__":
-    parts = {"peer": against_peer, "resnet": against_plain_resnet, "tenfold": tenfold}
-    run_parts(__doc__, parts | {"float32": against_float32})
+    parts = {
+        "release": against_release,
+        "reading": without_network,
+        "busy": beside_a_busy_core,
+        "tenfold": tenfold,
+        "sheet": large_sheet,
+        "float32": against_float32,
+    }
+    run_parts(__doc__, parts)

@@ -101,7 +101,7 @@ def time_update(data: Path) -> None:
     print(f"Blocks encoded again: {damagemap.open_run(run.folder).record['blocks_computed']}")
 
 
-def _city() -> Path:
+def city_run() -> Path:
     """The demo's town and its map, repeated side by side."""
     demo, folder = damagemap.make_demo(WORK / "demo"), WORK / "city"
     town, steps = load_map(demo.folder), np.argwhere(np.ones((TOWNS_ACROSS,) * 2)) * TOWN_PX
@@ -143,7 +143,7 @@ def _city() -> Path:
 
 def pan_a_city(data: Path) -> None:
     responses: list[Response] = []
-    with viewing(_city()) as (page, address):
+    with viewing(city_run()) as (page, address):
         page.on("response", lambda response: responses.append(response))
         page.goto(address)
         page.wait_for_function(ALL_LOADED)

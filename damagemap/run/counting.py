@@ -15,6 +15,7 @@ from tiles.grid import Array
 AREA_SPREAD = 1.0  # how far one area's log-odds may lie off the event's curve, as a deviation
 SHIFTS = np.linspace(-10, 10, 201)
 Z = 1.96
+LEAST_DOUBT = 0.03  # of the count: even where damage is plain, people differ on a few in a hundred
 
 
 def estimate_of(shown: DamageMap, audit: AuditSummary | None) -> Estimate:
@@ -27,7 +28,8 @@ def estimate_of(shown: DamageMap, audit: AuditSummary | None) -> Estimate:
         int((shown.labels.values == Status.DAMAGED).sum()),
         shown.probability[shown.judged],
     )
-    count, noise = chances.sum(), Z * np.sqrt(chances @ (1 - chances))
+    count = chances.sum()
+    noise = Z * np.sqrt(chances @ (1 - chances) + (LEAST_DOUBT * count) ** 2)
     below, above = (
         np.hypot(shifted(chances, shift).sum() - count, noise) for shift in record.spread
     )

@@ -18,7 +18,7 @@ def test_a_found_building_at_the_edge_of_cloud_has_a_value_all_over_or_nowhere(t
         final_probability=lambda: np.array([np.nan, 1.0]),
     )
     write_raster(
-        tmp_path / "p.tif", result, RasterCoverage([(0, 0)], lambda: iter([((0, 0), seen)]))
+        tmp_path / "p.tif", result, RasterCoverage([(0, 0)], lambda: iter([((0, 0), seen)])), {}
     )
     with rasterio.open(tmp_path / "p.tif") as raster:
         values = raster.read(1)

@@ -1,187 +1,274 @@
-"""The viewer as a responder uses it, in real Chromium."""
+"""The viewer as one responder uses it, in real Chromium."""
 
 import re
-import signal
-import subprocess
+import shutil
 from contextlib import contextmanager
+from types import SimpleNamespace
 
-import cv2
 import geopandas as gpd
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from damagemap.outputs.styles import COLOURS, rgb
-from tests.programs import COMMAND
+from damagemap.inputs.event import open_event
+from damagemap.run.mark_store import MarkStore
+from damagemap.run.project_file import read_project, start_project
+from tests.browsing import answer_truly, download, new_page, on_card, screen_places, serving, upload
+from tests.open_data import EVENT_DATE, box_of
+from tests.programs import pdf_text
+from tests.towns import changed, wards, write_image
+from ui.viewer.registry import run_id
 
 MARKUP = "<img src=x onerror=alert(1)>"
-ZOOM, MAP = 18, {"x": 0, "y": 0, "width": 1046, "height": 768}
-expect.set_options(timeout=90_000)
-
-
-@contextmanager
-def serving(*arguments):
-    command = [*COMMAND, "serve", "--no-browser", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield re.search(r"http://127\.0\.0\.1\S+", server.stdout.readline())[0]
-        finally:
-            server.send_signal(signal.SIGTERM)
 
 
 @pytest.fixture
 def page(browser):
-    page, faults = browser.new_page(viewport={"width": 1366, "height": 768}), []
-    local = ("http://127.0.0.1:", "data:", "blob:")
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("dialog", faults.append)
-    page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
-    page.set_default_timeout(90_000)
-    page.faults = faults
-    return page
+    return new_page(browser)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    runs = tmp_path_factory.mktemp("runs")
+    with serving("--runs", runs) as address:
+        yield SimpleNamespace(address=address, runs=runs)
+
+
+@pytest.fixture
+def opened(page, server, cloudy_run, request):
+    """The folder of a run made with `map`, which the page shows."""
+    folder = shutil.copytree(cloudy_run.folder, server.runs / request.node.name)
+    page.goto(f"{server.address}?run={run_id(folder)}")
+    expect(page.locator("#count-damaged")).to_have_text(str(cloudy_run.counts["damaged"]))
+    return folder
 
 
 @contextmanager
-def slow_server(page):
-    """No mark is answered meanwhile, so the user's clicks and keys run ahead of the page."""
+def held_back(page, pattern):
+    """These requests are not answered meanwhile, so clicks and keys run ahead of the page."""
     held, is_slow = [], True
-    page.route("**/marks", lambda route: held.append(route) if is_slow else route.continue_())
+    page.route(pattern, lambda route: held.append(route) if is_slow else route.continue_())
     yield
     is_slow = False
     for route in held:
         route.continue_()
 
 
-def settled(page):
-    page.wait_for_selector(".leaflet-tile-loaded")
-    page.wait_for_function("[...document.querySelectorAll('#map img')].every((i) => i.complete)")
-    page.wait_for_timeout(400)
-    return cv2.imdecode(np.frombuffer(page.screenshot(clip=MAP), np.uint8), cv2.IMREAD_COLOR)[
-        ..., ::-1
-    ]
+def own_marks(folder):
+    return [mark for mark in MarkStore(folder).read() if mark.by]
 
 
-def damage_pixels(picture):
-    return (np.abs(picture.astype(int) - rgb(COLOURS["damaged"])).max(-1) < 12).sum()
+def is_clickable(places):
+    """Clear of the hint, the swipe's handle and the buttons."""
+    return (places[:, 1] > 160) & (places[:, 1] < 700) & (abs(places[:, 0] - 256) > 30)
 
 
-def go_to(page, point):
-    page.fill("#typed-place", f"{point.y}, {point.x}")
-    with page.expect_response("**/place?*"):
-        page.press("#typed-place", "Enter")
-    page.wait_for_url(re.compile(rf"run=\w+#{ZOOM}/"))
+def test_the_page_leads_from_two_scenes_to_a_map_with_a_range(page, server, inputs, town, tmp_path):
+    (tmp_path / "notes.pdf").write_bytes(b"%PDF")
+    page.goto(server.address)
+    page.click("text=Check the files")
+    expect(page.locator("#verdict")).to_contain_text("After: has no file yet")
+    for name, file in (("pre", inputs.pre), ("post", [inputs.post, tmp_path / "notes.pdf"])):
+        upload(page, name, file)
+    page.click("text=Check the files")
+    expect(page.locator("#verdict")).to_contain_text("not used: notes.pdf")
+    expect(page.locator("#start .file-preview a:visible")).to_have_count(0)
+    upload(page, "footprints", inputs.footprints)
+    expect(page.locator("#verdict")).not_to_contain_text("What was understood")
+    page.fill("#name input, #name textarea", "Santa Rosa 10/11/2017")
+    page.click("text=Check the files")
+    page.get_by_role("button", name="Open the map").dblclick()
+    expect(page.locator("#run-name")).to_have_text("Santa Rosa 10/11/2017")
+    assert len(list(server.runs.glob("Santa*"))) == 1
 
-
-def upload(page, name, file):
-    with page.expect_response("**/gradio_api/upload?*"):
-        page.set_input_files(f"#{name} input[type=file]", file)
-    expect(page.locator(f"#{name} .file-preview")).to_be_visible()
-
-
-def test_from_two_scenes_to_a_geopackage(page, inputs, town, tmp_path):
-    truth = town.truth()
-    truth[["uid", "geometry"]].assign(owner=MARKUP).to_file(tmp_path / "houses.gpkg")
-    centre = gpd.GeoSeries([truth.union_all().envelope.centroid], crs=truth.crs)
-    metres_per_px = 40_075_016.7 / 2**ZOOM / 256
-    offsets = (
-        truth.centroid.to_crs(3857).get_coordinates()
-        - centre.to_crs(3857).get_coordinates().iloc[0]
+    step = page.locator("[aria-current=step]")
+    expect(page.locator("#hint")).to_contain_text("Start from change")
+    step.get_by_text("Start from change", exact=True).click()
+    for answered in range(1, 31):
+        answer_truly(page, town)
+        expect(page.locator("#answer-count")).to_contain_text(f"{answered} of 30")
+    expect(step).to_contain_text("Audit")
+    expect(page.locator("#busy")).to_be_hidden()
+    step.get_by_role("button").click()
+    expect(page.locator("#card-title")).to_contain_text("Audit")
+    page.click("#layout")
+    expect(page.locator(".cell")).to_have_count(6)
+    left = len(town.damaged) - 30
+    while left > 1:
+        numbers = on_card(page)
+        for cell in np.flatnonzero(town.damaged[np.array(numbers) - 1]):
+            page.locator(".cell").nth(int(cell)).get_by_text("Damaged").click()
+        page.keyboard.press("i")
+        left -= len(numbers)
+    if left:
+        answer_truly(page, town)
+    expect(step).to_contain_text("Publish")
+    count = town.damaged.sum()
+    expect(page.locator("#headline")).to_contain_text(f"About {count} ({count} to {count})")
+    assert f"About {count} ({count} to {count})" in pdf_text(
+        download(page, "pdf", tmp_path / "sheet.pdf")
     )
-    spots = offsets.to_numpy() / (metres_per_px, -metres_per_px) + (523, 384)
+    assert not page.faults
+
+
+def test_marking_by_click_and_by_box(page, server, inputs, town, tmp_path):
+    town.truth()[["geometry"]].assign(owner=MARKUP).to_file(tmp_path / "houses.gpkg")
+    start_project(
+        folder := server.runs / "marking",
+        open_event(changed(inputs, marks=None, footprints=tmp_path / "houses.gpkg"), 0.5),
+    )
+    page.goto(f"{server.address}?run={run_id(folder)}#15/0.9035/1.2048")
+    expect(page.locator("#hint")).to_contain_text("Click about 20")
+    page.mouse.click(513, 406)
+    page.wait_for_url(re.compile("#18/"))  # too far out to mark
+    places = screen_places(page, town)
+    rows = np.flatnonzero(town.damaged & is_clickable(places))[::2]
+    with held_back(page, "**/many-marks"):
+        for x, y in places[rows]:
+            page.mouse.click(x, y)
+        page.keyboard.press("z")
+    marked = f"{len(rows) - 1} marked damaged"
+    page.keyboard.press("v")
+    page.mouse.click(*places[rows[0]])
+    expect(page.locator("#attributes")).to_contain_text(MARKUP)
+    expect(page.locator("#mark-count")).to_have_text(f"{marked}, 0 intact")
+    page.keyboard.press("Escape")
+
+    houses = np.flatnonzero(
+        ~town.damaged
+        & ~np.roll(town.damaged, -1)
+        & is_clickable(places)
+        & (np.diff(places[:, 0], append=0) > 0)
+    )
+    for key, intact in (("i", 2), ("clear", 0)):
+        page.keyboard.press("s")
+        page.mouse.move(*places[houses[0]] - 15)
+        page.mouse.down()
+        page.mouse.move(*places[houses[0] + 1] + 15, steps=3)
+        page.mouse.up()
+        page.click(f"[data-selection={key}]")
+        expect(page.locator("#mark-count")).to_have_text(f"{marked}, {intact} intact")
+
+    page.keyboard.press("m")
+    page.click("#cancel")
+    expect(page.locator("#toast")).to_contain_text("Cancelled")
+    page.click("#update")
+    expect(page.locator("#count-not_assessed")).to_have_text("0")
+    buildings = gpd.read_file(
+        download(page, "geopackage", tmp_path / "damage.gpkg"), layer="buildings"
+    )
+    assert buildings.index[buildings["source"] == "mark"].tolist() == rows[:-1].tolist()
+    assert ((buildings["status"] == "damaged") == town.damaged).mean() > 0.9
+    assert not page.faults
+
+
+def test_an_answer_belongs_to_the_building_on_the_card(page, opened):
+    page.keyboard.press("r")
+    first = on_card(page)
+    page.keyboard.press("d")
+    assert on_card(page) != first
+    with held_back(page, "**/answers/*"):
+        page.keyboard.press("z")
+        page.keyboard.press("i")
+    expect(page.locator("#mark-count")).to_contain_text("1 intact")
+    assert [mark.status for mark in own_marks(opened)] == ["intact"]
+    on_card(page)
+    page.keyboard.press("m")
+    expect(page.locator("#busy")).to_be_visible()
+    expect(page.locator("#busy")).to_be_hidden()
+    page.keyboard.press("z")
+    assert on_card(page) == first
+    expect(page.locator("#answer-count")).to_contain_text("0 of 30")
+
+
+def test_keys_and_drags_do_only_what_they_seem_to(page, opened, town):
+    places, updates = screen_places(page, town), []
+    page.on("request", lambda request: request.url.endswith("/update") and updates.append(request))
+    spot = places[np.flatnonzero(~town.damaged & is_clickable(places))[0]]
+    page.keyboard.press("i")
+    page.mouse.click(*spot)
+    page.keyboard.press("a")
+    for corner in ((400, 200), (700, 200), (700, 500), (400, 500)):
+        page.mouse.click(*corner)
+    page.keyboard.press("z")
+    page.keyboard.press("Enter")
+    expect(page.locator("#due")).to_contain_text("the area has changed")
+    assert len(read_project(opened)["area"]) == 3
+    page.keyboard.press("d")
+    page.mouse.move(600, 400)
+    page.mouse.wheel(0, -120)
+    page.wait_for_selector(".leaflet-zoom-anim", state="attached")
+    page.mouse.down()
+    page.mouse.move(660, 440)
+    page.mouse.up()
+    page.locator("#download-kind").press("m")
+    for value, shown in (("0.99", "99.0%"), ("0.986", "98.6%")):
+        with page.expect_response("**/threshold"):
+            page.fill("#threshold", value)
+        expect(page.locator("#threshold-value")).to_have_text(shown)
+    assert [mark.status for mark in own_marks(opened)] == ["intact"]
+    assert not updates
+
+
+def test_an_auditor_sees_no_score(page, opened):
+    page.click("#audit")
+    asked, ring = on_card(page), page.locator("#map path[d*=a26]").bounding_box()
+    page.mouse.click(ring["x"] + ring["width"] / 2, ring["y"] + ring["height"] / 2)
+    page.keyboard.press("u")
+    expect(page.locator("#audited")).to_contain_text("Audit: 1 of")
+    assert on_card(page) != asked
+    expect(page.locator("#card")).not_to_contain_text("chance")
+
+
+def test_downloads_texts_versions_and_the_run_itself(page, server, opened, town, tmp_path):
+    assert len(gpd.read_file(download(page, "marks", tmp_path / "marks.geojson"))) == 20
+    page.select_option("#download-kind", "pdf-areas")
+    page.click("#download")
+    expect(page.locator("#toast.bad")).to_have_text("That needs your own areas. Add them first.")
+    wards(town, "Ward 1", "Ward 2").to_file(tmp_path / "wards.gpkg")
+    page.set_input_files("#areas-file", tmp_path / "wards.gpkg")
+    expect(page.locator("#toast")).to_contain_text("now follow your areas")
+    page.click("#open-publication")
+    page.get_by_label("Organisation").fill(MARKUP)
+    page.keyboard.press("Enter")
+    page.click("#open-version")
+    page.get_by_label("A later scene").set_input_files(
+        write_image(tmp_path / "later.tif", town.post)
+    )
+    page.click("text=Make the next version")
+    expect(page.locator("#changes")).to_contain_text("newly assessed")
+    shutil.unpack_archive(download(page, "zip", tmp_path / "all.zip"), tmp_path / "all")
+    assert MARKUP in (tmp_path / "all/README.txt").read_text(encoding="utf-8")
+    assert "Ward 1" in (tmp_path / "all/areas.csv").read_text(encoding="utf-8")
+    page.click("#open-rename")
+    page.get_by_label("The run’s name").fill("North / day 2")
+    page.keyboard.press("Enter")
+    expect(page.locator("#run-name")).to_have_text("North / day 2")
+    page.click("#open-delete")
+    page.click("text=Delete the run")
+    page.wait_for_url(server.address)
+    assert not opened.exists()
+    assert list(server.runs.glob(".deleted/*/viewer-marks.geojson"))
+
+
+def test_on_a_tablet_no_tool_covers_the_map(page, opened):
+    page.set_viewport_size({"width": 768, "height": 1024})
+    tools, area = (page.locator(name).bounding_box() for name in ("#viewer nav", "#map"))
+    assert tools["y"] + tools["height"] <= area["y"]
+    assert (area["width"], area["height"] > 500) == (768, True)
+
+
+def test_open_imagery_is_fetched_from_the_start_page(page, stand_in, town, tmp_path):
     with serving("--runs", tmp_path / "runs") as address:
         page.goto(address)
-        page.click("text=Check the files")
-        expect(page.locator("#verdict")).to_contain_text("After: has no file yet")
-        for name, file in (
-            ("pre", inputs.pre),
-            ("post", inputs.post),
-            ("footprints", tmp_path / "houses.gpkg"),
+        page.get_by_role("tab", name="Fetch open imagery").click()
+        page.locator("#event-date").get_by_role("textbox").fill(EVENT_DATE)
+        for box, said in (
+            (f"{stand_in.url}/area.gpkg", "not four numbers"),
+            (box_of(town), "Images of this box: 2"),
         ):
-            upload(page, name, file)
-        page.click("text=Check the files")
-        expect(page.locator("#verdict")).to_contain_text("covers 100% of the scene after")
-        expect(page.get_by_role("button", name="Open the map")).to_be_enabled()
-        page.set_input_files("#marks input[type=file]", inputs.marks)
-        expect(page.get_by_role("button", name="Open the map")).to_be_disabled()
-        page.locator("#marks").get_by_label("Clear").click()
-        page.click("text=Check the files")
-        page.click("text=Open the map")
-        expect(page.locator("#count-not_assessed")).to_have_text(str(len(truth)))
-        go_to(page, centre.to_crs(4326)[0])
-
-        clickable = np.flatnonzero(
-            town.damaged & (spots[:, 1] > 60) & (abs(spots[:, 0] - 261) > 30)
-        )[::2]
-        with slow_server(page):
-            for x, y in spots[clickable]:
-                page.mouse.click(x, y)
-            page.keyboard.press("z")
-        marked = f"{len(clickable) - 1} marked damaged, 0 intact"
-        expect(page.locator("#undo")).to_be_enabled()
-        page.keyboard.press("v")
-        page.mouse.click(*spots[clickable[0]])
-        expect(page.locator("#attributes")).to_contain_text(MARKUP)
-        expect(page.locator("#mark-count")).to_have_text(marked)
-        page.click("#close-card")
-        unmapped, view = settled(page), page.url
-
-        page.click("#update")
-        expect(page.locator("#count-not_assessed")).to_have_text("0")
-        mapped = settled(page)
-        assert damage_pixels(mapped) > 1.5 * damage_pixels(unmapped) > 0
-        assert page.url == view
-
-        page.drag_and_drop("#swipe span", "#map", target_position={"x": 700, "y": 400})
-        moved = np.abs(settled(page).astype(int) - mapped).max(-1) > 4
-        assert moved[150:, 300:660].mean() > 0.3
-        assert not moved[150:, 740:].any()
-
-        page.reload()
-        expect(page.locator("#mark-count")).to_have_text(marked)
-        with page.expect_download() as download:
-            page.select_option("#download-kind", "geopackage")
-            page.click("#download")
-        download.value.save_as(tmp_path / "damage.gpkg")
-        assert not page.faults
-    buildings = gpd.read_file(tmp_path / "damage.gpkg", layer="buildings")
-    assert buildings.index[buildings["source"] == "mark"].tolist() == clickable[:-1].tolist()
-    assert ((buildings["status"] == "damaged") == town.damaged).mean() > 0.9
-
-
-def test_review_threshold_audit_and_areas(page, run, tmp_path):
-    gpd.read_file(run.folder / "damage.gpkg", layer="coverage").assign(name="Ward 1").to_file(
-        tmp_path / "wards.gpkg"
-    )
-    with serving(run.folder, "--runs", tmp_path / "runs") as address:
-        page.goto(address)
-        expect(page.locator("#count-damaged")).to_have_text(str(run.counts["damaged"]))
-        page.keyboard.press("r")
-        expect(page.locator("#card-title")).to_contain_text("Review")
-        page.keyboard.press("i")
-        expect(page.locator("#mark-count")).to_contain_text("1 intact")
-
-        page.click("#audit")
-        expect(page.locator("#card-title")).to_contain_text("Audit")
-        expect(page.locator("#card-text")).to_be_hidden()
-        page.keyboard.press("u")
-        expect(page.locator("#audited")).to_contain_text("Audit: 1 of")
-        page.keyboard.press("Escape")
-
-        with page.expect_response("**/threshold"):
-            page.fill("#threshold", "0.01")
-        page.set_input_files("#areas-file", tmp_path / "wards.gpkg")
-        expect(page.locator("#toast")).to_contain_text("your areas")
-        shown = page.inner_text("#count-damaged")
-        assert f"Ward 1,Ward 1,{shown}," in (run.folder / "areas.csv").read_text(encoding="utf-8")
-
-        page.keyboard.press("a")
-        for corner in ((400, 200), (700, 200), (700, 500)):
-            page.mouse.click(*corner)
-        page.keyboard.press("Enter")
-        expect(page.locator("#area-line")).to_be_visible()
-        page.click("text=All runs")
-        page.click("#earlier input")
-        page.get_by_role("option", name="run").click()
-        expect(page.locator("#threshold-value")).to_have_text("1%")
-        assert not page.faults
+            page.locator("#box").get_by_role("textbox").fill(box)
+            page.get_by_role("button", name="Find imagery").click()
+            expect(page.locator("#fetch-verdict")).to_contain_text(said)
+        page.click("text=Fetch and open")
+        expect(page.locator("#count-not_assessed")).to_have_text(str(len(town.damaged)))

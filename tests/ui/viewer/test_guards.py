@@ -77,9 +77,10 @@ def test_only_a_runs_own_files_are_served(client, own, run, tmp_path):
         "/openapi.json",
     ):
         assert client.get(path).status_code in (400, 404), path
-    names = zipfile.ZipFile(io.BytesIO(client.get(f"{own}/download/zip").content)).namelist()
+    archive = zipfile.ZipFile(io.BytesIO(client.get(f"{own}/download/zip").content))
+    names = archive.namelist()
     assert {"damage.qgz", "damage.gpkg", "imagery/after.vrt"} <= set(names)
-    assert "areas.csv" not in names
+    assert b"secret" not in archive.read("areas.csv")
 
 
 def test_an_event_takes_only_uploaded_files(client, inputs):

@@ -1,0 +1,81 @@
+"""The real server, and a page in real Chromium."""
+
+import re
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import geopandas as gpd
+from playwright.sync_api import expect
+
+from tests.programs import COMMAND
+
+ZOOM = 18
+expect.set_options(timeout=90_000)
+
+
+@contextmanager
+def serving(*arguments, stop=signal.SIGTERM, command=COMMAND):
+    with subprocess.Popen(
+        [*command, "serve", "--no-browser", *map(str, arguments)], stdout=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            yield re.search(r"http://127\.0\.0\.1\S+", server.stdout.readline())[0]
+        finally:
+            server.send_signal(stop)
+
+
+def new_page(browser, width=1366, height=768):
+    """With a storage of its own, as another person's would be."""
+    page, faults = browser.new_page(viewport={"width": width, "height": height}), []
+    local = ("http://127.0.0.1:", "data:", "blob:")
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
+    page.set_default_timeout(90_000)
+    page.faults = faults
+    return page
+
+
+def upload(page, name, file):
+    with page.expect_response("**/gradio_api/upload?*"):
+        page.set_input_files(f"#{name} input[type=file]", file)
+    expect(page.locator(f"#{name} .file-preview")).to_be_visible()
+
+
+def on_card(page):
+    """The numbers of the buildings that are asked about, once they are shown."""
+    card = page.wait_for_selector("#card[data-buildings]")
+    return list(map(int, card.get_attribute("data-buildings").split(",")))
+
+
+def answer_truly(page, town):
+    (number,) = on_card(page)
+    page.keyboard.press("d" if town.damaged[number - 1] else "i")
+    return number
+
+
+def screen_places(page, town):
+    """Centre the map on the town. Returns where each building then is."""
+    truth = town.truth().to_crs(3857)
+    centre = truth.union_all().envelope.centroid
+    lonlat = gpd.GeoSeries([centre], crs=3857).to_crs(4326)[0]
+    page.fill("#typed-place", f"{lonlat.y}, {lonlat.x}")
+    with page.expect_response("**/place?*"):
+        page.press("#typed-place", "Enter")
+    page.wait_for_url(re.compile(rf"run=\w+#{ZOOM}/"))
+    box, metres_per_px = page.locator("#map").bounding_box(), 40_075_016.7 / 2**ZOOM / 256
+    offsets = (truth.centroid.get_coordinates().to_numpy() - (centre.x, centre.y)) / (
+        metres_per_px,
+        -metres_per_px,
+    )
+    return offsets + (box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+
+
+def download(page, kind, path):
+    page.select_option("#download-kind", kind)
+    with page.expect_download() as started:
+        page.click("#download")
+    started.value.save_as(path)
+    return path

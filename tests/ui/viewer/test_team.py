@@ -1,0 +1,165 @@
+"""Several people at once, and a server that stops."""
+
+import signal
+import sys
+from collections import defaultdict
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+from starlette.testclient import TestClient
+
+import damagemap
+from damagemap import InputError
+from damagemap.inputs.labels import rows_at
+from damagemap.inputs.synthetic_town import draw_town, save_town
+from damagemap.run.audit.store import AuditStore
+from damagemap.run.layers import load_map
+from damagemap.run.mark_store import MarkStore
+from tests.browsing import answer_truly, new_page, on_card, serving
+from tests.towns import quick_map
+from ui.viewer.registry import RunRegistry, run_id
+from ui.viewer.server import open_app
+from ui.viewer.wording import for_page
+
+
+def test_three_people_answer_sixty_buildings_each_way_through_restarts(browser, tmp_path):
+    town, folder, meant = draw_town(1280), tmp_path / "run", {"review": {}, "audit": {}}
+    quick_map(save_town(town, tmp_path), folder)
+    pages = {name: new_page(browser) for name in ("Team A", "Team B", "Team C")}
+
+    def answer(queue, rounds):
+        for _ in range(rounds):
+            numbers = [on_card(page) for page in pages.values()]
+            for (name, page), (number,) in zip(pages.items(), numbers, strict=True):
+                assert number not in meant[queue]
+                meant[queue][answer_truly(page, town)] = name
+
+    def start(queue):
+        for page in pages.values():
+            page.click(f"#{queue}")
+            expect(page.locator("#card-title")).to_contain_text(f"{queue.title()}:")
+
+    with serving(folder, "--runs", tmp_path / "runs", stop=signal.SIGKILL) as address:
+        again = (folder, "--runs", tmp_path / "runs", "--port", urlsplit(address).port)
+        start_page = new_page(browser)
+        with start_page.expect_response("**/server-id"):
+            start_page.goto(address.partition("?")[0])
+        for name, page in pages.items():
+            page.goto(address)
+            expect(page.locator("#headline")).to_contain_text("About")
+            page.fill("#person", name)
+        start("review")
+        answer("review", 9)
+        [on_card(page) for page in pages.values()]
+    answer("review", 1)  # while there is no server
+    expect(pages["Team A"].locator("#offline")).to_be_visible()
+    with serving(*again):
+        expect(start_page.locator("#restart-notice")).to_contain_text("started again")
+        assert len(list((tmp_path / "runs").glob(".partial-*"))) == 1
+        answer("review", 10)
+        start("audit")
+        answer("audit", 9)
+        [on_card(page) for page in pages.values()]
+    answer("audit", 1)
+    with serving(*again, stop=signal.SIGHUP):
+        answer("audit", 10)
+        page = pages["Team A"]
+        expect(page.locator("#audited")).to_contain_text("Audit: 60 of")
+        given = said_in(folder)
+        first = next(iter(meant["audit"]))
+        page.keyboard.press("Escape")
+        page.click("#open-history")
+        page.fill("#history-search", str(first))
+        expect(page.locator("#history-list .choices")).to_have_count(1)
+        page.locator("#history-list").get_by_text("Can’t tell").click()
+        expect(page.locator("#history-list")).to_contain_text("Audit: can’t tell")
+    for queue, by_number in meant.items():
+        assert len(by_number) == 60
+        assert given[queue] == sorted(
+            (n, name, "damaged" if town.damaged[n - 1] else "intact")
+            for n, name in by_number.items()
+        )
+    assert damagemap.open_run(folder).record["audit"]["unsure"] == 1  # saved as the terminal closed
+    assert not list((tmp_path / "runs").glob(".partial-*"))
+
+
+def said_in(folder):
+    stored = load_map(folder)
+    marks = [mark for mark in MarkStore(folder).read() if mark.by]
+    marks += [mark for item in AuditStore(folder, stored).read().items for mark in item.marks]
+    said = zip(rows_at([mark[:2] for mark in marks], stored.buildings) + 1, marks, strict=True)
+    found = defaultdict(list)
+    for number, mark in sorted(said, key=lambda each: each[0]):
+        found[mark.source].append((number, mark.by, mark.status))
+    return found
+
+
+@pytest.fixture
+def client(run, tmp_path):
+    with open_app(RunRegistry(tmp_path, None, None), None) as app:
+        yield TestClient(app, base_url=f"http://127.0.0.1/runs/{run_id(run.folder)}/")
+
+
+@pytest.mark.parametrize("queue", ["review", "audit"])
+def test_a_disagreement_stays_until_someone_has_seen_it(queue, client):
+    client.post("audit")
+    number = client.get("next/audit").json()["id"]
+
+    def say(by, status, **more):
+        client.post(
+            f"answers/{queue}",
+            json={"by": by, "replies": [{"id": number, "status": status}], **more},
+        ).raise_for_status()
+        history = client.get("history", params={"text": number}).json()
+        return history["version"], [
+            (each["by"], each["status"], each["disputed"]) for each in history["answers"]
+        ]
+
+    say("A", "damaged")
+    assert say("B", "intact")[1] == [("B", "intact", True), ("A", "damaged", True)]
+    assert say("B", None)[1] == [("A", "damaged", False)]  # B's undo leaves A's answer
+    seen, _ = say("B", "intact")
+    assert say("C", "intact", seen=seen)[1] == [
+        ("C", "intact", False),
+        ("B", "intact", False),
+        ("A", "damaged", False),
+    ]
+
+
+def test_the_first_releases_way_of_marking_still_works(client):
+    building = client.get("next/review").json()
+    place = {key: building[key] for key in ("lon", "lat")}
+    client.post("marks", json=place | {"status": "damaged"})
+    undo = client.post("marks", json=place | {"status": "intact"}).json()["undo"]
+    assert client.get("building", params=place).json()["status"] == "not_damaged"
+    client.post("marks", json=undo).raise_for_status()
+    assert client.get("building", params=place).json()["status"] == "damaged"
+
+
+def test_messages_are_in_the_pages_words():
+    error = InputError(
+        Path("/srv/my runs/a/uploads/marks/m.csv"),
+        "has no feature on the scene",
+        "Give --crs, or --grade-column none",
+    )
+    assert for_page(error) == (
+        "m.csv: has no feature on the scene. Give “Coordinate system”, or “Column with the "
+        "grade” none."
+    )
+    assert for_page("Taken 10/11/2017, from https://example.org/a/b.tif").endswith(
+        "10/11/2017, from https://example.org/a/b.tif"
+    )
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such limit")
+def test_300_files_are_uploaded_with_256_open_files(tmp_path):
+    limited = (
+        "import resource as r; r.setrlimit(r.RLIMIT_NOFILE, (256, "
+        "r.getrlimit(r.RLIMIT_NOFILE)[1])); from ui.cli import main; main()"
+    )
+    with serving("--runs", tmp_path, command=[sys.executable, "-c", limited]) as address:
+        files = [("files", (f"{number}.tif", b"II*")) for number in range(300)]
+        assert len(httpx.post(f"{address}gradio_api/upload", files=files, timeout=90).json()) == 300
