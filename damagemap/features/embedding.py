@@ -12,6 +12,7 @@ import numpy as np
 from damagemap.core.parameters import EmbeddingParameters
 from damagemap.features.pooling import FeatureLayout
 from tiles.grid import Array
+from tiles.threads import one_thread_each
 
 DIMENSIONS = 64
 
@@ -70,6 +71,7 @@ def fit_embedding(
     centre = unit.mean(0)
     unit -= centre
     top = (kept - DIMENSIONS, kept - 1)
-    variances, axes = scipy.linalg.eigh(unit.T @ unit / len(x), subset_by_index=top)
+    with one_thread_each():  # scipy brings a BLAS of its own
+        variances, axes = scipy.linalg.eigh(unit.T @ unit / len(x), subset_by_index=top)
     axes = (axes / np.sqrt(variances + parameters.whitening_floor))[:, ::-1]
     return Embedding(mean, scale, from_pre, centre, np.ascontiguousarray(axes, np.float32))

@@ -27,7 +27,7 @@ def parse_box(text: str) -> list[float] | None:
 
 def _as_files(value: Any) -> Any:
     """One path, or a tuple of several. A box stays text; a GeoDataFrame becomes a file."""
-    if hasattr(value, "to_parquet"):
+    if hasattr(value, "to_csv"):
         return str(frame_as_file(value))
     if not isinstance(value, list | tuple):
         return os.fspath(value) if isinstance(value, os.PathLike) else value
@@ -84,7 +84,7 @@ class Inputs(Reading):
     @field_validator("pairs", "cloud_mask", mode="before")
     @classmethod
     def _frame_as_file(cls, value: Any) -> Any:
-        return _as_files(value) if hasattr(value, "to_parquet") else value
+        return _as_files(value) if hasattr(value, "to_csv") else value
 
     @property
     def has_marks(self) -> bool:

@@ -89,16 +89,23 @@ class DamageMap:
             changes[(before == Status.DAMAGED) & (now == Status.NOT_DAMAGED)] = "no_longer_damaged"
         return changes
 
+    def judged_on(self) -> Array:
+        """The latest imagery version on which a person judged each building; 0 for none."""
+        latest = np.zeros(len(self) + 1, int)
+        for row, mark in self.labels.evidence:
+            latest[row] = max(latest[row], mark.version)
+        return latest[:-1]
+
     def to_recheck(self) -> Array:
         """The rows where a later image clearly disagrees with what a person saw on an earlier
         one.
         """
-        latest = np.zeros(len(self) + 1, int)
-        for row, mark in self.labels.evidence:
-            latest[row] = max(latest[row], mark.version)
         lean = log_odds(self.probability) - log_odds(self.threshold)
         against = np.where(self.labels.values == Status.DAMAGED, -lean, lean) > DISAGREEMENT
-        return np.flatnonzero(self.labels.known & against & (latest[:-1] < self.imagery_version))
+        against[self.suspects] = True  # the model was trained on these, and leans their way
+        return np.flatnonzero(
+            self.labels.known & against & (self.judged_on() < self.imagery_version)
+        )
 
     def with_evidence(self, more: Sequence[Evidence]) -> "DamageMap":
         held = {(row, mark.source, mark.status, mark.version) for row, mark in self.labels.evidence}

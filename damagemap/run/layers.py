@@ -36,8 +36,14 @@ def _text(values: Any) -> Any:
 def buildings_layer(damage_map: DamageMap) -> gpd.GeoDataFrame:
     verdicts, labels, previous = damage_map.verdicts(), damage_map.labels, damage_map.previous
     unassessed = verdicts == Status.NOT_ASSESSED
-    by_visit = labels.sources == "field"
-    observed = np.where(by_visit | pd.notna(labels.observed), labels.observed, damage_map.observed)
+    record = damage_map.record
+    dates = np.array([None, *record.earlier_dates, record.acquired.post], object)
+    of_person = np.where(
+        (labels.sources == "field") | pd.notna(labels.observed),
+        labels.observed,
+        dates.take(damage_map.judged_on(), mode="clip"),
+    )
+    observed = np.where(labels.known, of_person, damage_map.observed)
     table = damage_map.buildings.frame.assign(
         building_id=np.arange(1, len(verdicts) + 1),
         damage_prob=damage_map.final_probability().astype(float),

@@ -96,6 +96,7 @@ class RunRecord(BaseModel):
     warnings: list[str]
     version: int = 1  # the earlier ones are in versions/
     imagery_version: int = 1
+    earlier_dates: list[str | None] = []  # of the post imagery, by its version
     imagery_id: str | None = None  # names the post imagery, in a clipped copy of the run too
     scene_contents: dict[str, str] = {}  # tells a replaced scene from a moved one
     origin: str | None = None  # the fingerprint of the job that people then went on from

@@ -31,6 +31,7 @@ KEPT_IN_RECORD = (
     "version",
     "imagery_version",
     "imagery_id",
+    "earlier_dates",
     "origin",
     "tuned_on",
     "credit",
@@ -144,6 +145,7 @@ def next_version(
     spec = job_to_go_on(folder, base, old, event, marks, settings, record.drawn_area)
     history = spec.history | {"version": record.version + 1, "imagery_version": imagery_version}
     if is_new:
+        history["earlier_dates"] = [*record.earlier_dates, record.acquired.post]
         renewed = {"imagery_id"} | (
             {"credit", "licence"} if any(s.credit for s in event.pair.post.sources) else set()
         )

@@ -75,6 +75,12 @@ class RemoteFile(io.RawIOBase):
         self._url, self._at = url, 0
         self._size = int(fetch(url, range(1))[1]["Content-Range"].rpartition("/")[2])
 
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._at = offset + (0, self._at, self._size)[whence]
         return self._at

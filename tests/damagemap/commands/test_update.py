@@ -32,6 +32,7 @@ def test_each_building_rests_on_its_latest_clear_view_and_verdicts_stay(run, tow
     assert first.counts["not_assessed"] > second.counts["not_assessed"] == 0
     assert after[judged][["status", "source"]].equals(before[judged][["status", "source"]])
     assert set(after["observed"][~judged]) == {"2000-02-01", "2000-02-02"}
+    assert set(after["observed"][judged]) == {"2000-02-01"}
     assert (after["change"] == "newly_assessed").sum() == first.counts["not_assessed"]
     assert ((after["status"] == "damaged") == town.damaged).mean() > 0.97
     assert "newly assessed" in (run.folder / "report.html").read_text(encoding="utf-8")

@@ -19,6 +19,8 @@ def colours(layers):
     settings.setDestinationCrs(project.crs())
     settings.setExtent(project.mapLayersByName("coverage")[0].extent())
     settings.setOutputSize(QSize(1536, 1536))
+    scope = core.QgsExpressionContextUtils.mapSettingsScope(settings)
+    settings.setExpressionContext(core.QgsExpressionContext([scope]))
     job = core.QgsMapRendererSequentialJob(settings)
     job.start()
     job.waitForFinished()

@@ -4,7 +4,7 @@ import damagemap
 from damagemap.encoders.pretrained import load_pretrained
 from damagemap.features.pooling import Chips
 from damagemap.model.file import load_model
-from damagemap.training.fine_tuning import ChipViews
+from damagemap.training.fine_tuning import ViewMaker
 from tests.towns import truth_of
 
 
@@ -32,7 +32,7 @@ def test_views_share_geometry_but_not_colour():
     roof = np.zeros((1, 64, 64), np.uint8)
     roof[:, 10:30, 20:50] = 255
     image = (60 + roof // 2)[..., None].repeat(3, 3)
-    views = ChipViews(Chips(image, image, roof), 1, 0, "cpu")
+    views = ViewMaker(Chips(image, image, roof), 0)
     drawn = [views.view(0, strong=True) for _ in range(8)]
     for post, pre, mask in drawn:
         for date in (post, pre):
