@@ -60,6 +60,7 @@ from damagemap.training.supervision import (
 )
 from damagemap.training.transfer import inputs_for, settings_to_adapt, settings_to_apply
 from damagemap.training.tuning_chips import tune_backbone
+from tiles.decoded_cells import open_decoded_cells
 from tiles.errors import InputError
 from tiles.threads import one_thread_each
 
@@ -133,7 +134,7 @@ def prepare(
 @one_thread_each()
 def execute(spec: RunSpec, folder: Path, cache: BlockCache) -> Assessment:
     """Encode the buildings, learn from the marks or take the saved model, and score."""
-    event, settings, finder = spec.event, spec.settings, spec.finder
+    event, settings = spec.event, spec.settings
     blank = unmapped_map(folder, event, settings, spec.fingerprints)
     history = dict(spec.history)
     backbone = spec.backbone or load_pretrained(settings.backbone, settings.weights)
@@ -145,9 +146,7 @@ def execute(spec: RunSpec, folder: Path, cache: BlockCache) -> Assessment:
     extractor = Extractor(pair, settings, spec.parameters, backbone, cache)
     if spec.aim == "learn":
         load_in_background(settings)
-    if event.footprints is None and finder is None:
-        finder = learn_finder(extractor, event.marks)
-    store, heatmaps = _encode(spec, extractor, finder)
+    store, heatmaps, finder = _encode(spec, extractor, spec.finder)
     labels = label_buildings(event.marks, store.buildings, store.footprint_shifts)
 
     fit, model = None, spec.model if spec.aim == "apply" else None
@@ -161,7 +160,7 @@ def execute(spec: RunSpec, folder: Path, cache: BlockCache) -> Assessment:
         if settings.fine_tune_steps:
             with cache.clock.stage("tune backbone"):
                 backbone, seen = tune_backbone(store, labels, settings, cache.progress)
-            store, heatmaps = _encode(spec, replace(extractor, backbone=backbone), finder)
+            store, heatmaps, _ = _encode(spec, replace(extractor, backbone=backbone), finder)
             history["tuned_on"] = list(map(tuple, store.buildings.lonlat[seen].tolist()))
         supervision = replace(
             supervision, seen_by_backbone=rows_at(history.get("tuned_on", []), store.buildings)
@@ -213,15 +212,15 @@ def run_into(
 
 def _encode(
     spec: RunSpec, extractor: Extractor, finder: Finder | None
-) -> tuple[FeatureStore, FinderHeatmaps | None]:
+) -> tuple[FeatureStore, FinderHeatmaps | None, Finder | None]:
     event = spec.event
     if event.footprints is None:
-        assert finder is not None
-        return find_buildings(
-            extractor, finder, event.marks, spec.earlier.buildings if spec.earlier else None
-        )
+        with open_decoded_cells(extractor.cache.folder("decoded"), event.pair.cells) as decoded:
+            finder = finder or learn_finder(extractor, event.marks, decoded)
+            known = spec.earlier.buildings if spec.earlier else None
+            return *find_buildings(extractor, finder, event.marks, decoded, known), finder
     wanted = ~outside_area(event.pair, event.footprints)
     if spec.model_only and not event.inputs.pairs:
         wanted[:] = False
     wanted[match_marks(event.marks, event.footprints)[1]] = True
-    return extract_features(extractor, event.footprints, wanted), None
+    return extract_features(extractor, event.footprints, wanted), None, finder

@@ -35,7 +35,12 @@ def _outline_scores(run: damagemap.Run, truth: gpd.GeoDataFrame) -> dict[str, fl
         shapely.intersection(houses.to_numpy()[house], outlines.to_numpy()[outline])
     )
     covered = np.bincount(house, shared, len(houses)) >= houses.area / 4
-    return {"covered": float(covered.mean()), "no building": 1 - len(set(outline)) / len(outlines)}
+    return {
+        "covered": float(covered.mean()),
+        "no building": float(
+            (np.bincount(outline, shared, len(outlines)) < outlines.area / 4).mean()
+        ),
+    }
 
 
 def _half_of(data: Path, half: int, draw: int) -> tuple[damagemap.Inputs, Path]:

@@ -65,8 +65,14 @@ class CalibrationParameters:
     usual_slope: float = 2.2
     slope_spread: float = 0.5  # in its logarithm
     two_groups: tuple[float, float] = (0.74, 0.8)  # variance between groups; a bell curve has 0.64
-    ceilings: tuple[float, ...] = (1, 0.8, 0.5, 0.15)  # the chance at the very top of the ranking
-    ceiling_prior: tuple[float, ...] = (0.45, 0.3, 0.2, 0.05)
+    ceilings: tuple[float, ...] = (
+        1,
+        0.8,
+        0.5,
+        0.15,
+        0.04,
+    )  # the chance at the very top of the ranking
+    ceiling_prior: tuple[float, ...] = (0.45, 0.3, 0.2, 0.05, 0.01)
     usual_marks: float = 20  # who finds fewer than were asked for has probably seen little damage
     share_exponent: float = 0.8  # of the prior on the count: 1 is flat, 0 is flat in the logarithm
 
@@ -75,14 +81,15 @@ class CalibrationParameters:
 class FinderParameters:
     """Scores are the finder's log-odds."""
 
-    peak_spacing_m: float = 18
-    least_peak: float = -0.5
-    pre_only_handicap: float = 0.9
+    peak_spacing_m: float = 14
+    least_peak: float = -0.3
+    pre_only_handicap: float = 9  # less this, the answer from the pre image suffices by itself
     least_roof: float = -0.6
     # Burnt or bare ground that passed for a building looks like a ruin to the learner. The finder
     # saw marks against ground on both dates, so its doubt lowers the probability.
     doubted_below: float = -0.6
     doubt_slope: float = 5
+    pre_only_share: float = 0.5  # of a peak's score
 
 
 @dataclass(frozen=True)

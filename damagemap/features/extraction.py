@@ -62,6 +62,11 @@ class Extractor:
         tuned = (self.backbone.weight_limits, pair.parameters, self.parameters.chips)
         return fingerprint(scenes, pair.grid, pair.region.wkb, how, tuned, self.backbone.weights)
 
+    @cached_property
+    def plain_job(self) -> Job:
+        """Without footprints."""
+        return self.job()
+
     def job(self, footprints: dict[Cell, Array] | None = None) -> Job:
         pair, folder = self.pair, self.cache.folder("reduced", self.pair.grid)
         pre, post = (

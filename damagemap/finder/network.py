@@ -1,7 +1,7 @@
 """The finder: a small network over the backbone's maps that scores centres and roofs.
 
 It is trained with the post image blanked half of the time. So one network gives two answers:
-"a building stood here" from the pre image alone, and "a building like the marked ones" from both.
+whether a building stood here, from the pre image alone and from both dates.
 """
 
 import torch
@@ -12,7 +12,7 @@ from damagemap.finder.maps import DILATIONS, REDUCED
 from tiles.grid import Array
 
 WIDTH = 32
-DROPOUT = 0.25
+DROPOUT = 0.3
 
 
 class FinderNetwork(nn.Module):
@@ -32,7 +32,7 @@ class FinderNetwork(nn.Module):
         for lateral, stage in reversed(list(zip(self.lateral, stages, strict=True))):
             kept = torch.ones(*stage.shape[:2], 1, 1)
             kept[:, stage.shape[1] // self.dates :] = sees_post.view(-1, 1, 1, 1)
-            y = lateral(stage * functional.dropout(kept, DROPOUT, self.training))
+            y = lateral(stage * functional.dropout(kept, DROPOUT, self.training).to(stage.device))
             x = y if x is None else y + functional.interpolate(x, scale_factor=2, mode="bilinear")
         assert x is not None
         x = x.relu()
@@ -48,4 +48,4 @@ class FinderNetwork(nn.Module):
             answers = [
                 self.forward(stages, torch.tensor([sees])) for sees in (1.0, 0.0)[: self.dates]
             ]
-        return torch.cat([answers[0], answers[-1]]).numpy()
+        return torch.cat([answers[0], answers[-1]]).cpu().numpy()

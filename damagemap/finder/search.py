@@ -1,7 +1,8 @@
 """Search an event that has no footprints: scan, then outline and describe what was found."""
 
-import functools
-from contextlib import closing
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -17,8 +18,9 @@ from damagemap.features.extraction import (
     plan_blocks,
     rows_by_cell,
 )
-from damagemap.features.job import Job
+from damagemap.features.job import Job, Worker
 from damagemap.features.store import FeatureStore, StoredBlock
+from damagemap.finder.examples import gather_examples
 from damagemap.finder.outlines import load_found, outline_block
 from damagemap.finder.scan import ScanJob, scan_block
 from damagemap.finder.tracing import FinderHeatmaps
@@ -27,8 +29,8 @@ from damagemap.inputs.labels import MARK_TOLERANCE_M
 from damagemap.inputs.marks import Marks
 from damagemap.model.curve import sigmoid
 from damagemap.model.model import Finder
-from tiles.decoded_cells import open_decoded_cells
-from tiles.grid import LONLAT, Array, Block, cell_at, group_into_blocks
+from tiles.decoded_cells import DecodedCellCache
+from tiles.grid import LONLAT, Array, Block, Window, cell_at, group_into_blocks
 from tiles.pair import ScenePair
 from tiles.threads import usable_cores
 
@@ -40,39 +42,55 @@ def _marks_on_scene(pair: ScenePair, marks: Marks) -> Array:
     return np.asarray(points[shapely.intersects(pair.region, points)])
 
 
-def learn_finder(extractor: Extractor, marks: Marks) -> Finder:
+def learn_finder(extractor: Extractor, marks: Marks, decoded: DecodedCellCache) -> Finder:
     pair, settings, cache = extractor.pair, extractor.settings, extractor.cache
     marks_px = np.unique(shapely.get_coordinates(_marks_on_scene(pair, marks)).round(), axis=0)
-    path = cache.folder("finder", extractor.key, marks_px, settings.seed) / "finder.npz"
+    path = (
+        cache.folder("finder", extractor.key, marks_px, settings.seed, extractor.parameters.finder)
+        / "finder.npz"
+    )
     if not is_whole(path):
-        from damagemap.finder.training import train_finder
-
+        here = settings.model_copy(update={"device": present_device(settings.device)})
         with cache.clock.stage("learn buildings"):
-            here = settings.model_copy(update={"device": present_device(settings.device)})
-            worker = replace(extractor.job(), settings=here).worker(usable_cores(), usable_cores())
-            with closing(worker):
-                finder = train_finder(worker, marks_px, settings.seed, cache.progress)
+            cache.progress("Sampling the scene", 0, 0)
+            job = replace(extractor.plain_job, settings=here, decoded=decoded)
+            with closing(job.worker(usable_cores(), usable_cores())) as worker:
+                examples = gather_examples(worker, marks_px, settings.seed)
+                from damagemap.finder.training import train_finder
+
+                with _decoding_meanwhile(worker, decoded):
+                    finder = train_finder(worker, examples, settings.seed, cache.progress)
         save_arrays(path, finder.reductions | finder.network)
     with np.load(path) as stored:
         reductions = {name: stored[name] for name in stored if name[0].isdigit()}
-        return Finder(
-            extractor.backbone,
-            reductions,
-            {name: stored[name] for name in stored if name not in reductions},
-            extractor.parameters.finder,
-        )
+        network = {name: stored[name] for name in stored if name not in reductions}
+    return Finder(extractor.backbone, reductions, network, extractor.parameters.finder)
+
+
+@contextmanager
+def _decoding_meanwhile(worker: Worker, decoded: DecodedCellCache) -> Iterator[None]:
+    """Training takes one core. The others decode what the scan will need."""
+    with ThreadPoolExecutor(max(usable_cores() - 1, 1)) as pool:
+        for cell in sorted(decoded.cells & worker.job.pair.mapped_cells):
+            pool.submit(worker.reader.quality, Window.of_cell(cell), (0, 0))
+        try:
+            yield
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def find_buildings(
-    extractor: Extractor, finder: Finder, marks: Marks, known: Buildings | None = None
+    extractor: Extractor,
+    finder: Finder,
+    marks: Marks,
+    decoded: DecodedCellCache,
+    known: Buildings | None = None,
 ) -> tuple[FeatureStore, FinderHeatmaps]:
     """`known` buildings, of an earlier version, come first and keep their numbers."""
-    extractor = replace(
-        extractor, parameters=replace(extractor.parameters, finder=finder.parameters)
-    )
     pair, cache, tuned = extractor.pair, extractor.cache, finder.parameters
     points = _marks_on_scene(pair, marks)
-    block_px, job = extractor.settings.block_px, functools.cache(extractor.job)
+    block_px = extractor.settings.block_px
+
     scanning = replace(extractor, backbone=finder.backbone)
     folder = cache.folder("ground", scanning.key, finder.reductions, finder.network, block_px)
     tasks = [
@@ -86,18 +104,21 @@ def find_buildings(
         outlining.append(
             Task(features / f"{path.stem}-{fingerprint(sorted(around))}.npz", (block, around))
         )
-    with open_decoded_cells(folder, pair.cells) as decoded:
 
-        def outline_job() -> Job:
-            return replace(job(), decoded=decoded)
+    def outline_job() -> Job:
+        return replace(
+            extractor.plain_job,
+            parameters=replace(extractor.parameters, finder=tuned),
+            decoded=decoded,
+        )
 
-        def scan_job() -> ScanJob:
-            return ScanJob(replace(outline_job(), backbone=finder.backbone), finder)
+    def scan_job() -> ScanJob:
+        return ScanJob(replace(outline_job(), backbone=finder.backbone), finder)
 
-        with cache.clock.stage("find buildings"):
-            cache.compute(scan_block, scan_job, tasks, "Finding buildings")
-        with cache.clock.stage("outline and encode"):
-            cache.compute(outline_block, outline_job, outlining, "Reading buildings")
+    with cache.clock.stage("find buildings"):
+        cache.compute(scan_block, scan_job, tasks, "Finding buildings")
+    with cache.clock.stage("outline and encode"):
+        cache.compute(outline_block, outline_job, outlining, "Reading buildings")
     found = load_found([path for path, _ in outlining])
     earlier = np.empty(0, object) if known is None else known.outlines
     is_new = np.ones(len(found.outlines), bool)
@@ -127,9 +148,12 @@ def find_buildings(
         list(rows_by_cell(buildings, np.array([row])).items())
         for row in range(len(outlines), len(buildings))
     ]
-    blocks += encode_blocks(buildings, job, plan, features, cache)
+    blocks += encode_blocks(buildings, outline_job, plan, features, cache)
     plausible = np.r_[np.ones(len(earlier)), plausible, np.ones(len(discs))]
-    return replace(open_store(extractor, buildings, blocks), plausible=plausible), heatmaps
+    store = open_store(extractor, buildings, blocks)
+    return replace(
+        store, plausible=plausible, parameters=replace(store.parameters, finder=tuned)
+    ), heatmaps
 
 
 def _tolerance_px(pair: ScenePair) -> float:

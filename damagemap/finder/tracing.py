@@ -92,8 +92,9 @@ def trace_cell(
 ) -> list[Find]:
     """The peaks that lie in this cell."""
     heat = heatmaps.heat_around(cell)
-    like_marks = smoothed(heat[0])
-    score = np.maximum(like_marks, smoothed(heat[1]) - parameters.pre_only_handicap)
+    like_marks, pre_only = smoothed(heat[0]), smoothed(heat[1])
+    mixed = like_marks + parameters.pre_only_share * (pre_only - like_marks)
+    score = np.maximum(mixed, pre_only - parameters.pre_only_handicap)
     roof = cv2.GaussianBlur(heat[:, 1].mean(0), (0, 0), 0.7)
     found = peaks(score, parameters.least_peak, parameters.peak_spacing_m / resolution_m)
     origin = np.array(Window.of_cell(cell)[:2]) - MARGIN * STEP_PX

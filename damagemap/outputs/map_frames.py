@@ -11,7 +11,8 @@ from damagemap.core.status import Status
 from damagemap.run.damage_map import DamageMap
 from tiles.grid import LONLAT, Array, Window, wrapped
 
-LEAST_FILLED = 0.15  # a panel that is emptier than this is split into several
+LEAST_FILLED = 0.2  # a panel that is emptier than this is split into several
+WELL_FILLED = 0.55
 PANEL_GRID = (3, 2)
 NEIGHBOURHOOD_M = 250
 
@@ -52,12 +53,12 @@ def panel_windows(shown: DamageMap, coverage_px: Any, aspect: float) -> list[Win
     weights = np.where(shown.verdicts() == Status.DAMAGED, 1, 0.02)[inside]
     width, (across, down) = float(whole.width), PANEL_GRID
     while True:
-        width /= 1.4
+        width /= 1.25
         windows = _heaviest(
             shown.buildings.anchors[inside], weights, width, aspect * down / across, across * down
         )
         windows = [_recentred(window, coverage_px) for window in windows]
-        if _filled(windows, coverage_px) >= 2 * LEAST_FILLED or width < 400:
+        if _filled(windows, coverage_px) >= WELL_FILLED or width < 800:
             return windows
 
 
@@ -79,8 +80,10 @@ def _recentred(window: Window, coverage_px: Any) -> Window:
     )
 
 
-def _heaviest(xy: Array, weights: Array, width: float, aspect: float, count: int) -> list[Window]:
-    """Windows that hold the most weight, each of what the ones before left."""
+def _heaviest(
+    xy: Array, weights: Array, width: float, aspect: float, count: int, apart: float = 0.5
+) -> list[Window]:
+    """Windows that hold the most weight, each of what lies `apart` sides from the ones before."""
     size = np.array([width, width / aspect])
     windows: list[Window] = []
     while len(xy) and len(windows) < count:
@@ -93,7 +96,7 @@ def _heaviest(xy: Array, weights: Array, width: float, aspect: float, count: int
         held = xy[max(candidates, key=lambda candidate: candidate[0])[1]]
         centre = (held.min(0) + held.max(0)) / 2
         windows.append(_centred(centre[0], centre[1], width, aspect))
-        rest = (np.abs(xy - centre) > size / 2).any(1)
+        rest = (np.abs(xy - centre) > size * apart).any(1)
         xy, weights = xy[rest], weights[rest]
     return windows
 
@@ -110,7 +113,9 @@ def hotspots(
     free = np.ones(len(shown), bool) if among is None else among.copy()
     damaged = anchors[free & (verdicts == Status.DAMAGED)]
     found = []
-    for window in _heaviest(damaged, np.ones(len(damaged)), side_m / grid.resolution_m, 1, count):
+    for window in _heaviest(
+        damaged, np.ones(len(damaged)), side_m / grid.resolution_m, 1, count, apart=1.5
+    ):
         here = free & holds(window.padded(1), anchors)
         free &= ~here
         centre = grid.from_pixels(shapely.box(*window.bounds).centroid, LONLAT)

@@ -117,11 +117,9 @@ class PanelPainter:
             for outline in buildings.outlines[rows[self._grades[rows] == grade]]:
                 if grade >= Grade.POSSIBLY_DAMAGED:
                     draw_outline(
-                        pixels, outline, window, WHITE if grade is Grade.DESTROYED else INK, 3
+                        pixels, outline, window, WHITE if grade is Grade.DESTROYED else INK, 2
                     )
-                draw_outline(
-                    pixels, outline, window, _colour(grade), 1 + (grade >= Grade.POSSIBLY_DAMAGED)
-                )
+                draw_outline(pixels, outline, window, _colour(grade))
                 if grade is Grade.UNKNOWN:
                     centre = (
                         (shapely.get_coordinates(outline.centroid)[0] - window[:2])

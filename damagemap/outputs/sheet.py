@@ -27,7 +27,7 @@ from tiles.pair import ScenePair
 
 PAPERS_IN = {"a4": (11.69, 8.27), "a3": (16.54, 11.69)}
 PNG_DPI = 200
-MAP_PX, INSET_PX, LOCATOR_PX = 1640, 270, 420  # which keeps a page under 10 MB
+MAP_PX, INSET_PX, LOCATOR_PX = 1640, 360, 420  # which keeps a page under 10 MB
 INSETS, INSET_M = 3, 150
 MOST_WARNINGS = 2
 QUIET = "#555555"
@@ -106,7 +106,7 @@ class _Sheet:
             "Building damage assessment",
             settings.event_id,
             settings.organisation,
-            f"Imagery of {sources_of(shown.record)['Imagery after']}",
+            shown.record.acquired.post and f"Imagery of {shown.record.acquired.post}",
         ]
         page.text(
             MAP_BOX[0],
@@ -243,7 +243,7 @@ class _Sheet:
         column.heading("Sources")
         for what, value in sources_of(record).items():
             column.paragraph(f"{what}: {value}", 6, lines=2, after=0)
-        column.heading("Mind")
+        column.heading("Limits")
         column.paragraph(CAVEAT, 6)
         for index, warning in enumerate(record.warnings):
             if index == MOST_WARNINGS or column.top < 0.085:

@@ -21,7 +21,7 @@ WRONG_MARK_SHARES = (0.02, 0.1)
 WRONG_ANSWERS = 0.03
 GIVEN_SHARE_SPREAD = 0.05  # in log-odds
 VALLEY_OFFSET, VALLEY_SPREAD = 0.12, 0.12
-VALLEY_CEILING_PRIOR = (0.8, 0.2, 0, 0)
+VALLEY_CEILING_PRIOR = (0.8, 0.2, 0, 0, 0)
 ENOUGH_ANSWERS = 10
 MOST_FLAGGED = 1.5  # times the number that is expected to be damaged
 
@@ -133,6 +133,8 @@ class CurvePosterior:
             / (count.sum(2, keepdims=True) + 1e-300)
             * np.array(tuned.ceiling_prior)[:, None, None]
         )
+        prior *= self._ceilings ** (exponent - tuned.share_exponent)
+        prior /= prior.sum((0, 2), keepdims=True)
         valley = np.exp(
             -0.5
             * ((self._midpoints - two_group_split(self._z)[0] - VALLEY_OFFSET) / VALLEY_SPREAD) ** 2

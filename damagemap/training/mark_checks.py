@@ -71,16 +71,12 @@ def check_marks(
     if by_chance and not answered:
         hopeless = len(chosen) >= HOPELESS_MARKS and chosen.mean() < HOPELESS_RANK
         warnings.append(NO_DIFFERENT + (UNUSABLE if hopeless else UNPROVEN))
-    if weighed.curve.share(0.5) > MOST_ABOVE or (
-        by_chance and weighed.curve.share(0.975) > MOST_ABOVE
-    ):
-        warnings.append(MOST_DAMAGED)
-    if weighed.curve.share(0.5) < HARDLY_ANY_BELOW or (
-        len(marks) < FEW_MARKS
-        and weighed.curve.share(0.025) < HARDLY_ANY_BELOW
-        and not _is_plain(weighed)
-    ):
+    low, share, high = map(weighed.curve.share, (0.025, 0.5, 0.975))
+    is_scarce = len(marks) < FEW_MARKS and low < HARDLY_ANY_BELOW and not _is_plain(weighed)
+    if share < HARDLY_ANY_BELOW or is_scarce:
         warnings.append(HARDLY_ANY)
+    elif share > MOST_ABOVE or (by_chance and high > MOST_ABOVE):
+        warnings.append(MOST_DAMAGED)
     if store.layout.has_pre and _looks_swapped(store, population, folds):
         warnings.append(SWAPPED)
     if len(marks) < FEW_MARKS:

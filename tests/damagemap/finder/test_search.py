@@ -60,7 +60,7 @@ def test_a_search_that_is_killed_between_its_passes_resumes(found, inputs, tmp_p
     (tmp_path / "c.yaml").write_text("block_px: 512")
     options = [f"--model={model}", f"--config={tmp_path}/c.yaml", f"--out={out}"]
     killed_command(".npz", scanned, "predict", *flags(bare), *options)
-    assert list(out.glob("cache/ground-*/.partial-*/post_*"))
+    assert list(out.glob("cache/decoded-*/.partial-*/post_*"))
     resumed = damagemap.predict(model, bare, out, settings=settings)
     assert resumed.record["blocks_computed"] == unbroken.record["blocks_computed"] - scanned
     assert resumed.buildings().equals(unbroken.buildings())
