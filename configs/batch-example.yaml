@@ -13,3 +13,9 @@ events:
     post: hills/after.tif
     footprints: hills/buildings.gpkg
     model: models/coast.safetensors
+  - name: delta            # no files: open imagery and footprints are fetched
+    fetch: {aoi: "94.6,16.7,94.8,16.9", event_date: 2026-05-02, footprints: osm}
+    marks: [delta/desk.geojson, delta/second-team.geojson]
+    field_marks: delta/visits.csv
+    areas: delta/wards.gpkg
+    title: Cyclone in the delta

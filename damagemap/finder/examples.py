@@ -17,7 +17,7 @@ from tiles.masks import Quality
 from tiles.threads import in_threads
 
 CROP = 4  # a crop's side, in cells of the coarsest stage
-VIEW_PX = 96
+VIEW_PX = 128
 ALL_VIEWS, MOST_VIEWS = 240, 12  # over all marks, and of each
 VIEW_SCALES = (0.6, 1.15)  # people mark large houses, and many are small
 SAMPLED_CELLS = 64

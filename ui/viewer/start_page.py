@@ -181,7 +181,6 @@ def _fetch_form(maker: RunMaker) -> None:
         for name in SCENES:
             fields[name] = gr.Dropdown(
                 label=OTHER_FLAGS[name],
-                filterable=False,
                 allow_custom_value=True,
                 elem_id=f"listed-{name}",
             )
