@@ -73,7 +73,7 @@ class CalibrationParameters:
         0.04,
     )  # the chance at the very top of the ranking
     ceiling_prior: tuple[float, ...] = (0.45, 0.3, 0.2, 0.05, 0.01)
-    usual_marks: float = 20  # who finds fewer than were asked for has probably seen little damage
+    usual_marks: float = 18  # who finds fewer than were asked for has probably seen little damage
     share_exponent: float = 0.8  # of the prior on the count: 1 is flat, 0 is flat in the logarithm
 
 
@@ -82,7 +82,7 @@ class FinderParameters:
     """Scores are the finder's log-odds."""
 
     peak_spacing_m: float = 14
-    least_peak: float = -0.3
+    least_peak: float = -1.2
     pre_only_handicap: float = 9  # less this, the answer from the pre image suffices by itself
     least_roof: float = -0.6
     # Burnt or bare ground that passed for a building looks like a ruin to the learner. The finder
@@ -90,6 +90,8 @@ class FinderParameters:
     doubted_below: float = -0.6
     doubt_slope: float = 5
     pre_only_share: float = 0.5  # of a peak's score
+    crispness_weight: float = 5  # what the fitted rectangle's edges add to it
+    least_strength: float = 0  # of that sum
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ SAMPLED_CELLS = 64
 PAINTED_IMAGES, PAINTED_PX = 40, 256
 USUAL_RADIUS_PX = 12
 MOST_MARKS = 120
-LIKELY_CENTRES = (0.015, 0.04)  # such a share of all places, the best scored, is not pushed down
+LIKELY_CENTRES = (0.018, 0.04)  # such a share of all places, the best scored, is not pushed down
 CENTRES_PER_MARK = 64
 
 Stages = list[Array]  # for each stage, (images, rows, columns, channels)
@@ -66,7 +66,7 @@ def mark_views(
     # The second date is halved later. Any smaller, and its border would give a mark's view away.
     sizes, half, count = (
         (VIEW_PX, 2 * VIEW_PX),
-        2 * VIEW_PX,
+        7 * VIEW_PX // 4,
         int(np.clip(ALL_VIEWS // len(marks_px), 2, MOST_VIEWS)),
     )
     places = sorted(marks_px.tolist(), key=lambda xy: cell_at(*xy))

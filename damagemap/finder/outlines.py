@@ -34,8 +34,14 @@ def outline_block(worker: Worker, task: tuple[Block, dict[Cell, Path]]) -> Unenc
         for find in trace_cell(heatmaps, cell, resolution_m, tuned.finder):
             centre = find.blob.centroid
             window = Window.around(centre.x, centre.y, VIEW_PX)
-            corners = squared(find.blob, filled(date.read(window.shifted(*shift))), window)
-            finds.append(find)
+            corners, crispness = squared(
+                find.blob, filled(date.read(window.shifted(*shift))), window
+            )
+            # A road or a yard has edges on two sides at most.
+            strength = find.strength + tuned.finder.crispness_weight * crispness
+            if strength < tuned.finder.least_strength:
+                continue
+            finds.append(find._replace(strength=strength))
             rectangles.append(corners)
             chips.append(
                 read_chip(worker.reader, shapely.polygons(corners), (0, 0), shift, tuned.chips)

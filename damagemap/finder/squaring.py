@@ -20,8 +20,11 @@ _BIN_STRIDES = np.array([[COLOUR_BINS**2, COLOUR_BINS, 1]], np.float32)
 _TOO_SHORT = np.where(np.tri(VIEW_PX, k=SHORTEST_SIDE_PX), -np.inf, 0).astype(np.float32)
 
 
-def squared(blob: shapely.Geometry, rgb: Array, window: Window) -> Array:
-    """The four corners, in the grid's pixels. `rgb` shows `window`, of VIEW_PX, around the blob."""
+def squared(blob: shapely.Geometry, rgb: Array, window: Window) -> tuple[Array, float]:
+    """The four corners, in the grid's pixels; and how crisp the fainter pair of sides is, up to 1.
+
+    `rgb` shows `window`, of VIEW_PX, around the blob.
+    """
     inside = fill_outline(np.zeros(window.shape, np.uint8), blob, window, 1)
     depth: Array = cv2.distanceTransform(inside, cv2.DIST_L2, 3)
     depth -= cv2.distanceTransform(1 - inside, cv2.DIST_L2, 3)
@@ -45,7 +48,10 @@ def squared(blob: shapely.Geometry, rgb: Array, window: Window) -> Array:
         left, right = _best_span(roofness[top:bottom].sum(0), upright[top:bottom].sum(0))
         top, bottom = _best_span(roofness[:, left:right].sum(1), -upright[:, left:right].sum(1))
     corners = np.array([[left, top, 1], [right, top, 1], [right, bottom, 1], [left, bottom, 1]])
-    return np.asarray(corners @ cv2.invertAffineTransform(turn).T + 0.5 + window[:2])
+    sides = upright[top:bottom, [left, right]].mean(), -upright[[top, bottom], left:right].mean()
+    return corners @ cv2.invertAffineTransform(turn).T + 0.5 + window[:2], float(
+        min(sides)
+    ) / EDGE_WEIGHT
 
 
 def _like_the_core(lab: Array, depth: Array) -> Array:

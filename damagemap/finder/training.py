@@ -26,7 +26,7 @@ from tiles.grid import Array
 ROUND_STEPS = (120, 80, 80)
 LEARNING_RATE, WARM_UP_SHARE = 8e-3, 0.15
 BATCH_MARKS, BATCH_PAINTED, BATCH_FOUND, BATCH_ANYWHERE = 8, 14, 8, 16
-SURE_PEAK = 0.4
+SURE_PEAK = -0.1
 ANYWHERE_WEIGHT = 8
 STAGE = "Learning what buildings look like"
 

@@ -22,7 +22,7 @@ from tiles.grid import Array
 
 MODEL_FORMAT = 2
 VERSION_1_WEIGHT_LIMITS = (127, 63)
-VERSION_1_FINDER = FinderParameters(18, -0.5, 0.9, -0.6, -0.6, 5, 0)
+VERSION_1_FINDER = FinderParameters(18, -0.5, 0.9, -0.6, -0.6, 5, 0, 0, -0.5)
 
 
 def save_model(model: Model, path: Path) -> None:

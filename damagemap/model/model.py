@@ -30,7 +30,7 @@ class Context:
 
 @dataclass(frozen=True)
 class Grader:
-    """The log-odds that a damaged building is destroyed: `embedded @ axis + bias`."""
+    """The log-odds that a damaged building is destroyed: `[embedded, size] @ axis + bias`."""
 
     axis: Array
     bias: float

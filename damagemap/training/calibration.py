@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from damagemap.core.parameters import CalibrationParameters
+from damagemap.learners.interface import FOLDS
 from damagemap.model.curve import Calibration, log_odds, shift_to_sum, sigmoid
 from tiles.grid import Array
 
@@ -73,7 +74,7 @@ class CurvePosterior:
         self._shares = self._ceilings * self._rising_share
         answered = left_out.reviewed.sum() >= ENOUGH_ANSWERS
         belief = self._log_prior(
-            int(left_out.damaged.sum()), answered=answered
+            int((left_out.damaged & ~left_out.reviewed).sum()), answered=answered
         ) + self._log_likelihood(left_out)
         self.log_evidence = float(np.logaddexp.reduce(belief.ravel()))
         self._posterior = np.exp(belief - self.log_evidence)
@@ -124,7 +125,9 @@ class CurvePosterior:
         # Marks cannot rule out a small count, and a prior that is flat in its logarithm would lose
         # much damage to that doubt. Answers can, so with them every order of magnitude is as
         # likely.
-        exponent = 0 if answered else tuned.share_exponent * min(1, marks / tuned.usual_marks) ** 3
+        exponent = 0 if answered else tuned.share_exponent
+        if marks >= FOLDS:  # the fewest that a person can start from
+            exponent -= 1 - min(1, marks / tuned.usual_marks) ** 3
         count = np.abs(np.gradient(self._shares, axis=2)) * (
             self._shares + beliefs.marked_share + 1e-4
         ) ** (exponent - 1)

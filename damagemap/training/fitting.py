@@ -14,7 +14,7 @@ from damagemap.learners.interface import Learner, Samples
 from damagemap.model.model import Model, Scorer
 from damagemap.training.calibration import Beliefs, two_group_split
 from damagemap.training.context import unlabelled_of, weigh_context
-from damagemap.training.grading import fit_grader
+from damagemap.training.grading import fit_grader, log_sizes
 from damagemap.training.mark_checks import MarkCheck, check_marks, suspect_marks
 from damagemap.training.sampling import embedding_of, sample_population
 from damagemap.training.scoring import member_scores
@@ -124,7 +124,9 @@ def fit_model(
     check = check_marks(store, population, folds, weighed, calibration, suspects)
 
     table = store.embedded(scorers[0].embedding)
-    grader = fit_grader(table, population, folds.rows, supervision.labels.grades)
+    grader = fit_grader(
+        table, log_sizes(store.buildings), population, folds.rows, supervision.labels.grades
+    )
     model = Model(
         settings,
         store.layout.has_pre,

@@ -3,21 +3,33 @@
 import numpy as np
 
 from damagemap.core.status import Grade
+from damagemap.inputs.buildings import Buildings
 from damagemap.model.model import Grader
 from tiles.grid import Array
 
 FEWEST_OF_EACH = 8
-RIDGE = 0.2
+RIDGE = 0.4
+SIZE_WEIGHT = 0.7
 MOST_CHECKED = 200
 
 
-def fit_grader(table: Array, population: Array, rows: Array, grades: Array) -> Grader | None:
+def log_sizes(buildings: Buildings) -> Array:
+    """A small building is destroyed outright more often, and its chip hardly shows its size."""
+    return np.asarray(SIZE_WEIGHT * np.log(buildings.area_m2 + 1))
+
+
+def fit_grader(
+    table: Array, sizes: Array, population: Array, rows: Array, grades: Array
+) -> Grader | None:
     """A ridge direction between the two grades' means. `table` holds the embedded features."""
     graded = grades[rows] >= Grade.DAMAGED
-    x, destroyed = table[rows[graded]].astype(float), grades[rows[graded]] == Grade.DESTROYED
+    x, everyone = (
+        np.column_stack([table[some], sizes[some]]) for some in (rows[graded], population)
+    )
+    destroyed = grades[rows[graded]] == Grade.DESTROYED
     if min(destroyed.sum(), (~destroyed).sum()) < FEWEST_OF_EACH:
         return None
-    inverse = np.linalg.inv(np.cov(table[population].T) + RIDGE * np.eye(x.shape[1]))
+    inverse = np.linalg.inv(np.cov(everyone.T) + RIDGE * np.eye(x.shape[1]))
 
     def fitted(shown: Array) -> tuple[Array, float]:
         high, low = x[shown & destroyed].mean(0), x[shown & ~destroyed].mean(0)

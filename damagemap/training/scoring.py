@@ -9,6 +9,7 @@ from damagemap.features.surroundings import NEAR_NEIGHBOURS, mean_around
 from damagemap.learners.interface import FOLDS
 from damagemap.model.curve import sigmoid
 from damagemap.model.model import Model, Scorer
+from damagemap.training.grading import log_sizes
 from tiles.grid import Array
 
 SCORED_AT_ONCE = 20_000
@@ -61,7 +62,12 @@ def score_destruction(store: FeatureStore, model: Model | None) -> Array:
     """The chance that each building is destroyed if it is damaged; NaN if the model cannot say."""
     if model is None or model.grader is None or not store.assessed.any():
         return np.full(len(store.buildings), np.nan)
-    odds = along_axis(store, model, model.grader.axis) + model.grader.bias
+    axis = model.grader.axis
+    odds = (
+        along_axis(store, model, axis[:-1])
+        + axis[-1] * log_sizes(store.buildings)
+        + model.grader.bias
+    )
     return np.where(store.assessed, sigmoid(odds.astype(float)), np.nan)
 
 
