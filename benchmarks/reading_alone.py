@@ -24,8 +24,8 @@ class ReadError(Exception):
 class NoNetwork:
     device, precision, warning, batch_pixels = "cpu", "none", "", int(sys.argv[3])
 
-    def run(self, recipe: Any, batch: Any) -> list[Any]:
-        count, rows, columns, _ = batch[0].shape
+    def run(self, recipe: Any, batch: Any, *more: Any) -> list[Any]:
+        count, rows, columns, _ = (batch if more else batch[0]).shape  # the release passes a list
         sizes.append(count * rows * columns)
         return [np.zeros((count, 1928), np.float16)]
 

@@ -144,8 +144,7 @@ def execute(spec: RunSpec, folder: Path, cache: BlockCache) -> Assessment:
             pair, parameters=replace(pair.parameters, quick_survey=spec.model.quick_survey)
         )
     extractor = Extractor(pair, settings, spec.parameters, backbone, cache)
-    if spec.aim == "learn":
-        load_in_background(settings)
+    load_in_background(settings if spec.aim == "learn" else None)
     store, heatmaps, finder = _encode(spec, extractor, spec.finder)
     labels = label_buildings(event.marks, store.buildings, store.footprint_shifts)
 

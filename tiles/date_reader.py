@@ -69,6 +69,10 @@ class DateReader:
             quality[target] = cell.quality[own.within(ORIGIN)]
         return quality
 
+    def halved(self, cell: Cell) -> Array:
+        half = self._cell(cell).half
+        return halve(self.read(Window.of_cell(cell)).rgb) if half is None else half
+
     def survey(self, cell: Cell, shift: Shift = (0, 0)) -> tuple[Survey, Window]:
         """The cell at half resolution, and the window that it shows once `shift` is undone."""
         window, own = Window.of_cell(cell), self._cell(cell)

@@ -1,5 +1,6 @@
 """The pass over the imagery that fills a FeatureStore. Each finished block is kept on disk."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +19,7 @@ from damagemap.encoders.spec import Backbone
 from damagemap.features.chips import encode_block
 from damagemap.features.job import Job, prepare_job
 from damagemap.features.store import FeatureStore, StoredBlock
+from damagemap.features.unlisted import estimate_unlisted
 from damagemap.inputs.buildings import Buildings
 from tiles.grid import CELL_PX, Array, Cell, group_into_blocks
 from tiles.masks import Quality
@@ -94,12 +96,16 @@ def extract_features(
     if wanted is not None:
         plan = _with_sample(plan, wanted, settings)
 
+    @functools.cache
     def job() -> Job:
         return extractor.job({cell: buildings.outlines[rows] for cell, rows in cells.items()})
 
     folder = extractor.cache.folder("features", extractor.key, buildings.outlines)
     blocks = encode_blocks(buildings, job, plan, folder, extractor.cache)
-    return open_store(extractor, buildings, blocks)
+    unlisted = (
+        estimate_unlisted(pair, buildings, extractor.cache, extractor.key, job) if blocks else 0
+    )
+    return replace(open_store(extractor, buildings, blocks), unlisted=unlisted)
 
 
 def _rows_of(block: BlockRows) -> Array:

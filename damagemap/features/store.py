@@ -39,6 +39,7 @@ class FeatureStore:
     change: Array  # 1 minus the likeness of the dates; NaN without a pre image
     precision: str
     plausible: Array | None = None  # without footprints: the chance that a find is a building
+    unlisted: int = 0  # about how many buildings the imagery shows where there are no footprints
     device: str = "cpu"
     warnings: list[str] = field(default_factory=list)
 

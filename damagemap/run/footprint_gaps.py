@@ -8,6 +8,7 @@ from damagemap.inputs.marks import points_of
 from tiles.grid import LONLAT
 
 FEWEST_ASTRAY, LEAST_SHARE_ASTRAY = 2, 0.05  # one click beside a house says nothing
+LEAST_SHARE_UNLISTED = 0.08
 
 
 def footprint_gaps(store: FeatureStore, labels: Labels) -> list[str]:
@@ -18,12 +19,18 @@ def footprint_gaps(store: FeatureStore, labels: Labels) -> list[str]:
     ]
     astray = store.pair.grid.to_pixels(points_of([mark for row, mark in marks if row < 0]), LONLAT)
     count = int(shapely.intersects(store.pair.mapped, astray).sum())
-    if count < max(FEWEST_ASTRAY, LEAST_SHARE_ASTRAY * len(marks)):
+    signs = []
+    if count >= max(FEWEST_ASTRAY, LEAST_SHARE_ASTRAY * len(marks)):
+        signs.append(
+            f"{count:,} of {len(marks):,} marks lie on none, and are kept in the marks layer"
+        )
+    if store.unlisted > LEAST_SHARE_UNLISTED * len(store.buildings):
+        signs.append("the imagery shows built-up ground that has none")
+    if not signs:
         return []
     return [
         (
-            f"The footprints seem incomplete: {count:,} of {len(marks):,} marks lie on none. "
-            f"Buildings without one are not assessed, so the count is a lower bound. Those "
-            f"marks are kept in the marks layer."
+            f"The footprints seem incomplete: {'; '.join(signs)}. Buildings without one are not "
+            f"assessed, so the count is a lower bound."
         )
     ]

@@ -36,10 +36,10 @@ class Fit:
     context_weight: float | None = None
 
 
-def load_in_background(settings: Settings) -> None:
+def load_in_background(settings: Settings | None) -> None:
     """The learner's libraries take seconds to import, which reading the imagery can hide."""
-    modules = ["scipy.spatial", "scipy.cluster.hierarchy"]
-    if settings.learner != "nsu":
+    modules = ["scipy.spatial"] + ["scipy.cluster.hierarchy"] * bool(settings)
+    if settings and settings.learner != "nsu":
         modules.append("damagemap.learners.ncpu")
     threading.Thread(target=lambda: list(map(import_module, modules))).start()
 
