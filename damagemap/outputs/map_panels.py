@@ -100,7 +100,7 @@ class PanelPainter:
             colours, valid = imagery.warp(Canvas(self.grid.crs, transform, shape))
             if muted:  # so that the symbols stand out, in grey too
                 grey = cv2.cvtColor(cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-                colours = cv2.addWeighted(colours, 0.45, grey, 0.25, 88)
+                colours = cv2.addWeighted(colours, 0.4, grey, 0.1, 132)
             pixels = cv2.copyTo(colours, valid.view(np.uint8), pixels)
             analysed &= valid | (self.shown.record.imagery_version > 1)
         blank = np.full_like(pixels, PAPER)
@@ -116,10 +116,10 @@ class PanelPainter:
         for grade in DRAWING_ORDER:
             for outline in buildings.outlines[rows[self._grades[rows] == grade]]:
                 if grade >= Grade.POSSIBLY_DAMAGED:
-                    draw_outline(
-                        pixels, outline, window, WHITE if grade is Grade.DESTROYED else INK, 2
-                    )
-                draw_outline(pixels, outline, window, _colour(grade))
+                    draw_outline(pixels, outline, window, WHITE, 3)
+                draw_outline(
+                    pixels, outline, window, _colour(grade), 1 + (grade >= Grade.POSSIBLY_DAMAGED)
+                )
                 if grade is Grade.UNKNOWN:
                     centre = (
                         (shapely.get_coordinates(outline.centroid)[0] - window[:2])
@@ -149,14 +149,8 @@ class PanelPainter:
                     )
                     continue
                 size = radius_px * (0.5 if grade is Grade.NO_VISIBLE_DAMAGE else 1)
-                rim = (
-                    (20, 80, 120)
-                    if grade is Grade.NO_VISIBLE_DAMAGE
-                    else WHITE
-                    if grade is Grade.DESTROYED
-                    else INK
-                )
-                for colour, radius in ((rim, size + 0.6), (_colour(grade), size - 0.3)):
+                rim = (20, 80, 120) if grade is Grade.NO_VISIBLE_DAMAGE else INK
+                for colour, radius in ((rim, size + 0.6), (_colour(grade), 0.8 * size - 0.2)):
                     cv2.circle(
                         pixels,
                         [16 * at for at in spot],

@@ -58,6 +58,10 @@ def building_picture(
     window = Window.around((left + right) / 2, (top + bottom) / 2, side)
     rgb = view_of(mosaic, grid, window, size_px)
     draw_outline(
-        rgb, outline.buffer(2 / grid.resolution_m, join_style="mitre"), window, (255, 255, 255)
+        rgb,
+        outline.buffer(2 / grid.resolution_m, join_style="mitre"),
+        window,
+        (255, 255, 255),
+        1 + size_px // 400,
     )
     return encode_image(rgb, ".jpg")

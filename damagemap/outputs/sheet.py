@@ -21,6 +21,7 @@ from damagemap.outputs.map_panels import Panel, PanelPainter, length_text
 from damagemap.outputs.sheet_lettering import Column, Page, fonts_for
 from damagemap.outputs.styles import DENSITY_CLASSES, GRADE_COLOURS, density_labels
 from damagemap.run.damage_map import DamageMap
+from damagemap.training.mark_checks import NO_DIFFERENT
 from tiles.grid import LONLAT, Array, crs_name
 from tiles.mosaic import Mosaic
 from tiles.pair import ScenePair
@@ -28,8 +29,8 @@ from tiles.pair import ScenePair
 PAPERS_IN = {"a4": (11.69, 8.27), "a3": (16.54, 11.69)}
 PNG_DPI = 200
 MAP_PX, INSET_PX, LOCATOR_PX = 1640, 360, 420  # which keeps a page under 10 MB
-INSETS, INSET_M = 3, 150
-MOST_WARNINGS = 2
+INSETS, INSET_M = 6, 150
+UNPROVEN_MAP = "This map may be no better than chance. Review it before you act on it."
 QUIET = "#555555"
 # Boxes are (left, bottom, width, height), in shares of the page.
 MAP_BOX = (0.05, 0.235, 0.665, 0.655)
@@ -117,7 +118,7 @@ class _Sheet:
             lines=1,
             color=QUIET,
         )
-        spots = hotspots(shown, INSETS, among, INSET_M)
+        spots = hotspots(shown, INSETS // len(self.mosaics), among, INSET_M)
         panels = self._maps(page, coverage, spots)
         self._insets(page, spots)
         self._column(page, panels, area)
@@ -162,20 +163,19 @@ class _Sheet:
         width = (MAP_BOX[2] - 0.024) / 6 - 0.001
         height = width * self.size_in[0] / self.size_in[1]
         for index, spot in enumerate(spots):
-            left = MAP_BOX[0] + index * (2 * width + 0.014)
+            left = MAP_BOX[0] + index * len(self.mosaics) * (width + 0.0055)
             for place, mosaic in enumerate(self.mosaics):
                 after = mosaic is self.mosaics[-1]
                 panel = self.painter.draw(spot.window, INSET_PX, mosaic, buildings=after)
                 page.tag(
                     page.show((left + place * (width + 0.002), 0.045, width, height), panel),
-                    f"{index + 1}  {'After' if after else 'Before'}",
+                    f"{index + 1}  {'After' if after else 'Before'}, {INSET_M} m",
                     6,
                 )
-            said = (
-                f"{spot.damaged:,} of {spot.assessed:,} damaged in {INSET_M} m · "
-                f"{spot.lonlat[1]:.4f}, {spot.lonlat[0]:.4f}"
+            page.text(
+                left, 0.042, f"{spot.damaged:,} of {spot.assessed:,} damaged", 5.8, color=QUIET
             )
-            page.text(left, 0.04, said, 5.8, color=QUIET)
+            page.text(left, 0.03, f"{spot.lonlat[1]:.4f}, {spot.lonlat[0]:.4f}", 5.8, color=QUIET)
 
     def _column(self, page: Page, panels: list[Panel], area: int | None) -> None:
         shown, column = (
@@ -189,6 +189,10 @@ class _Sheet:
             6.5,
             color=QUIET,
         )
+        if estimate.basis == "marks" and any(
+            NO_DIFFERENT in warning for warning in record.warnings
+        ):
+            column.paragraph(UNPROVEN_MAP, 8, weight="bold", color=GRADE_COLOURS["destroyed"])
         column.heading(
             "Buildings, as the map shows them" + ("" if area is None else ", in all areas")
         )
@@ -225,11 +229,11 @@ class _Sheet:
                 f"The panels hold {(shown.verdicts()[held] == Status.DAMAGED).sum():,} of "
                 f"the {record.counts['damaged']:,} damaged"
             )
-            box = column.space(0.11 if record.own_areas else 0.2)
+            box = column.space(0.16 if record.own_areas else 0.2)
             whole = fitted(
                 self.painter.coverage.bounds,
                 box[2] * self.size_in[0] / (box[3] * self.size_in[1]),
-                1.25,
+                1.12,
             )
             axes = page.show(box, self.painter.draw(whole, LOCATOR_PX, None, buildings=False))
             page.dots(
@@ -246,11 +250,11 @@ class _Sheet:
         column.heading("Limits")
         column.paragraph(CAVEAT, 6)
         for index, warning in enumerate(record.warnings):
-            if index == MOST_WARNINGS or column.top < 0.085:
+            if column.top < 0.11:
                 column.paragraph(
                     f"More warnings in the report: {len(record.warnings) - index}.",
                     6,
                     weight="bold",
                 )
                 break
-            column.paragraph(warning, 6, lines=3, weight="bold")
+            column.paragraph(warning, 6, lines=5, weight="bold")

@@ -126,7 +126,9 @@ def status_tile(view: Snapshot, tile: Tile) -> bytes:
             points = [((shapely.get_coordinates(r) - 0.5) * 16).astype(np.int32) for r in rings]
             if known[row]:
                 cv2.polylines(picture, points, True, WHITE, 4, cv2.LINE_8, 4)
-            width = 1 + bool(known[row] or levels[row] > _UNSEEN)
+            width = 1 + bool(
+                known[row] or (levels[row] > _UNSEEN and tile.zoom > OUTLINES_FROM_ZOOM)
+            )
             cv2.polylines(
                 picture, points, True, _GRADE_COLOURS[levels[row]].tolist(), width, cv2.LINE_8, 4
             )

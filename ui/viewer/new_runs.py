@@ -27,7 +27,7 @@ from ui.viewer import uploads
 from ui.viewer.registry import RunRegistry
 
 SCENES = {"pre": "Before (optional)", "post": "After"}
-LAYERS = {"footprints": "Building footprints (optional)", "marks": "Marks of damage (optional)"}
+LAYERS = {"footprints": "Footprints (optional)", "marks": "Marks (optional)"}
 REPEAT_S = 60
 Form = dict[str, Any]
 

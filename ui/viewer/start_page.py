@@ -184,7 +184,7 @@ def _fetch_form(maker: RunMaker) -> None:
                 allow_custom_value=True,
                 elem_id=f"listed-{name}",
             )
-    fields["footprints"] = gr.Radio(SERVICES, value="overture", label="Building footprints")
+    fields["footprints"] = gr.Radio(SERVICES, value="overture", label="Footprints")
     with gr.Row(equal_height=True):
         fields["name"] = gr.Textbox(placeholder="A name for this map", container=False)
         begin = gr.Button("Fetch and open", variant="primary", interactive=False)

@@ -18,8 +18,8 @@ FIELDS = {
 OTHER_FLAGS = {
     "pre": "Before",
     "post": "After",
-    "footprints": "Building footprints",
-    "marks": "Marks of damage",
+    "footprints": "Footprints",
+    "marks": "Marks",
     "aoi": "Box",
     "event_date": "Date of the event",
     "list": "Find imagery",

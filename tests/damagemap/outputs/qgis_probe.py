@@ -19,8 +19,9 @@ def colours(layers):
     settings.setDestinationCrs(project.crs())
     settings.setExtent(project.mapLayersByName("coverage")[0].extent())
     settings.setOutputSize(QSize(1536, 1536))
-    scope = core.QgsExpressionContextUtils.mapSettingsScope(settings)
-    settings.setExpressionContext(core.QgsExpressionContext([scope]))
+    context = core.QgsExpressionContext()
+    context.appendScope(core.QgsExpressionContextUtils.mapSettingsScope(settings))
+    settings.setExpressionContext(context)
     job = core.QgsMapRendererSequentialJob(settings)
     job.start()
     job.waitForFinished()
@@ -30,12 +31,12 @@ def colours(layers):
 
 def describe(layer):
     renderer = layer.renderer()
-    legend = renderer.legendSymbolItems() if isinstance(layer, core.QgsVectorLayer) else []
+    rules = renderer.rootRule().children() if renderer.type() == "RuleRenderer" else []
     return {
         "valid": layer.isValid() and layer.crs().isValid(),
         "source": layer.source(),
         "renderer": renderer.type(),
-        "legend": {item.label(): item.symbol().color().name() for item in legend if item.symbol()},
+        "legend": {rule.label(): rule.symbol().color().name() for rule in rules},
         "colours": colours([layer]),
     }
 

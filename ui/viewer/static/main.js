@@ -109,7 +109,7 @@ function listen() {
   for (const [id, action] of Object.entries(BUTTONS)) byId(id).onclick = () => void action();
   byId("threshold").oninput = ({ target }) => setThreshold(Number(target.value));
   byId("opacity").oninput = byId("outlines").onchange = showOverlays;
-  Object.assign(byId("person"), { value: localStorage.person ?? "", placeholder: `Your name (${myName()})` });
+  Object.assign(byId("person"), { value: localStorage.person ?? "", placeholder: "Your name", title: `Your answers are kept as those of ${myName()}` });
   byId("person").oninput = ({ target }) => (localStorage.person = target.value.trim());
   byId("person").onkeydown = ({ key, target }) => void (key === "Enter" && target.blur());
   byId("jump").onsubmit = (event) => {

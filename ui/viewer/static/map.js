@@ -18,8 +18,9 @@ const Overlay = L.TileLayer.extend({
 
 export class DamageMap {
   constructor(about, version) {
-    this.leaflet = L.map("map", { ...ZOOMS, attributionControl: false, doubleClickZoom: false });
+    this.leaflet = L.map("map", { ...ZOOMS, attributionControl: false, zoomControl: false, doubleClickZoom: false });
     L.control.scale({ imperial: false }).addTo(this.leaflet);
+    L.control.zoom({ position: "bottomleft" }).addTo(this.leaflet);
     const imaged = L.geoJSON(about.imaged, { style: { ...DASHED, color: "#888", weight: 1 } });
     const bounds = imaged.addTo(this.leaflet).getBounds();
     this.patches = about.patches.map(([west, south, east, north]) => [[south, west], [north, east]]);

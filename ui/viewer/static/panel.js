@@ -36,7 +36,8 @@ function showPath(state, about) {
   const present = steps.findIndex((step) => step.dataset.step === presentStep(state, about));
   for (const [index, step] of steps.entries()) {
     step.ariaCurrent = index === present ? "step" : null;
-    step.classList.toggle("done", index < present);
+    const isSkipped = step.dataset.step === "review" && state.answers < about.usual_answers;
+    step.classList.toggle("done", index < present && !isSkipped);
   }
   const { damaged, intact } = state.marks;
   const missing = Math.max(0, about.fewest_marks - damaged);
