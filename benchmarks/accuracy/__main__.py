@@ -7,6 +7,7 @@ from benchmarks.accuracy import (
     missing_footprints,
     mixed_marks,
     pictures,
+    situations,
     uci,
     whole_runs,
 )
@@ -22,6 +23,9 @@ run_parts(
         "grades": events.graded_marks,
         "mixed": mixed_marks.mixed_marks,
         "missing": missing_footprints.missing_footprints,
+        "burnt": situations.mostly_damaged,
+        "next-day": situations.next_day,
+        "alarms": situations.audited_false_alarms,
         "thinned": events.thinned_events,
         "left-out": left_out_events.choose_without_each_event,
         "learners": learners.compare_learners,

@@ -9,6 +9,7 @@ from typing import Any
 import geopandas as gpd
 import jinja2
 import numpy as np
+import shapely
 
 from damagemap.core.status import Status
 from damagemap.outputs.captions import (
@@ -104,7 +105,9 @@ def _maps(shown: DamageMap, pair: ScenePair | None, spots: list[Hotspot]) -> dic
         )
         is_quick = (
             pair
-            and painter.coverage.area * (resolution_m / pair.post.pixel_m) ** 2 <= QUICKLY_READ_PX
+            and sum(shapely.clip_by_rect(painter.coverage, *w.bounds).area for w in windows)
+            * (resolution_m / pair.post.pixel_m) ** 2
+            <= QUICKLY_READ_PX
         )
         width_px = MAP_PX // min(len(windows), PANEL_GRID[0])
         panels = [figure(window, width_px, after if is_quick else None) for window in windows]

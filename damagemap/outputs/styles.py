@@ -129,7 +129,7 @@ def density_style() -> str:
 
 
 def area_names_style() -> str:
-    symbol = _symbol(0, "fill", style="no", outline_color=_colour("#ffffff"), outline_width="0.5")
+    symbol = _symbol(0, "fill", style="no", outline_color=_colour("#8a8a8a"), outline_width="0.5")
     return (
         f'<renderer-v2 type="singleSymbol"><symbols>{symbol}</symbols></renderer-v2>'
         '<labeling type="simple"><settings><text-style fieldName="area" fontSize="10" '
