@@ -8,7 +8,7 @@ import os
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,7 @@ for name, module in list(sys.modules.items()):
     if name.startswith("damagemap.") and hasattr(module, "make_encoder"):
         vars(module)["make_encoder"] = lambda *_: NoNetwork()
     if name == "damagemap.pipeline":
-        vars(module)["load_in_background"] = lambda _: None
+        vars(module)["loading_libraries"] = nullcontext
 with tempfile.TemporaryDirectory() as out, suppress(ReadError):
     map_damage(inputs, out, progress=note)
 seconds, cpu_s = np.subtract(clocks[-1], clocks[0])

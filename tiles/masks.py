@@ -38,7 +38,7 @@ def may_hold_collar(rgb: Array, valid: Array) -> bool:
     """A quick look for flat black or white, which spares most files the search for a collar."""
     thinned = cv2.resize(rgb, rgb[::2, ::2].shape[1::-1], interpolation=cv2.INTER_NEAREST)
     flat: Array = _near(thinned, 0, COLLAR_TOLERANCE) | _near(thinned, 255, COLLAR_TOLERANCE)
-    return bool(flat.any() and cv2.erode(flat & valid[::2, ::2], square(5)).any())
+    return bool(flat.any() and cv2.erode(flat * valid[::2, ::2], square(5)).any())
 
 
 def find_collars(overview: Array) -> dict[int, Array]:

@@ -198,7 +198,7 @@ def graded_marks(data: Path) -> None:
             runs.append(
                 (
                     np.mean(recalls),
-                    shown.record.grade_accuracy,
+                    shown.record.grade_accuracy or math.nan,
                     study.scored(shown)["f1"],
                     study.scored(plain)["f1"],
                 )

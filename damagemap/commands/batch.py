@@ -17,6 +17,7 @@ from damagemap.core.progress import Progress, silent
 from damagemap.core.settings import PRESET_NAMES, Settings, load_settings
 from damagemap.core.status import STATUSES
 from damagemap.inputs.files import Inputs, parse_box
+from damagemap.outputs.areas import GRADE_TOTALS
 from damagemap.outputs.spreadsheet import write_csv
 from damagemap.pipeline import Aim, RunSpec, prepare, run_into
 from damagemap.run.folder import MODEL, RESULTS, Run, open_run, read_record
@@ -199,6 +200,7 @@ def _summary_row(outcome: Outcome) -> dict[str, Any]:
         **counts,
         "counts_are": run and run.record["counts_are"],
         "notes": notes,
+        **{key: run and run.record.get("grades", {}).get(key) for key in GRADE_TOTALS},
         **{
             ("estimate" if key == "count" else key): run and run.estimate[key]
             for key in Estimate.model_fields

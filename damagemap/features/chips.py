@@ -128,7 +128,7 @@ def encode_block(worker: Worker, block: BlockBuildings) -> Unencoded:
 def encode_buildings(worker: Worker, chips: list[BuildingChip], **more: Array) -> Unencoded:
     seen = [row for row, chip in enumerate(chips) if chip.quality <= Quality.HAZY]
     layout = FeatureLayout(worker.job.backbone.spec.stage_widths, worker.job.pair.pre is not None)
-    known = more | {
+    known: dict[str, Array] = more | {
         "quality": np.array([chip.quality for chip in chips], np.uint8),
         "footprint_shifts": np.array([c.footprint_shift for c in chips], np.int16).reshape(-1, 2),
         "pre_shifts": np.array([c.pre_shift for c in chips], np.int16).reshape(-1, 2),

@@ -72,10 +72,7 @@ def estimate_unlisted(
         np.concatenate([block[name] for block in stored]) for name in ("maps", "visible")
     )
 
-    corners = (
-        np.array(built)[:, None, None] * CELL_PX
-        + np.stack(np.indices(visible.shape[1:])[::-1], -1) * SQUARE_PX
-    )
+    corners = np.array(built)[:, None, None] * CELL_PX + np.indices(visible.shape[1:]).T * SQUARE_PX
     middles = shapely.points(corners[visible[: len(built)]] + SQUARE_PX / 2)
     is_built = np.isin(
         np.arange(len(middles)), buildings.index.query(middles, "dwithin", SQUARE_PX / 4)[0]

@@ -1,6 +1,8 @@
 """Fit a model: train a learner, leave marks out, calibrate, and check the marks."""
 
-import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
 
@@ -36,12 +38,15 @@ class Fit:
     context_weight: float | None = None
 
 
-def load_in_background(settings: Settings | None) -> None:
-    """The learner's libraries take seconds to import, which reading the imagery can hide."""
-    modules = ["scipy.spatial"] + ["scipy.cluster.hierarchy"] * bool(settings)
-    if settings and settings.learner != "nsu":
+@contextmanager
+def loading_libraries(learner: str | None) -> Iterator[None]:
+    """What follows the pass over the imagery takes seconds to import, which that pass can hide."""
+    modules = ["scipy.spatial"] + ["scipy.cluster.hierarchy"] * bool(learner)
+    if learner in ("ncpu", "nnpu"):
         modules.append("damagemap.learners.ncpu")
-    threading.Thread(target=lambda: list(map(import_module, modules))).start()
+    with ThreadPoolExecutor(1) as beside:
+        beside.map(import_module, modules)
+        yield
 
 
 def make_learner(settings: Settings, parameters: Parameters) -> Learner:

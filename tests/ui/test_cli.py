@@ -1,10 +1,14 @@
 import json
+import re
 import subprocess
 import sys
 
+import geopandas as gpd
+import numpy as np
+
 import damagemap
 from tests.programs import command, flags
-from tests.towns import changed, truth_of
+from tests.towns import changed, fill_in, points_on, truth_of
 
 
 def test_help_does_not_import_torch():
@@ -51,3 +55,35 @@ def test_the_demo_says_that_it_is_synthetic(tmp_path):
 
 def test_every_public_name_exists():
     assert all(getattr(damagemap, name).__name__ == name for name in damagemap.__all__)
+
+
+def test_from_change_through_review_and_an_update_to_a_crew_list(inputs, town, tmp_path):
+    run = tmp_path / "run"
+
+    def said(*arguments):
+        done = command(*arguments)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    assert "damagemap review" in said(
+        "change",
+        *flags(changed(inputs, marks=None)),
+        "--learner=nsu",
+        "--title=Storm",
+        "--out",
+        run,
+    )
+    said("review", run, "--size=12")
+    assert re.search(
+        r"about \d+ \(\d+ to \d+\)",
+        said("review", run, "--answers", fill_in(run / "review.csv", town)),
+    )
+    rows = np.flatnonzero(town.damaged)
+    files = [points_on(town, rows[part::8], tmp_path / f"{part}.geojson") for part in (0, 1)]
+    assert "Since version 1" in said("update", run, "--marks", files[0], "--marks", files[1])
+    assert gpd.read_file(run / "damage.gpkg", layer="evidence")["file"].nunique() == 2
+    said("export", run, "--format=gpx", "--only=damaged", "--out", tmp_path / "crew.gpx")
+    assert (
+        len(gpd.read_file(tmp_path / "crew.gpx", layer="waypoints"))
+        == damagemap.open_run(run).counts["damaged"]
+    )

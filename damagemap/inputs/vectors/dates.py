@@ -1,6 +1,7 @@
 """The day on which each row of a layer was observed."""
 
 import re
+from datetime import date, timedelta
 
 import pandas as pd
 
@@ -11,6 +12,7 @@ DATE_NAME = re.compile(
     r"observed|(\w+ )?(date|day|time(stamp)?)|(submission|sensor|survey|visit) "
     r"?date\w*|start|fecha|datum|tarih"
 )
+SPREADSHEET_DAY_0 = date(1899, 12, 30)
 NUMERIC = r"^\s*(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d)\b"
 
 
@@ -32,10 +34,17 @@ def observed_days(name: str, frame: pd.DataFrame) -> tuple[list[str | None], lis
         return [None] * len(frame), [said]
 
     def day(text: str) -> str | None:
+        if re.fullmatch(r"[3-6]\d{4}([.,]\d*)?", text):  # a spreadsheet's day number
+            return str(SPREADSHEET_DAY_0 + timedelta(int(text[:5])))
         if iso := parse_date(text):
             return iso
         parsed = pd.to_datetime(text, dayfirst=day_first, errors="coerce", format="mixed")
         return None if pd.isna(parsed) or parsed.year < 1990 else str(parsed.date())
 
     days = {text: day(text) for text in texts.unique()}
-    return [days[text] for text in texts], []
+    unread = [text for text, found in days.items() if text and not found]
+    said = (
+        f"{name}: dates such as {''.join(unread[:1])!r} were not understood. Write them as "
+        f"YYYY-MM-DD."
+    )
+    return [days[text] for text in texts], [said] * bool(unread)

@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+import shapely
 
 import damagemap
 from damagemap import InputError, fetch, list_imagery
-from damagemap.inputs.synthetic_town import with_cloud
+from damagemap.inputs.synthetic_town import draw_town, save_town, with_cloud
 from tests.open_data import EVENT_DATE, box_of
 from tests.programs import command
 from tests.towns import QUICK, changed, fill_in, quick_map, wards
@@ -189,3 +190,16 @@ def test_a_stac_item_by_any_address_with_a_bucket_and_remote_masks(
         assert (
             bool(run.counts["not_assessed"]) == hidden != ("is missing" in " ".join(run.warnings))
         )
+
+
+def test_built_up_ground_without_footprints_or_marks_is_told_of(tmp_path):
+    town = draw_town(2048)
+    inputs, truth = save_town(town, tmp_path), town.truth()[["geometry"]]
+    west = shapely.bounds(town.outlines)[:, 2] < 1024
+    run = quick_map(
+        inputs,
+        tmp_path / "run",
+        footprints=truth[west],
+        marks=truth[west & town.damaged][::4].centroid,
+    )
+    assert "incomplete: the imagery shows built-up ground" in " ".join(run.warnings)

@@ -70,3 +70,15 @@ def test_swapped_dates_and_full_cloud_are_named(inputs, town, tmp_path):
     assert "not swapped" in " ".join(quick_map(inputs, tmp_path / "run", **swapped).warnings)
     with pytest.raises(InputError, match="under cloud"):
         quick_map(save_town(with_cloud(town, 384, 384, 900), tmp_path), tmp_path / "cloudy")
+
+
+def test_a_saved_models_map_is_reviewed_and_adapts(inputs, town, clean_run, tmp_path):
+    first = damagemap.predict(
+        clean_run.folder / "model.safetensors", changed(inputs, marks=None), tmp_path
+    )
+    damagemap.review(tmp_path, size=2)
+    few = damagemap.review(tmp_path, fill_in(tmp_path / "review.csv", town), size=30)
+    assert few.buildings()["model_prob"].equals(first.buildings()["model_prob"])
+    many = damagemap.review(tmp_path, fill_in(tmp_path / "review.csv", town))
+    assert (many.estimate["basis"], many.record["answers_used"]) == ("review", 32)
+    assert damagemap.evaluate(tmp_path, truth_of(inputs))["f1"] > 0.9
