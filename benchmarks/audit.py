@@ -15,7 +15,7 @@ from damagemap.run.audit.store import USUAL_SIZE, AuditStore
 from damagemap.run.counting import estimates_by_area
 from damagemap.run.damage_map import DamageMap
 
-AUDITS = 200
+AUDITS = 150
 AREAS, LEAST_IN_AREA = 8, 100
 
 

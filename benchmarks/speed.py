@@ -23,7 +23,7 @@ from affine import Affine
 import damagemap
 from benchmarks.accuracy.events import over_the_six
 from benchmarks.command import WORK, print_table, run_parts
-from benchmarks.study import EVENTS, PROTOCOLS, event_inputs, mean_of, open_study
+from benchmarks.study import EVENTS, event_inputs, mean_of, open_study
 from benchmarks.viewer import city_run
 from damagemap import Inputs, open_run
 from damagemap.encoders.torch_encoder import BATCH_PIXELS
@@ -216,12 +216,10 @@ def tenfold(data: Path) -> None:
 def against_float32(data: Path) -> None:
     def f1(precision: str, event: str) -> float:
         study = open_study(data, event, precision=precision)
-        return mean_of(
-            [study.learn_and_score(labels) for p in PROTOCOLS[:2] for labels in study.draws(p)]
-        )["f1"]
+        return mean_of([study.learn_and_score(labels) for labels in study.draws("random-20")])["f1"]
 
     print_table(
-        ["F1, random marks", *EVENTS, "mean"],
+        ["F1, random-20", *EVENTS, "mean"],
         (over_the_six(p, partial(f1, p)) for p in ("auto", "float32")),
     )
 

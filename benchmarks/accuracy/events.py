@@ -19,7 +19,7 @@ from tiles.grid import Array
 from tiles.masks import Quality
 
 LONE_NEIGHBOURS, LONE_SHARE = 10, 0.2
-SHARES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8)
+SHARES = (0.02, 0.1, 0.4, 0.8)
 
 
 @cache

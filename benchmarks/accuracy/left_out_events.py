@@ -20,14 +20,13 @@ from damagemap.learners.interface import Head, Samples
 from damagemap.training.fitting import make_learner
 
 CANDIDATES: dict[str, Parameters] = {
-    f"exponent {exponent}, slope {slope}, context {'on' if context else 'off'}": Parameters(
-        calibration=CalibrationParameters(share_exponent=exponent, usual_slope=slope),
+    f"exponent {exponent}, context {'on' if context else 'off'}": Parameters(
+        calibration=CalibrationParameters(share_exponent=exponent),
         context=ContextParameters()
         if context
         else ContextParameters(weights=(0,), weight_prior=(1,)),
     )
     for exponent in (0.4, 0.8, 1.0)
-    for slope in (1.6, 2.2, 3.0)
     for context in (True, False)
 }
 
