@@ -66,9 +66,6 @@ def _print_methods(data: Path, methods: dict[str, Method], protocols: Sequence[s
 
 def compare_learners(data: Path) -> None:
     _print_methods(data, {"nSU": _named("nsu")}, PROTOCOLS)
-    _print_methods(
-        data, {"nSU deep": _named("nsu", nsu_head="deep"), "nnPU": _named("nnpu")}, PROTOCOLS[:1]
-    )
 
 
 def against_two_class(data: Path) -> None:
@@ -81,6 +78,8 @@ def ablate(data: Path) -> None:
         return _with()(replace(study, store=replace(study.store, parameters=parameters)), marks)
 
     methods: dict[str, Method] = {
+        "nSU deep": _named("nsu", nsu_head="deep"),
+        "nnPU": _named("nnpu"),
         "no context": without_context,
         "no alignment": _variant(NcPUParameters(alignment_weight=0)),
         "unlabelled as intact": _variant(AS_INTACT),

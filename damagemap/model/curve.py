@@ -8,7 +8,8 @@ from tiles.grid import Array
 
 
 def sigmoid(x: Array) -> Array:
-    return np.asarray(np.exp(-np.logaddexp(0, -x)))
+    with np.errstate(invalid="ignore"):  # NaN is a building that was not assessed
+        return np.asarray(np.exp(-np.logaddexp(0, -x)))
 
 
 def log_odds(p: Array | float) -> Array:
