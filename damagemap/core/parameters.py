@@ -87,7 +87,7 @@ class FinderParameters:
     least_roof: float = -0.6
     # Burnt or bare ground that passed for a building looks like a ruin to the learner. The finder
     # saw marks against ground on both dates, so its doubt lowers the probability.
-    doubted_below: float = 0
+    doubted_below: float = -0.6
     doubt_slope: float = 5
     pre_only_share: float = 0.5  # of a peak's score
     crispness_weight: float = 5  # what the fitted rectangle's edges add to it

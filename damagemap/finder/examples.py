@@ -24,8 +24,8 @@ SAMPLED_CELLS = 64
 PAINTED_IMAGES, PAINTED_PX = 40, 256
 USUAL_RADIUS_PX = 12
 MOST_MARKS = 120
-LIKELY_CENTRES = (0.018, 0.04)  # such a share of all places, the best scored, is not pushed down
-CENTRES_PER_MARK = 64
+LIKELY_CENTRES = (0.018, 0.08)  # such a share of all places, the best scored, is not pushed down
+CENTRES_PER_MARK = 128
 
 Stages = list[Array]  # for each stage, (images, rows, columns, channels)
 
@@ -186,6 +186,7 @@ class Examples(NamedTuple):
     painted: list[Crop]
     areas: list[Stages]
     likely_centres: float
+    places: int  # in the areas, at STRIDE
 
 
 def gather_examples(worker: Worker, marks_px: Array, seed: int) -> Examples:
@@ -201,4 +202,4 @@ def gather_examples(worker: Worker, marks_px: Array, seed: int) -> Examples:
         marked_crops(worker, reductions, views, scales),
         painted_crops(worker, reductions, grounds, rng),
     )
-    return Examples(reductions, marked, painted, areas, likely)
+    return Examples(reductions, marked, painted, areas, likely, places)

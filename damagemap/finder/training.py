@@ -14,7 +14,14 @@ from torch.nn.functional import softplus
 
 from damagemap.core.progress import Progress
 from damagemap.features.job import Job, Worker
-from damagemap.finder.examples import Crop, Examples, Stages, crop_around, random_crop
+from damagemap.finder.examples import (
+    LIKELY_CENTRES,
+    Crop,
+    Examples,
+    Stages,
+    crop_around,
+    random_crop,
+)
 from damagemap.finder.maps import STRIDE
 from damagemap.finder.network import FinderNetwork
 from damagemap.finder.tracing import peaks, smoothed
@@ -27,7 +34,10 @@ ROUND_STEPS = (120, 80, 80)
 LEARNING_RATE, WARM_UP_SHARE = 8e-3, 0.15
 BATCH_MARKS, BATCH_PAINTED, BATCH_FOUND, BATCH_ANYWHERE = 8, 14, 8, 16
 SURE_PEAK = -0.1
+PLACES_PER_FIND = 20  # many finds show a densely built scene, of which more is spared
+PRE_ONLY_HANDICAP = 0.6
 ANYWHERE_WEIGHT = 8
+SMALL_SCENE = 400_000  # places: 1.6 km² of half-metre pixels
 STAGE = "Learning what buildings look like"
 
 
@@ -37,18 +47,26 @@ def train_finder(worker: Worker, examples: Examples, seed: int, progress: Progre
     def draw(items: list[Any], count: int) -> list[Any]:
         return [items[index] for index in rng.integers(len(items), size=count)] if items else []
 
+    # A small scene would be learned by heart.
+    rounds = [
+        round(steps * np.clip(examples.places / SMALL_SCENE, 0.4, 1)) for steps in ROUND_STEPS
+    ]
     with seeded(seed):
         network = (
             FinderNetwork(1 + bool(job.pair.pre)).to(memory_format=torch.channels_last).to(device)
         )
         found: list[Crop] = []
-        for index, steps in enumerate(ROUND_STEPS):
+        for index, steps in enumerate(rounds):
             if index:
                 found = [
                     crop
                     for area in examples.areas
                     for crop in _sure_finds(network, area, job, device)
                 ]
+            likely = max(
+                examples.likely_centres,
+                min(len(found) * PLACES_PER_FIND / examples.places, LIKELY_CENTRES[1]),
+            )
             optimiser = AdamW(network.parameters(), weight_decay=0.05)
             network.train()
             for step in range(steps):
@@ -58,14 +76,14 @@ def train_finder(worker: Worker, examples: Examples, seed: int, progress: Progre
                     + draw(found, BATCH_FOUND)
                 )
                 anywhere = [random_crop(area, rng) for area in draw(examples.areas, BATCH_ANYWHERE)]
-                spared = examples.likely_centres * (index > 0 or step > steps / 5)
+                spared = likely * (index > 0 or step > steps / 5)
                 torch.autograd.backward(_loss(network, centres, anywhere, spared, device))
                 optimiser.step(
                     LEARNING_RATE
                     * min(1, (step + 1) / steps / WARM_UP_SHARE)
                     * cosine(step / steps)
                 )
-                progress(STAGE, sum(ROUND_STEPS[:index]) + step + 1, sum(ROUND_STEPS))
+                progress(STAGE, sum(rounds[:index]) + step + 1, sum(rounds))
     state = {
         name: values.cpu().contiguous().numpy() for name, values in network.state_dict().items()
     }
@@ -77,7 +95,9 @@ def _on_device(stages: Iterable[Array], device: str) -> list[Tensor]:
 
 
 def _sure_finds(network: FinderNetwork, area: Stages, job: Job, device: str) -> list[Crop]:
-    score = smoothed(network.both_answers(_on_device(area, device)).mean(0))
+    both, pre_only = map(smoothed, network.both_answers(_on_device(area, device)))
+    # Until intact buildings are among the finds, both dates together speak against them.
+    score = np.maximum((both + pre_only) / 2, pre_only - PRE_ONLY_HANDICAP)
     spacing_px = job.parameters.finder.peak_spacing_m / job.pair.grid.resolution_m
     return [crop_around(area, peak) for peak in peaks(score, SURE_PEAK, spacing_px)]
 

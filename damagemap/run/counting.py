@@ -12,7 +12,7 @@ from damagemap.run.record import AuditSummary, Estimate
 from damagemap.training.calibration import ENOUGH_ANSWERS
 from tiles.grid import Array
 
-AREA_SPREAD = 1.0  # how far one area's log-odds may lie off the event's curve, as a deviation
+AREA_SPREAD = 1.5  # how far one area's log-odds may lie off the event's curve, as a deviation
 SHIFTS = np.linspace(-10, 10, 201)
 Z = 1.96
 LEAST_DOUBT = 0.03  # of the count: even where damage is plain, people differ on a few in a hundred

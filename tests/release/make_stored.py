@@ -71,14 +71,17 @@ def own_probabilities(run, inputs, out):
 with tempfile.TemporaryDirectory() as name:
     scratch, town = Path(name), draw_town(576)
     stored = scratch / "stored"
+    lossless = save_town(town, scratch / "lossless")  # JPEG decoders differ
     inputs = small_town(town, stored / "run" / "town")
     run = damagemap.map_damage(inputs, stored / "run")
     work_by_hand(run, town, scratch / "wards.gpkg")
-    expected = {"run": own_probabilities(run, inputs, scratch / "a")}
+    expected = {"run": own_probabilities(run, lossless, scratch / "a")}
 
     bare = small_town(town, stored / "found" / "town").model_copy(update={"footprints": None})
     found = damagemap.map_damage(bare, stored / "found")
-    expected["found"] = own_probabilities(found, bare, scratch / "b")
+    expected["found"] = own_probabilities(
+        found, lossless.model_copy(update={"footprints": None}), scratch / "b"
+    )
 
     unmapped = small_town(town, stored / "unmapped" / "town")
     start_project(stored / "unmapped", open_event(unmapped, 0.5))

@@ -12,7 +12,7 @@ from fastapi.testclient import TestClient
 
 import damagemap
 from damagemap import Inputs, Settings
-from damagemap.inputs.synthetic_town import draw_town
+from damagemap.inputs.synthetic_town import draw_town, save_town
 from tests.release.packing import unpack
 from tests.release.surface import public_surface
 from tests.towns import write_image
@@ -43,7 +43,8 @@ def test_the_public_surface_only_grows():
 
 @pytest.mark.parametrize("name", ["run", "found"])
 def test_a_model_gives_its_own_probabilities(name, stored):
-    town = stored / "run/town"
+    town = stored / "lossless"
+    save_town(draw_town(576), town)
     inputs = Inputs(
         pre=town / "synthetic-pre.tif",
         post=town / "synthetic-post.tif",

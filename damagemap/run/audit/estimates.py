@@ -20,6 +20,7 @@ DRAWS = 4000
 PRIOR_LEAN = (
     0.2  # of one answer, toward each end of an interval, as Clopper and Pearson add a whole
 )
+_ENDS = np.array([0, 1, 1, 0])[:, None, None]  # where a grade leans, in each of the four extremes
 CALIBRATION_PULL = 1.0  # toward the model's own probabilities
 
 
@@ -132,7 +133,9 @@ def estimate(design: Design, answers: Answers, marked: Mapping[str, int]) -> Est
             usual = (high.sum() + 0.5) / (high.sum() + low.sum() + 1)
             lean = rng.beta(high.sum() + 0.5, low.sum() + 0.5, (*whole.shape[:2], 1))
             share, best_share = (
-                rng.beta(high + lean, low + 1 - lean),
+                rng.beta(
+                    high + lean + PRIOR_LEAN * _ENDS, low + 1 - lean + PRIOR_LEAN * (1 - _ENDS)
+                ),
                 (high + usual) / (high + low + 1),
             )
             for grade, draws, middle in (
