@@ -1,6 +1,7 @@
 """Keep an open project's output files in step with its map, without making the user wait."""
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -17,12 +18,13 @@ from tiles.pair import ScenePair
 from tiles.source import file_stamp
 
 QUIET_S = 2.0  # a burst of clicks is saved once
+MOST_TIME_SAVING = 0.15  # a large run waits longer, or a team's server would do little else
 
 
 class Saver:
     def __init__(self, folder: Path) -> None:
         self.error: str | None = None
-        self._folder = folder
+        self._folder, self._took_s = folder, 0.0
         self._stamp = file_stamp(str(folder / RECORD))
         self._result: tuple[DamageMap, ScenePair | None] | None = None
         self._model: Assessment | None = None
@@ -66,7 +68,9 @@ class Saver:
             self._result, self._model = (damage_map, pair), model or self._model
             if self._timer:
                 self._timer.cancel()
-            self._timer = threading.Timer(QUIET_S, self._save_in_background)
+            self._timer = threading.Timer(
+                max(QUIET_S, self._took_s / MOST_TIME_SAVING), self._save_in_background
+            )
             self._timer.daemon = False  # the last change is saved even while the server stops
             self._timer.start()
 
@@ -116,7 +120,9 @@ class Saver:
                 self._timer.cancel()
 
     def _save_in_background(self) -> None:
+        started = time.perf_counter()
         try:
             self.save_now()
+            self._took_s = time.perf_counter() - started
         except (DamagemapError, OSError) as error:
             self.error = f"The output files are out of date; your marks are safe. {error}"

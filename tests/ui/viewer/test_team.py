@@ -28,7 +28,7 @@ from ui.viewer.wording import for_page
 def test_three_people_answer_sixty_buildings_each_way_through_restarts(browser, tmp_path):
     town, folder, meant = draw_town(1280), tmp_path / "run", {"review": {}, "audit": {}}
     quick_map(save_town(town, tmp_path), folder)
-    pages = {name: new_page(browser) for name in ("Team A", "Team B", "Team C")}
+    pages = {name: new_page(browser, 920, 560) for name in ("Team A", "Team B", "Team C")}
 
     def answer(queue, rounds):
         for _ in range(rounds):
