@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 WORK = Path(__file__).parent / "work"
-PICTURES = Path(__file__).parent.parent / "docs" / "images"
 
 
 def run_parts(description: str | None, parts: Mapping[str, Callable[[Path], None]]) -> None:

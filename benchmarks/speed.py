@@ -110,7 +110,7 @@ def against_release(data: Path) -> None:
                 time_command(inputs, f"old-{out}", model and f"old-{model}", release_checkout()),
                 time_command(inputs, out, model),
             )
-            for _ in range(RUNS if inputs.footprints else 1)
+            for _ in range(RUNS if model else 1)
         ]
         old, new = sorted(runs, key=lambda run: run[0].seconds / run[1].seconds)[len(runs) // 2]
         ratios = (
@@ -143,13 +143,11 @@ def without_network(data: Path) -> None:
             str(cores),
             str(batch_pixels),
         ]
-        runs = [
+        return dict(
             json.loads(
                 subprocess.check_output([sys.executable, "-c", script, *arguments], cwd=code)
             )
-            for _ in range(RUNS)
-        ]
-        return dict(min(runs, key=lambda run: run["seconds"]))
+        )
 
     for name, code in (("the release", release_checkout()), ("now", HERE)):
         one, two = (measured(code, cores, BATCH_PIXELS["cuda"]) for cores in (1, 2))

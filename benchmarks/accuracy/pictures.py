@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
 from benchmarks.accuracy.yardsticks import two_class
-from benchmarks.command import PICTURES, print_table
+from benchmarks.command import WORK, print_table
 from benchmarks.study import EVENTS, mean_of, open_study
 from damagemap.core.status import Status
 from damagemap.outputs.styles import COLOURS
@@ -34,7 +34,7 @@ def draw_curve(data: Path) -> None:
         axes.set_xticks(CLICKS, map(str, CLICKS))
         axes.minorticks_off()
         axes.legend(frameon=False)
-    figure.savefig(PICTURES / "clicks.png", dpi=100)
+    figure.savefig(WORK / "clicks.png", dpi=100)
 
 
 def draw_features(data: Path) -> None:
@@ -56,4 +56,4 @@ def draw_features(data: Path) -> None:
         axes.set(title=event, xticks=[], yticks=[])
     entries = axes.get_legend_handles_labels()
     figure.legend(*entries, loc="outside lower center", ncols=3, frameon=False, markerscale=2)
-    figure.savefig(PICTURES / "features.png", dpi=100)
+    figure.savefig(WORK / "features.png", dpi=100)

@@ -81,6 +81,7 @@ def load_model(path: str | Path) -> Model:
             )
             scorers.append(Scorer(Embedding(**groups[f"embedding{index}"]), head))
         settings, decision = Settings(**described["settings"]), Calibration(**described["decision"])
+        decision = replace(decision, spread=(decision.spread[0], decision.spread[1]))
         spec = ENCODERS[settings.backbone]
         limits = tuple(described.get("weight_limits", VERSION_1_WEIGHT_LIMITS))
         backbone = Backbone(spec, groups["backbone"], limits)
