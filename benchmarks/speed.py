@@ -110,7 +110,7 @@ def against_release(data: Path) -> None:
                 time_command(inputs, f"old-{out}", model and f"old-{model}", release_checkout()),
                 time_command(inputs, out, model),
             )
-            for _ in range(RUNS if model else 1)
+            for _ in range(RUNS)
         ]
         old, new = sorted(runs, key=lambda run: run[0].seconds / run[1].seconds)[len(runs) // 2]
         ratios = (

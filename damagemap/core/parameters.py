@@ -92,6 +92,8 @@ class FinderParameters:
     pre_only_share: float = 0.5  # of a peak's score
     crispness_weight: float = 5  # what the fitted rectangle's edges add to it
     least_strength: float = 0  # of that sum
+    sure_strength: float = 1.5  # a weaker find gets a second look
+    least_of_usual: float = 0.75  # the strength of those that it looks like, against that of all
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ MOST_OVERLAP = 0.4  # of the smaller of two rectangles; more, and they are one b
 
 class Found(NamedTuple):
     outlines: Array  # surest first
+    strength: Array
     like_marks: Array  # the log-odds that each is like the marked buildings
     blocks: list[StoredBlock]
 
@@ -77,4 +78,4 @@ def load_found(files: list[Path]) -> Found:
         StoredBlock(file, rows[rows >= 0], np.flatnonzero(rows >= 0))
         for file, rows in zip(files, by_file, strict=True)
     ]
-    return Found(np.delete(outlines, repeats), like_marks[kept], blocks)
+    return Found(np.delete(outlines, repeats), strength[kept], like_marks[kept], blocks)

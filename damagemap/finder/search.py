@@ -23,6 +23,7 @@ from damagemap.features.store import FeatureStore, StoredBlock
 from damagemap.finder.examples import gather_examples
 from damagemap.finder.outlines import load_found, outline_block
 from damagemap.finder.scan import ScanJob, scan_block
+from damagemap.finder.second_look import chance_finds
 from damagemap.finder.tracing import FinderHeatmaps
 from damagemap.inputs.buildings import POINT_RADIUS_M, Buildings, found_buildings
 from damagemap.inputs.labels import MARK_TOLERANCE_M
@@ -121,7 +122,8 @@ def find_buildings(
         cache.compute(outline_block, outline_job, outlining, "Reading buildings")
     found = load_found([path for path, _ in outlining])
     earlier = np.empty(0, object) if known is None else known.outlines
-    is_new = np.ones(len(found.outlines), bool)
+    finds = open_store(extractor, found_buildings(found.outlines, pair.grid), found.blocks)
+    is_new = ~chance_finds(finds, found.strength, tuned)
     is_new[
         shapely.STRtree(earlier).query(
             shapely.centroid(found.outlines), "dwithin", _tolerance_px(pair)

@@ -22,7 +22,18 @@ from tiles.grid import Array
 
 MODEL_FORMAT = 2
 VERSION_1_WEIGHT_LIMITS = (127, 63)
-VERSION_1_FINDER = FinderParameters(18, -0.5, 0.9, -0.6, -0.6, 5, 0, 0, -0.5)
+VERSION_1_FINDER = FinderParameters(
+    peak_spacing_m=18,
+    least_peak=-0.5,
+    pre_only_handicap=0.9,
+    least_roof=-0.6,
+    doubted_below=-0.6,
+    doubt_slope=5,
+    pre_only_share=0,
+    crispness_weight=0,
+    least_strength=-0.5,
+    sure_strength=-0.5,
+)
 
 
 def save_model(model: Model, path: Path) -> None:

@@ -81,6 +81,12 @@ def estimate(design: Design, answers: Answers, marked: Mapping[str, int]) -> Est
         tally(np.isnan(answers.values)),
     )
 
+    # A model that is far off overall would pull every stratum its way, so it is rescaled first.
+    judged = asked - unsure
+    for_damage = expected * (damaged.sum() + 1) / (judged @ expected + 1)
+    against = (1 - expected) * ((judged - damaged).sum() + 1) / (judged @ (1 - expected) + 1)
+    expected = for_damage / (for_damage + against)
+
     def simulate(side: Array | int) -> Array:
         """With all doubt given to damage in the strata where `side` is 1, and else against it."""
         found, lean = damaged + unsure * side, PRIOR_LEAN * side
