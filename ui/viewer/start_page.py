@@ -1,6 +1,7 @@
 """The Gradio page: upload or fetch scenes, or reopen a run; and the map's component."""
 
 import html
+import json
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -231,4 +232,6 @@ def _fetch_form(maker: RunMaker) -> None:
         [verdict, begin],
         js=FORGET_CHECK,
     )
+    waiting = _listed("Fetching", ["This can take minutes. Keep this page open."], "mind")
+    begin.click(None, None, verdict, js=f"() => {json.dumps(waiting)}")
     _opens_run(begin, fields, verdict, maker.from_open_data)

@@ -271,4 +271,5 @@ def test_open_imagery_is_fetched_from_the_start_page(page, stand_in, town, tmp_p
             page.get_by_role("button", name="Find imagery").click()
             expect(page.locator("#fetch-verdict")).to_contain_text(said)
         page.click("text=Fetch and open")
+        expect(page.locator("#fetch-verdict")).to_contain_text("This can take minutes")
         expect(page.locator("#count-not_assessed")).to_have_text(str(len(town.damaged)))
