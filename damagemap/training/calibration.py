@@ -20,7 +20,7 @@ SLOPES = np.geomspace(0.7, 16, 12)[:, None]
 MIDPOINTS = 70
 WRONG_MARK_SHARES = (0.02, 0.1)
 WRONG_ANSWERS = 0.03
-GIVEN_SHARE_SPREAD = 0.05  # in log-odds
+GIVEN_SHARE_SPREAD, ESTIMATED_SHARE_SPREAD = 0.05, 0.7  # in log-odds
 VALLEY_OFFSET, VALLEY_SPREAD = 0.12, 0.12
 VALLEY_CEILING_PRIOR = (0.8, 0.2, 0, 0, 0)
 ENOUGH_ANSWERS = 10
@@ -44,6 +44,7 @@ class Beliefs:
     marked_share: float  # the buildings known to be damaged, over the unlabelled ones
     grouped: float  # from 0 to 1: how plainly the buildings' own scores fall into two groups
     given_share: float | None = None  # of the unlabelled ones
+    estimated_share: float | None = None  # from pairs, which can be off by a factor of two
 
 
 def two_group_split(scores: Array) -> tuple[float, float]:
@@ -147,6 +148,9 @@ class CurvePosterior:
             doubt * prior
             + (1 - doubt) * valley / valley.sum() * np.array(VALLEY_CEILING_PRIOR)[:, None, None]
         )
+        if beliefs.estimated_share:
+            off = log_odds(self._shares) - log_odds(beliefs.estimated_share)
+            prior *= np.exp(-0.5 * (off / ESTIMATED_SHARE_SPREAD) ** 2)
         return np.asarray(np.log(prior * slope / slope.sum() + 1e-300))
 
     def _log_likelihood(self, left_out: LeftOut) -> Array:

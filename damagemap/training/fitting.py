@@ -153,9 +153,8 @@ def _beliefs(
     )
     marked, everyone = int(folds.damaged.sum()), int(store.assessed.sum())
     unlabelled = max(everyone - len(folds.rows), 1)
-    share = given or (from_pairs if not marked and grouped < 1 else None)
-    rest = share and float(np.clip((share * everyone - marked) / unlabelled, 1e-3, 0.99))
-    return Beliefs(marked / unlabelled, grouped, rest)
+    rest = given and float(np.clip((given * everyone - marked) / unlabelled, 1e-3, 0.99))
+    return Beliefs(marked / unlabelled, grouped, rest, None if marked else from_pairs)
 
 
 def apply_model(store: FeatureStore, model: Model) -> Fit:

@@ -39,6 +39,16 @@ def test_a_given_share_sets_the_probability_scale():
     assert decision.probability(scores).mean() == pytest.approx(0.3, abs=0.02)
 
 
+@pytest.mark.parametrize(("gap", "grouped"), [(9, 0.5), (1, 0)])
+def test_a_share_that_pairs_overestimate_stays_in_doubt(gap, grouped):
+    scores = RNG(0).normal(size=4000) + gap * (np.arange(4000) < 800)
+    nobody = LeftOut(np.empty(0), np.empty(0, bool), np.empty(0, bool), np.empty(0))
+    beliefs = Beliefs(0, grouped, estimated_share=0.4)
+    posterior = CurvePosterior(scores, nobody, beliefs, CalibrationParameters())
+    assert posterior.share(0.025) < 0.21 < posterior.share(0.975)
+    assert posterior.share(0.5) == pytest.approx(0.2 if grouped else 0.4, abs=0.1)
+
+
 def test_neighbours_are_left_out_together():
     xy_m = np.repeat(np.arange(10) * 2000.0, 4)[:, None] + RNG(0).normal(0, 20, (40, 2))
     folds = neighbourhood_folds(xy_m, np.ones(40, bool), 400).reshape(10, 4)
