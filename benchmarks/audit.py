@@ -34,14 +34,15 @@ def _simulate(data: Path, event: str) -> list[object]:
     area_of = kmeans2(study.store.xy_m, AREAS, minit="++", seed=0)[1]
     large = np.bincount(area_of, minlength=AREAS) >= LEAST_IN_AREA
     maps = [study.mapped(labels) for labels in study.draws("random-20")]
-    covered, widths, by_grade, by_area = [], [], defaultdict(list), []
+    covered = []
+    widths = []
+    by_grade = defaultdict(list)
+    by_area = []
     for seed in range(AUDITS):
         shown = _audited(study, maps[seed % len(maps)], seed)
         seen = shown.verdicts() != Status.NOT_ASSESSED
-        whole, truth = (
-            shown.record.stated_estimate,
-            np.bincount(area_of, study.damaged & seen, AREAS),
-        )
+        whole = shown.record.stated_estimate
+        truth = np.bincount(area_of, study.damaged & seen, AREAS)
         assert shown.record.audit and whole.high is not None
         covered.append(whole.low <= truth.sum() <= whole.high)
         widths.append(whole.high - whole.low)

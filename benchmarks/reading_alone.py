@@ -22,7 +22,10 @@ class ReadError(Exception):
 
 
 class NoNetwork:
-    device, precision, warning, batch_pixels = "cpu", "none", "", int(sys.argv[3])
+    device = "cpu"
+    precision = "none"
+    warning = ""
+    batch_pixels = int(sys.argv[3])
 
     def run(self, recipe: Any, batch: Any, *more: Any) -> list[Any]:
         count, rows, columns, _ = (batch if more else batch[0]).shape  # the release passes a list

@@ -90,7 +90,8 @@ def forward_seconds(network: Callable[[torch.Tensor], object], *scenes: str | No
 
 
 def _commands(data: Path) -> dict[str, tuple[Inputs, str, str | None]]:
-    marked, bare = (event_inputs(data, "michael", marks) for marks in ("random-100-a", None))
+    marked = event_inputs(data, "michael", "random-100-a")
+    bare = event_inputs(data, "michael")
     return {
         "map": (marked, "speed-map", None),
         "predict": (bare, "speed-predict", "speed-map"),
@@ -150,12 +151,11 @@ def without_network(data: Path) -> None:
         )
 
     for name, code in (("the release", release_checkout()), ("now", HERE)):
-        one, two = (measured(code, cores, BATCH_PIXELS["cuda"]) for cores in (1, 2))
+        one = measured(code, 1, BATCH_PIXELS["cuda"])
+        two = measured(code, 2, BATCH_PIXELS["cuda"])
         print(
-            (
-                f"{name}: {one['cpu_ms']:.2f} ms of CPU a building; two cores give "
-                f"{one['seconds'] / two['seconds']:.2f}× one; batches are {two['full']:.0%} full"
-            ),
+            f"{name}: {one['cpu_ms']:.2f} ms of CPU a building; two cores give "
+            f"{one['seconds'] / two['seconds']:.2f}× one; batches are {two['full']:.0%} full",
             flush=True,
         )
 

@@ -117,7 +117,8 @@ class Study:
         return shown
 
     def scored(self, shown: DamageMap) -> dict[str, float]:
-        estimate, truth = shown.record.stated_estimate, int(self.damaged.sum())
+        estimate = shown.record.stated_estimate
+        truth = int(self.damaged.sum())
         return self.score(shown.probability, shown.threshold, shown.labels.known) | {
             "covered": estimate.low <= truth <= (estimate.high or math.inf),
             "log_off": abs(math.log(max(estimate.count, 1) / truth)),

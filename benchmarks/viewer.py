@@ -79,10 +79,8 @@ class TimedNcPU(NcPU):
 def time_update(data: Path) -> None:
     shutil.rmtree(WORK / "viewed", ignore_errors=True)
     run = damagemap.map_damage(event_inputs(data, "santa-rosa", "random-100-a"), WORK / "viewed")
-    study, learner = (
-        open_study(data, "santa-rosa"),
-        TimedNcPU(steps=damagemap.Settings().steps, seed=0),
-    )
+    study = open_study(data, "santa-rosa")
+    learner = TimedNcPU(steps=damagemap.Settings().steps, seed=0)
     study.fit(study.marks("random-100-a"), learner)
     print(f"The learner's own fit: {learner.seconds:.2f} s")
     lon, lat = study.store.buildings.lonlat[study.damaged][300]
@@ -104,7 +102,8 @@ def time_update(data: Path) -> None:
 def city_run() -> Path:
     """The demo's town and its map, repeated side by side."""
     demo, folder = damagemap.make_demo(WORK / "demo"), WORK / "city"
-    town, steps = load_map(demo.folder), np.argwhere(np.ones((TOWNS_ACROSS,) * 2)) * TOWN_PX
+    town = load_map(demo.folder)
+    steps = np.argwhere(np.ones((TOWNS_ACROSS,) * 2)) * TOWN_PX
     for date in ("pre", "post"):
         (folder / date).mkdir(parents=True, exist_ok=True)
         for col, row in steps:

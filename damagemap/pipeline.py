@@ -105,7 +105,8 @@ def prepare(
 ) -> RunSpec:
     """Refuse what can be refused before the long work. `out` keeps inputs that are no files yet."""
     started = time.perf_counter()
-    inputs, settings = inputs.resolved(Path.cwd()), settings or Settings()
+    inputs = inputs.resolved(Path.cwd())
+    settings = settings or Settings()
     if aim == "learn":
         require_supervision(inputs)
     if aim == "rank" and not (inputs.pre and inputs.footprints):

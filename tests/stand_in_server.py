@@ -56,10 +56,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def page(self, query):
         """The second page is linked by POST, and the others by GET."""
-        items, start = (
-            sorted((self.server.root / "items").glob("*.json")),
-            int(query.get("token", 0)),
-        )
+        items = sorted((self.server.root / "items").glob("*.json"))
+        start = int(query.get("token", 0))
         link = {"rel": "next", "href": f"/stac/search?token={start + PAGE_SIZE}"}
         if not start:
             link = {
@@ -73,10 +71,8 @@ class Handler(BaseHTTPRequestHandler):
         return {"features": features, "links": [link] * (start + PAGE_SIZE < len(items))}
 
     def answer(self, content):
-        root, data = (
-            self.server.root,
-            content if isinstance(content, bytes) else json.dumps(content).encode(),
-        )
+        root = self.server.root
+        data = content if isinstance(content, bytes) else json.dumps(content).encode()
         asked = re.findall(r"\d+", self.headers.get("Range", ""))
         first, last = map(int, asked or (0, len(data)))
         part = data[first : last + 1]

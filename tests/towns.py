@@ -50,10 +50,8 @@ def write_warped(path, pixels, crs, source=ORIGIN, transform=None, shape=None, c
         size = pixels.shape[1::-1]
         bounds = array_bounds(*pixels.shape[:2], source)
         transform, width, height = calculate_default_transform(CRS, crs, *size, *bounds)
-        transform, shape = (
-            transform * transform.scale(coarser),
-            (height // coarser, width // coarser),
-        )
+        transform = transform * transform.scale(coarser)
+        shape = (height // coarser, width // coarser)
     warped = np.zeros((3, *shape), np.uint8)
     reproject(
         pixels.transpose(2, 0, 1),

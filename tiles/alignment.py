@@ -76,7 +76,8 @@ def consensus(shifts: Array, agreement_px: float) -> Shift | None:
 def outline_fit(survey: Survey, window: Window, outlines: Array, reach_px: int) -> Array:
     """For each shift within reach, how well image edges run along the shifted outlines."""
     grey, seen = survey
-    gx, gy = cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1)
+    gx = cv2.Sobel(grey, cv2.CV_32F, 1, 0)
+    gy = cv2.Sobel(grey, cv2.CV_32F, 0, 1)
     weight = seen / (gx * gx + gy * gy + 60.0**2)
     # Doubled angles: an edge counts whichever of its sides is the brighter.
     fields = ((gx * gx - gy * gy) * weight, 2 * gx * gy * weight)

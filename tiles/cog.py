@@ -36,7 +36,8 @@ def write_probability_cog(
 ) -> None:
     """`extent` lists the cells that the raster must span; those not in `cells` stay NoData."""
     corners = np.array(list(extent))
-    (left, top), (across, down) = corners.min(0), np.ptp(corners, axis=0) + 1
+    left, top = corners.min(0)
+    across, down = np.ptp(corners, axis=0) + 1
     # Validators take a tall overview that is exactly one tile wide for an untiled one.
     while down > across and int(across).bit_count() == 1:
         across += 1
@@ -136,9 +137,8 @@ class StoredRaster:
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
         transform = dataset.transform
-        self._left, self._top = (
-            round(at / transform.a / CELL_PX) for at in (transform.c, -transform.f)
-        )
+        self._left = round(transform.c / transform.a / CELL_PX)
+        self._top = round(-transform.f / transform.a / CELL_PX)
         last = (
             self._left + dataset.width // CELL_PX - 1,
             self._top + dataset.height // CELL_PX - 1,

@@ -58,7 +58,8 @@ def write_levels(
     with path.open("wb") as file:
         file.write(_head(tags))  # keeps the room for the tables, which are filled in below
         for depth, level in reversed(list(enumerate(levels))):
-            offsets, sizes = (np.zeros(level.tiles_shape, kind) for kind in ("<u8", "<u4"))
+            offsets = np.zeros(level.tiles_shape, "<u8")
+            sizes = np.zeros(level.tiles_shape, "<u4")
             for col, row in sorted(level.tiles, key=lambda tile: tile[::-1]):
                 data = compressed(depth, (col, row))
                 offsets[row, col], sizes[row, col] = file.tell() + 4, len(data)

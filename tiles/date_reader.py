@@ -108,7 +108,8 @@ class DateReader:
     def _fetch(self, cell: Cell) -> _Cell:
         if self._decoded and (kept := self._decoded.take(self._date, cell)):
             return _Cell.warped(*kept)
-        grid, window = self._grid, Window.of_cell(cell).padded(CONTEXT_PX)
+        grid = self._grid
+        window = Window.of_cell(cell).padded(CONTEXT_PX)
         canvas = Canvas(grid.crs, grid.transform(window), window.shape)
         if threading.get_ident() not in self._mosaics:
             self._mosaics[threading.get_ident()] = Mosaic(self._scene)

@@ -41,7 +41,8 @@ class Window(NamedTuple):
 
     @classmethod
     def around(cls, col: float, row: float, size_px: int) -> "Window":
-        left, top = (math.floor(centre - size_px / 2 + 0.5) for centre in (col, row))
+        left = math.floor(col - size_px / 2 + 0.5)
+        top = math.floor(row - size_px / 2 + 0.5)
         return cls(left, top, size_px, size_px)
 
     @classmethod

@@ -186,7 +186,8 @@ class Mosaic:
         return Gathered(layers, valid)
 
     def given_cloud(self, canvas: Canvas) -> Array:
-        cloud, polygons = np.zeros(canvas.shape, bool), self.scene.cloud_polygons
+        cloud = np.zeros(canvas.shape, bool)
+        polygons = self.scene.cloud_polygons
         if not self.scene.cloud_rasters and polygons is None:
             return cloud  # spares projecting the outline
         outline = canvas.outline()

@@ -25,7 +25,8 @@ class Stretch:
     gamma: float
 
     def apply(self, values: Array) -> Array:
-        low, high = np.array(self.low, np.float32), np.array(self.high, np.float32)
+        low = np.array(self.low, np.float32)
+        high = np.array(self.high, np.float32)
         unit = np.clip((np.nan_to_num(values.astype(np.float32)) - low) / (high - low), 0, 1)
         stretched: Array = (unit**self.gamma * 255 + 0.5).astype(np.uint8)
         return stretched

@@ -38,7 +38,9 @@ def repeated_tile(pre: Scene, post: Scene, grid: Grid) -> tuple[Source, Source] 
 
 
 def _is_same(scenes: tuple[Scene, Scene], grid: Grid, bounds: tuple[float, ...]) -> bool:
-    start, size, agreeing = np.array(bounds[:2]), np.subtract(bounds[2:], bounds[:2]), 0
+    start = np.array(bounds[:2])
+    size = np.subtract(bounds[2:], bounds[:2])
+    agreeing = 0
     with closing(Mosaic(scenes[0])) as first, closing(Mosaic(scenes[1])) as second:
         for place in PLACES:
             col, row = start + size * place

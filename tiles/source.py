@@ -186,7 +186,9 @@ def file_stamp(path: str) -> str:
 
 def content_stamp(path: str) -> str:
     """The same for a copy of the file. Of a large one, it reads evenly spread parts."""
-    size, part, digest = Path(path).stat().st_size, 2**16, hashlib.sha256()
+    size = Path(path).stat().st_size
+    part = 2**16
+    digest = hashlib.sha256()
     with Path(path).open("rb") as stream:
         for start in range(0, size, max(part, size // 32)):
             stream.seek(start)

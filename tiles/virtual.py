@@ -38,18 +38,18 @@ def write_virtual_scene(scene: Scene, draft: Path, final: Path, moves_with: Path
 
     parts = []
     for index, source in enumerate(scene.sources):
-        file, t, size = (
-            file_tag("SourceFilename", source),
-            source.transform,
-            (source.width, source.height),
-        )
+        file = file_tag("SourceFilename", source)
+        t = source.transform
+        size = (source.width, source.height)
         if source.crs != crs or t.b or t.d or t.a < 0 or t.e > 0:
             warped = draft.with_name(f"{draft.stem}-{index}.vrt")
             t, size = _write_warped(warped, source, file_tag("SourceDataset", source), crs)
             file = f'<SourceFilename relativeToVRT="1">{warped.name}</SourceFilename>'
         parts.append((source, file, t, size))
-    step_x, step_y = (float(np.median([abs(t[i]) for _, _, t, _ in parts])) for i in (0, 4))
-    left, top = min(t.c for _, _, t, _ in parts), max(t.f for _, _, t, _ in parts)
+    step_x = float(np.median([abs(t.a) for _, _, t, _ in parts]))
+    step_y = float(np.median([abs(t.e) for _, _, t, _ in parts]))
+    left = min(t.c for _, _, t, _ in parts)
+    top = max(t.f for _, _, t, _ in parts)
     boxes = [
         ((t.c - left) / step_x, (top - t.f) / step_y, w * t.a / step_x, -h * t.e / step_y)
         for *_, t, (w, h) in parts
@@ -66,7 +66,8 @@ def write_virtual_scene(scene: Scene, draft: Path, final: Path, moves_with: Path
             f'<VRTRasterBand dataType="Byte" band="{band + 1}"><ColorInterp>{colour}</ColorInterp>'
             f"<NoDataValue>0</NoDataValue>{''.join(reversed(sources))}</VRTRasterBand>"
         )
-    width, height = (math.ceil(max(box[i] + box[i + 2] for box in boxes)) for i in (0, 1))
+    width = math.ceil(max(box[0] + box[2] for box in boxes))
+    height = math.ceil(max(box[1] + box[3] for box in boxes))
     place = _georeference(crs, Affine(step_x, 0, left, 0, -step_y, top))
     size_tags = f'rasterXSize="{width}" rasterYSize="{height}"'
     text = f"<VRTDataset {size_tags}>{place}{''.join(bands)}</VRTDataset>"

@@ -85,7 +85,9 @@ def show_audit(record: dict[str, Any]) -> None:
         (name, audit[name], ".0%") for name in ("precision", "recall")
     ]:
         if figure:
-            estimate, low, high = (format(figure[key], form) for key in ("estimate", "low", "high"))
+            estimate = format(figure["estimate"], form)
+            low = format(figure["low"], form)
+            high = format(figure["high"], form)
             output.print(f"  {name.replace('_', ' ')}: {estimate} (95% interval {low} to {high})")
 
 
@@ -104,10 +106,8 @@ def show_result(run: "Run") -> None:
     record, counts = run.record, run.counts
     if record["model_threshold"] is None:
         output.print(
-            (
-                "Buildings are ranked by change. Only a person's answer calls one damaged or "
-                "intact yet."
-            ),
+            "Buildings are ranked by change. Only a person's answer calls one damaged or "
+            "intact yet.",
             style="bold",
         )
     else:

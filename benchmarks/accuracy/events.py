@@ -124,10 +124,8 @@ def from_change(data: Path) -> None:
         study = open_study(data, event)
         shown = study.reviewed(study.mapped(study.marking(np.empty(0, int))), rounds=5)
         print(
-            (
-                f"{event}: F1 {study.scored(shown)['f1']:.3f} from 50 answers; "
-                f"{shown.record.stated_estimate}, of {study.damaged.sum()}"
-            ),
+            f"{event}: F1 {study.scored(shown)['f1']:.3f} from 50 answers; "
+            f"{shown.record.stated_estimate}, of {study.damaged.sum()}",
             flush=True,
         )
 
@@ -146,10 +144,8 @@ def arbitrary_marks(data: Path) -> None:
 
 def _thinned(study: Study, share: float, rng: np.random.Generator) -> Study:
     """With buildings of one class hidden, until this share of the rest is damaged."""
-    damaged, intact = (
-        rng.permutation(np.flatnonzero(study.graded & (study.damaged == kind)))
-        for kind in (True, False)
-    )
+    damaged = rng.permutation(np.flatnonzero(study.graded & study.damaged))
+    intact = rng.permutation(np.flatnonzero(study.graded & ~study.damaged))
     count = min(len(damaged), round(len(intact) * share / (1 - share)))
     kept = np.isin(
         np.arange(len(study.grades)),
@@ -186,10 +182,8 @@ def graded_marks(data: Path) -> None:
     def row(event: str) -> list[object]:
         study, runs = open_study(data, event), []
         for labels in study.draws("graded-30"):
-            shown, plain = (
-                study.mapped(labels),
-                study.mapped(study.marking(np.flatnonzero(labels.known))),
-            )
+            shown = study.mapped(labels)
+            plain = study.mapped(study.marking(np.flatnonzero(labels.known)))
             counted = (shown.verdicts() == Status.DAMAGED) & study.damaged & ~labels.known
             recalls = [
                 (shown.grades()[counted & (study.grades == grade)] == grade).mean()

@@ -27,7 +27,8 @@ def _sorted_out(study: Study, rows: Array, columns: list[dict[str, object]]) -> 
 
 
 def mixed_marks(data: Path) -> None:
-    study, rng = open_study(data, "santa-rosa"), np.random.default_rng(0)
+    study = open_study(data, "santa-rosa")
+    rng = np.random.default_rng(0)
     damaged, intact = (
         np.flatnonzero(study.graded & study.store.assessed & (study.damaged == kind))
         for kind in (True, False)

@@ -76,10 +76,8 @@ def _clouded(post: str, third: int) -> Path:
     folder.mkdir(exist_ok=True)
     for file in Path(post).glob("*.tif"):
         with rasterio.open(file) as tile:
-            pixels, place = (
-                tile.read(),
-                (tile.width, tile.height, 3, tile.crs, tile.transform, "uint8"),
-            )
+            pixels = tile.read()
+            place = (tile.width, tile.height, 3, tile.crs, tile.transform, "uint8")
         rows = pixels[:, third * pixels.shape[1] // 3 : (third + 1) * pixels.shape[1] // 3]
         rows[:, rows.max(0) > 12] = 236
         with rasterio.open(folder / file.name, "w", "GTiff", *place, tiled=True) as copy:
@@ -88,7 +86,8 @@ def _clouded(post: str, third: int) -> Path:
 
 
 def next_day(data: Path) -> None:
-    inputs, truth = event_inputs(data, "santa-rosa", "random-100-a"), truth_file(data, "santa-rosa")
+    inputs = event_inputs(data, "santa-rosa", "random-100-a")
+    truth = truth_file(data, "santa-rosa")
     clear = damagemap.map_damage(inputs, _fresh("cloudless"))
     first = damagemap.map_damage(
         inputs.model_copy(update={"post": str(_clouded(inputs.post, 0))}), _fresh("days")

@@ -30,7 +30,8 @@ def pair_classes(count: int, prior: float, noise: float, rng: np.random.Generato
 
 
 def draw_rows(classes: Array, positive: Array, among: Array, rng: np.random.Generator) -> Array:
-    yes, no = (rng.choice(among[positive[among] == side], classes.shape) for side in (True, False))
+    yes = rng.choice(among[positive[among]], classes.shape)
+    no = rng.choice(among[~positive[among]], classes.shape)
     return np.where(classes, yes, no)
 
 

@@ -94,17 +94,16 @@ def without_footprints(data: Path) -> None:
 
 
 def full_preset(data: Path) -> None:
-    inputs, settings = (
-        event_inputs(data, "santa-rosa", "random-100-a"),
-        damagemap.load_settings("full"),
-    )
+    inputs = event_inputs(data, "santa-rosa", "random-100-a")
+    settings = damagemap.load_settings("full")
     scores = map_and_score(data, "santa-rosa", inputs, "full", settings=settings)
     print(f"santa-rosa: AP {scores['ap']:.3f}, F1 {scores['f1']:.3f}")
 
 
 def from_pairs(data: Path) -> None:
     study = open_study(data, "santa-rosa")
-    share, uids = float(study.damaged[study.graded].mean()), study.store.buildings.frame["uid"]
+    share = float(study.damaged[study.graded].mean())
+    uids = study.store.buildings.frame["uid"]
 
     def trial(seed: int, **settings: Any) -> dict[str, float]:
         rng = np.random.default_rng(seed)

@@ -31,7 +31,8 @@ def audit(
         )
     with exclusive(folder):
         damage_map = load_map(folder)
-        store, given = AuditStore(folder, damage_map), read_answers(answers, damage_map, reading)
+        store = AuditStore(folder, damage_map)
+        given = read_answers(answers, damage_map, reading)
         if given.is_sheet and not store.sample():
             cause = "is the sheet of an audit of other buildings, or of earlier imagery"
             raise InputError(

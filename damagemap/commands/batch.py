@@ -99,7 +99,8 @@ def _check_entry(
         return path.parent / Path(str(text).replace("\\", "/")).expanduser()
 
     values, source = dict(entry), f"{path}, event {name}"
-    config, model = str(values.pop("config", "default")), values.pop("model", None)
+    config = str(values.pop("config", "default"))
+    model = values.pop("model", None)
     overrides = {key: values.pop(key) for key in Settings.model_fields if key in values}
     if "weights" in overrides:
         overrides["weights"] = located(overrides["weights"])

@@ -26,7 +26,8 @@ from tiles.grid import Array, Window
 def average_precision(scores: Array, hits: Array, misses: Array, positives: float) -> float:
     """Each score brings `hits` true and `misses` false finds; there are `positives` to find."""
     _, level = np.unique(-scores, return_inverse=True)
-    true, false = np.bincount(level, hits), np.bincount(level, misses)
+    true = np.bincount(level, hits)
+    false = np.bincount(level, misses)
     return float(
         (true * np.cumsum(true) / np.maximum(np.cumsum(true + false), 1)).sum() / max(positives, 1)
     )
@@ -83,10 +84,8 @@ def _score_footprints(
 ) -> dict[str, Any]:
     rows = _partners(graded, damage_map.buildings)
     counted = (roles != Role.UNKNOWN) & ~np.r_[spoken, False][rows]
-    probability, damaged = (
-        np.r_[damage_map.probability, np.nan][rows[counted]],
-        roles[counted] == Role.DAMAGED,
-    )
+    probability = np.r_[damage_map.probability, np.nan][rows[counted]]
+    damaged = roles[counted] == Role.DAMAGED
     flagged = probability >= damage_map.threshold
     return {
         "ap": average_precision(
@@ -102,10 +101,8 @@ def _score_found(
     folder: Path, damage_map: DamageMap, spoken: Array, graded: Buildings, roles: Array
 ) -> dict[str, Any]:
     """A polygon matches a building if it holds its centre or lies mostly inside it, one to one."""
-    outlines, probability = (
-        damage_map.buildings.outlines,
-        np.nan_to_num(damage_map.probability, nan=-1),
-    )
+    outlines = damage_map.buildings.outlines
+    probability = np.nan_to_num(damage_map.probability, nan=-1)
     polygon, building = graded.index.query(outlines, "intersects")
     a, b = outlines[polygon], graded.outlines[building]
     shared = shapely.area(shapely.intersection(a, b))

@@ -62,7 +62,9 @@ def export(
         overwrite: Whether `out` may be replaced.
         progress: Called with a stage's name, the steps done and the steps in all.
     """
-    folder, out, kind = open_run(run).folder, Path(out), format.lower()
+    folder = open_run(run).folder
+    out = Path(out)
+    kind = format.lower()
     if kind not in FORMATS:
         raise InputError("--format", f"cannot be {format!r}", f"Choose one of {', '.join(FORMATS)}")
     if kind not in WRITERS and (only or area):
@@ -112,7 +114,8 @@ def _write_sheet(folder: Path, path: Path, paper: str, *, per_area: bool) -> Pat
 
     if paper not in PAPERS_IN:
         raise InputError("--paper", f"cannot be {paper!r}", f"Choose {' or '.join(PAPERS_IN)}")
-    shown, areas = as_published(folder, load_map(folder)), stored_areas(folder)
+    shown = as_published(folder, load_map(folder))
+    areas = stored_areas(folder)
     if per_area and areas is None:
         raise InputError("--per-area", "needs named areas", "Give them to `report --areas` first")
     totals, _ = total_by_area(shown, areas)
@@ -131,7 +134,8 @@ def _write_sheet(folder: Path, path: Path, paper: str, *, per_area: bool) -> Pat
 def _write_table(
     folder: Path, kind: str, path: Path, only: str | Sequence[str] | None, area: str | None
 ) -> None:
-    record, table = read_record(folder), open_run(folder).buildings()
+    record = read_record(folder)
+    table = open_run(folder).buildings()
     if only:
         table = table[_is_one_of(table, only if isinstance(only, str) else ",".join(only))]
     if area:
@@ -154,10 +158,8 @@ def _write_table(
 
 
 def _is_one_of(table: gpd.GeoDataFrame, only: str) -> Array:
-    wanted, choices = (
-        {plain(word).replace(" ", "_") for word in only.split(",")},
-        dict.fromkeys((*STATUSES, *GRADES, *CHANGE_TEXTS)),
-    )
+    wanted = {plain(word).replace(" ", "_") for word in only.split(",")}
+    choices = dict.fromkeys((*STATUSES, *GRADES, *CHANGE_TEXTS))
     if unknown := wanted - choices.keys():
         raise InputError(
             "--only", f"cannot be {min(unknown)!r}", f"Choose among {', '.join(choices)}"

@@ -54,12 +54,10 @@ def fetch(
         footprints: overture, osm or none.
         progress: Called with a stage's name, the steps done and the steps in all.
     """
-    out, area, day, service = (
-        Path(out).resolve(),
-        _area(aoi),
-        event_day(event_date),
-        footprints.lower(),
-    )
+    out = Path(out).resolve()
+    area = _area(aoi)
+    day = event_day(event_date)
+    service = footprints.lower()
     if service not in (*FOOTPRINT_SERVICES, "none"):
         raise InputError(
             "--footprints", f"cannot be {footprints!r}", "Choose overture, osm or none"

@@ -30,7 +30,8 @@ def review(
     folder = open_run(run).folder
     if size < 1:
         raise InputError("--size", "is under 1", f"Review {ROUND_SIZE} at a time")
-    opened, sheet = OpenRun(folder, {"device": device}), folder / REVIEW_SHEET
+    opened = OpenRun(folder, {"device": device})
+    sheet = folder / REVIEW_SHEET
     try:
         if answers is not None:
             _take_answers(opened, answers, reading)

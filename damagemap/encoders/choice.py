@@ -18,7 +18,8 @@ def make_encoder(
 
     `callers` threads will use it at once. int8 splits the cores among them; torch takes turns.
     """
-    warning, device = idle_card_warning(device), choose_device(device)
+    warning = idle_card_warning(device)
+    device = choose_device(device)
     if device != "cpu":
         for mixed in (True, False) if device == "cuda" and precision == "auto" else (False,):
             try:
@@ -53,10 +54,8 @@ def _proven(
 
     noise = np.random.default_rng(0).integers(256, size=(2, *samples.shape[1:]), dtype=np.uint8)
     images = np.concatenate([samples[:PROOF_IMAGES], noise])
-    encoder, exact = (
-        TorchEncoder(backbone, device, threads, mixed=mixed),
-        TorchEncoder(backbone, "cpu", threads, mixed=False),
-    )
+    encoder = TorchEncoder(backbone, device, threads, mixed=mixed)
+    exact = TorchEncoder(backbone, "cpu", threads, mixed=False)
     for result, expected in zip(
         *(each.run(lambda maps, x: maps(x), images) for each in (encoder, exact)), strict=True
     ):

@@ -72,7 +72,8 @@ class _ResNetGraph(OnnxGraph):
         shape = {"strides": [stride] * 2, "pads": [kernel.shape[-1] // 2] * 4}
         if x == "input":  # see _packed
             kernel = np.pad(kernel, ((0, 0), (0, 0), (1, 0), (1, 0))).transpose(0, 2, 3, 1)
-            kernel, shape = _packed(kernel).transpose(0, 3, 1, 2), {"pads": [2, 2, 1, 1]}
+            kernel = _packed(kernel).transpose(0, 3, 1, 2)
+            shape = {"pads": [2, 2, 1, 1]}
         if not self._ranges:
             inputs = [x, self.constant(kernel, np.float32), self.constant(bias, np.float32)]
             return self._float("Conv", inputs, name, relu=relu, **shape)

@@ -78,7 +78,8 @@ def read_chip(
     resolution_m = reader.pair.grid.resolution_m
     surroundings_px = round(parameters.surroundings_m / resolution_m)
     left, top, right, bottom = outline.bounds
-    centre, extent = ((left + right) / 2, (top + bottom) / 2), max(right - left, bottom - top)
+    centre = ((left + right) / 2, (top + bottom) / 2)
+    extent = max(right - left, bottom - top)
     size = int(np.clip(extent, CHIP_PX, parameters.widest_m / resolution_m))
     chip = Window.around(*centre, size)
     whole = chip.padded(int(np.clip(extent + 2 * surroundings_px - size, 0, WIDEST_CHECK_PX)) // 2)
@@ -136,7 +137,8 @@ def encode_buildings(worker: Worker, chips: list[BuildingChip], **more: Array) -
 
     def finish(encoded: list[Array]) -> dict[str, Array]:
         count = len(known["quality"])
-        features, change = np.zeros((count, layout.size), np.float16), np.full(count, np.nan)
+        features = np.zeros((count, layout.size), np.float16)
+        change = np.full(count, np.nan)
         features[seen] = np.reshape(encoded, (-1, layout.size))
         if layout.has_pre:
             change[seen] = 1 - features[seen, layout.likeness].mean(1, dtype=float)

@@ -70,7 +70,8 @@ class Extractor:
         return self.job()
 
     def job(self, footprints: dict[Cell, Array] | None = None) -> Job:
-        pair, folder = self.pair, self.cache.folder("reduced", self.pair.grid)
+        pair = self.pair
+        folder = self.cache.folder("reduced", self.pair.grid)
         pre, post = (
             scene and with_reduced_copies(scene, pair.grid.resolution_m, folder)
             for scene in (pair.pre, pair.post)

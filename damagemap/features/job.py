@@ -44,7 +44,8 @@ class Worker:
     def __init__(self, job: Job, threads: int, callers: int = 1) -> None:
         self.job = job
         self.reader = PairReader(job.pair, job.decoded)
-        self._cores, self._building = (threads, callers), threading.Lock()
+        self._cores = (threads, callers)
+        self._building = threading.Lock()
         self._encoder: Encoder | None = None
 
     def close(self) -> None:

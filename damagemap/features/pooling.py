@@ -93,7 +93,8 @@ def chip_batch(chips: Chips, zoom: float) -> ChipBatch:
     if chips.pre is None:
         return batch
     part = slice((CHIP_PX - COMPARED_PX) // 2, (CHIP_PX + COMPARED_PX) // 2)
-    pre, roof = (x[:, part, part].copy() for x in (chips.pre, chips.roof))
+    pre = chips.pre[:, part, part].copy()
+    roof = chips.roof[:, part, part].copy()
     return batch._replace(
         pre=pre,
         pre_pooling=_pooling_weights(roof, COMPARED_PX),

@@ -74,10 +74,8 @@ class FeatureStore:
         by_row = {}
         with PairReader(self.pair) as reader:
             for row in sorted(rows, key=lambda row: cell_at(*self.buildings.anchors[row])[::-1]):
-                shift, pre_shift = (
-                    self.footprint_shifts[row].tolist(),
-                    self.pre_shifts[row].tolist(),
-                )
+                shift = self.footprint_shifts[row].tolist()
+                pre_shift = self.pre_shifts[row].tolist()
                 outline = self.buildings.outlines[row]
                 by_row[row] = read_chip(reader, outline, shift, pre_shift, self.parameters.chips)
         return [by_row[row] for row in rows]

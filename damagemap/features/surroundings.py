@@ -28,12 +28,11 @@ def mean_around(
         some = rows[start : start + ROWS_AT_ONCE]
         distance_m, found = tree.query(xy_m[some], count)
         is_other = among[found] != some[:, None]
-        near, wide = (
-            np.exp(-0.5 * (distance_m / sigma) ** 2) * is_other
-            for sigma in (parameters.near_m, parameters.wide_m)
-        )
+        near = np.exp(-0.5 * (distance_m / parameters.near_m) ** 2) * is_other
+        wide = np.exp(-0.5 * (distance_m / parameters.wide_m) ** 2) * is_other
         near[:, NEAR_NEIGHBOURS + 1 :] = 0
-        near, wide = (each / (each.sum(1, keepdims=True) + 1) for each in (near, wide))
+        near = near / (near.sum(1, keepdims=True) + 1)
+        wide = wide / (wide.sum(1, keepdims=True) + 1)
         weights = parameters.near_share * near + (1 - parameters.near_share) * wide
         needed, columns = np.unique(among[found], return_inverse=True)
         matrix = csr_matrix((weights.ravel(), columns.ravel(), np.arange(len(some) + 1) * count))

@@ -61,16 +61,13 @@ def estimate_unlisted(
         return 0
     built = [cell for cell, _ in held.most_common()][:: -(-len(held) // BUILT_CELLS)]
     cells = built + sorted(empty[i] for i in rng.permutation(len(empty))[:EMPTY_CELLS])
-    blocks, folder = (
-        [cells[i : i + CELLS_IN_BLOCK] for i in range(0, len(cells), CELLS_IN_BLOCK)],
-        cache.folder("unlisted", key),
-    )
+    blocks = [cells[i : i + CELLS_IN_BLOCK] for i in range(0, len(cells), CELLS_IN_BLOCK)]
+    folder = cache.folder("unlisted", key)
     tasks = [Task(folder / f"{fingerprint(block)}.npz", block) for block in blocks]
     cache.compute(survey_block, job, tasks, "Checking the footprints")
     stored = [dict(np.load(task.path)) for task in tasks]
-    maps, visible = (
-        np.concatenate([block[name] for block in stored]) for name in ("maps", "visible")
-    )
+    maps = np.concatenate([block["maps"] for block in stored])
+    visible = np.concatenate([block["visible"] for block in stored])
 
     corners = np.array(built)[:, None, None] * CELL_PX + np.indices(visible.shape[1:]).T * SQUARE_PX
     middles = shapely.points(corners[visible[: len(built)]] + SQUARE_PX / 2)

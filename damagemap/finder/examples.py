@@ -64,16 +64,15 @@ def mark_views(
 ) -> tuple[list[Array], Array]:
     """For each date, turned, mirrored and scaled images centred on each mark; and their scales."""
     # The second date is halved later. Any smaller, and its border would give a mark's view away.
-    sizes, half, count = (
-        (VIEW_PX, 2 * VIEW_PX),
-        7 * VIEW_PX // 4,
-        int(np.clip(ALL_VIEWS // len(marks_px), 2, MOST_VIEWS)),
-    )
+    sizes = (VIEW_PX, 2 * VIEW_PX)
+    half = 7 * VIEW_PX // 4
+    count = int(np.clip(ALL_VIEWS // len(marks_px), 2, MOST_VIEWS))
     places = sorted(marks_px.tolist(), key=lambda xy: cell_at(*xy))
 
     def views_of(mark: tuple[list[float], np.random.Generator]) -> list[tuple[list[Array], float]]:
         (col, row), own_rng = mark
-        window, pre_shift = Window.around(col, row, 2 * half), worker.pre_shift(cell_at(col, row))
+        window = Window.around(col, row, 2 * half)
+        pre_shift = worker.pre_shift(cell_at(col, row))
         if worker.reader.quality(window, pre_shift)[half, half] > Quality.SUSPECTED_CLOUD:
             return []
         images, views = date_images(worker, window, pre_shift), []
@@ -113,10 +112,8 @@ def marked_crops(
     worker: Worker, reductions: dict[str, Array], views: list[Array], scales: Array
 ) -> list[Crop]:
     def crops_of(rows: Array) -> list[Crop]:
-        stages, middle = (
-            encode(worker, reductions, [date[rows] for date in views]),
-            np.full(2, VIEW_PX / STRIDE / 2 - 0.5),
-        )
+        stages = encode(worker, reductions, [date[rows] for date in views])
+        middle = np.full(2, VIEW_PX / STRIDE / 2 - 0.5)
         return [
             crop_around([s[i : i + 1] for s in stages], middle, scale)
             for i, scale in enumerate(scales[rows])
@@ -198,8 +195,6 @@ def gather_examples(worker: Worker, marks_px: Array, seed: int) -> Examples:
     # Many marks on a small scene show that it is densely built.
     places = sum(area[0][..., 0].size for area in areas)
     likely = float(np.clip(len(marks_px) * CENTRES_PER_MARK / places, *LIKELY_CENTRES))
-    marked, painted = (
-        marked_crops(worker, reductions, views, scales),
-        painted_crops(worker, reductions, grounds, rng),
-    )
+    marked = marked_crops(worker, reductions, views, scales)
+    painted = painted_crops(worker, reductions, grounds, rng)
     return Examples(reductions, marked, painted, areas, likely, places)

@@ -57,6 +57,7 @@ def reduced_maps(encoder: Encoder, reductions: dict[str, Array], dates: list[Arr
 
 def doubled(half: Array, whole: Array) -> Array:
     """The second date's maps on the first date's lattice."""
-    maps, (rows, cols) = half.repeat(2, 2).repeat(2, 1), whole.shape[1:3]
+    maps = half.repeat(2, 2).repeat(2, 1)
+    rows, cols = whole.shape[1:3]
     top, left = (maps.shape[1] - rows) // 2, (maps.shape[2] - cols) // 2
     return maps[:, top : top + rows, left : left + cols]

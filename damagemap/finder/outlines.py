@@ -71,7 +71,8 @@ def load_found(files: list[Path]) -> Found:
     areas = shapely.area(outlines)
     shared = shapely.area(shapely.intersection(outlines[surer], outlines[other]))
     repeats = other[shared > MOST_OVERLAP * np.minimum(areas[surer], areas[other])]
-    kept, numbers = np.delete(order, repeats), np.full(len(order), -1)
+    kept = np.delete(order, repeats)
+    numbers = np.full(len(order), -1)
     numbers[kept] = np.arange(len(kept))
     by_file = np.split(numbers, np.cumsum([len(part[0]) for part in parts])[:-1])
     blocks = [

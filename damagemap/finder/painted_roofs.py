@@ -56,7 +56,8 @@ def _fill(canvas: Array, shape: Any, colour: Array, opacity: float = 1) -> None:
 
 
 def _road(canvas: Array, metre: float, rng: np.random.Generator) -> Any:
-    middle, turn = rng.uniform(0.3, 0.7, 2) * len(canvas), rng.uniform(0, np.pi)
+    middle = rng.uniform(0.3, 0.7, 2) * len(canvas)
+    turn = rng.uniform(0, np.pi)
     ends = [
         middle + len(canvas) * np.array([np.cos(angle), np.sin(angle)])
         for angle in (turn, turn + np.pi + rng.normal(0, 0.5))
@@ -69,7 +70,8 @@ def _road(canvas: Array, metre: float, rng: np.random.Generator) -> Any:
 def _house(
     canvas: Array, centre: Array, width: float, shadow: Array, rng: np.random.Generator
 ) -> None:
-    turn, length = rng.uniform(0, np.pi), width * rng.uniform(1, 1.9)
+    turn = rng.uniform(0, np.pi)
+    length = width * rng.uniform(1, 1.9)
     axes = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
 
     def part(left: float, top: float, right: float, bottom: float, moved: Array | float = 0) -> Any:
@@ -79,7 +81,8 @@ def _house(
         )
 
     warmth = rng.choice([0, 0, 0.08, 0.22, -0.06]) * np.array([1, 0, -1])
-    colour, slope = rng.uniform(60, 245) * (1 + warmth), rng.uniform(0, 0.2)
+    colour = rng.uniform(60, 245) * (1 + warmth)
+    slope = rng.uniform(0, 0.2)
     parts = [(-0.5, -0.5, 0.5, 0.5)] + [(0.05, 0, 0.5, rng.uniform(0.6, 0.9))] * (
         rng.random() < 0.4
     )

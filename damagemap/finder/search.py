@@ -129,7 +129,8 @@ def find_buildings(
             shapely.centroid(found.outlines), "dwithin", _tolerance_px(pair)
         )[0]
     ] = False
-    outlines, number = np.r_[earlier, found.outlines[is_new]], len(earlier) + np.cumsum(is_new) - 1
+    outlines = np.r_[earlier, found.outlines[is_new]]
+    number = len(earlier) + np.cumsum(is_new) - 1
     blocks = [
         StoredBlock(path, number[rows[is_new[rows]]], places[is_new[rows]])
         for path, rows, places in found.blocks

@@ -16,7 +16,8 @@ RIDGE = 0.005
 
 def chance_finds(store: FeatureStore, strength: Array, parameters: FinderParameters) -> Array:
     """Whether each find is weak, and looks like finds that are weaker than is usual here."""
-    is_chance, seen = np.zeros(len(strength), bool), np.flatnonzero(store.assessed)
+    is_chance = np.zeros(len(strength), bool)
+    seen = np.flatnonzero(store.assessed)
     weak = seen[strength[seen] < parameters.sure_strength]
     if len(seen) < FEWEST_FINDS or not len(weak):
         return is_chance

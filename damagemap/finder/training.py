@@ -42,7 +42,9 @@ STAGE = "Learning what buildings look like"
 
 
 def train_finder(worker: Worker, examples: Examples, seed: int, progress: Progress) -> Finder:
-    rng, job, device = np.random.default_rng(seed), worker.job, worker.encoder.device
+    rng = np.random.default_rng(seed)
+    job = worker.job
+    device = worker.encoder.device
 
     def draw(items: list[Any], count: int) -> list[Any]:
         return [items[index] for index in rng.integers(len(items), size=count)] if items else []

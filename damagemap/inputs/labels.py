@@ -58,8 +58,10 @@ class Labels:
 
 def resolve(evidence: Sequence[Evidence], count: int) -> Labels:
     """The label of each of `count` buildings: that of its marks of the highest authority."""
-    values, grades = np.full(count, Status.NOT_ASSESSED), np.full(count, Grade.UNKNOWN)
-    sources, observed = np.full(count, "model", object), np.full(count, None, object)
+    values = np.full(count, Status.NOT_ASSESSED)
+    grades = np.full(count, Grade.UNKNOWN)
+    sources = np.full(count, "model", object)
+    observed = np.full(count, None, object)
     conflicts, by_row = np.zeros(count, bool), defaultdict(list)
     for row, mark in evidence:
         if row >= 0 and mark.used and mark.status != "unsure":
@@ -81,7 +83,8 @@ def nearest_buildings(points: Array, buildings: Buildings, shifts: Array | None 
     Points may have been placed on the footprints or on the imagery: the better fit is taken.
     """
     found = np.full(len(points), -1)
-    resolution_m, xy = buildings.grid.resolution_m, shapely.get_coordinates(points)
+    resolution_m = buildings.grid.resolution_m
+    xy = shapely.get_coordinates(points)
     reach = SNAP_M / resolution_m
     largest = 0 if shifts is None or not len(shifts) else np.hypot(*shifts.T).max()
     point, near = buildings.index.query(points, "dwithin", reach + largest)

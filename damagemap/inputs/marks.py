@@ -139,7 +139,8 @@ def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> 
             k: stored[row][k] for k in ("turn", "version", "used") if stored[row].get(k) is not None
         }
         marks.append(mark._replace(**kept))
-    damaged, intact = ((grading.roles == role).sum() for role in (Role.DAMAGED, Role.INTACT))
+    damaged = (grading.roles == Role.DAMAGED).sum()
+    intact = (grading.roles == Role.INTACT).sum()
     summary = f"{damaged:,} damaged and {intact:,} intact ({grading.description})"
     if unused := _few_valued(others.drop(columns=[grading.column], errors="ignore")):
         summary += f". Columns not used: {unused}"

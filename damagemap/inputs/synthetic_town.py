@@ -59,7 +59,8 @@ def _landscape(rng: np.random.Generator, size_px: int) -> Array:
         image[:, at - 5 : at + 5] = (126, 124, 120)
     for col, row in rng.integers(size_px, size=(size_px**2 // 2200, 2)).tolist():
         if image[row, col, 2] != 120:
-            radius, green = int(rng.integers(3, 8)), int(rng.integers(70, 100))
+            radius = int(rng.integers(3, 8))
+            green = int(rng.integers(70, 100))
             cv2.circle(image, (col + 2, row + 2), radius, (42, 54, 40), -1, cv2.LINE_AA)
             cv2.circle(image, (col, row), radius, (50, green, 48), -1, cv2.LINE_AA)
     return image
@@ -104,7 +105,8 @@ def draw_town(size_px: int = 1280, seed: int = 0) -> Town:
     outlines, damaged = [], []
     for row in (row for row in rows if row < size_px - 24):
         for col in (col for col in cols if rng.random() < 0.9):
-            half, centre = rng.uniform((9, 8), (17, 14)), (col, row) + rng.normal(0, 2, 2)
+            half = rng.uniform((9, 8), (17, 14))
+            centre = (col, row) + rng.normal(0, 2, 2)
             outline = shapely.affinity.rotate(
                 shapely.box(*(centre - half), *(centre + half)), rng.normal(0, 7)
             )
@@ -117,10 +119,8 @@ def draw_town(size_px: int = 1280, seed: int = 0) -> Town:
                 _paint_ruin(post, outline, colour, rng)
             else:
                 _paint_house(post, outline, colour)
-    pre, post = (
-        (image + rng.normal(0, 3, image.shape)).clip(1, 254).astype(np.uint8)
-        for image in (pre, post)
-    )
+    pre = (pre + rng.normal(0, 3, pre.shape)).clip(1, 254).astype(np.uint8)
+    post = (post + rng.normal(0, 3, post.shape)).clip(1, 254).astype(np.uint8)
     return Town(pre, post, np.array(outlines), np.array(damaged))
 
 

@@ -13,7 +13,8 @@ from torch.optim.adamw import adamw
 
 class AdamW:
     def __init__(self, parameters: Iterable[Tensor], weight_decay: float = 0.01) -> None:
-        self._parameters, self._weight_decay = list(parameters), weight_decay
+        self._parameters = list(parameters)
+        self._weight_decay = weight_decay
         self._moments = [[torch.zeros_like(p) for p in self._parameters] for _ in range(2)]
         self._steps = [torch.zeros((), device=p.device) for p in self._parameters]
 

@@ -19,9 +19,8 @@ def mixture_share(
     rng: np.random.Generator,
     largest_lambda: float = LARGEST_LAMBDA,
 ) -> float:
-    f, h = (
-        rng.permutation(rows)[:MOST_SAMPLES].astype(np.float64) for rows in (mixture, component)
-    )
+    f = rng.permutation(mixture)[:MOST_SAMPLES].astype(np.float64)
+    h = rng.permutation(component)[:MOST_SAMPLES].astype(np.float64)
     in_f = np.r_[np.full(len(f), 1 / len(f)), np.zeros(len(h))]
     in_h = np.r_[np.zeros(len(f)), np.full(len(h), 1 / len(h))]
     kernel, gap = _widest_gap_kernel(np.vstack([f, h]), in_f - in_h)

@@ -47,7 +47,8 @@ class StackedBatchNorm(nn.Module):
 
 
 def projection(members: int, inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    first, last = StackedLinear(members, inputs, hidden), StackedLinear(members, hidden, outputs)
+    first = StackedLinear(members, inputs, hidden)
+    last = StackedLinear(members, hidden, outputs)
     return nn.Sequential(first, StackedBatchNorm(), nn.ReLU(), last)
 
 

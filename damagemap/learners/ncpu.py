@@ -95,7 +95,8 @@ class Training:
             aligned = alignment_loss(q, k, same_class, robust=parameters.robust_alignment)
             loss = loss + parameters.alignment_weight * aligned
         if parameters.nnpu_prior is not None:
-            of_marks, of_rest = (x[..., 1] - x[..., 0] for x in (marked, unlabelled))
+            of_marks = marked[..., 1] - marked[..., 0]
+            of_rest = unlabelled[..., 1] - unlabelled[..., 0]
             return (
                 loss + nnpu_risk(of_marks, of_rest, parameters.nnpu_prior) / parameters.nnpu_prior
             )
@@ -124,7 +125,9 @@ class NcPU:
     """NcPU above a frozen backbone. The networks are so small that a CPU trains them fastest."""
 
     def __init__(self, *, steps: int, seed: int, parameters: NcPUParameters | None = None) -> None:
-        self.steps, self.seed, self.parameters = steps, seed, parameters or NcPUParameters()
+        self.steps = steps
+        self.seed = seed
+        self.parameters = parameters or NcPUParameters()
         self.prior_: float | None = None
 
     def fit(self, samples: Samples, progress: Progress) -> Head:

@@ -19,9 +19,8 @@ class NnPU:
         self.prior_: float | None = None
 
     def fit(self, samples: Samples, progress: Progress) -> Head:
-        marks, unlabelled = (
-            x[:, :ESTIMATE_DIMENSIONS] for x in (samples.damaged, samples.unlabelled)
-        )
+        marks = samples.damaged[:, :ESTIMATE_DIMENSIONS]
+        unlabelled = samples.unlabelled[:, :ESTIMATE_DIMENSIONS]
         self.prior_ = self.prior or prior_from_marks(
             marks, unlabelled, 0, np.random.default_rng(self.seed)
         )

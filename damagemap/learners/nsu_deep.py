@@ -22,7 +22,8 @@ def fit_deep_head(
         layers = [StackedLinear(FOLDS, *shape) for shape in zip(sizes, sizes[1:], strict=False)]
         network = nn.Sequential(layers[0], nn.Softsign(), layers[1], nn.Softsign(), layers[2])
         optimiser = AdamW(network.parameters())
-        batches, views = Batches(samples, marks=128, unlabelled=128), NoisyViews(samples)
+        batches = Batches(samples, marks=128, unlabelled=128)
+        views = NoisyViews(samples)
         for step in range(steps):
             scores = network(views(batches.draw(), True))[..., 0]
             similar, intact, unlabelled = scores.split(batches.sizes, dim=1)

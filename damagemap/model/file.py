@@ -91,7 +91,8 @@ def load_model(path: str | Path) -> Model:
                 tuple((weights[depth], biases[depth]) for depth in sorted(weights)), activation
             )
             scorers.append(Scorer(Embedding(**groups[f"embedding{index}"]), head))
-        settings, decision = Settings(**described["settings"]), Calibration(**described["decision"])
+        settings = Settings(**described["settings"])
+        decision = Calibration(**described["decision"])
         decision = replace(decision, spread=(decision.spread[0], decision.spread[1]))
         spec = ENCODERS[settings.backbone]
         limits = tuple(described.get("weight_limits", VERSION_1_WEIGHT_LIMITS))

@@ -93,7 +93,8 @@ def _write_shapefile(table: gpd.GeoDataFrame, path: Path, described: Described) 
             shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION
         ):
             shapes[row] = shapes[row].convex_hull
-        shaped, kinds = shaped.set_geometry(shapes, crs=shaped.crs), shapely.get_dimensions(shapes)
+        shaped = shaped.set_geometry(shapes, crs=shaped.crs)
+        kinds = shapely.get_dimensions(shapes)
         for kind in np.unique(kinds) if len(kinds) else [2]:
             name = (
                 "buildings"

@@ -109,7 +109,9 @@ def hotspots(
     shown: DamageMap, count: int, among: Array | None = None, side_m: float = NEIGHBOURHOOD_M
 ) -> list[Hotspot]:
     """The neighbourhoods with most damaged buildings. No building counts in two."""
-    verdicts, anchors, grid = shown.verdicts(), shown.buildings.anchors, shown.buildings.grid
+    verdicts = shown.verdicts()
+    anchors = shown.buildings.anchors
+    grid = shown.buildings.grid
     free = np.ones(len(shown), bool) if among is None else among.copy()
     damaged = anchors[free & (verdicts == Status.DAMAGED)]
     found = []

@@ -18,13 +18,11 @@ from tiles.grid import LONLAT, Array, Window
 from tiles.mosaic import Canvas, Mosaic
 
 OUTLINES_UP_TO_M, DOTS_UP_TO_M = 0.75, 6.0  # for one pixel
-PAPER, GROUND, HATCH, INK, WHITE = (
-    (247, 247, 245),
-    (222, 219, 208),
-    (196, 196, 196),
-    (25, 25, 25),
-    (255, 255, 255),
-)
+PAPER = (247, 247, 245)
+GROUND = (222, 219, 208)
+HATCH = (196, 196, 196)
+INK = (25, 25, 25)
+WHITE = (255, 255, 255)
 DENSITY_SQUARE_PX = 14
 DRAWING_ORDER = (
     Grade.NO_VISIBLE_DAMAGE,
@@ -67,10 +65,8 @@ class PanelPainter:
         self, window: Window, width_px: int, imagery: Mosaic | None, *, buildings: bool = True
     ) -> Panel:
         pixel_m = window.width * self.grid.resolution_m / width_px
-        pixels, square_m = (
-            self._ground(window, width_px, imagery, muted=pixel_m > OUTLINES_UP_TO_M),
-            None,
-        )
+        pixels = self._ground(window, width_px, imagery, muted=pixel_m > OUTLINES_UP_TO_M)
+        square_m = None
         if buildings and pixel_m <= OUTLINES_UP_TO_M:
             self._outlines(pixels, window)
         elif buildings and pixel_m <= DOTS_UP_TO_M:
@@ -85,10 +81,8 @@ class PanelPainter:
         self, window: Window, width_px: int, imagery: Mosaic | None, *, muted: bool
     ) -> Array:
         """The imagery where it was analysed, and hatching everywhere else."""
-        shape, scale = (
-            (max(round(width_px * window.height / window.width), 1), width_px),
-            width_px / window.width,
-        )
+        shape = (max(round(width_px * window.height / window.width), 1), width_px)
+        scale = width_px / window.width
         pixels: Array = np.full((*shape, 3), GROUND, np.uint8)
         near = shapely.clip_by_rect(self.coverage, *window.padded(window.width // 50 + 4).bounds)
         outline = shapely.transform(near.buffer(0), lambda xy: (xy - window[:2]) * scale)
@@ -171,7 +165,8 @@ class PanelPainter:
         )
         for square, count in zip(squares, counts, strict=True):
             colour = [colour for least, colour in DENSITY_CLASSES if count >= least][-1]
-            start, end = (((square + step) * side - window[:2]) * scale for step in (0, 1))
+            start = (square * side - window[:2]) * scale
+            end = ((square + 1) * side - window[:2]) * scale
             for paint, width in ((rgb(colour), -1), ((90, 40, 20), 1)):
                 cv2.rectangle(
                     pixels,

@@ -56,7 +56,8 @@ def package_bytes(folder: Path, damage_map: DamageMap, pair: ScenePair) -> int:
 def write_package(
     path: Path, folder: Path, damage_map: DamageMap, pair: ScenePair, progress: Progress
 ) -> None:
-    record, title = damage_map.record, title_of(folder, damage_map.record)
+    record = damage_map.record
+    title = title_of(folder, damage_map.record)
     with scratch_folder(path.parent) as scratch:
         copy = scratch.resolve() / "run"
         inputs: dict[str, Any] = {"marks": names.VIEWER_MARKS}

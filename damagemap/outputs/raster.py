@@ -77,7 +77,8 @@ def joined_coverage(new: RasterCoverage, earlier: RasterCoverage) -> RasterCover
 def write_raster(
     path: Path, damage_map: DamageMap, coverage: RasterCoverage, tags: dict[str, str]
 ) -> None:
-    buildings, values = damage_map.buildings, quantise(damage_map.final_probability())
+    buildings = damage_map.buildings
+    values = quantise(damage_map.final_probability())
 
     def rows_in(window: Window) -> list[int]:
         """In drawing order: where outlines overlap, the higher probability shows."""

@@ -80,15 +80,14 @@ def _examples(damage_map: DamageMap, pair: ScenePair) -> list[dict[str, Any]]:
 
 
 def _maps(shown: DamageMap, pair: ScenePair | None, spots: list[Hotspot]) -> dict[str, Any]:
-    painter, resolution_m = PanelPainter(shown), shown.buildings.grid.resolution_m
+    painter = PanelPainter(shown)
+    resolution_m = shown.buildings.grid.resolution_m
 
     def figure(
         window: Window, width_px: int, imagery: Mosaic | None, *, buildings: bool = True
     ) -> dict[str, Any]:
-        panel, width_m = (
-            painter.draw(window, width_px, imagery, buildings=buildings),
-            window.width * resolution_m,
-        )
+        panel = painter.draw(window, width_px, imagery, buildings=buildings)
+        width_m = window.width * resolution_m
         bar_m = round_length(width_m / 4)
         return {
             "image": _data_url(encode_image(panel.pixels, ".jpg")),

@@ -98,10 +98,8 @@ class _Sheet:
         if area is not None:
             shape = self._shapes[area]
             title = f"{title}: {self.totals['area'][area]}"
-            coverage, among = (
-                coverage.intersection(shape),
-                shapely.contains_xy(shape, *shown.buildings.anchors.T),
-            )
+            coverage = coverage.intersection(shape)
+            among = shapely.contains_xy(shape, *shown.buildings.anchors.T)
         page.text(MAP_BOX[0], 0.965, title, 19, width=0.92, lines=1, weight="bold")
         issued = [
             "Building damage assessment",
@@ -178,10 +176,8 @@ class _Sheet:
             page.text(left, 0.03, f"{spot.lonlat[1]:.4f}, {spot.lonlat[0]:.4f}", 5.8, color=QUIET)
 
     def _column(self, page: Page, panels: list[Panel], area: int | None) -> None:
-        shown, column = (
-            self.painter.shown,
-            Column(page, COLUMN_LEFT, COLUMN_WIDTH, MAP_BOX[1] + MAP_BOX[3]),
-        )
+        shown = self.painter.shown
+        column = Column(page, COLUMN_LEFT, COLUMN_WIDTH, MAP_BOX[1] + MAP_BOX[3])
         record, estimate = shown.record, shown.record.stated_estimate
         column.paragraph(headline(record), 11.5, weight="bold")
         column.paragraph(

@@ -27,7 +27,8 @@ Box = tuple[float, float, float, float]
 
 def fonts_for(texts: Iterable[str]) -> list[str]:
     """Font families that between them have these texts' letters. Warns of those that none has."""
-    missing, families = {letter for text in texts for letter in text if letter.isprintable()}, []
+    missing = {letter for text in texts for letter in text if letter.isprintable()}
+    families = []
     usual = font_manager.findfont(FontProperties(family=[USUAL_FONT]))
     others = [
         (font.name, font.fname)
@@ -58,7 +59,8 @@ def _halo(width: float = 2) -> list[Any]:
 
 class Page:
     def __init__(self, size_in: tuple[float, float]) -> None:
-        self.figure, self.scale = Figure(size_in), size_in[0] / A4_WIDTH_IN
+        self.figure = Figure(size_in)
+        self.scale = size_in[0] / A4_WIDTH_IN
         self.line_height = (
             1.3 / 72 * self.scale / size_in[1]
         )  # of one point, as a share of the page
@@ -80,7 +82,8 @@ class Page:
         **style: Any,
     ) -> float:
         """Wrapped to the width. Returns its height."""
-        text, weight = " ".join(text.split()), style.get("weight", "normal")
+        text = " ".join(text.split())
+        weight = style.get("weight", "normal")
         while lines == 1 and size > 11 and self.width_of(text, size, weight) > width:
             size -= 1
         letters = math.ceil(len(text) * width / max(self.width_of(text, size, weight), 1e-6)) + 1

@@ -24,10 +24,8 @@ def estimate_of(shown: DamageMap, audit: AuditSummary | None) -> Estimate:
     if audit and (found := audit.damaged):
         high = round(found.high) if bounded else None
         return Estimate(count=round(found.estimate), low=round(found.low), high=high, basis="audit")
-    known, chances = (
-        int((shown.labels.values == Status.DAMAGED).sum()),
-        shown.probability[shown.judged],
-    )
+    known = int((shown.labels.values == Status.DAMAGED).sum())
+    chances = shown.probability[shown.judged]
     count = chances.sum()
     noise = Z * np.sqrt(chances @ (1 - chances) + (LEAST_DOUBT * count) ** 2)
     below, above = (
@@ -46,7 +44,8 @@ def estimates_by_area(
 ) -> pd.DataFrame:
     """The columns estimate, low and high. The estimates add up to the whole's."""
     judged, labels = shown.judged, shown.labels
-    chances, area = shown.final_probability()[judged], area_of[judged]
+    chances = shown.final_probability()[judged]
+    area = area_of[judged]
     known = np.bincount(area_of[labels.values == Status.DAMAGED], minlength=areas)
 
     def total(shifts: Array) -> Array:
@@ -65,9 +64,9 @@ def estimates_by_area(
             chance = shifted(shown.calibrated[row], SHIFTS)
             belief[area_of[row]] += np.log(chance if labels.values[row] else 1 - chance + 1e-12)
     rising = np.cumsum(np.exp(belief - belief.max(1, keepdims=True)), axis=1)
-    low, middle, high = (
-        SHIFTS[(rising < level * rising[:, -1:]).sum(1)] for level in (0.02, 0.5, 0.98)
-    )
+    low = SHIFTS[(rising < 0.02 * rising[:, -1:]).sum(1)]
+    middle = SHIFTS[(rising < 0.5 * rising[:, -1:]).sum(1)]
+    high = SHIFTS[(rising < 0.98 * rising[:, -1:]).sum(1)]
     if whole.basis != "audit":
         middle = np.zeros(areas)
     rest = whole.count - known.sum()

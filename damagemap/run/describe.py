@@ -194,7 +194,8 @@ def assessed_map(
     hidden_km2 = heatmaps.cloud_km2(store.pair) if heatmaps else None
     suspects = check.suspects if check else np.empty(0, int)
     places = store.buildings.lonlat[suspects].round(7).tolist()
-    outside, count = outside_area(store.pair, store.buildings), len(store.buildings)
+    outside = outside_area(store.pair, store.buildings)
+    count = len(store.buildings)
     gaps = footprint_gaps(store, labels) if event.footprints is not None else []
     warnings = [
         *labels.warnings,
@@ -265,10 +266,8 @@ def reopen_pair(folder: Path, record: RunRecord) -> ScenePair:
 
 def with_publication(damage_map: DamageMap, values: Mapping[str, str | None]) -> DamageMap:
     """With another title, event id, organisation, credit or licence. An empty one is cleared."""
-    record, given = (
-        damage_map.record,
-        {key: value.strip() or None for key, value in values.items() if value is not None},
-    )
+    record = damage_map.record
+    given = {key: value.strip() or None for key, value in values.items() if value is not None}
     stated = {key: given[key] for key in ("credit", "licence") if key in given}
     settings = record.settings.model_copy(update=given)
     return replace(damage_map, record=record.model_copy(update=stated | {"settings": settings}))

@@ -34,7 +34,9 @@ def _text(values: Any) -> Any:
 
 
 def buildings_layer(damage_map: DamageMap) -> gpd.GeoDataFrame:
-    verdicts, labels, previous = damage_map.verdicts(), damage_map.labels, damage_map.previous
+    verdicts = damage_map.verdicts()
+    labels = damage_map.labels
+    previous = damage_map.previous
     unassessed = verdicts == Status.NOT_ASSESSED
     record = damage_map.record
     dates = np.array([None, *record.earlier_dates, record.acquired.post], object)
@@ -104,7 +106,8 @@ def evidence_layer(damage_map: DamageMap) -> gpd.GeoDataFrame:
 
 def load_map(folder: Path) -> DamageMap:
     """As it was before its audit was applied: that is read from its own file."""
-    record, table = read_record(folder), read_output_layer(folder, "buildings")
+    record = read_record(folder)
+    table = read_output_layer(folder, "buildings")
     is_format_1 = open_run(folder).record["format_version"] == 1
     numbers = list(range(1, sum(record.counts.values()) + 1))
     if not set(VERSION_1_COLUMNS[:-1]) <= set(table) or table["building_id"].tolist() != numbers:
@@ -124,7 +127,8 @@ def load_map(folder: Path) -> DamageMap:
         )
         return np.asarray(values)
 
-    probability, change_score = numeric("model_prob"), numeric("change_score")
+    probability = numeric("model_prob")
+    change_score = numeric("change_score")
     reasons = (
         own["reason"]
         .map({text: code for code, text in REASONS.items()})

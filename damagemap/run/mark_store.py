@@ -33,7 +33,8 @@ def identity(mark: Mark) -> tuple[object, ...]:
 
 def take_in(marks: list[Mark], given: Sequence[Mark]) -> None:
     """Add marks from files. Those that a file of the same name no longer holds are set aside."""
-    files, listed_now = {mark.file for mark in given} - {None}, set(map(identity, given))
+    files = {mark.file for mark in given} - {None}
+    listed_now = set(map(identity, given))
     marks[:] = [
         mark._replace(used=False)
         if mark.file in files and identity(mark) not in listed_now

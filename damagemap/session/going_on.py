@@ -107,7 +107,9 @@ def next_version(
     changes: dict[str, Any],
 ) -> RunSpec:
     """`changes` are fields of Inputs: a new `post` scene, or more `marks`, and how to read them."""
-    record, earlier, is_new = base.record, published_map(folder), "post" in changes
+    record = base.record
+    earlier = published_map(folder)
+    is_new = "post" in changes
     # What described the earlier scene and marks does not hold for the new ones.
     stale = [
         "marks",

@@ -43,7 +43,9 @@ Edit = Callable[[list[Mark], Mark], list[Mark]]
 class OpenRun:
     def __init__(self, folder: Path, machine: Mapping[str, Any] | None = None) -> None:
         """`machine` holds this machine's `device` and `weights`, where they were given."""
-        self.folder, self.saver, self._lock = folder, Saver(folder), threading.RLock()
+        self.folder = folder
+        self.saver = Saver(folder)
+        self._lock = threading.RLock()
         self._machine = {"device": "auto"} | {
             key: value for key, value in (machine or {}).items() if value
         }
@@ -225,7 +227,8 @@ class OpenRun:
         with self.saver.writing, self.saver.holding():
             self.saver.save_now()
             self._marks.store()
-            view, cache = self._mapped_view(), BlockCache(self.folder / CACHE, progress)
+            view = self._mapped_view()
+            cache = BlockCache(self.folder / CACHE, progress)
             spec = next_version(
                 self.folder, view.base, self._own_model(), view.marks, self._settings(None), changes
             )
@@ -242,8 +245,10 @@ class OpenRun:
                     new_version=True,
                 )
                 self.saver.start_afresh()
-                self._model, self._marks = done.model, store_of(self.folder, done.damage_map)
-                self.event, self.missing_imagery = reopen_event(self.folder, done.damage_map), None
+                self._model = done.model
+                self._marks = store_of(self.folder, done.damage_map)
+                self.event = reopen_event(self.folder, done.damage_map)
+                self.missing_imagery = None
                 self._marks.store()
                 self._show(done.damage_map, save=False)
             cache.drop_unused()

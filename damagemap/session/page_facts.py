@@ -106,7 +106,8 @@ def answer_history(view: Snapshot, text: str) -> list[dict[str, Any]]:
 
 def patches_of(view: Snapshot, imaged: Any) -> list[list[float]]:
     """The boxes of a scattered scene's parts, from the one with most damage or most buildings."""
-    parts, buildings = shapely.get_parts(imaged), view.base.buildings
+    parts = shapely.get_parts(imaged)
+    buildings = view.base.buildings
     part, row = buildings.index.query(buildings.grid.to_pixels(parts, LONLAT), "intersects")
     weights = np.bincount(part, 1 + 100 * (view.grades[row] >= Grade.DAMAGED), len(parts))
     return list(

@@ -50,7 +50,8 @@ class Beliefs:
 def two_group_split(scores: Array) -> tuple[float, float]:
     """Otsu's best split, and the share of the variance that it explains."""
     rising = np.sort(scores)
-    z, below = (rising - rising.mean()) / (rising.std() + 1e-9), np.arange(1, len(rising))
+    z = (rising - rising.mean()) / (rising.std() + 1e-9)
+    below = np.arange(1, len(rising))
     between = np.cumsum(z)[:-1] ** 2 / (below * (len(z) - below))
     best = between.argmax()
     return float(rising[best : best + 2].mean()), float(between[best])
@@ -67,7 +68,8 @@ class CurvePosterior:
         parameters: CalibrationParameters,
     ) -> None:
         self._scores, self._beliefs, self._parameters = unlabelled, beliefs, parameters
-        self._mean, self._spread = float(unlabelled.mean()), float(unlabelled.std()) + 1e-9
+        self._mean = float(unlabelled.mean())
+        self._spread = float(unlabelled.std()) + 1e-9
         self._z = self._standard(np.quantile(unlabelled, (np.arange(QUANTILES) + 0.5) / QUANTILES))
         self._midpoints = np.linspace(self._z[0] - 1, self._z[-1] + 4, MIDPOINTS)
         self._ceilings = np.array(parameters.ceilings)[:, None, None]
@@ -97,10 +99,8 @@ class CurvePosterior:
             slope / self._spread, self._mean + midpoint * self._spread, 0.5, ceiling
         )
         probability = curve.probability(self._scores)
-        low, high = (
-            shift_to_sum(probability, self.share(level) * len(probability))
-            for level in (0.025, 0.975)
-        )
+        low = shift_to_sum(probability, self.share(0.025) * len(probability))
+        high = shift_to_sum(probability, self.share(0.975) * len(probability))
         return replace(
             curve, threshold=best_threshold(probability), spread=(min(low, 0), max(high, 0))
         )
@@ -164,7 +164,8 @@ class CurvePosterior:
         def tally(chosen: Array) -> Array:
             return np.bincount(bins[chosen], left_out.weights[chosen], len(z))
 
-        rise, rising_share = self._rise(z), self._rising_share[..., None]
+        rise = self._rise(z)
+        rising_share = self._rising_share[..., None]
         of_damaged, of_intact = rise / rising_share, (1 - rise) / (1 - rising_share)
         marked = [
             np.log((1 - w) * of_damaged + w * of_intact) @ tally(damaged & ~reviewed)

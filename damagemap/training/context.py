@@ -32,9 +32,11 @@ def weigh_context(
     look.
     """
     tuned, count = store.parameters.context, len(population)
-    rows, among = np.r_[population, folds.rows], np.flatnonzero(store.assessed)
+    rows = np.r_[population, folds.rows]
+    among = np.flatnonzero(store.assessed)
     own = all_member_scores(store, scorers)
-    centre, spread = float(own[population].mean()), float(own[population].std(0).mean()) + 1e-9
+    centre = float(own[population].mean())
+    spread = float(own[population].std(0).mean()) + 1e-9
     of_scores = mean_around(store.xy_m, own - centre, among, rows, tuned).T
     around = mean_around(store.xy_m, store.embedded(scorers[0].embedding), among, rows, tuned)
     axes = ridge_axes(around[:count], around[count:], folds, tuned.ridge)
@@ -42,10 +44,8 @@ def weigh_context(
     gain = 1 / (float(of_scores[:, :count].std(1).mean()) + 1e-9)
     mixed = gain * of_scores + axes @ around.T
     unit = spread / (float(mixed[:, :count].std(1).mean()) + 1e-9)
-    weights, unlabelled = (
-        evidence_weights(store, folds),
-        np.isin(population, unlabelled_of(population, folds)),
-    )
+    weights = evidence_weights(store, folds)
+    unlabelled = np.isin(population, unlabelled_of(population, folds))
 
     def weighed(weight: float) -> WeighedContext:
         members = own[rows].T + weight * unit * mixed

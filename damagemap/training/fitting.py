@@ -151,7 +151,8 @@ def _beliefs(
     grouped = float(
         np.interp(two_group_split(own.mean(0))[1], store.parameters.calibration.two_groups, (0, 1))
     )
-    marked, everyone = int(folds.damaged.sum()), int(store.assessed.sum())
+    marked = int(folds.damaged.sum())
+    everyone = int(store.assessed.sum())
     unlabelled = max(everyone - len(folds.rows), 1)
     rest = given and float(np.clip((given * everyone - marked) / unlabelled, 1e-3, 0.99))
     return Beliefs(marked / unlabelled, grouped, rest, None if marked else from_pairs)

@@ -32,7 +32,8 @@ def fit_grader(
     inverse = np.linalg.inv(np.cov(everyone.T) + RIDGE * np.eye(x.shape[1]))
 
     def fitted(shown: Array) -> tuple[Array, float]:
-        high, low = x[shown & destroyed].mean(0), x[shown & ~destroyed].mean(0)
+        high = x[shown & destroyed].mean(0)
+        low = x[shown & ~destroyed].mean(0)
         axis = inverse @ (high - low)
         return axis, -float(axis @ (high + low) / 2)
 

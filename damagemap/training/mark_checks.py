@@ -111,7 +111,8 @@ def is_bunched(marks_m: Array, flagged_m: Array, place_m: float) -> bool:
     def places(xy_m: Array) -> float:
         return float(np.sum(1 / count_neighbours(xy_m, place_m)))
 
-    pool, rng = np.vstack([marks_m, flagged_m]), np.random.default_rng(0)
+    pool = np.vstack([marks_m, flagged_m])
+    rng = np.random.default_rng(0)
     fair = np.mean([places(rng.permutation(pool)[: len(marks_m)]) for _ in range(5)])
     return bool(places(marks_m) < BUNCHED_BELOW * fair)
 
@@ -124,11 +125,9 @@ def _looks_swapped(store: FeatureStore, population: Array, folds: Folds) -> bool
         folds.rows[folds.damaged][:COMPARED_BUILDINGS],
     )
     chosen = folds.damaged & np.isin(folds.rows, rows)
-    features, places, fold = (
-        store.features(rows).astype(np.float32),
-        np.searchsorted(rows, folds.rows[chosen]),
-        folds.fold[chosen],
-    )
+    features = store.features(rows).astype(np.float32)
+    places = np.searchsorted(rows, folds.rows[chosen])
+    fold = folds.fold[chosen]
     width, ranks = sum(layout.pre_groups), []
     for date in (
         features[:, -width:],

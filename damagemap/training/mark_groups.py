@@ -49,10 +49,8 @@ def set_aside_ordinary(
         if mark.file and mark.attributes and mark.used and row >= 0:
             by_file[mark.file].append(index)
     for file, indices in by_file.items():
-        marks, rows = (
-            [evidence[i].mark for i in indices],
-            np.array([evidence[i].row for i in indices]),
-        )
+        marks = [evidence[i].mark for i in indices]
+        rows = np.array([evidence[i].row for i in indices])
         if len({(mark.status, mark.grade) for mark in marks}) > 1 or marks[0].status != "damaged":
             continue  # it has a grade that was understood
         columns = pd.DataFrame([json.loads(str(mark.attributes)) for mark in marks], dtype=object)
@@ -99,7 +97,8 @@ def _best_split(
     others = table[population[:: -(-len(population) // SAMPLED_BUILDINGS)]].astype(float)
     x = table[rows[tested]] - others.mean(0)
     toward = x @ np.linalg.inv(np.cov(others.T) + RIDGE * np.eye(x.shape[1]))
-    likeness, to_others = toward @ x.T, (others - others.mean(0)) @ toward.T
+    likeness = toward @ x.T
+    to_others = (others - others.mean(0)) @ toward.T
     # Neighbours look alike, so each mark is judged by the marks that lie elsewhere.
     apart = np.linalg.norm(store.xy_m[rows[tested], None] - store.xy_m[rows[tested]], axis=-1) > 30
     change = store.change[rows[tested]]

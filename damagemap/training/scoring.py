@@ -25,7 +25,8 @@ def member_scores(store: FeatureStore, scorers: tuple[Scorer, ...], rows: Array)
 
 def score_buildings(store: FeatureStore, model: Model) -> Array:
     """Each building's probability of damage; NaN where it was not assessed."""
-    probability, rows = np.full(len(store.buildings), np.nan), np.flatnonzero(store.assessed)
+    probability = np.full(len(store.buildings), np.nan)
+    rows = np.flatnonzero(store.assessed)
     scores = all_member_scores(store, model.scorers).mean(1)
     if (context := model.context) and len(rows):
         given = context.gain * (scores - context.centre) + along_axis(store, model, context.axis)
@@ -38,10 +39,8 @@ def score_buildings(store: FeatureStore, model: Model) -> Array:
 
 def all_member_scores(store: FeatureStore, scorers: tuple[Scorer, ...]) -> Array:
     """(buildings, members), without context; 0 where not assessed."""
-    scores, assessed = (
-        np.zeros((len(store.buildings), FOLDS), np.float32),
-        np.flatnonzero(store.assessed),
-    )
+    scores = np.zeros((len(store.buildings), FOLDS), np.float32)
+    assessed = np.flatnonzero(store.assessed)
     for start in range(0, len(assessed), SCORED_AT_ONCE):
         rows = assessed[start : start + SCORED_AT_ONCE]
         scores[rows] = member_scores(store, scorers, rows).T
@@ -73,7 +72,8 @@ def score_destruction(store: FeatureStore, model: Model | None) -> Array:
 
 def score_change(store: FeatureStore) -> Array:
     """From 0 to 1: how unlike each building and its street look on the two dates."""
-    change, rows = store.change.copy(), np.flatnonzero(~np.isnan(store.change))
+    change = store.change.copy()
+    rows = np.flatnonzero(~np.isnan(store.change))
     if len(rows):
         street = replace(store.parameters.context, neighbours=NEAR_NEIGHBOURS, near_share=1)
         usual = change[rows].mean()

@@ -70,7 +70,8 @@ def blend(
         return tuple(Scorer(s.embedding, s.head.rescaled(gain)) for s in scorers if weight)
 
     def merit(scorers: tuple[Scorer, ...]) -> float:
-        of_all, of_marks = (member_scores(store, scorers, rows) for rows in (population, marks))
+        of_all = member_scores(store, scorers, population)
+        of_marks = member_scores(store, scorers, marks)
         return float(left_out_ranks(of_all, of_marks, folds).sum())
 
     return max(

@@ -38,11 +38,10 @@ def tune_backbone(
     )
     rng = np.random.default_rng(settings.seed)
     groups = [rng.permutation(rows)[:MOST_CHIPS] for rows in kinds]
-    chips, counts = (
-        stack_chips(store.chips(np.concatenate(groups))),
-        (len(groups[0]), len(groups[1])),
-    )
-    embedding, device = embedding_of(store, population), present_device(store.device)
+    chips = stack_chips(store.chips(np.concatenate(groups)))
+    counts = (len(groups[0]), len(groups[1]))
+    embedding = embedding_of(store, population)
+    device = present_device(store.device)
     return fine_tune(
         store.backbone, embedding, chips, counts, settings, store.parameters.ncpu, device, progress
     ), marked[shown]

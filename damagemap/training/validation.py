@@ -85,7 +85,8 @@ def left_out_ranks(population: Array, labelled: Array, folds: Array) -> Array:
 
 def evidence_weights(store: FeatureStore, folds: Folds) -> Array:
     """How much each says about the event. Marks from a few places say little about the others."""
-    tuned, weights = store.parameters.calibration, folds.fair.astype(float)
+    tuned = store.parameters.calibration
+    weights = folds.fair.astype(float)
     for kind in (folds.damaged, ~folds.damaged):
         chosen = kind & ~folds.reviewed & folds.fair
         if chosen.any():
@@ -103,7 +104,8 @@ def ridge_axes(population: Array, labelled: Array, folds: Folds, ridge: float) -
     """
     centred = population - population.mean(0)
     spread = centred.T @ centred / len(centred) + ridge * np.eye(centred.shape[1])
-    leans, offsets = np.zeros((FOLDS, centred.shape[1])), labelled - population.mean(0)
+    leans = np.zeros((FOLDS, centred.shape[1]))
+    offsets = labelled - population.mean(0)
     for member in range(FOLDS):
         shown = folds.fold != member
         damaged, intact = shown & folds.damaged, shown & ~folds.damaged

@@ -82,11 +82,9 @@ def test_nsu_learns_from_pairs(form, inputs, town, tmp_path):
 
 def test_poor_marks_are_warned_of(tmp_path):
     town = draw_town(1280)
-    inputs, truth, marks = (
-        save_town(town, tmp_path),
-        town.truth()[["geometry"]],
-        tmp_path / "m.gpkg",
-    )
+    inputs = save_town(town, tmp_path)
+    truth = town.truth()[["geometry"]]
+    marks = tmp_path / "m.gpkg"
 
     def mapped(frame):
         frame.to_file(marks)

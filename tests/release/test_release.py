@@ -92,9 +92,7 @@ def test_the_viewer_shows_all_that_was_stored(name, stored):
 def test_a_run_is_updated_and_keeps_what_people_said(name, stored):
     before = damagemap.open_run(stored / name).buildings()
     later = write_image(stored / "later.tif", draw_town(576).post)
-    after, judged = (
-        damagemap.update(stored / name, post=later).buildings(),
-        before.query("source != 'model'").index,
-    )
+    after = damagemap.update(stored / name, post=later).buildings()
+    judged = before.query("source != 'model'").index
     assert after["status"][judged].equals(before["status"][judged])
     assert damagemap.open_run(stored / name / "versions/1").buildings().equals(before)

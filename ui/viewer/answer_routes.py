@@ -66,7 +66,8 @@ def _change_marks(served: ServedRun, changes: list[MarkChange]) -> list[dict[str
 
     def edit(marks: list[Mark], new: Mark) -> list[Mark]:
         change = next(waiting)
-        speaker, old = change.speaker, own_mark(marks, change.speaker, new.version)
+        speaker = change.speaker
+        old = own_mark(marks, change.speaker, new.version)
         if change.undoes and change.undoes != (old.status if old else "removal"):
             raise InputError("The mark", "was changed elsewhere since", "Click it to change it")
         shown = old or next(
@@ -163,7 +164,9 @@ class Replies(Signed):
 @router.post("/answers/{queue}")
 def answer(served: Served, queue: Literal["review", "audit", "mark"], given: Replies) -> None:
     """By the buildings' numbers. Sent twice, it is the same answer."""
-    view, speaker, waiting = served.project.view, given.speaker, iter(given.replies)
+    view = served.project.view
+    speaker = given.speaker
+    waiting = iter(given.replies)
     marks = {
         r.id - 1: view.mark_on(r.id - 1, r.status or "unsure", queue, r.known_grade)
         for r in given.replies

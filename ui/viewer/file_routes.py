@@ -56,10 +56,8 @@ def make_version(
     request: Request,
 ) -> None:
     """From the files that came in under this token."""
-    received, kept = (
-        request.app.state.scratch / token,
-        served.project.folder / names.UPLOADS / f"update-{secrets.token_hex(4)}",
-    )
+    received = request.app.state.scratch / token
+    kept = served.project.folder / names.UPLOADS / f"update-{secrets.token_hex(4)}"
     changes: dict[str, Any] = uploads.typed_answers(fields)
     try:
         for folder in sorted(received.glob("*")):

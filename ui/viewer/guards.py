@@ -46,7 +46,9 @@ def _refusal(status: int, text: str) -> Response:
 
 class Guard:
     def __init__(self, app: ASGIApp, password: str | None, upload_folder: Path) -> None:
-        self._app, self._password, self._uploads = app, password, upload_folder.resolve()
+        self._app = app
+        self._password = password
+        self._uploads = upload_folder.resolve()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -57,7 +59,8 @@ class Guard:
         refusal = self._refuse_caller(request) or self._refuse_request(request)
         if not refusal and scope["path"] == EVENT:
             body = await request.body()
-            refusal, receive = self._refuse_event(body), _replaying(body, receive)
+            refusal = self._refuse_event(body)
+            receive = _replaying(body, receive)
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":

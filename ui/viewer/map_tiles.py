@@ -138,7 +138,8 @@ def status_tile(view: Snapshot, tile: Tile) -> bytes:
 
 def _draw_marks(picture: Array, view: Snapshot, tile: Tile) -> None:
     """As dots, unless the building's outline shows the mark."""
-    labels, radius = view.shown.labels, int(np.clip(tile.zoom - 12, 3, 5))
+    labels = view.shown.labels
+    radius = int(np.clip(tile.zoom - 12, 3, 5))
     rows = np.flatnonzero(labels.known & (tile.zoom < OUTLINES_FROM_ZOOM))
     loose = [
         mark for row, mark in labels.evidence if row < 0 and mark.used and mark.status != "unsure"

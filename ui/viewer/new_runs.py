@@ -34,7 +34,9 @@ Form = dict[str, Any]
 
 class RunMaker:
     def __init__(self, registry: RunRegistry, scratch: Path) -> None:
-        self._runs, self._scratch, self._lock = registry.runs, scratch, threading.Lock()
+        self._runs = registry.runs
+        self._scratch = scratch
+        self._lock = threading.Lock()
         self._made: dict[str, tuple[Path, float]] = {}
 
     def check(self, form: Form) -> Event:
@@ -58,7 +60,8 @@ class RunMaker:
         return self._create(form, fetched)
 
     def _create(self, form: Form, fill: Callable[[Path], Event]) -> Path:
-        name, key = (form["name"] or "").strip()[:80] or f"Map of {date.today()}", fingerprint(form)
+        name = (form["name"] or "").strip()[:80] or f"Map of {date.today()}"
+        key = fingerprint(form)
         with self._lock, scratch_folder(self._scratch) as draft:
             folder, when = self._made.get(key, (draft, 0))
             if time.time() - when < REPEAT_S and folder.exists():  # a double click

@@ -40,7 +40,8 @@ class ServedRun:
         self.progress: dict[str, Any] | None = None
         self.failure: str | None = None
         self.cancellations = 0
-        self._cancelled, self._busy = threading.Event(), threading.Lock()
+        self._cancelled = threading.Event()
+        self._busy = threading.Lock()
         self._earlier: dict[int, Imagery | None] = {}
         self._open_imagery()
 

@@ -71,7 +71,8 @@ def about(served: Served) -> dict[str, Any]:
 def state(served: Served) -> dict[str, Any]:
     project = served.project
     progress = served.progress  # read first: once it is None, the view is the new one
-    summary, failure = summary_of(project.view), served.failure or project.saver.error
+    summary = summary_of(project.view)
+    failure = served.failure or project.saver.error
     return summary | {
         "name": name_of(project.folder),
         "warnings": list(map(for_page, summary["warnings"])),

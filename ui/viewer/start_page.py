@@ -48,10 +48,8 @@ def build_page(registry: RunRegistry, scratch: Path) -> gr.Blocks:
         with gr.Column(elem_id="start"):
             with gr.Row(equal_height=True):
                 gr.HTML(
-                    (
-                        "<h1>damagemap</h1><p>Bring the scenes, judge a few dozen buildings, "
-                        "and get a map of the rest.</p>"
-                    ),
+                    "<h1>damagemap</h1><p>Bring the scenes, judge a few dozen buildings, "
+                    "and get a map of the rest.</p>",
                     scale=2,
                 )
                 earlier = gr.Dropdown(label="Or reopen a run", elem_id="earlier", filterable=False)

@@ -133,7 +133,8 @@ def choose(found: list[Acquisition], phase: Phase, wanted: str | None) -> Acquis
 def open_acquisition(acquisition: Acquisition) -> Scene:
     sources = []
     for each in acquisition.items:
-        file, (credit, licence) = stac_scene_file(each.item, each.location), listed_credit(each)
+        file = stac_scene_file(each.item, each.location)
+        credit, licence = listed_credit(each)
         if not all(is_url(path) for path in (file.path, file.cloud_mask or file.path)):
             raise InputError(
                 acquisition.id, "lists a file that is no web address", "Choose another image"

@@ -23,7 +23,8 @@ SIDES = ("xmin", "ymin", "xmax", "ymax")
 
 def overture_buildings(area: Any, progress: Progress) -> tuple[gpd.GeoDataFrame, str]:
     """The buildings, and their credit."""
-    url, boxes = address("DAMAGEMAP_OVERTURE_URL"), np.array(boxes_of(area))
+    url = address("DAMAGEMAP_OVERTURE_URL")
+    boxes = np.array(boxes_of(area))
     url = url if url.endswith(".json") else f"{url.rstrip('/')}/catalog.json"
     with asking(url):
         release = ask_json(url)["latest"]

@@ -55,7 +55,8 @@ def _searched(
     url: str, box: Sequence[float], event_day: date
 ) -> Iterator[tuple[dict[str, Any], str]]:
     """There is no count to check against, so the last page is the one without a `next` link."""
-    start, end = event_day - timedelta(DAYS_BEFORE), event_day + timedelta(DAYS_AFTER)
+    start = event_day - timedelta(DAYS_BEFORE)
+    end = event_day + timedelta(DAYS_AFTER)
     query: dict[str, Any] = {
         "bbox": list(box),
         "datetime": f"{start}T00:00:00Z/{end}T23:59:59Z",

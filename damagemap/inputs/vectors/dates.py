@@ -24,7 +24,9 @@ def observed_days(name: str, frame: pd.DataFrame) -> tuple[list[str | None], lis
     if not columns:
         return [None] * len(frame), []
     texts = frame[columns[0]].astype("string").fillna("")
-    first, second = (texts.str.extract(NUMERIC)[part].dropna().astype(int) for part in (0, 1))
+    parts = texts.str.extract(NUMERIC)
+    first = parts[0].dropna().astype(int)
+    second = parts[1].dropna().astype(int)
     day_first = bool((first > 12).any() or texts.str.match(r"\s*\d\d?\.\d\d?\.").any())
     if (first != second).any() and not day_first and not (second > 12).any():
         said = (

@@ -41,7 +41,8 @@ def with_audit(damage_map: DamageMap, audit: Audit | None) -> tuple[DamageMap, A
     found = estimate(audit.design, Answers(strata, values, grades, flagged), audit.marked)
 
     # People may have marked more since the draw than the sample had foreseen.
-    known, judged = int((shown.labels.values == Status.DAMAGED).sum()), shown.judged
+    known = int((shown.labels.values == Status.DAMAGED).sum())
+    judged = shown.judged
     count, low, high = (
         int(np.clip(round(v), known, known + judged.sum())) for v in astuple(found.damaged)
     )
@@ -90,7 +91,8 @@ def _cross_fitted_flags(
         return np.asarray(probability[rows] >= damage_map.threshold)
     before = sum(audit.marked.get(key, 0) for key in ("damaged_ungraded", "damaged", "destroyed"))
     since = (labels.values == Status.DAMAGED).sum() - before
-    flagged, fold = np.zeros(len(rows), bool), np.arange(len(rows)) % CROSS_FITS
+    flagged = np.zeros(len(rows), bool)
+    fold = np.arange(len(rows)) % CROSS_FITS
     for held in (fold == index for index in range(CROSS_FITS)):
         count = best_totals(audit.design, strata[~held], values[~held]).sum() - since
         flagged[held] = probability[rows[held]] >= _threshold_for(

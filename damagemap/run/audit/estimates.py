@@ -50,10 +50,8 @@ class Answers(NamedTuple):
 
 def best_totals(design: Design, strata: Array, values: Array) -> Array:
     """The damaged buildings of each stratum."""
-    damaged, judged = (
-        np.bincount(strata[chosen], minlength=len(design.sizes))
-        for chosen in (values == 1, ~np.isnan(values))
-    )
+    damaged = np.bincount(strata[values == 1], minlength=len(design.sizes))
+    judged = np.bincount(strata[~np.isnan(values)], minlength=len(design.sizes))
     return np.asarray(
         design.sizes * np.where(judged > 0, damaged / np.maximum(judged, 1), design.expected)
     )
@@ -65,21 +63,17 @@ def estimate(design: Design, answers: Answers, marked: Mapping[str, int]) -> Est
     Buildings that cannot be judged may well be the damaged ones. So each interval spans both
     extremes: that all such buildings are intact, and that all are damaged.
     """
-    sizes, expected, rng = (
-        np.array(design.sizes),
-        np.array(design.expected),
-        np.random.default_rng(0),
-    )
+    sizes = np.array(design.sizes)
+    expected = np.array(design.expected)
+    rng = np.random.default_rng(0)
 
     def tally(chosen: Array) -> Array:
         return np.bincount(answers.strata[chosen], minlength=len(sizes))
 
     is_damaged = answers.values == 1
-    asked, damaged, unsure = (
-        tally(np.ones(len(is_damaged), bool)),
-        tally(is_damaged),
-        tally(np.isnan(answers.values)),
-    )
+    asked = tally(np.ones(len(is_damaged), bool))
+    damaged = tally(is_damaged)
+    unsure = tally(np.isnan(answers.values))
 
     # A model that is far off overall would pull every stratum its way, so it is rescaled first.
     judged = asked - unsure
@@ -102,14 +96,13 @@ def estimate(design: Design, answers: Answers, marked: Mapping[str, int]) -> Est
     )
     count = _interval(best.sum() + outside, totals.sum(-1) + outside)
 
-    hit, missed = tally(is_damaged & answers.flagged), tally(is_damaged & ~answers.flagged)
+    hit = tally(is_damaged & answers.flagged)
+    missed = tally(is_damaged & ~answers.flagged)
     hits = (totals * rng.beta(hit + flagged + 1e-6, missed + 1 - flagged + 1e-6, totals.shape)).sum(
         -1
     )
-    best_hits, shown = (
-        best @ np.where(damaged > 0, hit / np.maximum(damaged, 1), flagged),
-        sizes @ flagged,
-    )
+    best_hits = best @ np.where(damaged > 0, hit / np.maximum(damaged, 1), flagged)
+    shown = sizes @ flagged
     precision = _interval(best_hits / shown, np.minimum(hits / shown, 1)) if shown else None
     recall = (
         _interval(best_hits / best.sum(), hits / np.maximum(totals.sum(-1), 1e-9))
@@ -131,19 +124,16 @@ def estimate(design: Design, answers: Answers, marked: Mapping[str, int]) -> Est
         if (answers.grades == worse).any():
             # Marks without a grade are one more stratum, of which nothing was asked.
             more = marked.get(ungraded, 0)
-            whole, point = (
-                np.pad(whole, ((0, 0), (0, 0), (0, 1)), constant_values=more),
-                np.r_[point, more],
-            )
-            high, low = (np.r_[tally(answers.grades == grade), 0] for grade in (worse, milder))
+            whole = np.pad(whole, ((0, 0), (0, 0), (0, 1)), constant_values=more)
+            point = np.r_[point, more]
+            high = np.r_[tally(answers.grades == worse), 0]
+            low = np.r_[tally(answers.grades == milder), 0]
             usual = (high.sum() + 0.5) / (high.sum() + low.sum() + 1)
             lean = rng.beta(high.sum() + 0.5, low.sum() + 0.5, (*whole.shape[:2], 1))
-            share, best_share = (
-                rng.beta(
-                    high + lean + PRIOR_LEAN * _ENDS, low + 1 - lean + PRIOR_LEAN * (1 - _ENDS)
-                ),
-                (high + usual) / (high + low + 1),
+            share = rng.beta(
+                high + lean + PRIOR_LEAN * _ENDS, low + 1 - lean + PRIOR_LEAN * (1 - _ENDS)
             )
+            best_share = (high + usual) / (high + low + 1)
             for grade, draws, middle in (
                 (worse, share, best_share),
                 (milder, 1 - share, 1 - best_share),

@@ -75,10 +75,8 @@ def test_the_marks_file_is_one_that_the_command_reads(run, inputs, tmp_path):
 
 
 def test_two_writers_lose_no_mark(run):
-    projects, rows = (
-        [OpenRun(run.folder) for _ in range(2)],
-        run.buildings().query("source == 'model'").index[:20],
-    )
+    projects = [OpenRun(run.folder) for _ in range(2)]
+    rows = run.buildings().query("source == 'model'").index[:20]
     before = len(projects[0].view.marks)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda row: mark(projects[row % 2], row, "intact"), rows))

@@ -9,10 +9,8 @@ from tests.towns import truth_of
 
 
 def changed_layers(run):
-    pretrained, used = (
-        load_pretrained("resnet18", None),
-        load_model(run.folder / "model.safetensors"),
-    )
+    pretrained = load_pretrained("resnet18", None)
+    used = load_model(run.folder / "model.safetensors")
     return {
         name
         for name, old in pretrained.weights.items()
