@@ -1,10 +1,19 @@
 import numpy as np
 import pytest
 import shapely
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tiles.grid import CELL_PX, LONLAT, Grid, Window, cell_at, group_into_blocks, metric_crs
+from tiles.grid import (
+    CELL_PX,
+    LONLAT,
+    Grid,
+    Window,
+    cell_at,
+    group_into_blocks,
+    metric_crs,
+    wrapped,
+)
 
 places, sides = st.integers(-3000, 3000), st.integers(1, 1500)
 windows = st.builds(Window, places, places, sides, sides)
@@ -46,10 +55,11 @@ def test_blocks_hold_each_cell_once_and_stay_within_their_size(wanted, side):
 
 
 @given(st.floats(-179, 179), st.floats(-79, 83), st.sampled_from([0.3, 0.5, 2]))
+@example(-170, -19, 0.5)  # Niue, whose longitude is held as 190
 def test_pixels_and_degrees_convert_both_ways(lon, lat, resolution_m):
     grid = Grid(metric_crs(LONLAT, lon, lat), resolution_m)
     back = grid.from_pixels(grid.to_pixels(shapely.Point(lon, lat), LONLAT), LONLAT)
-    assert (back.x, back.y) == pytest.approx((lon, lat), abs=1e-7)
+    assert wrapped(np.array([back.x, back.y])) == pytest.approx((lon, lat), abs=1e-7)
 
 
 @pytest.mark.parametrize(
