@@ -38,6 +38,14 @@ def new_page(browser, width=1366, height=768):
     return page
 
 
+def without_map_tiles(page):
+    """For long runs of answers: drawing the map at each building is most of their time."""
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Network.enable")
+    devtools.send("Network.setBlockedURLs", {"urls": ["*/tiles/*"]})
+    return page
+
+
 def upload(page, name, file):
     with page.expect_response("**/gradio_api/upload?*"):
         page.set_input_files(f"#{name} input[type=file]", file)

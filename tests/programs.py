@@ -11,6 +11,7 @@ import pytest
 BROWSER_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-gpu",  # without a card it is emulated, at great cost
     "--disable-quic",
     "--disable-sync",
 ]

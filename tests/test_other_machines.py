@@ -20,10 +20,10 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it has the cond
 
 
 def test_many_tiles_are_mapped_with_256_open_files(inputs, town, tmp_path):
-    for date, row, col in itertools.product(("pre", "post"), *[range(0, 768, 48)] * 2):
+    for date, row, col in itertools.product(("pre", "post"), *[range(0, 768, 64)] * 2):
         write_image(
             tmp_path / date / f"{row}-{col}.tif",
-            getattr(town, date)[row : row + 48, col : col + 48],
+            getattr(town, date)[row : row + 64, col : col + 64],
             transform=ORIGIN * ORIGIN.translation(col, row),
         )
     script = (

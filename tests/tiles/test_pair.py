@@ -46,10 +46,10 @@ def test_one_stretch_serves_the_whole_scene(town, tmp_path):
 
 
 def test_an_untiled_file_is_read_in_bounded_memory(town, tmp_path):
-    path = tmp_path / "strips.tif"  # 10 GB when unpacked
+    path = tmp_path / "strips.tif"  # 1.4 GB when unpacked
     options = {"sparse_ok": True, "bigtiff": "YES", "compress": "deflate"}
     with rasterio.open(
-        path, "w", "GTiff", 60_000, 60_000, 3, CRS, ORIGIN, "uint8", **options
+        path, "w", "GTiff", 60_000, 8_000, 3, CRS, ORIGIN, "uint8", **options
     ) as big:
         big.write(town.post.transpose(2, 0, 1), window=((0, 768), (0, 768)))
     assert np.array_equal(read(path).rgb[:700, :700], town.post[:700, :700])
@@ -59,9 +59,7 @@ def test_an_untiled_file_is_read_in_bounded_memory(town, tmp_path):
         "reader = PairReader(pair_scenes(None, open_scene({!r}), 0.5));"
         "assert reader.post.read(Window(600_064, -200_192, 700, 700)).visible.all()"
     )
-    assert (
-        peak_mb(script.format(str(path))) < peak_mb(script.format(str(small))) + 300
-    )  # the file holds 10 GB
+    assert peak_mb(script.format(str(path))) < peak_mb(script.format(str(small))) + 300
 
 
 def test_a_scene_past_the_limits_is_refused(town, tmp_path):

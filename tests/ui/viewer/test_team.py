@@ -18,7 +18,7 @@ from damagemap.inputs.synthetic_town import draw_town, save_town
 from damagemap.run.audit.store import AuditStore
 from damagemap.run.layers import load_map
 from damagemap.run.mark_store import MarkStore
-from tests.browsing import answer_truly, new_page, on_card, serving
+from tests.browsing import answer_truly, new_page, on_card, serving, without_map_tiles
 from tests.towns import quick_map
 from ui.viewer.registry import RunRegistry, run_id
 from ui.viewer.server import open_app
@@ -28,7 +28,7 @@ from ui.viewer.wording import for_page
 def test_three_people_answer_sixty_buildings_each_way_through_restarts(browser, tmp_path):
     town, folder, meant = draw_town(1280), tmp_path / "run", {"review": {}, "audit": {}}
     quick_map(save_town(town, tmp_path), folder)
-    pages = {name: new_page(browser, 920, 560) for name in ("Team A", "Team B", "Team C")}
+    pages = {f"Team {letter}": without_map_tiles(new_page(browser, 920, 560)) for letter in "ABC"}
 
     def answer(queue, rounds):
         for _ in range(rounds):
