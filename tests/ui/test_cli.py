@@ -5,10 +5,12 @@ import sys
 
 import geopandas as gpd
 import numpy as np
+from typer.testing import CliRunner
 
 import damagemap
 from tests.programs import command, flags
 from tests.towns import changed, fill_in, points_on, truth_of
+from ui.cli import app
 
 
 def test_help_does_not_import_torch():
@@ -61,8 +63,8 @@ def test_from_change_through_review_and_an_update_to_a_crew_list(inputs, town, t
     run = tmp_path / "run"
 
     def said(*arguments):
-        done = command(*arguments)
-        assert done.returncode == 0, done.stderr
+        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert done.exit_code == 0, done.output
         return done.stdout
 
     assert "damagemap review" in said(
