@@ -39,7 +39,7 @@ def new_page(browser, width=1366, height=768):
 
 
 def without_map_tiles(page):
-    """For long runs of answers: drawing the map at each building is most of their time."""
+    """For long runs of answers: drawing the map at each building is much of their time."""
     devtools = page.context.new_cdp_session(page)
     devtools.send("Network.enable")
     devtools.send("Network.setBlockedURLs", {"urls": ["*/tiles/*"]})
