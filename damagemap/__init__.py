@@ -6,6 +6,7 @@ The public API is `__all__` and nothing else. Names load on first use, so import
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from damagemap.core.telemetry import switch_off_telemetry
 from tiles.errors import DamagemapError, InputError
 
 if TYPE_CHECKING:
@@ -68,8 +69,11 @@ _HOMES = {
     "run.folder": ("Run", "open_run"),
 }
 
+switch_off_telemetry()
+
 
 def __getattr__(name: str) -> Any:
+    """Import a public name from its module."""
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"damagemap.{module}"), name)

@@ -50,7 +50,7 @@ from damagemap.run.folder import (
 )
 from damagemap.run.record import Fingerprints
 from damagemap.run.versions import carried_forward, set_versions_aside, version_folder
-from damagemap.training.fitting import apply_model, fit_model, loading_libraries
+from damagemap.training.fitting import apply_model, fit_model
 from damagemap.training.supervision import (
     FEWEST_MARKS,
     check_teachable,
@@ -145,8 +145,7 @@ def execute(spec: RunSpec, folder: Path, cache: BlockCache) -> Assessment:
             pair, parameters=replace(pair.parameters, quick_survey=spec.model.quick_survey)
         )
     extractor = Extractor(pair, settings, spec.parameters, backbone, cache)
-    with loading_libraries(settings.learner if spec.aim == "learn" else None):
-        store, heatmaps, finder = _encode(spec, extractor, spec.finder)
+    store, heatmaps, finder = _encode(spec, extractor, spec.finder)
     labels = label_buildings(event.marks, store.buildings, store.footprint_shifts)
 
     fit, model = None, spec.model if spec.aim == "apply" else None

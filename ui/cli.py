@@ -1,4 +1,4 @@
-"""The `damagemap` command. Heavy imports wait until a command runs, so that --help is instant."""
+"""The `damagemap` command. Heavy imports wait until a command runs, so that --help is quick."""
 
 import io
 import json
@@ -6,12 +6,14 @@ import shlex
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import damagemap
+from damagemap import Inputs, Reading, Settings, load_settings
 from ui import options as opt
+from ui.options import FILES, HOW, Flags, Given, option, with_flags
 from ui.terminal import (
     errors,
     output,
@@ -38,91 +40,41 @@ app = typer.Typer(
 )
 
 
-def _only(model: Any, given: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in given.items() if name in model.model_fields}
-
-
-def _inputs(context: typer.Context) -> "damagemap.Inputs":
-    return damagemap.Inputs(**_only(damagemap.Inputs, context.params))
-
-
-def _reading(context: typer.Context) -> "damagemap.Reading":
-    return damagemap.Reading(**_only(damagemap.Reading, context.params))
-
-
-def _settings(context: typer.Context) -> "damagemap.Settings":
-    config = context.params.get("config", "default")
-    return damagemap.load_settings(config, **_only(damagemap.Settings, context.params))
-
-
 @app.command()
+@with_flags
 def demo(
-    context: typer.Context,
+    machine: opt.MachineFlags,
     out: opt.OutRun = Path("synthetic-demo"),
     serve: Annotated[bool, typer.Option(help="Open the viewer afterwards.")] = True,
-    weights: opt.Weights = None,
-    device: opt.Device = None,
 ) -> None:
     """Map a synthetic town with the real pipeline."""
     with progress_bars() as progress:
-        run = damagemap.make_demo(out, settings=_settings(context), progress=progress)
+        run = damagemap.make_demo(out, settings=load_settings(**machine), progress=progress)
     show_run(run)
     if serve:
-        serve_viewer(out, weights=weights, device=device)
+        serve_viewer(run=out, **machine)
 
 
 @app.command("map", help="Learn from marks, and map the event.")
 @app.command("train", help="Learn from marks, and save only the model.")
+@with_flags
 def learn(
     context: typer.Context,
-    post: opt.Post,
-    out: Annotated[
-        Path,
-        typer.Option(
-            help="The run folder for map; the model file for train.", rich_help_panel=opt.FILES
-        ),
+    inputs: opt.MarkedEventFlags,
+    out: Annotated[Path, option(FILES, "The run folder for map; the model file for train.")],
+    settings: Annotated[
+        Given, Flags(Settings, "learner", "learning", "device", "weights", "publication")
     ],
-    pre: opt.Pre = None,
-    footprints: opt.Footprints = None,
-    marks: opt.Marks = None,
-    field_marks: opt.FieldMarks = None,
-    pairs: opt.Pairs = None,
-    aoi: opt.Aoi = None,
-    cloud_mask: opt.CloudMask = None,
     config: opt.Config = "default",
-    learner: opt.Learner = None,
-    nsu_head: opt.NsuHead = None,
-    prior: opt.Prior = None,
-    wrong_share: opt.WrongShare = None,
-    model: opt.Adapt = None,
-    seed: opt.Seed = None,
-    device: opt.Device = None,
-    weights: opt.Weights = None,
-    bands: opt.Bands = None,
-    pre_bands: opt.PreBands = None,
-    crs: opt.Crs = None,
-    pre_date: opt.Day = None,
-    post_date: opt.Day = None,
-    grade_column: opt.GradeColumn = None,
-    min_grade: opt.MinGrade = None,
-    damaged_values: opt.Values = None,
-    intact_values: opt.Values = None,
-    marks_layer: opt.Layer = None,
-    footprints_layer: opt.Layer = None,
-    event_date: opt.EventDate = None,
-    title: opt.Title = None,
-    event_id: opt.EventId = None,
-    organisation: opt.Organisation = None,
-    credit: opt.Credit = None,
-    licence: opt.Licence = None,
+    model: Annotated[Path | None, option(HOW, "A saved model to adapt with these marks.")] = None,
     overwrite: opt.Overwrite = False,
 ) -> None:
     job = damagemap.train if context.info_name == "train" else damagemap.map_damage
     with progress_bars() as progress:
         done = job(
-            _inputs(context),
+            Inputs(**inputs),
             out,
-            settings=_settings(context),
+            settings=load_settings(config, **settings),
             model=model,
             overwrite=overwrite,
             progress=progress,
@@ -135,38 +87,22 @@ def learn(
 
 
 @app.command()
+@with_flags
 def predict(
-    context: typer.Context,
-    model: Annotated[Path, typer.Option(help="A saved model.", rich_help_panel=opt.FILES)],
-    post: opt.Post,
+    model: Annotated[Path, option(FILES, "A saved model.")],
+    inputs: opt.EventFlags,
     out: opt.OutRun,
-    pre: opt.Pre = None,
-    footprints: opt.Footprints = None,
-    aoi: opt.Aoi = None,
-    cloud_mask: opt.CloudMask = None,
+    settings: Annotated[Given, Flags(Settings, "device", "publication")],
     config: opt.Config = "default",
-    device: opt.Device = None,
-    bands: opt.Bands = None,
-    pre_bands: opt.PreBands = None,
-    crs: opt.Crs = None,
-    pre_date: opt.Day = None,
-    post_date: opt.Day = None,
-    footprints_layer: opt.Layer = None,
-    event_date: opt.EventDate = None,
-    title: opt.Title = None,
-    event_id: opt.EventId = None,
-    organisation: opt.Organisation = None,
-    credit: opt.Credit = None,
-    licence: opt.Licence = None,
     overwrite: opt.Overwrite = False,
 ) -> None:
     """Map an event with a saved model. Needs no network."""
     with progress_bars() as progress:
         run = damagemap.predict(
             model,
-            _inputs(context),
+            Inputs(**inputs),
             out,
-            settings=_settings(context),
+            settings=load_settings(config, **settings),
             overwrite=overwrite,
             progress=progress,
         )
@@ -174,38 +110,20 @@ def predict(
 
 
 @app.command()
+@with_flags
 def change(
-    context: typer.Context,
-    post: opt.Post,
+    inputs: opt.EventFlags,
     out: opt.OutRun,
-    pre: opt.Pre = None,
-    footprints: opt.Footprints = None,
-    aoi: opt.Aoi = None,
-    cloud_mask: opt.CloudMask = None,
+    settings: Annotated[Given, Flags(Settings, "learner", "device", "weights", "publication")],
     config: opt.Config = "default",
-    learner: opt.Learner = None,
-    device: opt.Device = None,
-    weights: opt.Weights = None,
-    bands: opt.Bands = None,
-    pre_bands: opt.PreBands = None,
-    crs: opt.Crs = None,
-    pre_date: opt.Day = None,
-    post_date: opt.Day = None,
-    footprints_layer: opt.Layer = None,
-    event_date: opt.EventDate = None,
-    title: opt.Title = None,
-    event_id: opt.EventId = None,
-    organisation: opt.Organisation = None,
-    credit: opt.Credit = None,
-    licence: opt.Licence = None,
     overwrite: opt.Overwrite = False,
 ) -> None:
     """With no marks yet, rank the buildings by change. `review` goes on from it."""
     with progress_bars() as progress:
         run = damagemap.change(
-            _inputs(context),
+            Inputs(**inputs),
             out,
-            settings=_settings(context),
+            settings=load_settings(config, **settings),
             overwrite=overwrite,
             progress=progress,
         )
@@ -213,18 +131,13 @@ def change(
 
 
 @app.command()
+@with_flags
 def review(
-    context: typer.Context,
     run: opt.RunFolder,
+    reading: opt.GradeFlags,
+    machine: opt.DeviceFlag,
     answers: opt.Answers = None,
     size: Annotated[int, typer.Option(help="How many buildings to ask about next.")] = 10,
-    device: opt.Device = None,
-    crs: opt.Crs = None,
-    grade_column: opt.GradeColumn = None,
-    min_grade: opt.MinGrade = None,
-    damaged_values: opt.Values = None,
-    intact_values: opt.Values = None,
-    marks_layer: opt.Layer = None,
 ) -> None:
     """Answer for the buildings that teach most. Three rounds of ten work well."""
     with progress_bars() as progress:
@@ -232,9 +145,9 @@ def review(
             run,
             answers or None,
             size=size,
-            reading=_reading(context),
-            device=device,
+            reading=Reading(**reading),
             progress=progress,
+            **machine,
         )
     if answers:
         show_result(done)
@@ -242,38 +155,17 @@ def review(
 
 
 @app.command()
+@with_flags
 def update(
-    context: typer.Context,
     run: opt.RunFolder,
-    post: Annotated[
-        str | None, typer.Option(help="A later scene.", rich_help_panel=opt.FILES)
-    ] = None,
-    marks: opt.Marks = None,
-    field_marks: opt.FieldMarks = None,
-    cloud_mask: opt.CloudMask = None,
-    post_date: opt.Day = None,
-    device: opt.Device = None,
-    bands: opt.Bands = None,
-    pre_bands: opt.PreBands = None,
-    crs: opt.Crs = None,
-    grade_column: opt.GradeColumn = None,
-    min_grade: opt.MinGrade = None,
-    damaged_values: opt.Values = None,
-    intact_values: opt.Values = None,
-    marks_layer: opt.Layer = None,
+    files: Annotated[Given, Flags(Inputs, "post", "marks", all_optional=True)],
+    reading: Annotated[Given, Flags(Reading, "bands", "crs", "grades")],
+    machine: opt.DeviceFlag,
 ) -> None:
-    """Make a run's next version, from new imagery or field data."""
+    """Make a run's next version, from a later scene or from field data."""
     with progress_bars() as progress:
         done = damagemap.update(
-            run,
-            post=post,
-            post_date=post_date,
-            cloud_mask=cloud_mask,
-            marks=marks or None,
-            field_marks=field_marks or None,
-            reading=_reading(context),
-            device=device,
-            progress=progress,
+            run, **files, reading=Reading(**reading), progress=progress, **machine
         )
     show_run(done)
 
@@ -304,42 +196,30 @@ def fetch(
 
 
 @app.command()
+@with_flags
 def evaluate(
-    context: typer.Context,
     run: opt.RunFolder,
+    reading: opt.GradeFlags,
     truth: Annotated[Path, typer.Option(help="A layer that grades every building.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    crs: opt.Crs = None,
-    grade_column: opt.GradeColumn = None,
-    min_grade: opt.MinGrade = None,
-    damaged_values: opt.Values = None,
-    intact_values: opt.Values = None,
-    marks_layer: opt.Layer = None,
 ) -> None:
     """Score a run against graded buildings, leaving out the marked ones."""
-    scores = damagemap.evaluate(run, truth, reading=_reading(context))
+    scores = damagemap.evaluate(run, truth, reading=Reading(**reading))
     lines = (f"{name:<13}{round(value, 3) if value else value}" for name, value in scores.items())
     output.print(json.dumps(scores) if as_json else "\n".join(lines))
 
 
 @app.command()
+@with_flags
 def inspect(
-    context: typer.Context,
     files: Annotated[list[str], typer.Argument(help="Scenes, marks, footprints or models.")],
-    bands: opt.Bands = None,
-    crs: opt.Crs = None,
-    grade_column: opt.GradeColumn = None,
-    min_grade: opt.MinGrade = None,
-    damaged_values: opt.Values = None,
-    intact_values: opt.Values = None,
-    marks_layer: opt.Layer = None,
-    footprints_layer: opt.Layer = None,
+    reading: Annotated[Given, Flags(Reading, "bands", "crs", "grades", "footprints")],
 ) -> None:
     """Say how each file will be read, and what is wrong with it."""
     status = 0
     for file in files:
         try:
-            lines = damagemap.inspect_file(file, reading=_reading(context))
+            lines = damagemap.inspect_file(file, reading=Reading(**reading))
         except damagemap.InputError as error:
             errors.print(f"Error: {error}", style="red")
             status = BAD_INPUT
@@ -349,7 +229,9 @@ def inspect(
 
 
 @app.command("serve")
+@with_flags
 def serve_viewer(
+    machine: opt.MachineFlags,
     run: Annotated[Path | None, typer.Argument(help="A run folder to open.")] = None,
     host: Annotated[str, typer.Option(help="Any but loopback needs a password.")] = "127.0.0.1",
     port: Annotated[
@@ -361,14 +243,12 @@ def serve_viewer(
     runs: Annotated[Path, typer.Option(help="The folder where new runs are kept.")] = Path(
         "damagemap-runs"
     ),
-    weights: opt.Weights = None,
-    device: opt.Device = None,
     browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
 ) -> None:
     """Open the map viewer."""
     from ui.viewer.server import serve
 
-    serve(run, runs, host, port, password, {"weights": weights, "device": device}, browser=browser)
+    serve(run, runs, host, port, password, machine, browser=browser)
 
 
 @app.command()
@@ -413,22 +293,17 @@ def export(
 
 
 @app.command()
+@with_flags
 def audit(
-    context: typer.Context,
     run: opt.RunFolder,
+    reading: opt.GradeFlags,
     answers: opt.Answers = None,
     size: Annotated[
         int, typer.Option(help="How many buildings to draw, if none are drawn yet.")
     ] = 200,
-    crs: opt.Crs = None,
-    grade_column: opt.GradeColumn = None,
-    min_grade: opt.MinGrade = None,
-    damaged_values: opt.Values = None,
-    intact_values: opt.Values = None,
-    marks_layer: opt.Layer = None,
 ) -> None:
     """Check a random sample, for a count that can be quoted."""
-    record = damagemap.audit(run, answers or None, size=size, reading=_reading(context)).record
+    record = damagemap.audit(run, answers or None, size=size, reading=Reading(**reading)).record
     show_audit(record)
     show_warnings(record["notices"])
     if record["audit"]["answered"] < record["audit"]["size"]:
@@ -436,30 +311,17 @@ def audit(
 
 
 @app.command()
+@with_flags
 def report(
-    context: typer.Context,
     run: opt.RunFolder,
+    texts: Annotated[Given, Flags(Settings, "publication")],
+    reading: Annotated[Given, Flags(Reading, "crs")],
     areas: Annotated[
         list[str] | None, typer.Option(help="Polygons to total by, such as districts.")
     ] = None,
-    crs: opt.Crs = None,
-    title: opt.Title = None,
-    event_id: opt.EventId = None,
-    organisation: opt.Organisation = None,
-    credit: opt.Credit = None,
-    licence: opt.Licence = None,
 ) -> None:
     """Write the outputs again, with other areas or another title."""
-    done = damagemap.report(
-        run,
-        areas or None,
-        title=title,
-        event_id=event_id,
-        organisation=organisation,
-        credit=credit,
-        licence=licence,
-        reading=_reading(context),
-    )
+    done = damagemap.report(run, areas or None, **texts, reading=Reading(**reading))
     show_warnings(done.record["notices"])
     output.print(f"Written to {done.folder / 'report.html'} and {done.folder / 'areas.csv'}.")
 

@@ -1,84 +1,103 @@
-"""The flags that several commands share."""
+"""Command-line options, built from the fields of `Inputs`, `Reading` and `Settings`."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
-
-def _in(panel: str, text: str, **more: Any) -> Any:
-    return typer.Option(help=text, rich_help_panel=panel, show_default=False, **more)
-
+from damagemap import Inputs, Reading, Settings
 
 FILES, HOW, UNCLEAR = "Files", "How to map", "If a file is ambiguous"
 PUBLISHED = "What the outputs say"
 
-Post = Annotated[str, _in(FILES, "The scene from after: a file, folder, glob, URL or STAC item.")]
-Pre = Annotated[str | None, _in(FILES, "The scene from before.")]
-Footprints = Annotated[
-    list[str] | None,
-    _in(
-        FILES,
-        (
-            "Building outlines; or overture or osm, to fetch them. Without any, buildings are "
-            "found in the imagery."
-        ),
-    ),
-]
-Marks = Annotated[
-    list[str] | None,
-    _in(FILES, "Buildings known to be damaged, or a graded layer. May be repeated."),
-]
-FieldMarks = Annotated[
-    list[str] | None, _in(FILES, "The same from visits, which outrank the others. May be repeated.")
-]
+
+def option(panel: str, text: str | None) -> Any:
+    """Return an option that --help lists under this heading."""
+    return typer.Option(help=text, rich_help_panel=panel, show_default=False)
+
+
 Answers = Annotated[
-    list[str] | None, _in(FILES, "The filled-in sheet, or a graded layer. May be repeated.")
+    list[str] | None, option(FILES, "The filled-in sheet, or a graded layer. May be repeated.")
 ]
-EventDate = Annotated[
-    str | None, _in(FILES, "As YYYY-MM-DD. OpenStreetMap is read as it was before it.")
-]
-Pairs = Annotated[
-    str | None, _in(FILES, "For nSU: pairs of alike buildings, as lines or a table of ids.")
-]
-Aoi = Annotated[
-    str | None, _in(FILES, "Map only this area: a polygon file, or WEST,SOUTH,EAST,NORTH.")
-]
-CloudMask = Annotated[
-    str | None, _in(FILES, "Cloud in the post scene: a raster (not 0 = cloud) or polygons.")
-]
-OutRun = Annotated[Path, _in(FILES, "The run folder to write.")]
+OutRun = Annotated[Path, option(FILES, "The run folder to write.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results of other inputs.")]
 RunFolder = Annotated[Path, typer.Argument(help="A run folder.", show_default=False)]
-
-Config = Annotated[str, _in(HOW, "A preset (default, full) or a YAML file of settings.")]
-Learner = Annotated[str | None, _in(HOW, "ncpu (the default), nsu or nnpu.")]
-NsuHead = Annotated[str | None, _in(HOW, "linear (the default) or deep.")]
-Prior = Annotated[float | None, _in(HOW, "The damaged share of all buildings, if you know it.")]
-WrongShare = Annotated[
-    float | None, _in(HOW, "For nSU: the share of marks or pairs that are wrong.")
-]
-Adapt = Annotated[Path | None, _in(HOW, "A saved model to adapt with these marks.")]
-Seed = Annotated[int | None, _in(HOW, "The same seed gives the same map.")]
-Device = Annotated[str | None, _in(HOW, "auto (the default), cpu, cuda or mps.")]
-Weights = Annotated[
-    Path | None, _in(HOW, "A folder with the backbone's weights, for a machine offline.")
-]
-
-Bands = Annotated[str | None, _in(UNCLEAR, "The red, green and blue bands, such as 3,2,1.")]
-PreBands = Annotated[str | None, _in(UNCLEAR, "The same for the pre scene, where it differs.")]
-Crs = Annotated[str | None, _in(UNCLEAR, "The coordinate system of files that state none.")]
-Day = Annotated[str | None, _in(UNCLEAR, "When the scene was taken, as YYYY-MM-DD.")]
-GradeColumn = Annotated[
-    str | None, _in(UNCLEAR, "The column with the grade; none if all rows are damaged.")
-]
-MinGrade = Annotated[str | None, _in(UNCLEAR, "The lowest grade that counts as damaged.")]
-Values = Annotated[str | None, _in(UNCLEAR, "Values of that column, separated by commas.")]
-Layer = Annotated[str | None, _in(UNCLEAR, "The layer or sheet to read.")]
+Config = Annotated[str, option(HOW, "A preset (default, full) or a YAML file of settings.")]
 
 
-Title = Annotated[str | None, _in(PUBLISHED, "The map's title; by default the folder's name.")]
-EventId = Annotated[str | None, _in(PUBLISHED, "The event's id, such as its GLIDE number.")]
-Organisation = Annotated[str | None, _in(PUBLISHED, "Who issues the map.")]
-Credit = Annotated[str | None, _in(PUBLISHED, "Whose imagery it is, if its files do not say.")]
-Licence = Annotated[str | None, _in(PUBLISHED, "The imagery's licence, if its files do not say.")]
+class Flags:
+    """Marks a command's parameter as standing for all of a model's flags of these topics.
+
+    The parameter receives a dictionary of those that the user gave.
+    """
+
+    def __init__(self, model: type[BaseModel], *topics: str, all_optional: bool = False) -> None:
+        fields = {name: field for name, field in model.model_fields.items() if _topic(field)}
+        if unknown := set(topics) - set(map(_topic, fields.values())):
+            raise KeyError(f"{model.__name__} has no flag of the topics {unknown}")
+        self.parameters = [
+            _parameter(name, field, is_required=field.is_required() and not all_optional)
+            for name, field in fields.items()
+            if _topic(field) in topics
+        ]
+
+
+def _topic(field: FieldInfo) -> str | None:
+    extra = field.json_schema_extra
+    return str(extra["topic"]) if isinstance(extra, dict) else None
+
+
+def _parameter(name: str, field: FieldInfo, *, is_required: bool) -> inspect.Parameter:
+    """Turn a field into an option. Its value stays text until the model checks it."""
+    if name in Reading.model_fields:
+        panel = UNCLEAR
+    elif name in Inputs.model_fields:
+        panel = FILES
+    else:
+        panel = PUBLISHED if _topic(field) == "publication" else HOW
+    may_be_repeated = tuple[str, ...] in get_args(field.annotation)
+    kind: Any = list[str] | None if may_be_repeated else str | None
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=inspect.Parameter.empty if is_required else None,
+        annotation=Annotated[kind, option(panel, field.description)],
+    )
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace each parameter that is marked with `Flags` by those options."""
+    groups: dict[str, list[str]] = {}
+    parameters = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        marker = get_args(parameter.annotation)[-1:]
+        if marker and isinstance(marker[0], Flags):
+            groups[name] = [each.name for each in marker[0].parameters]
+            parameters += marker[0].parameters
+        else:
+            parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+
+    @functools.wraps(command)
+    def expanded(**values: Any) -> None:
+        for group, names in groups.items():
+            given = {name: values.pop(name, None) for name in names}
+            values[group] = {k: value for k, value in given.items() if value not in (None, [])}
+        command(**values)
+
+    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {each.name: each.annotation for each in parameters}
+    return expanded
+
+
+Given = dict[str, Any]
+EVENT_TOPICS = ("post", "pre", "footprints", "area", "bands", "crs")
+EventFlags = Annotated[Given, Flags(Inputs, *EVENT_TOPICS)]
+MarkedEventFlags = Annotated[Given, Flags(Inputs, *EVENT_TOPICS, "marks", "pairs", "grades")]
+GradeFlags = Annotated[Given, Flags(Reading, "crs", "grades")]
+MachineFlags = Annotated[Given, Flags(Settings, "device", "weights")]
+DeviceFlag = Annotated[Given, Flags(Settings, "device")]

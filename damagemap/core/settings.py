@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, RootModel, field_validator
 
 from damagemap.core.config_files import Keys, Text, read_yaml, validate
+from damagemap.core.flags import flag, flags_of
 from tiles.errors import InputError
 from tiles.grid import CELL_PX
 
@@ -17,44 +18,60 @@ PRESET_NAMES = ("default", "full")
 MACHINE_KEYS = ("device", "precision", "block_px", "weights", "align")
 
 
-# These say what the map is called and whose it is. No model carries them.
-PUBLICATION_KEYS = ("title", "event_id", "organisation", "credit", "licence")
-
-
 class Settings(BaseModel):
     """The keys of a config file; configs/default.yaml explains each."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    learner: Literal["ncpu", "nsu", "nnpu"] = "ncpu"
-    nsu_head: Literal["linear", "deep"] = "linear"
-    prior: float | None = Field(default=None, gt=0, lt=1)
-    wrong_share: float = Field(default=0.05, ge=0, lt=0.5)
+    learner: Literal["ncpu", "nsu", "nnpu"] = flag(
+        "learner", "ncpu (the default), nsu or nnpu.", default="ncpu"
+    )
+    nsu_head: Literal["linear", "deep"] = flag(
+        "learning", "linear (the default) or deep.", default="linear"
+    )
+    prior: float | None = flag(
+        "learning", "The damaged share of all buildings, if you know it.", gt=0, lt=1
+    )
+    wrong_share: float = flag(
+        "learning",
+        "For nSU: the share of marks or pairs that are wrong.",
+        default=0.05,
+        ge=0,
+        lt=0.5,
+    )
     steps: int = Field(default=300, ge=10)
     fine_tune_steps: int = Field(default=0, ge=0)
     max_unlabelled: int = Field(default=10_000, ge=100)
-    seed: int = Field(default=0, ge=0, lt=2**32)
+    seed: int = flag("learning", "The same seed gives the same map.", default=0, ge=0, lt=2**32)
 
     backbone: Literal["resnet18", "resnet50"] = "resnet18"
     resolution_m: float = Field(default=0.5, ge=0.1, le=2)
     chip_zoom: float = Field(default=1.5, ge=1, le=4, multiple_of=0.25)
 
-    weights: Text | None = None
+    weights: Text | None = flag(
+        "weights", "A folder with the backbone's weights, for a machine offline."
+    )
     align: bool = True
-    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    device: Literal["auto", "cpu", "cuda", "mps"] = flag(
+        "device", "auto (the default), cpu, cuda or mps.", default="auto"
+    )
     precision: Literal["auto", "float32"] = "auto"
     block_px: int = Field(default=2048, ge=CELL_PX, le=8192, multiple_of=CELL_PX)
 
-    title: str | None = None
-    event_id: str | None = None
-    organisation: str | None = None
-    credit: str | None = None
-    licence: str | None = None
+    title: str | None = flag("publication", "The map's title; by default the folder's name.")
+    event_id: str | None = flag("publication", "The event's id, such as its GLIDE number.")
+    organisation: str | None = flag("publication", "Who issues the map.")
+    credit: str | None = flag("publication", "Whose imagery it is, if its files do not say.")
+    licence: str | None = flag("publication", "The imagery's licence, if its files do not say.")
 
     @field_validator("learner", "nsu_head", "backbone", "device", "precision", mode="before")
     @classmethod
     def _in_any_case(cls, value: object) -> object:
         return value.lower() if isinstance(value, str) else value
+
+
+# These say what the map is called and whose it is. No model carries them.
+PUBLICATION_KEYS = tuple(flags_of(Settings, "publication"))
 
 
 class _ConfigFile(RootModel[Keys]):

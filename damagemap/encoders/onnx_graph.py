@@ -1,19 +1,12 @@
-"""Small ONNX graphs, built from arrays and opened in ONNX Runtime.
-
-Importing onnx takes a second, so a graph's structure is kept in the user's cache. Its constants
-are no part of that file: they are handed to the runtime directly.
-"""
+"""Small ONNX graphs, built from arrays and opened in ONNX Runtime."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
-from platformdirs import user_cache_path
+from onnx import TensorProto, helper
 
-from damagemap.core.fingerprints import fingerprint
-from tiles.atomic import atomic_path
 from tiles.grid import Array
 
 IR_VERSION = 8
@@ -56,24 +49,14 @@ class OnnxGraph:
         options.add_external_initializers(list(self._constants), values)
         onnxruntime.disable_telemetry_events()
         constants = [Port(name, v.dtype.name, v.shape) for name, v in self._constants.items()]
-        structure = _cached_structure(self._nodes, constants, source, outputs)
+        structure = _structure(self._nodes, constants, source, outputs)
         return onnxruntime.InferenceSession(structure, options, ["CPUExecutionProvider"])
-
-
-def _cached_structure(*graph: Any) -> bytes:
-    path = user_cache_path("damagemap") / f"{fingerprint(IR_VERSION, OPSETS, graph)}.onnx"
-    with suppress(OSError):
-        return path.read_bytes()
-    structure = _structure(*graph)
-    with suppress(OSError), atomic_path(path) as draft:  # a read-only home costs only time
-        draft.write_bytes(structure)
-    return structure
 
 
 def _structure(
     nodes: list[Node], constants: list[Port], source: Port, outputs: list[Port]
 ) -> bytes:
-    from onnx import TensorProto, helper
+    """Serialise the graph without its constants, which are handed to the runtime directly."""
 
     def kind(port: Port) -> int:
         return helper.np_dtype_to_tensor_dtype(np.dtype(port.dtype))

@@ -8,8 +8,10 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 from damagemap.core.parameters import EmbeddingParameters
+from damagemap.core.ridge import solve_ridge
 from damagemap.features.pooling import FeatureLayout
 from tiles.grid import Array
 from tiles.threads import one_thread_each
@@ -48,12 +50,11 @@ class Embedding:
 def fit_embedding(
     features: Array, layout: FeatureLayout, parameters: EmbeddingParameters
 ) -> Embedding:
-    import scipy.linalg
-
     x = features.astype(np.float32)
     mean, spread = x.mean(0), x.std(0)
     groups = [(size, len(layout.post_groups) ** -0.5) for size in layout.post_groups]
-    groups += [(layout.change_size, parameters.change_weight)] * layout.has_pre
+    if layout.has_pre:
+        groups.append((layout.change_size, parameters.change_weight))
     groups += [(size, len(layout.pre_groups) ** -0.5) for size in layout.pre_groups]
     scale, start = np.empty_like(spread), 0
     for size, weight in groups:  # each group weighs the same, whatever its width
@@ -63,10 +64,8 @@ def fit_embedding(
     kept = layout.size - sum(layout.pre_groups)
     post, pre = np.hsplit((x - mean) * scale, [kept])
     # With few buildings, a light ridge would let pre explain everything by chance.
-    gram = pre.T @ pre + max(parameters.pre_ridge * len(x), 20) * np.eye(
-        pre.shape[1], dtype=np.float32
-    )
-    from_pre = parameters.pre_share_removed * np.linalg.solve(gram, pre.T @ post)
+    penalty = max(parameters.pre_ridge * len(x), 20)
+    from_pre = parameters.pre_share_removed * solve_ridge(pre.T @ pre, pre.T @ post, penalty)
     unit = Embedding(mean, scale, from_pre, None, None)._unit(x)
     centre = unit.mean(0)
     unit -= centre

@@ -1,6 +1,8 @@
 """Means over a building's neighbours."""
 
 import numpy as np
+from scipy.sparse import csr_matrix
+from scipy.spatial import KDTree
 
 from damagemap.core.parameters import ContextParameters
 from tiles.grid import Array
@@ -16,9 +18,6 @@ def mean_around(
 
     The building itself is left out. Values are to be centred: few or far neighbours give about 0.
     """
-    from scipy.sparse import csr_matrix
-    from scipy.spatial import KDTree
-
     means = np.zeros((len(rows), values.shape[1]), np.float32)
     count = min(parameters.neighbours + 1, len(among))
     if count < 2:

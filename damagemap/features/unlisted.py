@@ -13,6 +13,7 @@ import shapely
 from damagemap.blocks.cache import BlockCache
 from damagemap.blocks.interface import Task
 from damagemap.core.fingerprints import fingerprint
+from damagemap.core.ridge import solve_ridge
 from damagemap.encoders.interface import Maps
 from damagemap.features.job import Job, Worker
 from damagemap.inputs.buildings import Buildings
@@ -79,7 +80,7 @@ def estimate_unlisted(
         ((0, 0), (0, 1)),
         constant_values=1,
     )
-    axis = np.linalg.solve(x.T @ x + RIDGE * (len(x) + 1) * np.eye(x.shape[1]), x.T @ is_built)
+    axis = solve_ridge((x.T @ x).astype(float), x.T @ is_built, RIDGE * (len(x) + 1))
     squares = ((maps @ axis[:-1].astype(np.float32) + axis[-1] > BUILT_UP) & visible).sum((1, 2))
     known, others = np.split(squares, [len(built)])
     if known.sum() < FEWEST_SQUARES:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import shapely
+from scipy.special import expit
 
 from damagemap.blocks.interface import Task, is_whole, save_arrays
 from damagemap.core.fingerprints import fingerprint
@@ -28,7 +29,6 @@ from damagemap.finder.tracing import FinderHeatmaps
 from damagemap.inputs.buildings import POINT_RADIUS_M, Buildings, found_buildings
 from damagemap.inputs.labels import MARK_TOLERANCE_M
 from damagemap.inputs.marks import Marks
-from damagemap.model.curve import sigmoid
 from damagemap.model.model import Finder
 from tiles.decoded_cells import DecodedCellCache
 from tiles.grid import LONLAT, Array, Block, Window, cell_at, group_into_blocks
@@ -135,7 +135,7 @@ def find_buildings(
         StoredBlock(path, number[rows[is_new[rows]]], places[is_new[rows]])
         for path, rows, places in found.blocks
     ]
-    plausible = sigmoid(tuned.doubt_slope * (found.like_marks[is_new] - tuned.doubted_below))
+    plausible = expit(tuned.doubt_slope * (found.like_marks[is_new] - tuned.doubted_below))
 
     # A marked building that the finder missed is still a building.
     hit = shapely.STRtree(outlines).query(points, "dwithin", _tolerance_px(pair))[0]

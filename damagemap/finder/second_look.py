@@ -7,6 +7,7 @@ regression from the chips' features to the strength takes that average.
 import numpy as np
 
 from damagemap.core.parameters import FinderParameters
+from damagemap.core.ridge import solve_ridge
 from damagemap.features.store import FeatureStore
 from tiles.grid import Array
 
@@ -26,8 +27,7 @@ def chance_finds(store: FeatureStore, strength: Array, parameters: FinderParamet
     y = np.minimum(strength[sample], parameters.sure_strength).astype(np.float32)
     mean, spread = x.mean(0), (x.std(0) + 1e-3) * x.shape[1] ** 0.5
     x = (x - mean) / spread
-    gram = x.T @ x + RIDGE * len(x) * np.eye(x.shape[1], dtype=np.float32)
-    axis = np.linalg.solve(gram, x.T @ (y - y.mean())) / spread
+    axis = solve_ridge(x.T @ x, x.T @ (y - y.mean()), RIDGE * len(x)) / spread
     for start in range(0, len(weak), AT_ONCE):
         rows = weak[start : start + AT_ONCE]
         expected = y.mean() + (store.features(rows) - mean) @ axis

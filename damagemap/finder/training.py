@@ -25,8 +25,7 @@ from damagemap.finder.examples import (
 from damagemap.finder.maps import STRIDE
 from damagemap.finder.network import FinderNetwork
 from damagemap.finder.tracing import peaks, smoothed
-from damagemap.learners.adamw import AdamW, cosine
-from damagemap.learners.layers import seeded
+from damagemap.learners.layers import cosine, seeded
 from damagemap.model.model import Finder
 from tiles.grid import Array
 
@@ -69,7 +68,7 @@ def train_finder(worker: Worker, examples: Examples, seed: int, progress: Progre
                 examples.likely_centres,
                 min(len(found) * PLACES_PER_FIND / examples.places, LIKELY_CENTRES[1]),
             )
-            optimiser = AdamW(network.parameters(), weight_decay=0.05)
+            optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
             network.train()
             for step in range(steps):
                 centres = (
@@ -80,11 +79,10 @@ def train_finder(worker: Worker, examples: Examples, seed: int, progress: Progre
                 anywhere = [random_crop(area, rng) for area in draw(examples.areas, BATCH_ANYWHERE)]
                 spared = likely * (index > 0 or step > steps / 5)
                 torch.autograd.backward(_loss(network, centres, anywhere, spared, device))
-                optimiser.step(
-                    LEARNING_RATE
-                    * min(1, (step + 1) / steps / WARM_UP_SHARE)
-                    * cosine(step / steps)
-                )
+                warm_up = min(1, (step + 1) / steps / WARM_UP_SHARE)
+                optimiser.param_groups[0]["lr"] = LEARNING_RATE * warm_up * cosine(step / steps)
+                optimiser.step()
+                optimiser.zero_grad()
                 progress(STAGE, sum(rounds[:index]) + step + 1, sum(rounds))
     state = {
         name: values.cpu().contiguous().numpy() for name, values in network.state_dict().items()

@@ -1,6 +1,7 @@
 """The buildings of an event: the user's footprints, or the outlines that the finder traced."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,18 +10,11 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from damagemap.core.columns import BUILDING_COLUMNS
 from damagemap.inputs.vectors.layers import Layer
 from tiles.grid import LONLAT, Array, Grid, reproject_xy, wrapped
 
 POINT_RADIUS_M = 6
-VERSION_1_COLUMNS = (
-    "building_id", "damage_prob", "status", "reason", "source", "area_m2", "hazy", "model_prob",
-    "calibrated_prob",
-)  # fmt: skip
-OWN_COLUMNS = (
-    *VERSION_1_COLUMNS, "grade", "observed", "change", "change_score", "area_name",
-    "destroyed_prob", "imagery_version", "previous_status",
-)  # fmt: skip
 RESERVED_COLUMNS = ("fid", "geom", "geometry")
 
 
@@ -63,7 +57,7 @@ def footprint_buildings(layer: Layer, grid: Grid) -> tuple[Buildings, list[str]]
     repeated = pd.Series(shapely.to_wkb(shapely.normalize(layer.lonlat))).duplicated().to_numpy()
     frame = layer.frame[~repeated].reset_index(drop=True)
     outlines = as_outlines(layer.lonlat[~repeated], grid)
-    frame, renamed = with_storable_columns(frame, OWN_COLUMNS)
+    frame, renamed = with_storable_columns(frame, BUILDING_COLUMNS)
     warnings = [
         f"{layer.path.name}: column {old} is written as {new}." for old, new in renamed.items()
     ]
@@ -91,7 +85,7 @@ def _as_polygon(shape: shapely.Geometry, radius_px: float) -> shapely.Geometry:
 
 
 def with_storable_columns(
-    frame: gpd.GeoDataFrame, ours: tuple[str, ...]
+    frame: gpd.GeoDataFrame, ours: Collection[str]
 ) -> tuple[gpd.GeoDataFrame, dict[str, str]]:
     """GeoPackage ignores case in names and has no nested values; no attribute may be lost."""
     taken, renamed, columns = {*ours, *RESERVED_COLUMNS}, {}, {}

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, field_validator
 
 from damagemap.core.config_files import Text
+from damagemap.core.flags import flag
 from damagemap.inputs.frames import frame_as_file
 from tiles.remote import without_secrets
 
@@ -52,15 +53,35 @@ class Reading(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    bands: Text | None = None
-    pre_bands: Text | None = None
-    crs: str | None = None
-    grade_column: str | None = None
-    min_grade: str | None = None
-    damaged_values: Text | None = None
-    intact_values: Text | None = None
-    marks_layer: str | None = None
-    footprints_layer: str | None = None
+    bands: Text | None = flag(
+        "bands", "The red, green and blue bands, such as 3,2,1.", "Red, green and blue bands"
+    )
+    pre_bands: Text | None = flag(
+        "bands", "The same for the pre scene, where it differs.", "Bands before, if different"
+    )
+    crs: str | None = flag(
+        "crs", "The coordinate system of files that state none.", "Coordinate system"
+    )
+    grade_column: str | None = flag(
+        "grades",
+        "The column with the grade; none if all are damaged.",
+        "Column with the grade",
+    )
+    min_grade: str | None = flag(
+        "grades", "The lowest grade that counts as damaged.", "Lowest grade that is damage"
+    )
+    damaged_values: Text | None = flag(
+        "grades", "The values that mean damaged, separated by commas.", "Values for damaged"
+    )
+    intact_values: Text | None = flag(
+        "grades", "The values that mean intact, separated by commas.", "Values for intact"
+    )
+    marks_layer: str | None = flag(
+        "grades", "The layer or sheet that holds the marks.", "Layer of the marks"
+    )
+    footprints_layer: str | None = flag(
+        "footprints", "The layer or sheet that holds the footprints.", "Layer of the footprints"
+    )
 
 
 class Inputs(Reading):
@@ -69,17 +90,45 @@ class Inputs(Reading):
     `footprints`, `marks`, `field_marks` and `aoi` also take a GeoDataFrame, or a list of files.
     """
 
-    post: Text
-    pre: Text | None = None
-    footprints: Files = None
-    marks: Files = None
-    field_marks: Files = None
-    pairs: Text | None = None
-    aoi: Files = None
-    cloud_mask: Text | None = None
-    pre_date: str | None = None
-    post_date: str | None = None
-    event_date: str | None = None
+    post: Text = flag(
+        "post",
+        "The scene from after: file, folder, glob, URL or STAC item.",
+        "After",
+        default=...,
+    )
+    pre: Text | None = flag("pre", "The scene from before.", "Before")
+    footprints: Files = flag(
+        "footprints",
+        "Building outlines; or overture or osm, to fetch them. Without any, buildings are found "
+        "in the imagery.",
+        "Footprints",
+    )
+    marks: Files = flag(
+        "marks", "Buildings known to be damaged, or a graded layer. May be repeated.", "Marks"
+    )
+    field_marks: Files = flag(
+        "marks", "The same from visits, which outrank the others. May be repeated.", "Field reports"
+    )
+    pairs: Text | None = flag(
+        "pairs", "For nSU: pairs of alike buildings, as lines or a table of ids."
+    )
+    aoi: Files = flag(
+        "area", "Map only this area: a polygon file, or WEST,SOUTH,EAST,NORTH.", "Box"
+    )
+    cloud_mask: Text | None = flag(
+        "post", "Cloud in the post scene: a raster (not 0 = cloud) or polygons."
+    )
+    pre_date: str | None = flag(
+        "pre", "When the pre scene was taken, as YYYY-MM-DD.", "Date before"
+    )
+    post_date: str | None = flag(
+        "post", "When the post scene was taken, as YYYY-MM-DD.", "Date after"
+    )
+    event_date: str | None = flag(
+        "footprints",
+        "As YYYY-MM-DD. OpenStreetMap is read as it was before it.",
+        "Date of the event",
+    )
 
     @field_validator("pairs", "cloud_mask", mode="before")
     @classmethod

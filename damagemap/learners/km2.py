@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.optimize import nnls
 
+from damagemap.core.ridge import solve_ridge
 from tiles.errors import InputError
 from tiles.grid import Array
 
@@ -49,8 +51,6 @@ def _widest_gap_kernel(rows: Array, difference: Array) -> tuple[Array, float]:
 
 def _distance_to_simplex(kernel: Array) -> Callable[[Array], float]:
     """The least kernel distance from u to the simplex, as non-negative least squares."""
-    from scipy.optimize import nnls
-
     values, vectors = np.linalg.eigh(kernel)
     kept = values > 1e-7 * values[-1]
     root = (vectors[:, kept] * np.sqrt(values[kept])).T
@@ -74,7 +74,7 @@ def priors_from_pairs(
     # the difference of the means shows the one direction that matters.
     spread = np.cov(unlabelled.T)
     lean = pairs.mean((0, 1)) - unlabelled.mean(0)
-    axis = np.linalg.solve(spread + 0.01 * spread.diagonal().max() * np.eye(len(spread)), lean)
+    axis = solve_ridge(spread, lean, 0.01 * spread.diagonal().max())
     given = np.sort(pairs @ axis, axis=1)
     random = np.sort(rng.choice(unlabelled @ axis, (MOST_SAMPLES, 2)), axis=1)
     gamma = mixture_share(random, given, rng)

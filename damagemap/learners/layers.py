@@ -1,28 +1,45 @@
 """Many small networks trained at once, one along each index of the first dimension."""
 
+import math
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
 
 from damagemap.learners.interface import FOLDS, Head, Samples
 from tiles.grid import Array
 
 NOISE_ROWS = 8192
+_GENERATOR_LOCK = threading.RLock()
 
 
 @contextmanager
 def seeded(seed: int, threads: int = 1) -> Iterator[None]:
-    """Repeatable, and leaves the caller's generator alone. One thread suits small layers."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+    """Seed torch for one training, and restore the caller's generator afterwards.
+
+    A process has only one such generator, so trainings in several threads take turns.
+    """
+    with _GENERATOR_LOCK, torch.random.fork_rng(devices=[]):
+        threads_before = torch.get_num_threads()
+        torch.set_num_threads(threads)
+        torch.default_generator.manual_seed(seed)
+        try:
             yield
-    finally:
-        torch.set_num_threads(before)
+        finally:
+            torch.set_num_threads(threads_before)
+
+
+def cosine(progress: float) -> float:
+    """Fall from 1 to 0 along a cosine, as `progress` runs from 0 to 1."""
+    return (1 + math.cos(math.pi * progress)) / 2
+
+
+def cosine_schedule(optimiser: torch.optim.Optimizer, steps: int) -> LambdaLR:
+    """Lower the learning rate to 0 over this many steps."""
+    return LambdaLR(optimiser, lambda step: cosine(step / steps))
 
 
 class StackedLinear(nn.Module):
@@ -59,28 +76,39 @@ def two_class_head(hidden: StackedLinear, classifier: StackedLinear) -> Head:
 
 
 class Batches:
-    """Draws each member's rows: damage marks, then intact marks, then unlabelled samples."""
+    """Draws each member's rows: damage marks, then intact marks, then unlabelled samples.
+
+    A member never gets a mark of its own fold. If that leaves it no intact mark, it gets
+    unlabelled samples in their place, and `has_intact` is False for it.
+    """
 
     def __init__(self, samples: Samples, marks: int, unlabelled: int, members: int = FOLDS) -> None:
         self.members = members
         self.pool = len(samples.unlabelled)
         self.intact_count = len(samples.intact)
         self.first_unlabelled = len(samples.damaged) + len(samples.intact)
-        self._chances = [
-            (torch.tensor(folds) != torch.arange(members)[:, None]) + 1e-9
-            for folds in (samples.damaged_folds, samples.intact_folds)
-        ]
-        self._chances[0] = self._chances[0] * torch.tensor(samples.damaged_weights)
         self.sizes = [marks, marks if len(samples.intact) > 1 else 0, unlabelled]
+        member = torch.arange(members)[:, None]
+        may_see_damaged = torch.tensor(samples.damaged_folds) != member
+        may_see_intact = torch.tensor(samples.intact_folds) != member
+        self.has_intact = may_see_intact.any(1)
+        self._damaged_chances = may_see_damaged * torch.tensor(samples.damaged_weights)
+        self._intact_chances = (may_see_intact | ~self.has_intact[:, None]).float()
 
     def draw(self) -> Tensor:
-        rows, offset = [], 0
-        for chances, size in zip(self._chances, self.sizes, strict=False):
-            if size:
-                rows.append(offset + torch.multinomial(chances, size, replacement=True))
-            offset += chances.shape[1]
-        rows.append(offset + torch.randint(self.pool, (self.members, self.sizes[-1])))
-        return torch.cat(rows, dim=1)
+        """Return (members, batch) row numbers into the marks and samples, joined in that order."""
+        n_damaged, n_intact, n_unlabelled = self.sizes
+        parts = [torch.multinomial(self._damaged_chances, n_damaged, replacement=True)]
+        if n_intact:
+            first_intact = self._damaged_chances.shape[1]
+            intact = first_intact + torch.multinomial(self._intact_chances, n_intact, True)
+            if not self.has_intact.all():
+                intact = intact.where(self.has_intact[:, None], self._draw_unlabelled(n_intact))
+            parts.append(intact)
+        return torch.cat([*parts, self._draw_unlabelled(n_unlabelled)], dim=1)
+
+    def _draw_unlabelled(self, count: int) -> Tensor:
+        return self.first_unlabelled + torch.randint(self.pool, (self.members, count))
 
 
 class NoisyViews:

@@ -13,12 +13,12 @@ from torch.nn.functional import normalize
 
 from damagemap.core.parameters import NcPUParameters
 from damagemap.core.progress import Progress
-from damagemap.learners.adamw import AdamW, cosine
 from damagemap.learners.interface import Head, Samples, intact_weight
 from damagemap.learners.layers import (
     Batches,
     NoisyViews,
     StackedLinear,
+    cosine_schedule,
     projection,
     seeded,
     two_class_head,
@@ -55,8 +55,12 @@ class Training:
         above = nn.ModuleList([self.hidden, projector, self.predictor, self.classifier]).to(
             self.device
         )
-        groups = [(above, parameters.learning_rate), (trunk, parameters.trunk_learning_rate)]
-        self.optimisers = [(AdamW(module.parameters()), rate) for module, rate in groups]
+        groups = [
+            {"params": above.parameters(), "lr": parameters.learning_rate},
+            {"params": trunk.parameters(), "lr": parameters.trunk_learning_rate},
+        ]
+        self.optimiser = torch.optim.AdamW(groups, fused=True)
+        self.has_intact = batches.has_intact.to(self.device)
         visits = max(1.0, steps * batches.sizes[-1] / batches.pool)
         self.targets = PhantomTargets(
             members, batches.pool, parameters.target_left_at_end ** (1 / visits), self.device
@@ -66,13 +70,15 @@ class Training:
 
     def run(self, views: Views, progress: Progress, stage: str) -> Head:
         pairs = list(zip(self.target.parameters(), self.online.parameters(), strict=True))
+        schedule = cosine_schedule(self.optimiser, self.steps)
         for step in range(self.steps):
             loss = self._loss(
                 views, warmth=min(1.0, step / (self.parameters.warm_up_share * self.steps))
             )
             torch.autograd.backward(loss.sum())
-            for optimiser, rate in self.optimisers:
-                optimiser.step(rate * cosine(step / self.steps))
+            self.optimiser.step()
+            self.optimiser.zero_grad()
+            schedule.step()
             for follower, leader in pairs:
                 follower.lerp_(leader.detach(), 1 - MOMENTUM)
             progress(stage, step + 1, self.steps)
@@ -85,7 +91,8 @@ class Training:
         marked, intact, unlabelled = log_p.split(self.batches.sizes, dim=1)
         loss: Tensor = parameters.entropy_weight * warmth * entropy(log_p)
         if intact.shape[1]:
-            loss = loss - intact_weight(self.batches.intact_count) * intact[..., 0].mean(1)
+            weight = intact_weight(self.batches.intact_count) * self.has_intact
+            loss = loss - weight * intact[..., 0].mean(1)
         if parameters.alignment_weight or parameters.disambiguate:
             q = normalize(self.predictor(self.online(views(rows, True))), dim=-1)
         if parameters.alignment_weight:
@@ -111,7 +118,8 @@ class Training:
         marks, intact, _ = self.batches.sizes
         first = marks + intact
         classes = p.argmax(-1)
-        classes[:, :marks], classes[:, marks:first] = 1, 0
+        classes[:, :marks] = 1
+        classes[self.has_intact, marks:first] = 0
         self.prototypes.update(q, classes)
         self.gate.update(p[:, first:])
         pool_rows = rows[:, first:] - self.batches.first_unlabelled

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from damagemap.core.progress import Progress
+from damagemap.core.ridge import solve_ridge
 from damagemap.learners.interface import FOLDS, Head, Samples, intact_weight
 from damagemap.learners.km2 import prior_from_marks, priors_from_pairs
 from tiles.errors import InputError
@@ -42,9 +43,8 @@ def linear_weights(
     similar_mean: Array, unlabelled: Array, a: float, b: float, ridge: float
 ) -> Array:
     """The exact minimiser of the risk with the squared loss, plus ridge/2 |w|²."""
-    count, size = unlabelled.shape
-    gram = unlabelled.T @ unlabelled / count + 2 * ridge * np.eye(size)
-    return np.linalg.solve(gram, 2 * a * similar_mean + (2 * b - 1) * unlabelled.mean(0))
+    gram = unlabelled.T @ unlabelled / len(unlabelled)
+    return solve_ridge(gram, 2 * a * similar_mean + (2 * b - 1) * unlabelled.mean(0), 2 * ridge)
 
 
 def with_bias(rows: Array) -> Array:
@@ -102,7 +102,7 @@ class NSU:
 
     def _linear_member(self, samples: Samples, fold: int, a: float, b: float) -> Array:
         unlabelled = with_bias(samples.unlabelled)
-        shown = samples.damaged_weights * ((samples.damaged_folds != fold) + 1e-9)
+        shown = samples.damaged_weights * (samples.damaged_folds != fold)
         similar = np.average(with_bias(samples.damaged), 0, shown)
         weights = linear_weights(similar, unlabelled, a, b, self.ridge)
         intact = samples.intact[samples.intact_folds != fold]

@@ -4,12 +4,12 @@ import torch
 from torch import nn
 
 from damagemap.core.progress import Progress
-from damagemap.learners.adamw import AdamW, cosine
 from damagemap.learners.interface import FOLDS, Head, Samples, intact_weight
-from damagemap.learners.layers import Batches, NoisyViews, StackedLinear, seeded
+from damagemap.learners.layers import Batches, NoisyViews, StackedLinear, cosine_schedule, seeded
 from damagemap.learners.losses import nsu_risk
 
 HIDDEN = 64
+LEARNING_RATE = 2e-3
 # The unbiased risk has no lower bound on a finite sample; this keeps the scores from running off.
 SCORE_PENALTY = 0.02
 
@@ -21,7 +21,8 @@ def fit_deep_head(
         sizes = (samples.unlabelled.shape[1], HIDDEN, HIDDEN, 1)
         layers = [StackedLinear(FOLDS, *shape) for shape in zip(sizes, sizes[1:], strict=False)]
         network = nn.Sequential(layers[0], nn.Softsign(), layers[1], nn.Softsign(), layers[2])
-        optimiser = AdamW(network.parameters())
+        optimiser = torch.optim.AdamW(network.parameters(), LEARNING_RATE, fused=True)
+        schedule = cosine_schedule(optimiser, steps)
         batches = Batches(samples, marks=128, unlabelled=128)
         views = NoisyViews(samples)
         for step in range(steps):
@@ -29,10 +30,11 @@ def fit_deep_head(
             similar, intact, unlabelled = scores.split(batches.sizes, dim=1)
             loss = nsu_risk(similar, unlabelled, a, b) + SCORE_PENALTY * scores.square().mean(1)
             if intact.shape[1]:
-                loss = loss + intact_weight(len(samples.intact)) * nn.functional.softplus(
-                    intact
-                ).mean(1)
+                weight = intact_weight(len(samples.intact)) * batches.has_intact
+                loss = loss + weight * nn.functional.softplus(intact).mean(1)
             torch.autograd.backward(loss.sum())
-            optimiser.step(2e-3 * cosine(step / steps))
+            optimiser.step()
+            optimiser.zero_grad()
+            schedule.step()
             progress("Learning", step + 1, steps)
     return Head(tuple(layer.arrays() for layer in layers), "softsign")

@@ -3,18 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 
 from tiles.grid import Array
 
-
-def sigmoid(x: Array) -> Array:
-    with np.errstate(invalid="ignore"):  # NaN is a building that was not assessed
-        return np.asarray(np.exp(-np.logaddexp(0, -x)))
+LARGEST_SHIFT = 25.0
 
 
 def log_odds(p: Array | float) -> Array:
-    clipped = np.clip(p, 1e-9, 1 - 1e-9)
-    return np.asarray(np.log(clipped / (1 - clipped)))
+    """Return the logit, which stays finite at 0 and 1."""
+    return np.asarray(logit(np.clip(p, 1e-9, 1 - 1e-9)))
 
 
 @dataclass(frozen=True)
@@ -26,17 +25,24 @@ class Calibration:
     spread: tuple[float, float] = (-2, 2)  # shifts of the log-odds that give the count's range
 
     def probability(self, scores: Array) -> Array:
-        return self.ceiling * sigmoid(self.slope * (scores.astype(np.float64) - self.midpoint))
+        odds = self.slope * (scores.astype(np.float64) - self.midpoint)
+        return np.asarray(self.ceiling * expit(odds))
 
 
 def shifted(probability: Array, shift: float | Array) -> Array:
-    return sigmoid(log_odds(probability) + shift)
+    """Add `shift` to the log-odds of the probabilities."""
+    return np.asarray(expit(log_odds(probability) + shift))
 
 
 def shift_to_sum(probability: Array, total: float) -> float:
-    """The shift of the log-odds at which the probabilities add up to `total`."""
-    low, high, odds = -25.0, 25.0, log_odds(probability)
-    for _ in range(30):
-        middle = (low + high) / 2
-        low, high = (middle, high) if sigmoid(odds + middle).sum() < total else (low, middle)
-    return (low + high) / 2
+    """Return the shift of the log-odds at which the probabilities add up to `total`."""
+    odds = log_odds(probability)
+
+    def excess(shift: float) -> float:
+        return float(expit(odds + shift).sum() - total)
+
+    if excess(-LARGEST_SHIFT) >= 0:
+        return -LARGEST_SHIFT
+    if excess(LARGEST_SHIFT) <= 0:
+        return LARGEST_SHIFT
+    return float(brentq(excess, -LARGEST_SHIFT, LARGEST_SHIFT, xtol=1e-7))

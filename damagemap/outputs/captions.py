@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from damagemap.core.columns import BUILDING_COLUMNS
 from damagemap.outputs.styles import GRADE_LABELS
 from damagemap.run.project_file import name_of
 from damagemap.run.record import RunRecord
@@ -104,20 +105,6 @@ def metadata_of(title: str, record: RunRecord) -> dict[str, str]:
     return {key: value for key, value in tags.items() if value}
 
 
-COLUMN_TEXTS = {
-    "building_id": "the building's number, the same in every format",
-    "status": "damaged, not_damaged or not_assessed",
-    "grade": "destroyed, damaged, possibly_damaged or no_visible_damage (Copernicus EMS)",
-    "damage_prob": "the chance of damage; 0 or 1 where a person judged",
-    "reason": "why it was not assessed",
-    "source": "model, mark, review, audit or field",
-    "observed": "the day of the image or visit that the status rests on",
-    "change": "since the version before",
-    "area_name": "the area that it is counted in",
-    "model_prob": "the model's own chance, before any audit",
-}
-
-
 def readme_text(metadata: Mapping[str, str], record: RunRecord, contents: str) -> str:
     issued = [metadata[key] for key in ("TITLE", "EVENT_ID", "ORGANISATION") if key in metadata]
     parts = (
@@ -125,6 +112,6 @@ def readme_text(metadata: Mapping[str, str], record: RunRecord, contents: str) -
         [metadata["ESTIMATE"], CAVEAT],
         [contents],
         [f"{what}: {value}" for what, value in sources_of(record).items()],
-        ["Columns", *(f"  {name}: {meaning}" for name, meaning in COLUMN_TEXTS.items())],
+        ["Columns", *(f"  {name}: {each.meaning}" for name, each in BUILDING_COLUMNS.items())],
     )
     return "\n\n".join("\n".join(part) for part in parts) + "\n"

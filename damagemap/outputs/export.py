@@ -11,7 +11,8 @@ import pandas as pd
 import pyogrio
 import shapely
 
-from damagemap.inputs.buildings import OWN_COLUMNS, with_storable_columns
+from damagemap.core.columns import BUILDING_COLUMNS
+from damagemap.inputs.buildings import with_storable_columns
 from damagemap.outputs.spreadsheet import write_csv
 from damagemap.outputs.xml_formats import write_gpx, write_kml
 from tiles.atomic import scratch_folder
@@ -74,7 +75,9 @@ def _write_geojson(table: gpd.GeoDataFrame, path: Path, described: Described) ->
 def _write_shapefile(table: gpd.GeoDataFrame, path: Path, described: Described) -> None:
     """The format cuts names and long texts short, so the whole table goes beside it as CSV."""
     short: dict[str, str] = {}
-    for name in sorted(table.columns.drop("geometry"), key=lambda name: name not in OWN_COLUMNS):
+    for name in sorted(
+        table.columns.drop("geometry"), key=lambda name: name not in BUILDING_COLUMNS
+    ):
         endings = ("", *(f"_{number}" for number in range(1, len(table.columns))))
         candidates = (
             name.encode()[: SHAPEFILE_NAME_BYTES - len(e)].decode(errors="ignore") + e

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from damagemap.core.columns import BUILDING_COLUMNS
 from damagemap.core.status import GRADES, Grade, Status, status_keys
 from damagemap.inputs.buildings import (
-    OWN_COLUMNS,
-    VERSION_1_COLUMNS,
     Buildings,
     as_outlines,
     with_storable_columns,
@@ -110,13 +109,20 @@ def load_map(folder: Path) -> DamageMap:
     table = read_output_layer(folder, "buildings")
     is_format_1 = open_run(folder).record["format_version"] == 1
     numbers = list(range(1, sum(record.counts.values()) + 1))
-    if not set(VERSION_1_COLUMNS[:-1]) <= set(table) or table["building_id"].tolist() != numbers:
+    if (
+        not {"building_id", "model_prob", "reason", "hazy"} <= set(table)
+        or table["building_id"].tolist() != numbers
+    ):
         cause = "has had buildings or columns added or removed"
         raise InputError(folder / GEOPACKAGE, cause, "Run the map again, and edit a copy")
     own = table[
-        [name for name in (VERSION_1_COLUMNS if is_format_1 else OWN_COLUMNS) if name in table]
+        [
+            n
+            for n, c in BUILDING_COLUMNS.items()
+            if n in table and (c.since_format == 1 or not is_format_1)
+        ]
     ]
-    frame, _ = with_storable_columns(table.drop(columns=own.columns), OWN_COLUMNS)
+    frame, _ = with_storable_columns(table.drop(columns=own.columns), BUILDING_COLUMNS)
     outlines = as_outlines(
         valid_lonlat(frame.geometry.to_numpy(), crs_name(frame.crs)), record.grid
     )

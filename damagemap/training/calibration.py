@@ -9,10 +9,11 @@ the boundary is believed to lie between them.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
 from damagemap.core.parameters import CalibrationParameters
 from damagemap.learners.interface import FOLDS
-from damagemap.model.curve import Calibration, log_odds, shift_to_sum, sigmoid
+from damagemap.model.curve import Calibration, log_odds, shift_to_sum
 from tiles.grid import Array
 
 QUANTILES = 120
@@ -93,7 +94,7 @@ class CurvePosterior:
         slope = float(np.exp((self._posterior * np.log(SLOPES)).sum()))
         share = self.share(0.5)
         ceiling = max(float((self._posterior * self._ceilings).sum()), min(1, 1.2 * share))
-        shares = ceiling * sigmoid(slope * (self._z - self._midpoints[:, None])).mean(-1)
+        shares = ceiling * expit(slope * (self._z - self._midpoints[:, None])).mean(-1)
         midpoint = float(np.interp(-share, -shares, self._midpoints))
         curve = Calibration(
             slope / self._spread, self._mean + midpoint * self._spread, 0.5, ceiling

@@ -1,11 +1,11 @@
 """The `full` preset: NcPU through the whole backbone, on augmented chips."""
 
 import itertools
-import os
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import albumentations as A  # noqa: N812
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -23,9 +23,6 @@ from damagemap.learners.layers import Batches, seeded
 from damagemap.learners.ncpu import Training
 from tiles.grid import Array
 from tiles.threads import in_threads, usable_cores
-
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or its import goes online
-import albumentations as A  # noqa: N812
 
 VIEW_MAKERS = 8
 

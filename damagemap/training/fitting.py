@@ -1,10 +1,6 @@
 """Fit a model: train a learner, leave marks out, calibrate, and check the marks."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from importlib import import_module
 
 import numpy as np
 
@@ -36,17 +32,6 @@ class Fit:
     prior: float | None = None
     domain_shift: float | None = None
     context_weight: float | None = None
-
-
-@contextmanager
-def loading_libraries(learner: str | None) -> Iterator[None]:
-    """What follows the pass over the imagery takes seconds to import, which that pass can hide."""
-    modules = ["scipy.spatial"] + ["scipy.cluster.hierarchy"] * bool(learner)
-    if learner in ("ncpu", "nnpu"):
-        modules.append("damagemap.learners.ncpu")
-    with ThreadPoolExecutor(1) as beside:
-        beside.map(import_module, modules)
-        yield
 
 
 def make_learner(settings: Settings, parameters: Parameters) -> Learner:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from damagemap.core.ridge import solve_ridge
 from damagemap.core.status import Grade
 from damagemap.inputs.buildings import Buildings
 from damagemap.model.model import Grader
@@ -29,12 +30,12 @@ def fit_grader(
     destroyed = grades[rows[graded]] == Grade.DESTROYED
     if min(destroyed.sum(), (~destroyed).sum()) < FEWEST_OF_EACH:
         return None
-    inverse = np.linalg.inv(np.cov(everyone.T) + RIDGE * np.eye(x.shape[1]))
+    covariance = np.cov(everyone.T)
 
     def fitted(shown: Array) -> tuple[Array, float]:
         high = x[shown & destroyed].mean(0)
         low = x[shown & ~destroyed].mean(0)
-        axis = inverse @ (high - low)
+        axis = solve_ridge(covariance, high - low, RIDGE)
         return axis, -float(axis @ (high + low) / 2)
 
     checked = np.arange(len(x))[:: -(-len(x) // MOST_CHECKED)]

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from damagemap.core.ridge import solve_ridge
 from damagemap.features.store import FeatureStore
 from damagemap.inputs.labels import Evidence, Labels, resolve
 from damagemap.inputs.vectors.grades import MOST_GRADES, as_number, without_numbers
@@ -96,7 +97,7 @@ def _best_split(
 
     others = table[population[:: -(-len(population) // SAMPLED_BUILDINGS)]].astype(float)
     x = table[rows[tested]] - others.mean(0)
-    toward = x @ np.linalg.inv(np.cov(others.T) + RIDGE * np.eye(x.shape[1]))
+    toward = solve_ridge(np.cov(others.T), x.T, RIDGE).T
     likeness = toward @ x.T
     to_others = (others - others.mean(0)) @ toward.T
     # Neighbours look alike, so each mark is judged by the marks that lie elsewhere.

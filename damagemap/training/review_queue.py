@@ -2,8 +2,9 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
-from damagemap.model.curve import log_odds, sigmoid
+from damagemap.model.curve import log_odds
 from tiles.grid import Array
 
 GOLDEN = (5**0.5 - 1) / 2
@@ -22,7 +23,7 @@ def review_order(probability: Array, threshold: float, waiting: Array, count: in
     rows = rows[np.argsort(-probability[rows], kind="stable")]
     # Measured against the ceiling, so that the flat top of the curve is not taken for doubt.
     top = max(float(probability[rows[0]]), threshold) * 1.02
-    leaning = sigmoid(log_odds(probability[rows] / top) - log_odds(threshold / top))
+    leaning = expit(log_odds(probability[rows] / top) - log_odds(threshold / top))
     doubt = np.cumsum(leaning * (1 - leaning))
     steps = (0.05 + GOLDEN * np.arange(4 * (count + min((~waiting[rows]).sum(), 1000)))) % 1
     drawn = rows[np.searchsorted(doubt, steps * doubt[-1])]

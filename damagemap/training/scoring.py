@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
 from damagemap.features.store import FeatureStore
 from damagemap.features.surroundings import NEAR_NEIGHBOURS, mean_around
 from damagemap.learners.interface import FOLDS
-from damagemap.model.curve import sigmoid
 from damagemap.model.model import Model, Scorer
 from damagemap.training.grading import log_sizes
 from tiles.grid import Array
@@ -67,7 +67,7 @@ def score_destruction(store: FeatureStore, model: Model | None) -> Array:
         + axis[-1] * log_sizes(store.buildings)
         + model.grader.bias
     )
-    return np.where(store.assessed, sigmoid(odds.astype(float)), np.nan)
+    return np.where(store.assessed, expit(odds.astype(float)), np.nan)
 
 
 def score_change(store: FeatureStore) -> Array:

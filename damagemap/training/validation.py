@@ -3,7 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial import KDTree
 
+from damagemap.core.ridge import solve_ridge
 from damagemap.core.status import Status
 from damagemap.features.store import FeatureStore
 from damagemap.inputs.labels import Labels
@@ -26,15 +29,11 @@ class Folds(NamedTuple):
 
 def count_neighbours(xy_m: Array, within_m: float) -> Array:
     """Each point counts itself too."""
-    from scipy.spatial import KDTree
-
     return np.asarray(KDTree(xy_m).query_ball_point(xy_m, within_m, return_length=True))
 
 
 def neighbourhood_folds(xy_m: Array, damaged: Array, across_m: float) -> Array:
     """A fold for each labelled building, with near ones together and damage marks spread evenly."""
-    from scipy.cluster.hierarchy import fcluster, linkage
-
     if damaged.sum() < FOLDS:
         return np.arange(len(xy_m)) % FOLDS
     if len(xy_m) > MOST_LINKED:
@@ -49,7 +48,10 @@ def neighbourhood_folds(xy_m: Array, damaged: Array, across_m: float) -> Array:
     for place in np.argsort(-sizes, kind="stable"):
         fold_of[place] = filled.argmin()
         filled[fold_of[place]] += sizes[place]
-    return np.asarray(fold_of[places])
+    folds: Array = fold_of[places]
+    if len(set(folds[damaged])) == 1:  # one member would have no damage mark to learn from
+        folds[damaged] = np.arange(damaged.sum()) % FOLDS
+    return folds
 
 
 def labelled_folds(
@@ -103,7 +105,7 @@ def ridge_axes(population: Array, labelled: Array, folds: Folds, ridge: float) -
     intact.
     """
     centred = population - population.mean(0)
-    spread = centred.T @ centred / len(centred) + ridge * np.eye(centred.shape[1])
+    spread = centred.T @ centred / len(centred)
     leans = np.zeros((FOLDS, centred.shape[1]))
     offsets = labelled - population.mean(0)
     for member in range(FOLDS):
@@ -112,4 +114,4 @@ def ridge_axes(population: Array, labelled: Array, folds: Folds, ridge: float) -
         if damaged.any():
             leans[member] = np.average(offsets[damaged], 0, folds.independence[damaged])
         leans[member] -= 0.5 * offsets[intact].sum(0) / (intact.sum() + 10)
-    return np.linalg.solve(spread, leans.T).T
+    return solve_ridge(spread, leans.T, ridge).T

@@ -1,6 +1,5 @@
 """Put the page, the routes and the guard together, and serve them."""
 
-import importlib
 import os
 import shutil
 import signal
@@ -136,7 +135,6 @@ def serve(
             f"http://{name}:{listener.getsockname()[1]}/{f'?run={run_id(run)}' if run else ''}"
         )
         output.print(f"The viewer is at {address} (Ctrl-C stops it).")
-        threading.Thread(target=_import_learner).start()
         if browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         config = uvicorn.Config(
@@ -148,9 +146,3 @@ def serve(
             signal.signal(signal.SIGHUP, lambda *_: setattr(server, "should_exit", True))
         with suppress(KeyboardInterrupt):
             server.run([listener])
-
-
-def _import_learner() -> None:
-    """These take seconds, which the first Update map would otherwise wait for."""
-    for module in ("damagemap.learners.ncpu", "scipy.cluster.hierarchy"):
-        importlib.import_module(module)

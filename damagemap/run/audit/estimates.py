@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from damagemap.core.status import Grade
-from damagemap.model.curve import log_odds, sigmoid
+from damagemap.model.curve import log_odds
 from damagemap.run.audit.sampling import Design
 from tiles.grid import Array
 
@@ -160,10 +161,10 @@ def calibrate(sampled: Array, answers: Array, probability: Array) -> Array:
     unchanged = np.array([1.0, 0.0])
     curve = unchanged.copy()
     for _ in range(100):
-        p = sigmoid(x @ curve)
+        p = expit(x @ curve)
         gradient = x.T @ (p - y) + CALIBRATION_PULL * (curve - unchanged)
         curvature = (x.T * p * (1 - p)) @ x + CALIBRATION_PULL * np.eye(2)
         curve -= np.linalg.solve(curvature, gradient).clip(-0.2, 0.2)
     curve[0] = max(curve[0], 0.05)  # the ranking stays
     known = ~np.isnan(probability)
-    return np.where(known, sigmoid(terms(np.nan_to_num(probability)) @ curve), np.nan)
+    return np.where(known, expit(terms(np.nan_to_num(probability)) @ curve), np.nan)

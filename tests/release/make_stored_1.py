@@ -1,6 +1,6 @@
 """Made stored-1.zip. It runs only with commit a39656f on the path:
 
-PYTHONPATH=THAT_CHECKOUT python tests/release/make_stored.py tests/release/stored-1
+PYTHONPATH=THAT_CHECKOUT python tests/release/make_stored_1.py tests/release/stored-1
 """
 
 import json
