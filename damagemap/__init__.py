@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from damagemap.commands.fetch import fetch, list_imagery
     from damagemap.commands.inspect import inspect_file
     from damagemap.commands.mapping import change, map_damage, predict, train
+    from damagemap.commands.relink import relink
     from damagemap.commands.report import report
     from damagemap.commands.review import review
     from damagemap.commands.update import update
@@ -45,6 +46,7 @@ __all__ = [
     "map_damage",
     "open_run",
     "predict",
+    "relink",
     "report",
     "review",
     "run_batch",
@@ -63,6 +65,7 @@ _HOMES = {
     "commands.fetch": ("fetch", "list_imagery"),
     "commands.review": ("review",),
     "commands.update": ("update",),
+    "commands.relink": ("relink",),
     "commands.report": ("report",),
     "core.settings": ("Settings", "load_settings"),
     "inputs.files": ("Inputs", "Reading"),

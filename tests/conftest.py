@@ -7,7 +7,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import damagemap
+from damagemap.core.progress import silent
 from damagemap.inputs.synthetic_town import draw_town, save_town, with_cloud
+from damagemap.session import OpenRun
 from tests.open_data import StandIn
 from tests.programs import BROWSER_FLAGS, program
 from tests.towns import quick_map
@@ -45,6 +47,21 @@ def cloudy_run(town, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cloudy") / "run"
     inputs = save_town(with_cloud(town, 620, 130, 100), folder / "synthetic-town")
     return damagemap.map_damage(inputs, folder)
+
+
+@pytest.fixture(scope="session")
+def cloudy_quick_run(cloudy_run, tmp_path_factory):
+    """The same with nSU, so that learning again takes no time."""
+    opened = OpenRun(shutil.copytree(cloudy_run.folder, tmp_path_factory.mktemp("nsu") / "run"))
+    opened.retrain("nsu", silent)
+    return opened.saved_run()
+
+
+@pytest.fixture(scope="session")
+def found_run(town, tmp_path_factory):
+    """Without footprints, on a town that lies inside the run's folder."""
+    folder = tmp_path_factory.mktemp("found") / "run"
+    return quick_map(save_town(town, folder / "synthetic-town"), folder, footprints=None)
 
 
 @pytest.fixture

@@ -1,17 +1,20 @@
 """The conditions of Windows and macOS, imposed here."""
 
 import itertools
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pyogrio
 import pytest
+import typer.core
 
 import damagemap
 from damagemap.inputs.synthetic_town import ORIGIN
 from tests.programs import command, flags
-from tests.towns import agreement, changed, quick_map, truth_of, write_image
+from tests.towns import agreement, assess, changed, truth_of, write_image
 from tiles.atomic import scratch_folder
 from tiles.radiometry import read_values
 from ui.cli import main
@@ -40,17 +43,27 @@ def test_many_tiles_are_mapped_with_256_open_files(inputs, town, tmp_path):
 
 def test_a_legacy_code_page_prints_what_it_can(inputs, tmp_path):
     done = command(
-        "map", *flags(inputs), "--learner=nsu", f"--out={tmp_path}/Київ", PYTHONIOENCODING="ascii"
+        "inspect", shutil.copy(inputs.post, tmp_path / "Київ.tif"), PYTHONIOENCODING="ascii"
     )
     assert done.returncode == 0
-    assert "km?" in done.stdout
+    assert "????.tif" in done.stdout
 
 
-def test_a_quoted_glob_is_not_expanded(monkeypatch):
-    given = {}
-    monkeypatch.setattr("ui.cli.app", given.update)
-    main()
-    assert given == {"windows_expand_args": False}
+def test_a_quoted_glob_is_one_scene(inputs, monkeypatch, capsys):
+    """On Windows, the command-line library would expand it into one argument for each file."""
+
+    class WindowsOs:
+        name = "nt"
+
+        def __getattr__(self, name):
+            return getattr(os, name)
+
+    monkeypatch.setattr(typer.core, "os", WindowsOs())
+    pattern = str(Path(inputs.post).with_name("*-post.tif"))
+    monkeypatch.setattr(sys, "argv", ["damagemap", "inspect", pattern])
+    with pytest.raises(SystemExit):
+        main()
+    assert capsys.readouterr().out.startswith(pattern)
 
 
 def test_drafts_have_their_parents_access(tmp_path):
@@ -89,8 +102,7 @@ def test_a_fine_scene_without_overviews_is_decoded_once(
 
     for module in ("mosaic", "reduced_copies"):
         monkeypatch.setattr(f"tiles.{module}.read_values", counting)
-    monkeypatch.setattr("damagemap.outputs.publish.write_report", lambda path, *_: path.touch())
-    run = quick_map(inputs, tmp_path / "run", post=fine)
+    run = assess(inputs, post=fine)
     assert sum(pixels) < 1.05 * (5 * 768) ** 2
     assert agreement(run, clean_run) == 1
     assert "no overviews" in " ".join(run.warnings)

@@ -1,6 +1,9 @@
 """The synthetic town, saved in other ways."""
 
+import tempfile
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import geopandas as gpd
 import numpy as np
@@ -11,7 +14,15 @@ from rasterio.transform import array_bounds
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 
 import damagemap
+from damagemap.blocks.cache import BlockCache
+from damagemap.commands.evaluate import average_precision
 from damagemap.inputs.synthetic_town import CRS, ORIGIN
+from damagemap.pipeline.job import learning_job
+from damagemap.pipeline.steps import execute, record_result
+from damagemap.run.damage_map import PublishedMap
+from damagemap.run.evidence.ledger import Ledger
+from damagemap.run.layers import buildings_layer
+from damagemap.run.publication import as_published, map_of
 
 QUICK = damagemap.Settings(learner="nsu")  # a closed form, so no training time
 
@@ -24,12 +35,57 @@ def quick_map(inputs, out, **changes):
     return damagemap.map_damage(changed(inputs, **changes), out, settings=QUICK)
 
 
+class Unwritten(NamedTuple):
+    """A map that reads like a Run, and has no files."""
+
+    shown: PublishedMap
+
+    @property
+    def record(self):
+        return self.shown.record.model_dump(mode="json")
+
+    @property
+    def counts(self):
+        return self.shown.record.counts
+
+    @property
+    def warnings(self):
+        return self.shown.record.warnings
+
+    @property
+    def codes(self):
+        return [notice.code for notice in self.shown.record.all_notices]
+
+    def buildings(self):
+        return buildings_layer(self.shown)
+
+    def average_precision(self, town):
+        judged = self.shown.judged
+        damaged = town.damaged[judged]
+        return average_precision(self.shown.probability[judged], damaged, ~damaged, damaged.sum())
+
+
+@cache
+def shared_features():
+    return tempfile.TemporaryDirectory()
+
+
+def assess(inputs, settings=QUICK, model=None, **changes):
+    """Map without writing a run. A scene that any test has read before is not read again."""
+    folder, ledger = Path(shared_features().name), Ledger()
+    job = learning_job(changed(inputs, **changes), settings, model, folder)
+    result = execute(job, ledger, folder, BlockCache(folder))
+    record_result(ledger, job, result, folder)
+    return Unwritten(as_published(map_of(result.assessment, ledger), ledger))
+
+
 def truth_of(inputs):
     return Path(inputs.post).with_name("synthetic-truth.gpkg")
 
 
 def agreement(run, other):
-    return (run.buildings()["status"] == other.buildings()["status"]).mean()
+    statuses = [each.buildings()["status"].to_numpy(str) for each in (run, other)]
+    return (statuses[0] == statuses[1]).mean()
 
 
 def write_image(path, pixels, crs=CRS, transform=ORIGIN, driver="GTiff", then=None, **options):

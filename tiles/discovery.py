@@ -28,7 +28,7 @@ class SceneFile:
     band_names: tuple[str, ...] = ()
     credit: str | None = None
     licence: str | None = None
-    note: str | None = None  # a warning about it
+    item_without_mask: str | None = None  # its STAC item, if that lists a mask that is missing
 
 
 def find_scene_files(location: str) -> list[SceneFile]:
@@ -138,16 +138,16 @@ def stac_scene_file(item: dict[str, Any], location: str) -> SceneFile:
         return str((Path(location).parent / href).resolve())
 
     listed_masks = [resolve(assets[key]["href"]) for key in STAC_CLOUD_ASSETS if key in assets]
-    mask, note = next(filter(exists, listed_masks), None), None
+    mask = next(filter(exists, listed_masks), None)
+    without_mask = None
     if listed_masks and not mask:
-        note = (
-            f"The cloud mask that {PurePosixPath(without_secrets(location)).name} lists is "
-            f"missing, so cloud was detected instead."
-        )
+        without_mask = PurePosixPath(without_secrets(location)).name
     bands = image.get("eo:bands") or image.get("bands") or ()
     keys = ("common_name", "eo:common_name", "name")
     names = tuple(next((str(band[key]) for key in keys if key in band), "") for band in bands)
-    return SceneFile(resolve(image["href"]), mask, item_date(item), names, *item_credit(item), note)
+    return SceneFile(
+        resolve(image["href"]), mask, item_date(item), names, *item_credit(item), without_mask
+    )
 
 
 def _load_json(location: str) -> dict[str, Any]:

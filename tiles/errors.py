@@ -8,11 +8,16 @@ class DamagemapError(Exception):
 
 
 class InputError(DamagemapError, ValueError):
-    """Something the user gave cannot be used. Names the file, the cause and the fix."""
+    """Something the user gave cannot be used. Names the file, the cause and the fix.
 
-    def __init__(self, source: str | PathLike[str], cause: str, fix: str) -> None:
-        super().__init__(str(source), cause, fix)
-        self.source, self.cause, self.fix = str(source), cause, fix
+    `code` names the fault where a front end other than the command line needs another fix.
+    """
+
+    def __init__(
+        self, source: str | PathLike[str], cause: str, fix: str, code: str | None = None
+    ) -> None:
+        super().__init__(str(source), cause, fix, code)
+        self.source, self.cause, self.fix, self.code = str(source), cause, fix, code
 
     def __str__(self) -> str:
         return f"{self.source}: {self.cause}. {self.fix}."

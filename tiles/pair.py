@@ -110,7 +110,9 @@ def pair_scenes(
             f"covers {pair.area_km2:,.0f} km² over {span_km:,.0f} km; "
             f"the limits are {MAX_AREA_KM2:,} km² and {MAX_SPAN_KM} km"
         )
-        raise InputError(post.name, cause, "Narrow it with --aoi, or split it into a batch")
+        raise InputError(
+            post.name, cause, "Narrow it with --aoi, or split it into a batch", "too_large"
+        )
     return pair
 
 

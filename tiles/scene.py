@@ -34,7 +34,7 @@ class Scene:
     cloud_rasters: tuple[CloudRaster, ...] = ()
     cloud_polygons: Any = None  # in longitude and latitude
     passed_over: dict[str, str] = field(default_factory=dict)  # each file, with the reason
-    notes: tuple[str, ...] = ()
+    items_without_mask: tuple[str, ...] = ()  # STAC items that list a mask that is missing
 
     @cached_property
     def outline(self) -> Any:
@@ -83,7 +83,7 @@ def open_scene(
     """Open and check every file. Cloud masks that are polygons are left for the caller to read."""
     files = find_scene_files(location)
     if cloud_mask:
-        files = [replace(file, cloud_mask=cloud_mask, note=None) for file in files]
+        files = [replace(file, cloud_mask=cloud_mask, item_without_mask=None) for file in files]
     sources, passed_over = select_sources(
         files, bands, crs, on=parse_date(acquired or ""), before=before
     )
@@ -91,12 +91,12 @@ def open_scene(
     if acquired and not parse_date(acquired):
         raise InputError(name, f"{acquired!r} is not a date", "Write it as YYYY-MM-DD")
     scene = scene_of(name, sources, crs, has_own_masks=not cloud_mask)
-    notes = tuple(dict.fromkeys(file.note for file in files if file.note))
+    items = dict.fromkeys(file.item_without_mask for file in files)
     return replace(
         scene,
         acquired=parse_date(acquired) if acquired else scene.acquired,
         passed_over=passed_over,
-        notes=notes,
+        items_without_mask=tuple(filter(None, items)),
     )
 
 

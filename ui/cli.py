@@ -273,6 +273,10 @@ def export(
     per_area: Annotated[
         bool, typer.Option("--per-area", help="Add a page for each area to the PDF.")
     ] = False,
+    keep_columns: Annotated[
+        list[str] | None,
+        typer.Option(help="Columns of marks and visits that may leave the run. By default, none."),
+    ] = None,
     overwrite: opt.Overwrite = False,
 ) -> None:
     """Write a run's buildings, its map sheet, or all of it."""
@@ -285,6 +289,7 @@ def export(
             area=area,
             paper=paper,
             per_area=per_area,
+            keep_columns=keep_columns,
             overwrite=overwrite,
             progress=progress,
         )
@@ -301,9 +306,14 @@ def audit(
     size: Annotated[
         int, typer.Option(help="How many buildings to draw, if none are drawn yet.")
     ] = 200,
+    again: Annotated[
+        bool, typer.Option("--again", help="Draw a new sample. Earlier answers stay on the map.")
+    ] = False,
 ) -> None:
     """Check a random sample, for a count that can be quoted."""
-    record = damagemap.audit(run, answers or None, size=size, reading=Reading(**reading)).record
+    record = damagemap.audit(
+        run, answers or None, size=size, again=again, reading=Reading(**reading)
+    ).record
     show_audit(record)
     show_warnings(record["notices"])
     if record["audit"]["answered"] < record["audit"]["size"]:
@@ -324,6 +334,21 @@ def report(
     done = damagemap.report(run, areas or None, **texts, reading=Reading(**reading))
     show_warnings(done.record["notices"])
     output.print(f"Written to {done.folder / 'report.html'} and {done.folder / 'areas.csv'}.")
+
+
+@app.command()
+def relink(
+    run: opt.RunFolder,
+    pre: Annotated[str | None, typer.Option(help="Where the scene from before is now.")] = None,
+    post: Annotated[
+        list[str] | None, typer.Option(help="Where a scene from after is now. May be repeated.")
+    ] = None,
+    cloud_mask: Annotated[str | None, typer.Option(help="Where its cloud mask is now.")] = None,
+) -> None:
+    """Say where a run's scenes have moved to."""
+    done = damagemap.relink(run, pre=pre, post=post or None, cloud_mask=cloud_mask)
+    show_warnings(done.record["notices"])
+    output.print(f"Linked, and written again to {done.folder}.")
 
 
 @app.command()

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,21 +12,25 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from damagemap.blocks.cluster import open_runner
 from damagemap.commands.fetch import fetch
-from damagemap.commands.report import report
 from damagemap.core.config_files import Keys, Text, read_yaml, respell_keys, validate
 from damagemap.core.progress import Progress, silent
-from damagemap.core.settings import PRESET_NAMES, Settings, load_settings
+from damagemap.core.settings import PRESET_NAMES, PUBLICATION_KEYS, Settings, load_settings
 from damagemap.core.status import STATUSES
 from damagemap.inputs.files import Inputs, parse_box
-from damagemap.outputs.areas import GRADE_TOTALS
+from damagemap.outputs.areas import GRADE_TOTALS, read_areas
 from damagemap.outputs.spreadsheet import write_csv
-from damagemap.pipeline import Aim, RunSpec, prepare, run_into
-from damagemap.run.folder import MODEL, RESULTS, Run, open_run, read_record
+from damagemap.pipeline.first_version import run_into
+from damagemap.pipeline.job import Job, learning_job, prediction_job, ranking_job
+from damagemap.run.describe import job_fingerprint
+from damagemap.run.evidence.speaking import Speaker
+from damagemap.run.folder import MODEL, RESULTS, VERSIONS, Run, read_record
 from damagemap.run.record import Estimate
+from damagemap.session.open_run import OpenRun
 from tiles.errors import InputError
 
 SUMMARY = "summary.csv"
 FETCHED = "fetched"
+RELEASES = ("0.1.0", "0.2.0", version("damagemap"))
 OWNED = ".batch"  # in a run folder that a batch made, and so may redo when its inputs change
 FOLDER_NAME = re.compile(r'(?!\.)[^\x00-\x1f<>:"/\\|?*]{1,80}(?<![. ])')  # on every system
 
@@ -94,7 +99,7 @@ def _read_entries(path: Path) -> dict[str, dict[str, Any]]:
 
 def _check_entry(
     path: Path, name: str, entry: dict[str, Any], out: Path, progress: Progress
-) -> RunSpec:
+) -> Job:
     def located(text: object) -> Path:
         return path.parent / Path(str(text).replace("\\", "/")).expanduser()
 
@@ -121,32 +126,54 @@ def _check_entry(
         )
         values = fetched.model_dump(exclude_none=True) | values
     inputs = validate(Inputs, values, source).resolved(path.parent)
-    aim: Aim = "learn" if inputs.has_marks or inputs.pairs else "apply" if model else "rank"
-    if aim == "rank" and not (inputs.pre and inputs.footprints):
+    model_path = located(model) if model else None
+    if inputs.has_marks or inputs.pairs:
+        return learning_job(inputs, settings, model_path, out / name, progress)
+    if model_path:
+        return prediction_job(inputs, settings, model_path, out / name, progress)
+    if not (inputs.pre and inputs.footprints):
         fix = "Add `marks:` or `model:`; or `pre:` and `footprints:`, to rank by change"
         raise InputError(source, "has neither marks nor a model", fix)
-    return prepare(inputs, settings, located(model) if model else None, aim, out / name, progress)
+    return ranking_job(inputs, settings, out / name, progress)
 
 
-def _with_areas(run: Run, path: Path, entry: dict[str, Any]) -> Run:
-    return report(run.folder, path.parent / str(entry["areas"])) if "areas" in entry else run
+def _brought_up_to_date(folder: Path, job: Job, path: Path, entry: dict[str, Any]) -> Run:
+    """Give a finished run the entry's title, credits and areas, and the answers in its log."""
+    opened = OpenRun(folder)
+    record = opened.view.shown.record
+    texts = job.settings.model_dump(include=set(PUBLICATION_KEYS), exclude_none=True)
+    if any(getattr(record.settings, key) != text for key, text in texts.items()):
+        opened.set_texts(Speaker(), texts)
+    if "areas" in entry:
+        return opened.publish(read_areas(path.parent / str(entry["areas"]), opened.assessment))
+    return opened.saved_run()
 
 
-def _finished(folder: Path, spec: RunSpec) -> Run | None:
+def _is_finished(folder: Path, job: Job) -> bool:
+    """Whether the folder holds this job's result, or a run that people went on from it to."""
     try:
-        run = open_run(folder)
+        record = read_record(folder)
     except InputError:
-        return None
-    record = read_record(folder)
-    is_whole = all(
-        (folder / name).exists() for name in RESULTS if record.has_model or name != MODEL
+        return False
+    files = [name for name in RESULTS if record.has_model or name != MODEL]
+    if not all((folder / name).exists() for name in files):
+        return False
+    origin = record.origin or record.fingerprints.all
+    if record.version == 1 and origin == record.fingerprints.all:
+        return origin == job.fingerprints.all
+    # A run that has gone on is not mapped again merely because damagemap was upgraded.
+    texts = record.settings.model_dump(include=set(PUBLICATION_KEYS))
+    as_then = [job.settings.model_copy(update=each) for each in (texts, dict.fromkeys(texts))]
+    return any(
+        origin == job_fingerprint(job.event, job.fingerprints, settings, release)
+        for settings in (job.settings, *as_then)
+        for release in RELEASES
     )
-    # A run that people went on from keeps the fingerprint of the job that it began as.
-    return (
-        run
-        if is_whole and (record.origin or record.fingerprints.all) == spec.fingerprints.all
-        else None
-    )
+
+
+def _may_replace(folder: Path) -> bool:
+    """Whether a batch made this run, and nobody has made a later version of it."""
+    return (folder / OWNED).exists() and not (folder / VERSIONS).exists()
 
 
 def run_batch(
@@ -164,8 +191,10 @@ def run_batch(
     outcomes: dict[str, Outcome] = {}
     for done, (name, entry) in enumerate(entries.items(), 1):
         try:
-            if run := _finished(out / name, _check_entry(path, name, entry, out, progress)):
-                outcomes[name] = Outcome(name, "up to date", _with_areas(run, path, entry))
+            job = _check_entry(path, name, entry, out, progress)
+            if _is_finished(out / name, job):
+                run = _brought_up_to_date(out / name, job, path, entry)
+                outcomes[name] = Outcome(name, "up to date", run)
         except Exception as error:
             outcomes[name] = Outcome(name, "failed", error=error)
             progress(f"{name} cannot be mapped: {error}", 0, 0)
@@ -179,11 +208,13 @@ def run_batch(
 
             try:
                 # Opened again, so that memory holds one event at a time.
-                spec = _check_entry(path, name, entries[name], out, labelled)
-                replace = overwrite or (out / name / OWNED).exists()
-                run = run_into(spec, out / name, labelled, runner, overwrite=replace)
+                job = _check_entry(path, name, entries[name], out, labelled)
+                replace = overwrite or _may_replace(out / name)
+                run = run_into(job, out / name, labelled, runner, overwrite=replace)
                 (out / name / OWNED).touch()
-                outcomes[name] = Outcome(name, "mapped", _with_areas(run, path, entries[name]))
+                if "areas" in entries[name]:
+                    run = _brought_up_to_date(out / name, job, path, entries[name])
+                outcomes[name] = Outcome(name, "mapped", run)
             except Exception as error:
                 outcomes[name] = Outcome(name, "failed", error=error)
     ordered = [outcomes[name] for name in entries]

@@ -16,7 +16,7 @@ from damagemap.inputs.vectors.layers import LocationHint, read_layer
 from damagemap.inputs.vectors.schemes import Role
 from damagemap.run.damage_map import DamageMap
 from damagemap.run.folder import RASTER, open_run
-from damagemap.run.versions import published_map
+from damagemap.session.open_run import OpenRun
 from tiles.cog import NODATA, StoredRaster
 from tiles.drawing import fill_outline
 from tiles.errors import InputError
@@ -48,7 +48,9 @@ def evaluate(
 ) -> dict[str, Any]:
     """AP, F1, precision, recall and counts; without footprints also pixel_ap and median_iou."""
     folder, reading = open_run(run).folder, reading or Reading()
-    damage_map = published_map(folder)
+    opened = OpenRun(folder)
+    opened.save()
+    damage_map = opened.view.shown
     grid = damage_map.buildings.grid
     layer = read_layer(
         truth,
@@ -62,7 +64,7 @@ def evaluate(
             truth, "grades no building as intact", "Give a layer that grades every building"
         )
     graded = Buildings(layer.frame, as_outlines(layer.lonlat, grid), grid)
-    spoken = (open_run(run).buildings()["source"] != "model").to_numpy(bool)
+    spoken = damage_map.labels.known
     if damage_map.record.has_footprints:
         return _score_footprints(damage_map, spoken, graded, roles)
     return _score_found(folder, damage_map, spoken, graded, roles)

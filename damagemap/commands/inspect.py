@@ -6,7 +6,7 @@ from pathlib import Path
 import shapely
 
 from damagemap.core.text import read_text
-from damagemap.inputs.event import describe_scene, scene_notes
+from damagemap.inputs.event import describe_scene, scene_notices
 from damagemap.inputs.files import Reading
 from damagemap.inputs.marks import read_marks
 from damagemap.inputs.vectors.formats import SUFFIXES, open_layers
@@ -30,7 +30,7 @@ def inspect_file(path: str | Path, *, reading: Reading | None = None) -> list[st
         needs += "" if model.finder else " and footprints"
         return [
             f"Model: {model.settings.learner}, needs {needs}",
-            *model.warnings,
+            *map(str, model.notices),
         ]
     is_stac = file.suffix.lower() == ".json" and file.is_file() and '"assets"' in read_text(file)
     if (
@@ -47,7 +47,7 @@ def inspect_file(path: str | Path, *, reading: Reading | None = None) -> list[st
     return [
         f"Scene: {describe_scene(scene)}",
         f"In {systems}, {_place(scene.outline.bounds)}",
-        *scene_notes(scene),
+        *map(str, scene_notices(scene)),
     ]
 
 
@@ -83,7 +83,7 @@ def _inspect_vectors(path: Path, reading: Reading) -> list[str]:
         lines += [
             f"{name or 'Features'}: {kinds}",
             f"In {crs_name(layer.frame.crs)[:60]}, {place}",
-            *layer.warnings,
+            *map(str, layer.notices),
         ]
         lines.append(f"As marks: {read_marks(layer, reading).description}")
     return lines

@@ -9,7 +9,10 @@ from damagemap.core.progress import Progress, silent
 from damagemap.core.settings import Settings
 from damagemap.inputs.files import Inputs
 from damagemap.model.file import save_model
-from damagemap.pipeline import FilePath, execute, prepare, run_into
+from damagemap.pipeline.first_version import run_into
+from damagemap.pipeline.job import FilePath, learning_job, prediction_job, ranking_job
+from damagemap.pipeline.steps import execute
+from damagemap.run.evidence.ledger import Ledger
 from damagemap.run.folder import Run, refuse_overwriting_inputs
 from tiles.errors import InputError
 
@@ -33,8 +36,8 @@ def map_damage(
         overwrite: Whether results of other inputs in `out` may be replaced.
         progress: Called with a stage's name, the steps done and the steps in all.
     """
-    spec = prepare(inputs, settings, model, "learn", Path(out), progress)
-    return run_into(spec, Path(out), progress, overwrite=overwrite)
+    job = learning_job(inputs, settings, model, Path(out), progress)
+    return run_into(job, Path(out), progress, overwrite=overwrite)
 
 
 def predict(
@@ -47,8 +50,8 @@ def predict(
     progress: Progress = silent,
 ) -> Run:
     """Map an event with a saved model, offline. Of `settings`, only how to compute is used."""
-    spec = prepare(inputs, settings, model, "apply", Path(out), progress)
-    return run_into(spec, Path(out), progress, overwrite=overwrite)
+    job = prediction_job(inputs, settings, model, Path(out), progress)
+    return run_into(job, Path(out), progress, overwrite=overwrite)
 
 
 def change(
@@ -60,8 +63,8 @@ def change(
     progress: Progress = silent,
 ) -> Run:
     """With no marks, rank the buildings by how much they changed. `review` goes on from it."""
-    spec = prepare(inputs, settings, None, "rank", Path(out), progress)
-    return run_into(spec, Path(out), progress, overwrite=overwrite)
+    job = ranking_job(inputs, settings, Path(out), progress)
+    return run_into(job, Path(out), progress, overwrite=overwrite)
 
 
 def train(
@@ -80,9 +83,11 @@ def train(
             out, "already exists", "Give a new file name, or --overwrite to replace a model"
         )
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
-        spec = prepare(inputs, settings, model, "learn", Path(name), progress)
-        refuse_overwriting_inputs([out], spec.event.inputs)
-        done = execute(replace(spec, model_only=True), Path(name), BlockCache(Path(name), progress))
+        job = learning_job(inputs, settings, model, Path(name), progress)
+        refuse_overwriting_inputs([out], job.event.inputs)
+        done = execute(
+            replace(job, model_only=True), Ledger(), Path(name), BlockCache(Path(name), progress)
+        )
     assert done.model is not None
     save_model(done.model, out)
-    return done.damage_map.record.warnings
+    return done.assessment.record.warnings

@@ -5,10 +5,9 @@ from pathlib import Path
 from damagemap.core.settings import PUBLICATION_KEYS
 from damagemap.inputs.files import Reading, Vectors
 from damagemap.outputs.areas import read_areas
-from damagemap.outputs.publish import republish
-from damagemap.run.describe import with_publication
-from damagemap.run.folder import Run, exclusive, open_run
-from damagemap.run.layers import load_map
+from damagemap.run.evidence.speaking import Speaker
+from damagemap.run.folder import Run, open_run
+from damagemap.session.open_run import OpenRun
 
 
 def report(
@@ -23,13 +22,10 @@ def report(
     reading: Reading | None = None,
 ) -> Run:
     """Write the outputs again. `areas`, the polygons to total by, and the texts are kept."""
-    folder = open_run(run).folder
-    texts = dict(
-        zip(PUBLICATION_KEYS, (title, event_id, organisation, credit, licence), strict=True)
-    )
-    with exclusive(folder):
-        damage_map = with_publication(load_map(folder), texts)
-        polygons = (
-            None if areas is None else read_areas(areas, damage_map, (reading or Reading()).crs)
-        )
-        return republish(folder, damage_map, polygons)
+    opened = OpenRun(open_run(run).folder)
+    polygons = None
+    if areas is not None:
+        polygons = read_areas(areas, opened.assessment, (reading or Reading()).crs)
+    texts = (title, event_id, organisation, credit, licence)
+    opened.set_texts(Speaker(), dict(zip(PUBLICATION_KEYS, texts, strict=True)))
+    return opened.publish(polygons)

@@ -51,9 +51,5 @@ def update(
             run, "has nothing to be updated with", "Give --post, --marks or --field-marks"
         )
     opened = OpenRun(open_run(run).folder, {"device": device})
-    try:
-        return opened.carry_forward(
-            changes | (reading or Reading()).model_dump(exclude_none=True), progress
-        )
-    finally:
-        opened.saver.forget()
+    changes |= (reading or Reading()).model_dump(exclude_none=True)
+    return opened.make_next_version(changes, progress)

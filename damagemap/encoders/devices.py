@@ -44,7 +44,9 @@ def choose_device(wanted: str) -> str:
     if wanted not in (device, "auto"):
         if idle_card_warning(wanted):
             raise InputError("--device", CPU_ONLY_TORCH.replace("This", "this"), RIGHT_TORCH)
-        raise InputError("--device", f"this machine has no usable {wanted}", "Use --device auto")
+        raise InputError(
+            "--device", f"this machine has no usable {wanted}", "Use --device auto", "machine"
+        )
     return device
 
 

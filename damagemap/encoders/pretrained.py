@@ -23,11 +23,13 @@ def load_pretrained(name: str, folder: str | None) -> Backbone:
     try:
         weights = load_file(path)
     except (OSError, SafetensorError) as error:
-        raise InputError(path, f"cannot be read as weights ({error})", by_hand) from error
+        raise InputError(
+            path, f"cannot be read as weights ({error})", by_hand, "machine"
+        ) from error
     last = weights.get(f"layer3.1.conv{spec.convolutions}.weight")
     is_deeper = f"layer3.1.conv{spec.convolutions + 1}.weight" in weights
     if last is None or is_deeper:
-        raise InputError(path, f"does not hold the weights of a {name}", by_hand)
+        raise InputError(path, f"does not hold the weights of a {name}", by_hand, "machine")
     used = [k for k in weights if k.startswith(spec.layer_prefixes) and "num_batches" not in k]
     return Backbone(spec, {key: weights[key] for key in used})
 
@@ -40,4 +42,6 @@ def _cached_or_downloaded(repository: str, revision: str, by_hand: str) -> Path:
     try:
         return Path(hf_hub_download(repository, FILE_NAME, revision=revision))
     except Exception as error:  # the hub's client raises its HTTP library's own errors too
-        raise InputError(repository, "is not cached and cannot be downloaded", by_hand) from error
+        raise InputError(
+            repository, "is not cached and cannot be downloaded", by_hand, "machine"
+        ) from error

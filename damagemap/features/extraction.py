@@ -12,6 +12,7 @@ import shapely
 from damagemap.blocks.cache import BlockCache
 from damagemap.blocks.interface import Task
 from damagemap.core.fingerprints import fingerprint
+from damagemap.core.notices import notice
 from damagemap.core.parameters import Parameters
 from damagemap.core.settings import Settings
 from damagemap.encoders.devices import may_be_accelerated
@@ -153,12 +154,10 @@ def open_store(
             change[rows] = stored["change"][places]
             if (stored["quality"] <= Quality.HAZY).any():
                 arithmetic.add(tuple(stored["arithmetic"].tolist()))
-    devices, precisions, notes = (sorted({each[part] for each in arithmetic}) for part in range(3))
+    devices, precisions, reasons = (sorted({each[i] for each in arithmetic}) for i in range(3))
+    notices = [notice("device_unused", reason=reason) for reason in reasons if reason]
     if len(precisions) > 1:
-        notes.append(
-            f"The machines computed in {' and '.join(precisions)}, which differ slightly. "
-            f"For one answer, give them all one device, or `precision: float32`."
-        )
+        notices.append(notice("precisions_differ", precisions=" and ".join(precisions)))
     return FeatureStore(
         extractor.pair,
         buildings,
@@ -171,5 +170,5 @@ def open_store(
         change,
         "/".join(precisions),
         device="/".join(devices),
-        warnings=list(filter(None, notes)),
+        notices=notices,
     )

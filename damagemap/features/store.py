@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from damagemap.core.fingerprints import fingerprint
+from damagemap.core.notices import Notice
 from damagemap.core.parameters import Parameters
 from damagemap.encoders.spec import Backbone
 from damagemap.features.chips import BuildingChip, read_chip
@@ -41,7 +42,7 @@ class FeatureStore:
     plausible: Array | None = None  # without footprints: the chance that a find is a building
     unlisted: int = 0  # about how many buildings the imagery shows where there are no footprints
     device: str = "cpu"
-    warnings: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
 
     @property
     def assessed(self) -> Array:

@@ -22,9 +22,9 @@ from damagemap.features.extraction import (
 from damagemap.features.job import Job, Worker
 from damagemap.features.store import FeatureStore, StoredBlock
 from damagemap.finder.examples import gather_examples
+from damagemap.finder.false_positives import chance_finds
 from damagemap.finder.outlines import load_found, outline_block
 from damagemap.finder.scan import ScanJob, scan_block
-from damagemap.finder.second_look import chance_finds
 from damagemap.finder.tracing import FinderHeatmaps
 from damagemap.inputs.buildings import POINT_RADIUS_M, Buildings, found_buildings
 from damagemap.inputs.labels import MARK_TOLERANCE_M
@@ -36,6 +36,7 @@ from tiles.pair import ScenePair
 from tiles.threads import usable_cores
 
 SAMPLED_CELLS = 200
+SAME_OUTLINE_PX = 0.01
 
 
 def _marks_on_scene(pair: ScenePair, marks: Marks) -> Array:
@@ -87,7 +88,7 @@ def find_buildings(
     decoded: DecodedCellCache,
     known: Buildings | None = None,
 ) -> tuple[FeatureStore, FinderHeatmaps]:
-    """`known` buildings, of an earlier version, come first and keep their numbers."""
+    """Scan the scene, outline its buildings and encode them. `known` ones keep their numbers."""
     pair, cache, tuned = extractor.pair, extractor.cache, finder.parameters
     points = _marks_on_scene(pair, marks)
     block_px = extractor.settings.block_px
@@ -123,36 +124,37 @@ def find_buildings(
     found = load_found([path for path, _ in outlining])
     earlier = np.empty(0, object) if known is None else known.outlines
     finds = open_store(extractor, found_buildings(found.outlines, pair.grid), found.blocks)
+    find, row = shapely.STRtree(earlier).query(
+        shapely.centroid(found.outlines), "dwithin", _tolerance_px(pair)
+    )
     is_new = ~chance_finds(finds, found.strength, tuned)
-    is_new[
-        shapely.STRtree(earlier).query(
-            shapely.centroid(found.outlines), "dwithin", _tolerance_px(pair)
-        )[0]
-    ] = False
+    is_new[find] = False
     outlines = np.r_[earlier, found.outlines[is_new]]
-    number = len(earlier) + np.cumsum(is_new) - 1
-    blocks = [
-        StoredBlock(path, number[rows[is_new[rows]]], places[is_new[rows]])
-        for path, rows, places in found.blocks
-    ]
-    plausible = expit(tuned.doubt_slope * (found.like_marks[is_new] - tuned.doubted_below))
+    row_of_find = np.where(is_new, len(earlier) + np.cumsum(is_new) - 1, -1)
+    # A known building that was found again with the same outline need not be encoded twice.
+    is_same = shapely.equals_exact(found.outlines[find], earlier[row], SAME_OUTLINE_PX)
+    row_of_find[find[is_same]] = row[is_same]
+    blocks = []
+    for path, finds_in_block, places in found.blocks:
+        rows = row_of_find[finds_in_block]
+        blocks.append(StoredBlock(path, rows[rows >= 0], places[rows >= 0]))
+    of_finds = expit(tuned.doubt_slope * (found.like_marks - tuned.doubted_below))
+    plausible = np.r_[np.ones(len(earlier)), of_finds[is_new]]
+    plausible[row] = of_finds[find]
 
     # A marked building that the finder missed is still a building.
     hit = shapely.STRtree(outlines).query(points, "dwithin", _tolerance_px(pair))[0]
     missed = list(dict.fromkeys(np.delete(points, hit)))
     discs = shapely.buffer(missed, POINT_RADIUS_M / pair.grid.resolution_m, quad_segs=4)
     buildings = found_buildings(np.r_[outlines, discs], pair.grid)
-    plan = (
-        plan_blocks(rows_by_cell(buildings, np.arange(len(earlier))), block_px)
-        if len(earlier)
-        else []
-    )
+    unencoded = np.setdiff1d(np.arange(len(earlier)), row_of_find)
+    plan = plan_blocks(rows_by_cell(buildings, unencoded), block_px) if len(unencoded) else []
     plan += [
         list(rows_by_cell(buildings, np.array([row])).items())
         for row in range(len(outlines), len(buildings))
     ]
     blocks += encode_blocks(buildings, outline_job, plan, features, cache)
-    plausible = np.r_[np.ones(len(earlier)), plausible, np.ones(len(discs))]
+    plausible = np.r_[plausible, np.ones(len(discs))]
     store = open_store(extractor, buildings, blocks)
     return replace(
         store, plausible=plausible, parameters=replace(store.parameters, finder=tuned)

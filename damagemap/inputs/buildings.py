@@ -11,8 +11,9 @@ import pandas as pd
 import shapely
 
 from damagemap.core.columns import BUILDING_COLUMNS
-from damagemap.inputs.vectors.layers import Layer
-from tiles.grid import LONLAT, Array, Grid, reproject_xy, wrapped
+from damagemap.core.notices import Notice, notice
+from damagemap.inputs.vectors.layers import Layer, valid_lonlat
+from tiles.grid import LONLAT, Array, Grid, crs_name, reproject_xy, wrapped
 
 POINT_RADIUS_M = 6
 RESERVED_COLUMNS = ("fid", "geom", "geometry")
@@ -52,18 +53,25 @@ def found_buildings(outlines: Array, grid: Grid) -> Buildings:
     return Buildings(frame, outlines, grid)
 
 
-def footprint_buildings(layer: Layer, grid: Grid) -> tuple[Buildings, list[str]]:
+def stored_buildings(frame: gpd.GeoDataFrame, grid: Grid) -> Buildings:
+    """Put the buildings that a run has stored back on its grid."""
+    lonlat = valid_lonlat(frame.geometry.to_numpy(), crs_name(frame.crs))
+    return Buildings(frame, as_outlines(lonlat, grid), grid)
+
+
+def footprint_buildings(layer: Layer, grid: Grid) -> tuple[Buildings, list[Notice]]:
     """The buildings, and warnings about what was dropped or renamed."""
     repeated = pd.Series(shapely.to_wkb(shapely.normalize(layer.lonlat))).duplicated().to_numpy()
     frame = layer.frame[~repeated].reset_index(drop=True)
     outlines = as_outlines(layer.lonlat[~repeated], grid)
     frame, renamed = with_storable_columns(frame, BUILDING_COLUMNS)
-    warnings = [
-        f"{layer.path.name}: column {old} is written as {new}." for old, new in renamed.items()
+    file = layer.path.name
+    notices = [
+        notice("column_renamed", file=file, old=str(old), new=new) for old, new in renamed.items()
     ]
     if repeated.any():
-        warnings.append(f"{layer.path.name}: repeated footprints dropped: {repeated.sum():,}.")
-    return Buildings(frame, outlines, grid), warnings
+        notices.append(notice("footprints_repeated", file=file, count=int(repeated.sum())))
+    return Buildings(frame, outlines, grid), notices
 
 
 def as_outlines(lonlat: Array, grid: Grid) -> Array:
@@ -96,7 +104,11 @@ def with_storable_columns(
         taken.add(free.lower())
         if free != name:
             renamed[name] = free
-        columns[free] = values.map(_as_scalar) if values.dtype == object else values
+        if values.dtype == object:
+            values = values.map(_as_scalar)
+        if pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer"):
+            values = values.astype("string")
+        columns[free] = values
     return gpd.GeoDataFrame(columns, geometry=frame.geometry.to_numpy(), crs=frame.crs), renamed
 
 
@@ -119,4 +131,5 @@ def extended(known: Buildings, more: Buildings | None) -> Buildings:
     if not is_new.any():
         return known
     frame = pd.concat([known.frame, more.frame[is_new].to_crs(known.frame.crs)], ignore_index=True)
+    frame, _ = with_storable_columns(frame, ())
     return Buildings(frame, np.r_[known.outlines, more.outlines[is_new]], known.grid)

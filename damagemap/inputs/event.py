@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import pyogrio
 import shapely
 
+from damagemap.core.notices import Notice, notice
 from damagemap.inputs.buildings import Buildings, footprint_buildings
 from damagemap.inputs.files import Inputs, Reading, Vectors, listed, parse_box
 from damagemap.inputs.marks import Marks, Origin, read_marks
@@ -39,7 +41,7 @@ class Event:
     place: LocationHint
     footprints: Buildings | None
     marks: Marks
-    warnings: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     footprints_credit: str | None = None
 
     def describe(self) -> list[str]:
@@ -62,27 +64,29 @@ class Event:
 
 def describe_scene(scene: Scene) -> str:
     sources = scene.sources
+    depth = "/".join(sorted({source.dtype for source in sources}))
     parts = [
         f"1 file ({Path(sources[0].name).name})"
         if len(sources) == 1
         else f"{len(sources):,} files",
         f"{scene.pixel_m:.2f} m pixels",
-        "/".join(sorted({source.dtype for source in sources})) + " stretched" * bool(scene.stretch),
+        f"{depth} stretched" if scene.stretch else depth,
         "bands " + " / ".join(sorted({str(source.bands) for source in sources})),
         f"taken {scene.acquired or 'on an unknown date'}",
     ]
-    return ", ".join(parts + ["with a cloud mask"] * bool(scene.cloud_mask_files))
+    if scene.cloud_mask_files:
+        parts.append("with a cloud mask")
+    return ", ".join(parts)
 
 
 def open_pair(inputs: Inputs, resolution_m: float, grid: Grid | None = None) -> ScenePair:
     """`grid` is that of a run that goes on."""
-    post_bands, pre_bands = _bands_by_date(inputs)
+    post_bands, pre_bands = bands_by_date(inputs)
     post = _open_scene(inputs.post, inputs, post_bands, inputs.post_date, inputs.cloud_mask)
     pre = None
     if inputs.pre:
-        pre = _open_scene(
-            inputs.pre, inputs, pre_bands, inputs.pre_date, None, (post.acquired or "9")[:10]
-        )
+        post_day = post.acquired[:10] if post.acquired else date.max.isoformat()
+        pre = _open_scene(inputs.pre, inputs, pre_bands, inputs.pre_date, None, post_day)
     area = read_area(inputs.aoi, location_hint(post), inputs) if inputs.aoi else None
     pair = pair_scenes(pre, post, resolution_m, area, grid)
     if pre and (same := repeated_tile(pre, post, pair.grid)):
@@ -91,23 +95,30 @@ def open_pair(inputs: Inputs, resolution_m: float, grid: Grid | None = None) -> 
     return pair
 
 
+def open_post_scene(inputs: Inputs) -> Scene:
+    """Open only the scene from after."""
+    bands = parse_bands(inputs.bands) if inputs.bands else None
+    return _open_scene(inputs.post, inputs, bands, inputs.post_date, inputs.cloud_mask)
+
+
 def open_event(inputs: Inputs, resolution_m: float, grid: Grid | None = None) -> Event:
     pair = open_pair(inputs, resolution_m, grid)
     place = place_of(pair)
     crs = parse_crs(inputs.crs) if inputs.crs else None
-    marks, warnings = open_marks(inputs, place)
-    footprints, warnings = None, scene_warnings(pair) + warnings
+    marks, mark_notices = open_marks(inputs, place)
+    notices = pair_notices(pair) + mark_notices
+    footprints = None
     if inputs.footprints:
         options = {"name": inputs.footprints_layer, "flag": "--footprints-layer", "crs": crs}
         layer = read_layers(listed(inputs.footprints), place, polygons=True, clip=True, **options)
         footprints, dropped = footprint_buildings(layer, pair.grid)
-        warnings += layer.warnings + dropped
+        notices += layer.notices + dropped
     return Event(
-        inputs, pair, place, footprints, marks, warnings, credit_of(listed(inputs.footprints))
+        inputs, pair, place, footprints, marks, notices, credit_of(listed(inputs.footprints))
     )
 
 
-def open_marks(inputs: Inputs, place: LocationHint) -> tuple[Marks, list[str]]:
+def open_marks(inputs: Inputs, place: LocationHint) -> tuple[Marks, list[Notice]]:
     """Of several files, the grade flags hold for those that they fit."""
     files: list[tuple[str, Origin | None]] = [(path, None) for path in listed(inputs.marks)]
     files += [(path, "field") for path in listed(inputs.field_marks)]
@@ -124,8 +135,8 @@ def open_marks(inputs: Inputs, place: LocationHint) -> tuple[Marks, list[str]]:
     description = "; ".join(
         name + part.description for name, part in zip(names, parts, strict=True)
     )
-    warnings = [warning for layer in layers for warning in layer.warnings]
-    return Marks([mark for part in parts for mark in part.items], description), warnings
+    notices = [each for layer in layers for each in layer.notices]
+    return Marks([mark for part in parts for mark in part.items], description), notices
 
 
 def _flags_fit(layer: Layer, reading: Reading) -> bool:
@@ -155,7 +166,7 @@ def read_area(files: Vectors, place: LocationHint | None, answers: Reading) -> A
     return area
 
 
-def _bands_by_date(inputs: Inputs) -> tuple[tuple[int, ...] | None, tuple[int, ...] | None]:
+def bands_by_date(inputs: Inputs) -> tuple[tuple[int, ...] | None, tuple[int, ...] | None]:
     """`--bands` is for both dates, unless only one of them has more than three."""
     post = parse_bands(inputs.bands) if inputs.bands else None
     if inputs.pre_bands:
@@ -193,13 +204,15 @@ def with_cloud_polygons(scene: Scene, crs: str | None) -> Scene:
     return replace(scene, cloud_polygons=shapely.union_all(shapes))
 
 
-def scene_notes(scene: Scene) -> list[str]:
-    notes = list(scene.notes)
+def scene_notices(scene: Scene) -> list[Notice]:
+    """Tell which of a scene's files were missing or passed over."""
+    notices = [notice("cloud_mask_missing", item=item) for item in scene.items_without_mask]
     if scene.passed_over:
         used = _some([Path(source.name).name for source in scene.sources])
         passed = _some([f"{Path(path).name} ({why})" for path, why in scene.passed_over.items()])
-        notes.append(f"Of {Path(scene.name).name}, used: {used}. Passed over: {passed}.")
-    return notes
+        name = Path(scene.name).name
+        notices.append(notice("files_passed_over", scene=name, used=used, passed=passed))
+    return notices
 
 
 def _some(names: list[str], most: int = 5) -> str:
@@ -207,35 +220,23 @@ def _some(names: list[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + more
 
 
-def scene_warnings(pair: ScenePair) -> list[str]:
+def pair_notices(pair: ScenePair) -> list[Notice]:
+    """Tell what limits a map that is made from these scenes."""
     pre, post = pair.pre, pair.post
-    warnings = []
+    notices = []
     for scene in filter(None, (post, pre)):
-        warnings += scene_notes(scene)
+        notices += scene_notices(scene)
         if any(needs_reducing(source, pair.grid.resolution_m) for source in scene.sources):
-            warnings.append(
-                f"{Path(scene.name).name} has very fine pixels and no overviews, so it is "
-                f"slow to map and to view. Save it as a cloud-optimised GeoTIFF to speed "
-                f"that up."
-            )
+            notices.append(notice("scene_slow", scene=Path(scene.name).name))
     if post.sources[0].synthetic:
-        warnings.append(
-            "This imagery is SYNTHETIC. It shows a made-up town and a made-up disaster."
-        )
+        notices.append(notice("synthetic"))
     if pre is None:
-        warnings.append(
-            "There is no scene from before the event: the map rests on the later one alone."
-        )
+        notices.append(notice("no_pre_scene"))
     elif pre.acquired and post.acquired and pre.acquired[:10] > post.acquired[:10]:
-        warnings.append(
-            f"The pre scene ({pre.acquired}) is dated after the post scene ({post.acquired}). "
-            "Check that they are not swapped."
-        )
+        notices.append(notice("dates_reversed", pre=pre.acquired, post=post.acquired))
     if post.pixel_m > COARSE_PIXEL_M:
-        warnings.append(
-            f"With pixels of {post.pixel_m:.1f} m, only wholesale destruction will show."
-        )
-    return warnings
+        notices.append(notice("coarse_pixels", pixel_m=post.pixel_m))
+    return notices
 
 
 def credit_of(paths: Sequence[str]) -> str | None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, field_validator
 
 from damagemap.core.config_files import Text
-from damagemap.core.flags import flag
+from damagemap.core.flags import flag, flags_of
 from damagemap.inputs.frames import frame_as_file
 from tiles.remote import without_secrets
 
@@ -139,6 +139,10 @@ class Inputs(Reading):
     def has_marks(self) -> bool:
         return bool(self.marks or self.field_marks)
 
+    def without_marks(self) -> Self:
+        """Return the inputs without the files of marks, once a run's log holds those."""
+        return self.model_copy(update=dict.fromkeys(flags_of(Inputs, "marks", "pairs", "grades")))
+
     def local_paths(self) -> list[str]:
         return [
             path
@@ -166,9 +170,13 @@ class Inputs(Reading):
     def as_stored(self, folder: Path) -> dict[str, Any]:
         """For a record in `folder`: files inside it are named so that the folder can move."""
 
+        here = folder.resolve()
+        # An earlier version moves with the run that holds it.
+        root = here.parent.parent if here.parent.name == "versions" else here
+
         def relative(path: str) -> str:
-            inside = Path(path).is_relative_to(folder.resolve())
-            return Path(path).relative_to(folder.resolve()).as_posix() if inside else path
+            is_inside = Path(path).is_relative_to(root)
+            return Path(os.path.relpath(path, here)).as_posix() if is_inside else path
 
         stored = (
             self.resolved(Path.cwd())

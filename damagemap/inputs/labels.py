@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from damagemap.core.notices import Notice, count_notices, notice
 from damagemap.core.status import Grade, Status
 from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.marks import Mark, Marks
@@ -35,7 +36,7 @@ class Labels:
     sources: Array  # each an Origin, or "model"
     observed: Array
     conflicts: Array  # where marks disagree; if none outranks the rest, there is no label
-    warnings: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
 
     @property
     def known(self) -> Array:
@@ -70,11 +71,20 @@ def resolve(evidence: Sequence[Evidence], count: int) -> Labels:
         highest = max(mark.authority for mark in marks)
         leading = [mark for mark in marks if mark.authority == highest]
         conflicts[row] = len({mark.status for mark in marks}) > 1
-        if len({mark.status for mark in leading}) == 1:
-            mark = max(leading, key=lambda mark: (mark.grade, mark.source == "review"))
+        if agreeing := _agreeing(leading):
+            mark = max(agreeing, key=lambda mark: (mark.grade, mark.is_answer))
             values[row] = Status.DAMAGED if mark.status == "damaged" else Status.NOT_DAMAGED
             grades[row], sources[row], observed[row] = mark.grade, mark.source, mark.observed
     return Labels(list(evidence), values, grades, sources, observed, conflicts)
+
+
+def _agreeing(marks: list[Mark]) -> list[Mark]:
+    """Return the marks that decide: all if they agree, or the majority of several answers."""
+    damaged = [mark for mark in marks if mark.status == "damaged"]
+    intact = [mark for mark in marks if mark.status == "intact"]
+    fewer, more = sorted((damaged, intact), key=len)
+    is_majority = len(more) > len(fewer) and all(mark.is_answer for mark in marks)
+    return more if is_majority or not fewer else []
 
 
 def nearest_buildings(points: Array, buildings: Buildings, shifts: Array | None = None) -> Array:
@@ -145,34 +155,25 @@ def label_buildings(marks: Marks, buildings: Buildings, shifts: Array | None = N
             evidence.append(Evidence(-1, place))
     labels = resolve(evidence, len(buildings))
     placed = [(row, mark.status) for row, mark in evidence if row >= 0]
-    counts = {
-        f"Marks off the scene or over {SNAP_M} m from any building, and so not learned from": tally[
-            "unused"
-        ],
-        "Marks that repeat another on the same building": len(placed) - len(set(placed)),
-        "Buildings marked by a polygon that holds several": tally["by_polygons"],
-        (
-            f"Buildings in {tally['blocks']:,} graded blocks, not marked because a block's "
-            f"grade is not each building's"
-        ): tally["in_blocks"],
-        "Buildings marked both damaged and intact, and so left unmarked": labels.disputed.sum(),
-        "Buildings whose marks disagree, where a visit or a later look decides": (
-            labels.conflicts & labels.known
-        ).sum(),
-    }
-    return replace(
-        labels, warnings=[f"{what}: {count:,}." for what, count in counts.items() if count]
+    notices = count_notices(
+        marks_repeated=len(placed) - len(set(placed)),
+        marked_by_polygon=tally["by_polygons"],
+        marks_outranked=(labels.conflicts & labels.known).sum(),
     )
+    if tally["unused"]:
+        notices.append(notice("marks_on_no_building", snap_m=SNAP_M, count=tally["unused"]))
+    if tally["blocks"]:
+        notices.append(notice("graded_blocks", blocks=tally["blocks"], count=tally["in_blocks"]))
+    return replace(labels, notices=notices)
 
 
-def placed_marks(marks: Marks, buildings: Buildings | None) -> list[Mark]:
-    """As points: each on its building, where it has one."""
-    if buildings is None:
-        return [mark._replace(area=None) for mark in marks.items]
-    return [mark for _, mark in label_buildings(marks, buildings).evidence]
-
-
-def rows_at(lonlat: Sequence[Sequence[float]], buildings: Buildings) -> Array:
-    """The building at each longitude and latitude, or -1."""
-    points = shapely.points(np.reshape(lonlat, (-1, 2)))
-    return nearest_buildings(buildings.grid.to_pixels(points, LONLAT), buildings)
+def rows_at(
+    lonlat: Sequence[Sequence[float]], buildings: Buildings, reach_m: float = SNAP_M
+) -> Array:
+    """Return the building at each longitude and latitude; -1 where none is within `reach_m`."""
+    points = buildings.grid.to_pixels(shapely.points(np.reshape(lonlat, (-1, 2))), LONLAT)
+    rows = nearest_buildings(points, buildings)
+    found = np.flatnonzero(rows >= 0)
+    distance_px = shapely.distance(points[found], buildings.outlines[rows[found]])
+    rows[found[distance_px * buildings.grid.resolution_m > reach_m]] = -1
+    return rows

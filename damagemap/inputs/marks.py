@@ -13,7 +13,7 @@ import shapely
 from damagemap.core.status import Grade
 from damagemap.inputs.files import Reading
 from damagemap.inputs.vectors.dates import observed_days
-from damagemap.inputs.vectors.grades import MOST_GRADES, grade_rows, without_numbers
+from damagemap.inputs.vectors.grades import MOST_GRADES, Grading, grade_rows, without_numbers
 from damagemap.inputs.vectors.layers import Layer
 from damagemap.inputs.vectors.schemes import Role
 from damagemap.inputs.vectors.tables import plain
@@ -21,53 +21,53 @@ from tiles.grid import LONLAT, Array, reproject, wrapped
 
 Answer = Literal["damaged", "intact", "unsure"]
 Origin = Literal["mark", "review", "field", "audit"]
-FIELD_WORDS = re.compile(r"\b(field|visit|ground|site|terrain|campo)\b")
-DESK_WORDS = re.compile(r"\b(desk|mark|imagery|satellite|remote)\b")
 FIELD_FORM_COLUMNS = re.compile(r"geopoint|^submission ?(date|time)$| precision$")  # Kobo and ODK
+INSPECTION_GRADES = re.compile(r"CAL FIRE DINS.*\d%")  # such as "Destroyed (>50%)"
+# What damagemap's own files say about a mark.
 OWN_PROPERTIES = (
-    "status",
-    "source",
-    "grade",
-    "observed",
-    "by",
-    "at",
-    "file",
-    "attributes",
-    "turn",
-    "version",
+    "status", "source", "grade", "observed", "by", "at", "file", "attributes", "turn", "version",
     "used",
-)
+)  # fmt: skip
 
 
 class Mark(NamedTuple):
+    """One statement by a person about one place."""
+
     lon: float
     lat: float
     status: Answer
-    source: Origin = (
-        "mark"  # chosen at a desk, asked in review or in an audit, or seen in the field
-    )
+    source: Origin = "mark"  # chosen at a desk, asked in a review or an audit, or seen on a visit
     grade: Grade = Grade.UNKNOWN
     observed: str | None = None  # the day of the image or of the visit
-    by: str | None = None
-    at: str | None = None
-    file: str | None = None
-    attributes: str | None = None  # its other columns, as JSON
+    by: str | None = None  # the person's name
+    at: str | None = None  # when it was given
+    file: str | None = None  # the name of the file that it came from
+    attributes: str | None = None  # that file's other columns, as JSON
     turn: int = 0  # higher where it was given in view of the building's other marks
-    version: int = 1  # of the run's imagery
+    version: int = 1  # of the imagery that it was judged on
     used: bool = True  # one that is set aside stays on record
+    person: str | None = None  # unlike the name, this never changes
+    look: int = 0  # higher where the building was asked about again
+    file_key: str | None = None  # tells files of one name apart
     area: Any = None  # the polygon that it was drawn as
 
     @property
     def authority(self) -> tuple[bool, str, str, int]:
-        """A visit outranks a desk; among equals, the later one wins."""
+        """Rank the marks on one building: a visit outranks a desk, and then the later wins."""
         version = f"{self.version:06}"
         if self.source == "field":
-            return True, self.observed or (self.at or "")[:10], version, self.turn
+            day_given = self.at[:10] if self.at else ""
+            return True, self.observed or day_given, version, self.turn
         return False, version, self.observed or "", self.turn
+
+    @property
+    def is_answer(self) -> bool:
+        """Whether damagemap chose the building, and not the person."""
+        return self.source in ("review", "audit")
 
 
 def points_of(marks: Sequence[Mark]) -> Array:
-    return np.asarray(shapely.points(np.reshape([mark[:2] for mark in marks], (-1, 2))))
+    return np.asarray(shapely.points(np.reshape([(mark.lon, mark.lat) for mark in marks], (-1, 2))))
 
 
 @dataclass(frozen=True)
@@ -96,23 +96,18 @@ class Marks:
 
 
 def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> Marks:
-    """`source` holds for the rows that name none. Warnings are added to the layer's."""
+    """Read a layer's rows as marks. Notices are added to the layer's.
+
+    Only `source`, or else the layout of a known export, decides whether they are visits.
+    """
     frame = pd.DataFrame(layer.frame.drop(columns=layer.frame.geometry.name))
-    is_own = {"status", "source"} <= set(frame) and frame["source"].isin(
-        ["model", *get_args(Origin)]
-    ).all()
+    is_own = _is_own_layout(layer, frame)
     own = frame[[name for name in OWN_PROPERTIES if is_own and name in frame]]
     graded = frame[["status"]] if is_own and not reading.grade_column else frame
     grading = grade_rows(layer.path, graded, reading)
-    days, unclear = observed_days(layer.path.name, frame)
-    layer.warnings += unclear
-    from_form = layer.path.suffix.lower() == ".gpx" or any(
-        FIELD_FORM_COLUMNS.search(plain(c)) for c in frame
-    )
-    usual: Origin = source or ("field" if from_form or "DINS" in grading.description else "mark")
-    sources = next(
-        (frame[name].tolist() for name in frame if plain(name) == "source"), [""] * len(frame)
-    )
+    days, date_notices = observed_days(layer.path.name, frame)
+    layer.notices += date_notices
+    usual: Origin = "field" if _is_field_export(layer, frame, grading) else "mark"
     others = frame.drop(columns=own.columns)
     attributes = others.to_json(
         orient="records", lines=True, force_ascii=False, date_format="iso", default_handler=str
@@ -124,14 +119,16 @@ def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> 
     places = wrapped(shapely.get_coordinates(shapely.point_on_surface(shapes))).tolist()
     marks = []
     for shape, (lon, lat), row in zip(shapes, places, used[part_of], strict=True):
+        own_source = stored[row].get("source")
         mark = Mark(
             lon,
             lat,
             "damaged" if grading.roles[row] == Role.DAMAGED else "intact",
-            _origin(sources[row], usual),
+            source or (cast(Origin, own_source) if own_source in get_args(Origin) else usual),
             Grade.of(stored[row]["grade"]) if "grade" in own else Grade(grading.grades[row]),
             days[row],
             file=layer.path.name,
+            file_key=str(layer.path),
             attributes=attributes[row] if len(others.columns) else None,
             area=shape if shape.area else None,
         )
@@ -147,11 +144,25 @@ def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> 
     return Marks(marks, summary)
 
 
-def _origin(text: object, usual: Origin) -> Origin:
-    words = plain(text)
-    if words in get_args(Origin):
-        return cast(Origin, words)
-    return "field" if FIELD_WORDS.search(words) else "mark" if DESK_WORDS.search(words) else usual
+def _is_own_layout(layer: Layer, frame: pd.DataFrame) -> bool:
+    """Tell damagemap's own files from a user's that also has a `status` and a `source`."""
+    columns = set(frame)
+    if not {"status", "source"} <= columns:
+        return False
+    if columns == {"status", "source"}:  # viewer-marks.geojson of format 1
+        is_geojson = layer.path.suffix.lower() == ".geojson"
+        return is_geojson and bool(frame["source"].isin(["mark", "review"]).all())
+    signs = ({"turn", "version", "used"}, {"building_id", "looks_wrong"}, {"model_prob"})
+    return any(sign <= columns for sign in signs)
+
+
+def _is_field_export(layer: Layer, frame: pd.DataFrame, grading: Grading) -> bool:
+    """Recognise a GPS track's waypoints, a survey form's export and CAL FIRE's inspections."""
+    return (
+        layer.path.suffix.lower() == ".gpx"
+        or any(FIELD_FORM_COLUMNS.search(plain(name)) for name in frame)
+        or bool(INSPECTION_GRADES.match(grading.description))
+    )
 
 
 def _few_valued(frame: pd.DataFrame) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from damagemap.core.notices import Notice, from_stored_sentence
 from damagemap.core.parameters import ContextParameters, FinderParameters
 from damagemap.core.settings import MACHINE_KEYS, PUBLICATION_KEYS, Settings
 from damagemap.encoders.spec import ENCODERS, Backbone
@@ -54,7 +55,8 @@ def save_model(model: Model, path: Path) -> None:
         "uses_pre": model.uses_pre,
         "activations": [scorer.head.activation for scorer in model.scorers],
         "decision": asdict(model.calibration),
-        "warnings": model.warnings,
+        "warnings": [str(each) for each in model.notices],
+        "notices": [each.model_dump(mode="json") for each in model.notices],
         "quick_survey": model.quick_survey,
         "weight_limits": model.backbone.weight_limits,
     }
@@ -123,14 +125,16 @@ def load_model(path: str | Path) -> Model:
         raise InputError(
             path, cause, "Give the model.safetensors of a run, or of `train`"
         ) from error
-    warnings = tuple(described["warnings"])
+    notices = tuple(map(from_stored_sentence, described["warnings"]))
+    if "notices" in described:
+        notices = tuple(map(Notice.model_validate, described["notices"]))
     return Model(
         settings,
         described["uses_pre"],
         backbone,
         tuple(scorers),
         decision,
-        warnings,
+        notices,
         finder,
         context,
         grader,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from damagemap.core.notices import Notice
 from damagemap.core.parameters import ContextParameters, FinderParameters
 from damagemap.core.settings import Settings
 from damagemap.encoders.spec import Backbone
@@ -52,7 +53,7 @@ class Model:
     backbone: Backbone
     scorers: tuple[Scorer, ...]  # their scores add up; an adapted model has several, newest first
     calibration: Calibration
-    warnings: tuple[str, ...] = ()  # about its training; they hold wherever it is used
+    notices: tuple[Notice, ...] = ()  # about its training; they hold wherever it is used
     finder: Finder | None = None
     context: Context | None = None
     grader: Grader | None = None

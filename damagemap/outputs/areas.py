@@ -14,8 +14,9 @@ from damagemap.inputs.buildings import with_storable_columns
 from damagemap.inputs.files import Vectors, listed
 from damagemap.inputs.vectors.layers import LocationHint, read_layers, valid_lonlat
 from damagemap.inputs.vectors.tables import plain
+from damagemap.run.assessment import Assessment
 from damagemap.run.counting import estimates_by_area
-from damagemap.run.damage_map import DamageMap
+from damagemap.run.damage_map import PublishedMap
 from damagemap.run.folder import open_run, read_output_layer, read_record
 from tiles.errors import InputError
 from tiles.grid import LONLAT, Array, crs_name, reproject
@@ -31,7 +32,7 @@ TOTALS = (*VERSION_1_TOTALS, *GRADE_TOTALS, "estimate", "low", "high", "imaged_s
 ELSEWHERE = "Outside all areas"
 
 
-def read_areas(files: Vectors, damage_map: DamageMap, crs: str | None = None) -> gpd.GeoDataFrame:
+def read_areas(files: Vectors, damage_map: Assessment, crs: str | None = None) -> gpd.GeoDataFrame:
     place = LocationHint(damage_map.coverage, [damage_map.buildings.grid.crs])
     layer = read_layers(listed(files), place, crs=crs, polygons=True, clip=True)
     kept = (shapely.area(layer.lonlat) > 0) & shapely.intersects(
@@ -74,7 +75,7 @@ def stored_areas(folder: Path) -> gpd.GeoDataFrame | None:
     ]
 
 
-def _squares(damage_map: DamageMap) -> tuple[gpd.GeoDataFrame, Array]:
+def _squares(damage_map: PublishedMap) -> tuple[gpd.GeoDataFrame, Array]:
     grid = damage_map.buildings.grid
     xy = damage_map.buildings.anchors * (grid.resolution_m, -grid.resolution_m)
     for side in SQUARE_SIDES_M:
@@ -87,7 +88,7 @@ def _squares(damage_map: DamageMap) -> tuple[gpd.GeoDataFrame, Array]:
 
 
 def total_by_area(
-    damage_map: DamageMap, areas: gpd.GeoDataFrame | None
+    damage_map: PublishedMap, areas: gpd.GeoDataFrame | None
 ) -> tuple[gpd.GeoDataFrame, Array]:
     """The totals, and each building's area by name. It counts once, in the smallest that holds
     it.

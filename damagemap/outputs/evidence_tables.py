@@ -41,8 +41,8 @@ def field_check_table(shown: DamageMap) -> pd.DataFrame:
     desk = [each for each in shown.labels.evidence if each.mark.source != "field"]
     without = (
         replace(shown, labels=resolve(desk, len(shown))).verdicts()
-        if shown.previous is None
-        else shown.previous
+        if shown.assessment.previous is None
+        else shown.assessment.previous
     )
     found = pd.Series([Grade(grade).key for grade in shown.grades()[visited]], name="field")
     table = pd.crosstab(found, status_keys(without[visited])).reindex(

@@ -20,6 +20,9 @@ from tiles.grid import LONLAT, reproject
 OLDER_QGIS_READS = {"VERSION": "1.2"}
 DENSITY_SQUARE_M = 200
 
+# Waiting for the disk after each layer is most of a small run's writing. Drafts are flushed once.
+pyogrio.set_gdal_config_options({"OGR_SQLITE_SYNCHRONOUS": "OFF"})
+
 
 def layer_styles(shown: DamageMap) -> dict[str, str]:
     shapes = shown.buildings.frame.geometry

@@ -22,6 +22,7 @@ class Hotspot(NamedTuple):
     damaged: int
     assessed: int
     lonlat: tuple[float, float]
+    imagery_version: int  # that most of its damaged buildings rest on
 
 
 def fitted(bounds: Sequence[float], aspect: float, margin: float = 1.08) -> Window:
@@ -122,12 +123,14 @@ def hotspots(
         free &= ~here
         centre = grid.from_pixels(shapely.box(*window.bounds).centroid, LONLAT)
         lon, lat = wrapped(shapely.get_coordinates(centre))[0].tolist()
+        versions = shown.imagery_version[here & (verdicts == Status.DAMAGED)]
         found.append(
             Hotspot(
                 window,
                 int((verdicts[here] == Status.DAMAGED).sum()),
                 int((verdicts[here] != Status.NOT_ASSESSED).sum()),
                 (lon, lat),
+                int(np.bincount(versions, minlength=1).argmax()),
             )
         )
     return sorted(found, key=lambda spot: -spot.damaged)

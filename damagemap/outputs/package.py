@@ -1,134 +1,174 @@
-"""The whole run as one zip that opens anywhere, without local paths or the names of people."""
+"""The whole run as one zip that opens anywhere, without local paths or anything private."""
 
-import json
 import shutil
 import zipfile
-from dataclasses import replace
+from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
 
 from damagemap.core.progress import Progress
-from damagemap.inputs.event import open_pair
 from damagemap.inputs.files import Inputs
 from damagemap.outputs.areas import stored_areas
 from damagemap.outputs.captions import metadata_of, readme_text, title_of
 from damagemap.outputs.publish import publish
 from damagemap.outputs.raster import stored_coverage
 from damagemap.run import folder as names
-from damagemap.run.audit.store import AUDIT_FILE, AuditStore
-from damagemap.run.damage_map import DamageMap
-from damagemap.run.describe import scene_contents
-from damagemap.run.folder import is_own_file, open_run, read_record
-from damagemap.run.layers import load_map
-from damagemap.run.mark_store import store_of
-from damagemap.run.project_file import change_project
-from damagemap.run.record import RunRecord
+from damagemap.run.assessment import Assessment
+from damagemap.run.evidence.ledger import Ledger
+from damagemap.run.evidence.log import EvidenceLog, write_log
+from damagemap.run.evidence.migration import migrated_actions
+from damagemap.run.evidence.privacy import anonymous
+from damagemap.run.folder import is_own_file
+from damagemap.run.publication import as_published, map_of
+from damagemap.run.record import EarlierScene, RunRecord
+from damagemap.run.scenes import Scenes, reopen_scenes
+from damagemap.run.storage import load_assessment
 from damagemap.run.versions import version_folder
-from tiles.atomic import scratch_folder, write_text
+from tiles.atomic import scratch_folder
 from tiles.clipping import clipped_bytes, write_clipped
 from tiles.grid import LONLAT
-from tiles.pair import ScenePair
-from tiles.scene import Scene
+from tiles.scene import Scene, open_scene
 
 MARGIN_DEGREES = 0.002  # about 200 m, for chips, alignment and context
 CONTENTS = (
     "Open damage.qgz in QGIS, or report.html in a browser. To review or update the map, run "
-    "`damagemap serve` on this folder. The imagery is the latest, clipped to the area."
+    "`damagemap serve` on this folder. The imagery of each date is clipped to the area."
 )
+# These notices quote the values of users' columns.
+PRIVATE_NOTICES = ("ordinary_marks", "dates_unread")
 
 
-def _scenes(pair: ScenePair) -> dict[str, Scene]:
-    return {date: scene for date, scene in (("pre", pair.pre), ("post", pair.post)) if scene}
-
-
-def _area(damage_map: DamageMap) -> Any:
-    return damage_map.coverage.buffer(MARGIN_DEGREES)
-
-
-def package_bytes(folder: Path, damage_map: DamageMap, pair: ScenePair) -> int:
+def package_bytes(folder: Path, assessment: Assessment, scenes: Scenes) -> int:
+    """Estimate the size of the zip."""
     files = [folder / name for name in names.RESULTS] + list(folder.glob(f"{names.VERSIONS}/*/*"))
-    imagery = sum(clipped_bytes(scene, _area(damage_map)) for scene in _scenes(pair).values())
+    area = assessment.coverage.buffer(MARGIN_DEGREES)
+    imagery = sum(clipped_bytes(scene, area) for scene in _by_name(assessment, scenes).values())
     return imagery + sum(file.stat().st_size for file in files if file.is_file())
 
 
 def write_package(
-    path: Path, folder: Path, damage_map: DamageMap, pair: ScenePair, progress: Progress
+    path: Path,
+    folder: Path,
+    assessment: Assessment,
+    ledger: Ledger,
+    scenes: Scenes,
+    kept_columns: Collection[str],
+    progress: Progress,
 ) -> None:
-    record = damage_map.record
-    title = title_of(folder, damage_map.record)
+    """Write the zip: a copy of the run and of each earlier version, on clipped imagery."""
     with scratch_folder(path.parent) as scratch:
         copy = scratch.resolve() / "run"
-        inputs: dict[str, Any] = {"marks": names.VIEWER_MARKS}
-        for done, (date, scene) in enumerate(_scenes(pair).items()):
-            progress("Clipping the imagery", done, len(_scenes(pair)))
-            inputs[date] = f"{names.IMAGERY}/{date}"
-            write_clipped(scene, _area(damage_map), copy / inputs[date], date)
-            if f"{date}_date" in record.inputs:
-                inputs[f"{date}_date"] = record.inputs[f"{date}_date"]
-        (copy / names.UPLOADS).mkdir()
-        if record.has_footprints:
-            inputs["footprints"] = f"{names.UPLOADS}/footprints.parquet"
-            damage_map.buildings.frame.to_parquet(copy / inputs["footprints"])
-        if "aoi" in record.inputs:
-            inputs["aoi"] = f"{names.UPLOADS}/area.parquet"
-            gpd.GeoDataFrame(geometry=[damage_map.coverage], crs=LONLAT).to_parquet(
-                copy / inputs["aoi"]
-            )
-        _copy_answers(folder, copy, damage_map)
-        for version in range(1, record.version):
-            _copy_version(version_folder(folder, version), version_folder(copy, version))
-        if record.drawn_area:
-            change_project(copy, area=record.drawn_area)
-        clipped = open_pair(Inputs(**inputs).resolved(copy), record.grid.resolution_m, record.grid)
-        moved = _without_paths(record, title).model_copy(
-            update={"inputs": inputs, "scene_contents": scene_contents(clipped)}
-        )
-        coverage = stored_coverage(folder / names.RASTER, not record.has_footprints)
-        published = publish(
-            copy, replace(damage_map, record=moved), clipped, coverage, areas=stored_areas(folder)
-        )
-        final = RunRecord.model_validate(published.record)
-        (copy / "README.txt").write_text(
-            readme_text(metadata_of(title, final), final, CONTENTS), encoding="utf-8-sig"
-        )
+        clipped = _clip_imagery(copy, assessment, scenes, progress)
+        for number in range(1, assessment.record.version):
+            kept = version_folder(folder, number)
+            if (kept / names.RECORD).exists():
+                old = load_assessment(kept)
+                log = EvidenceLog(kept, partial(migrated_actions, kept, old))
+                _copy_run(
+                    kept, version_folder(copy, number), old, log.read(), clipped, kept_columns
+                )
+        record = _copy_run(folder, copy, assessment, ledger, clipped, kept_columns)
+        readme = readme_text(metadata_of(title_of(copy, record), record), record, CONTENTS)
+        (copy / "README.txt").write_text(readme, encoding="utf-8-sig")
         with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
             for file in sorted(copy.rglob("[!.]*")):
                 packing = zipfile.ZIP_STORED if file.suffix == ".tif" else zipfile.ZIP_DEFLATED
                 archive.write(file, file.relative_to(copy), packing)
 
 
-def _copy_answers(folder: Path, copy: Path, damage_map: DamageMap) -> None:
-    write_text(copy / names.VIEWER_MARKS, store_of(folder, damage_map).without_names())
-    if audit := AuditStore(folder, damage_map).without_names():
-        write_text(copy / AUDIT_FILE, audit)
+def _by_name(assessment: Assessment, scenes: Scenes) -> dict[str, Scene]:
+    named = {f"post-{version}": scene for version, scene in scenes.earlier.items()}
+    named[f"post-{assessment.record.imagery_version}"] = scenes.pair.post
+    return named | ({"pre": scenes.pair.pre} if scenes.pair.pre else {})
+
+
+def _clip_imagery(
+    copy: Path, assessment: Assessment, scenes: Scenes, progress: Progress
+) -> dict[str, Scene]:
+    """Clip each scene into the copy, and open it there."""
+    named, clipped = _by_name(assessment, scenes), {}
+    area = assessment.coverage.buffer(MARGIN_DEGREES)
+    for done, (name, scene) in enumerate(named.items()):
+        progress("Clipping the imagery", done, len(named))
+        write_clipped(scene, area, copy / names.IMAGERY / name, name)
+        if (copy / names.IMAGERY / name).exists():
+            clipped[name] = open_scene(str(copy / names.IMAGERY / name))
+    return clipped
+
+
+def _copy_run(
+    folder: Path,
+    copy: Path,
+    assessment: Assessment,
+    ledger: Ledger,
+    clipped: dict[str, Scene],
+    kept_columns: Collection[str],
+) -> RunRecord:
+    """Publish one version again in `copy`, from a log without names and free columns."""
+    (copy / names.UPLOADS).mkdir(parents=True)
+    ledger = Ledger(anonymous(ledger.actions, kept_columns))
+    write_log(copy, ledger.actions)
     if is_own_file(folder / names.MODEL, folder):
         shutil.copyfile(folder / names.MODEL, copy / names.MODEL)
-
-
-def _copy_version(folder: Path, copy: Path) -> None:
-    copy.mkdir(parents=True)
-    _copy_answers(folder, copy, load_map(folder))
-    for name in (names.GEOPACKAGE, names.RASTER, names.REPORT, names.AREA_TABLE):
-        if is_own_file(folder / name, folder):
-            shutil.copyfile(folder / name, copy / name)
-    record = read_record(folder)
-    inputs = (
-        Inputs(**record.inputs)
-        .with_paths(lambda path: Path(path).name)
-        .model_dump(mode="json", exclude_none=True)
+    record = assessment.record
+    private = {"weights": None, "title": title_of(folder, record)}
+    assessment = assessment.with_record(
+        **_copied_inputs(copy, assessment, clipped),
+        settings=record.settings.model_copy(update=private),
+        understood=[line for line in record.understood if not line.startswith("Marks:")],
+        mapping_notices=[
+            each for each in record.mapping_notices if each.code not in PRIVATE_NOTICES
+        ],
+        checksums={},
     )
-    stored = _without_paths(record, record.settings.title).model_dump(mode="json") | {
-        "inputs": inputs
+    has_imagery = f"post-{record.imagery_version}" in clipped
+    run = publish(
+        copy,
+        as_published(map_of(assessment, ledger), ledger),
+        ledger,
+        reopen_scenes(copy, assessment.record) if has_imagery else None,
+        stored_coverage(folder / names.RASTER, not record.has_footprints),
+        areas=stored_areas(folder),
+    )
+    return RunRecord.model_validate(run.record)
+
+
+def _copied_inputs(copy: Path, assessment: Assessment, clipped: dict[str, Scene]) -> dict[str, Any]:
+    """Save the footprints and the area in the copy. Returns the record's fields for its files."""
+    record = assessment.record
+
+    def after(version: int) -> Inputs:
+        scene = clipped.get(f"post-{version}")
+        date = record.date_of(version)
+        is_one_day = date is not None and " to " not in date
+        return Inputs(
+            post=scene.name if scene else str(copy / names.IMAGERY / f"post-{version}"),
+            post_date=date if is_one_day else None,
+        )
+
+    files = {}
+    if "pre" in record.inputs and "pre" in clipped:
+        files = {"pre": clipped["pre"].name, "pre_date": record.inputs.get("pre_date")}
+    if record.has_footprints:
+        files["footprints"] = str(copy / names.BUILDINGS)
+    if "aoi" in record.inputs:
+        files["aoi"] = str(copy / names.UPLOADS / "area.parquet")
+        gpd.GeoDataFrame(geometry=[assessment.coverage], crs=LONLAT).to_parquet(files["aoi"])
+    contents = {name: scene.content_key for name, scene in clipped.items()}
+    earlier = [
+        EarlierScene(inputs=after(version).as_stored(copy), content=contents.get(f"post-{version}"))
+        for version in range(1, record.imagery_version)
+    ]
+    own_contents = {
+        "pre": contents.get("pre"),
+        "post": contents.get(f"post-{record.imagery_version}"),
     }
-    write_text(
-        copy / names.RECORD,
-        json.dumps(stored | {"format_version": open_run(folder).record["format_version"]}),
-    )
-
-
-def _without_paths(record: RunRecord, title: str | None) -> RunRecord:
-    return record.model_copy(
-        update={"settings": record.settings.model_copy(update={"weights": None, "title": title})}
-    )
+    return {
+        "inputs": after(record.imagery_version).model_copy(update=files).as_stored(copy),
+        "earlier_scenes": earlier,
+        "scene_contents": {date: content for date, content in own_contents.items() if content},
+        "home": None,
+    }

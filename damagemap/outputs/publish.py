@@ -1,8 +1,7 @@
 """Write a run's files. All are drafted first, and then take the old ones' place together."""
 
 import shutil
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -12,8 +11,8 @@ import geopandas as gpd
 import pandas as pd
 import pyogrio
 
+from damagemap.core.notices import Notice, notice
 from damagemap.core.progress import Stopwatch
-from damagemap.core.status import Status
 from damagemap.model.file import save_model
 from damagemap.model.model import Model
 from damagemap.outputs import raster
@@ -24,137 +23,158 @@ from damagemap.outputs.geopackage import write_geopackage
 from damagemap.outputs.qgis_project import write_qgis_files
 from damagemap.outputs.report import write_report
 from damagemap.outputs.spreadsheet import write_csv
+from damagemap.run import edited_files
 from damagemap.run import folder as names
-from damagemap.run.audit.applying import with_audit
-from damagemap.run.audit.store import AuditStore
-from damagemap.run.counting import estimate_of
-from damagemap.run.damage_map import REASONS, DamageMap
-from damagemap.run.describe import reopen_pair
+from damagemap.run.atomic_commit import move_in
+from damagemap.run.audit.sample import current_audit
+from damagemap.run.damage_map import PublishedMap
+from damagemap.run.evidence.files import audit_text, marks_text
+from damagemap.run.evidence.ledger import Ledger
 from damagemap.run.folder import Run, read_record
 from damagemap.run.layers import buildings_layer
-from damagemap.run.moving_in import move_in
-from damagemap.run.record import AUDITED, UNCHECKED
+from damagemap.run.record import RunRecord
+from damagemap.run.scenes import Scenes
+from damagemap.run.storage import save_assessment
 from damagemap.run.versions import keep_version
 from tiles.atomic import scratch_folder, writing
 from tiles.errors import InputError
 from tiles.grid import crs_name
-from tiles.pair import ScenePair
 
 WRITING = "Writing the results"
-DORMANT_AUDIT = (
-    "This folder holds an audit of another area or of earlier imagery, so it is not applied. It is "
-    "kept, and applies again when the same buildings are mapped from the same imagery."
-)
-NO_SCENES = (
-    "The scenes have moved or changed, so this report has no pictures. The last one with pictures "
-    f"is kept as {names.EARLIER_REPORT}. Put the scenes back, or map again."
-)
-
-
-def as_published(folder: Path, damage_map: DamageMap, notices: Sequence[str] = ()) -> DamageMap:
-    """With the audit applied, and with the figures that every output then shares in its record."""
-    store = AuditStore(folder, damage_map)
-    shown, audit = with_audit(damage_map, store.read())
-    counted = {
-        "Buildings where people disagree, and the model's word stands": shown.labels.disputed.sum(),
-        "Buildings to review, because a later image disagrees with a person": len(
-            shown.to_recheck()
-        ),
-    }
-    notices = [*notices, *(f"{what}: {count:,}." for what, count in counted.items() if count)]
-    if store.is_dormant:
-        notices.append(DORMANT_AUDIT)
-    unassessed = shown.quality[shown.verdicts() == Status.NOT_ASSESSED]
-    estimate = estimate_of(shown, audit)
-    figures = {
-        "threshold": shown.threshold,
-        "estimate": estimate,
-        "counts": shown.counts(),
-        "grades": shown.grade_counts(),
-        "changes": dict(Counter(filter(None, shown.changes()))),
-        "counts_are": AUDITED if estimate.basis == "audit" else UNCHECKED,
-        "audit": audit,
-        "not_assessed": {
-            REASONS[q]: n for q, n in Counter(unassessed.tolist()).most_common() if q in REASONS
-        },
-        "warnings": [*damage_map.record.warnings, *notices],
-        "notices": notices,
-    }
-    return replace(shown, record=damage_map.record.model_copy(update=figures))
 
 
 def publish(
     folder: Path,
-    damage_map: DamageMap,
-    pair: ScenePair | None,
+    shown: PublishedMap,
+    ledger: Ledger,
+    scenes: Scenes | None,
     coverage: raster.RasterCoverage,
     model: Model | None = None,
+    *,
     areas: gpd.GeoDataFrame | None = None,
     clock: Stopwatch | None = None,
-    *,
     new_version: bool = False,
-    notices: Sequence[str] = (),
 ) -> Run:
-    """The caller holds the folder. Without `pair`, the imagery's layers are left as they are."""
-    stopwatch = clock or Stopwatch()
-    shown = as_published(folder, damage_map, notices if pair else [*notices, NO_SCENES])
+    """Write all of a run's files. The caller holds the folder.
+
+    Args:
+        folder: The run folder.
+        shown: The map.
+        ledger: The log's state that the map was made from.
+        scenes: The imagery. Without it, the QGIS project stays as it is.
+        coverage: The ground that the raster spans.
+        model: A new model; None keeps the one that is there.
+        areas: New polygons to total by; None keeps those from before.
+        clock: Gets the time that the writing takes.
+        new_version: Whether the files that are there are first kept as a version.
+    """
+    before = _earlier_record(folder)
     areas = stored_areas(folder) if areas is None else areas
-    record = shown.record.model_copy(update={"own_areas": areas is not None})
-    shown = replace(shown, record=record)
-    totals, area_names = total_by_area(shown, areas)
-    table = buildings_layer(shown).assign(area_name=pd.array(area_names, "string"))
-    title = title_of(folder, record)
-    metadata = metadata_of(title, record)
-    tables = {names.CONFLICTS: conflicts_table(shown), names.FIELD_CHECK: field_check_table(shown)}
-    with scratch_folder(folder, names.RESULTS_DRAFT) as draft, ThreadPoolExecutor(2) as beside:
-        with stopwatch.stage("write"), _failing_clearly(folder):
-            others = [
-                beside.submit(raster.write_raster, draft / names.RASTER, shown, coverage, metadata),
-                beside.submit(write_report, draft / names.REPORT, shown, totals, pair, title),
-            ]
-            write_geopackage(draft / names.GEOPACKAGE, shown, table, totals, metadata)
-            write_csv(totals.drop(columns="geometry"), draft / names.AREA_TABLE)
-            for name, rows in tables.items():
-                if len(rows) or (folder / name).exists():
-                    write_csv(rows, draft / name)
-            if pair:
-                write_qgis_files(draft, folder, shown, pair, crs_name(totals.crs), title)
-            elif (folder / names.RECORD).exists() and NO_SCENES not in read_record(folder).notices:
-                with suppress(FileNotFoundError):
-                    shutil.copyfile(folder / names.REPORT, draft / names.EARLIER_REPORT)
+    with _failing_clearly(folder):
+        if before:
+            untouched = () if scenes else (names.QGIS_PROJECT,)
+            rewritten = [name for name in edited_files.EDITABLE if name not in untouched]
+            edited_files.keep_edited_files(folder, before, rewritten)
+    record = shown.record.relocated(folder, folder).model_copy(
+        update={
+            "own_areas": areas is not None,
+            "publication_notices": shown.record.publication_notices
+            + folder_notices(folder, shown, scenes),
+        }
+    )
+    shown = replace(shown, assessment=replace(shown.assessment, record=record))
+    with scratch_folder(folder, names.RESULTS_DRAFT) as draft, _failing_clearly(folder):
+        with (clock or Stopwatch()).stage("write"):
+            _write_outputs(draft, folder, shown, scenes, coverage, areas)
+            _write_evidence(draft, shown, ledger)
+            save_assessment(shown.assessment, draft)
             if model:
                 save_model(model, draft / names.MODEL)
+            if before and not scenes:
+                _keep_pictured_report(draft, folder, before)
             if new_version:
                 keep_version(folder, draft)
-            for other in others:
-                other.result()
-        if clock:
-            record = record.model_copy(update={"seconds": clock.seconds})
-        with writing(folder):
-            (draft / names.RECORD).write_text(record.model_dump_json(indent=1), encoding="utf-8")
-            move_in(draft, folder, names.RECORD)
+        checksums = (before.checksums if before else {}) | edited_files.checksums(draft)
+        seconds = clock.seconds if clock else record.seconds
+        record = record.model_copy(update={"checksums": checksums, "seconds": seconds})
+        (draft / names.RECORD).write_text(record.model_dump_json(indent=1), encoding="utf-8")
+        move_in(draft, folder, names.RECORD)
     return Run(folder, record.model_dump(mode="json"))
+
+
+def folder_notices(folder: Path, shown: PublishedMap, scenes: Scenes | None) -> list[Notice]:
+    """Tell of edited files that were kept, and of scenes that are not at hand."""
+    notices = edited_files.edited_file_notices(folder)
+    if scenes is None:
+        return [*notices, notice("scenes_missing")]
+    for version in range(1, shown.record.imagery_version):
+        count = int((shown.imagery_version == version).sum())
+        if count and version not in scenes.earlier:
+            date = shown.record.date_of(version) or f"imagery version {version}"
+            notices.append(notice("earlier_scene_missing", date=date, count=count))
+    return notices
+
+
+def buildings_table(
+    shown: PublishedMap, areas: gpd.GeoDataFrame | None
+) -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame]:
+    """Return the `buildings` layer with each one's area, and the totals by area."""
+    totals, area_names = total_by_area(shown, areas)
+    return buildings_layer(shown).assign(area_name=pd.array(area_names, "string")), totals
+
+
+def _write_outputs(
+    draft: Path,
+    folder: Path,
+    shown: PublishedMap,
+    scenes: Scenes | None,
+    coverage: raster.RasterCoverage,
+    areas: gpd.GeoDataFrame | None,
+) -> None:
+    table, totals = buildings_table(shown, areas)
+    title = title_of(folder, shown.record)
+    metadata = metadata_of(title, shown.record)
+    tables = {names.CONFLICTS: conflicts_table(shown), names.FIELD_CHECK: field_check_table(shown)}
+    with ThreadPoolExecutor(2) as beside:
+        others = [
+            beside.submit(raster.write_raster, draft / names.RASTER, shown, coverage, metadata),
+            beside.submit(write_report, draft / names.REPORT, shown, totals, scenes, title),
+        ]
+        write_geopackage(draft / names.GEOPACKAGE, shown, table, totals, metadata)
+        write_csv(totals.drop(columns="geometry"), draft / names.AREA_TABLE)
+        for name, rows in tables.items():
+            if len(rows) or (folder / name).exists():
+                write_csv(rows, draft / name)
+        if scenes:
+            write_qgis_files(draft, folder, shown, scenes, crs_name(totals.crs), title)
+        for other in others:
+            other.result()
+
+
+def _write_evidence(draft: Path, shown: PublishedMap, ledger: Ledger) -> None:
+    (draft / names.VIEWER_MARKS).write_text(marks_text(shown.labels.evidence), encoding="utf-8")
+    if audit := current_audit(shown, ledger):
+        (draft / names.AUDIT_FILE).write_text(audit_text(audit, shown), encoding="utf-8")
+
+
+def _earlier_record(folder: Path) -> RunRecord | None:
+    with suppress(InputError):
+        return read_record(folder)
+    return None
+
+
+def _keep_pictured_report(draft: Path, folder: Path, before: RunRecord) -> None:
+    """Keep the last report that was written with the scenes at hand."""
+    had_scenes = all(each.code != "scenes_missing" for each in before.publication_notices)
+    if had_scenes and (folder / names.REPORT).exists():
+        shutil.copyfile(folder / names.REPORT, draft / names.EARLIER_REPORT)
 
 
 @contextmanager
 def _failing_clearly(folder: Path) -> Iterator[None]:
+    """Turn a failed write, by GDAL too, into one clear error."""
     with writing(folder):
         try:
             yield
         except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
             raise OSError(str(error)) from error
-
-
-def republish(
-    folder: Path,
-    damage_map: DamageMap,
-    areas: gpd.GeoDataFrame | None = None,
-    notices: Sequence[str] = (),
-) -> Run:
-    """Write the outputs again with new answers, threshold or areas. It works without the scenes."""
-    try:
-        pair = reopen_pair(folder, damage_map.record)
-    except InputError:
-        pair = None
-    coverage = raster.stored_coverage(folder / names.RASTER, not damage_map.record.has_footprints)
-    return publish(folder, damage_map, pair, coverage, areas=areas, notices=notices)

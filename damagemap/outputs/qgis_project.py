@@ -1,5 +1,6 @@
 """damage.qgz and what it needs beside it, written as plain XML: QGIS is not a dependency."""
 
+import re
 import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,8 +14,9 @@ from damagemap.outputs.qgis_layout import print_layout
 from damagemap.outputs.xml_formats import xml_safe
 from damagemap.run.damage_map import DamageMap
 from damagemap.run.folder import GEOPACKAGE, IMAGERY, QGIS_PROJECT, RASTER
+from damagemap.run.record import RunRecord
+from damagemap.run.scenes import Scenes
 from tiles.grid import LONLAT, crs_name, reproject
-from tiles.pair import ScenePair
 from tiles.virtual import write_virtual_scene
 
 
@@ -29,16 +31,16 @@ class _Layer(NamedTuple):
 
     @property
     def identifier(self) -> str:
-        return "damagemap_" + self.name.replace(" ", "_")
+        return "damagemap_" + re.sub(r"\W", "_", self.name)
 
 
 def write_qgis_files(
-    draft: Path, folder: Path, damage_map: DamageMap, pair: ScenePair, areas_crs: str, title: str
+    draft: Path, folder: Path, damage_map: DamageMap, scenes: Scenes, areas_crs: str, title: str
 ) -> None:
     (draft / RASTER).with_suffix(".qml").write_text(
         styles.as_qml(styles.probability_style()), encoding="utf-8"
     )
-    vector, crs = layer_styles(damage_map), pair.grid.crs
+    vector, crs = layer_styles(damage_map), scenes.pair.grid.crs
 
     def from_geopackage(name: str, layer_crs: str, **options: Any) -> _Layer:
         return _Layer(name, f"./{GEOPACKAGE}|layername={name}", vector[name], layer_crs, **options)
@@ -55,19 +57,35 @@ def write_qgis_files(
         from_geopackage("coverage", crs, in_legend=True),
         _Layer("probability", f"./{RASTER}", styles.probability_style(), crs, visible=False),
     ]
-    (draft / IMAGERY).mkdir()
-    for name, scene in (("after", pair.post), ("before", pair.pre)):
-        if scene:
-            file = f"{IMAGERY}/{name}.vrt"
-            scene_crs = write_virtual_scene(
-                scene, draft / file, folder.resolve() / file, folder.resolve()
-            )
-            layers.append(_Layer(name, f"./{file}", styles.imagery_style(), scene_crs))
+    layers += _imagery_layers(draft, folder.resolve(), scenes, damage_map.record)
     extent = reproject(damage_map.coverage, LONLAT, crs).bounds
     listed_layers = {layer.name: layer.identifier for layer in layers if layer.in_legend}
     layout = print_layout(title, damage_map.record, extent, listed_layers)
     with zipfile.ZipFile(draft / QGIS_PROJECT, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("damage.qgs", _project(layers, crs, extent, title, layout))
+
+
+def _imagery_layers(draft: Path, folder: Path, scenes: Scenes, record: RunRecord) -> list[_Layer]:
+    """Write a virtual raster for each scene, and return their layers from the latest."""
+    listed = [("after", "after", scenes.pair.post)]
+    for version, scene in sorted(scenes.earlier.items(), reverse=True):
+        name = f"after {version}, {record.date_of(version) or 'date unknown'}"
+        listed.append((name, f"after{version}", scene))
+    if scenes.pair.pre:
+        listed.append(("before", "before", scenes.pair.pre))
+    (draft / IMAGERY).mkdir()
+    layers = []
+    for name, stem, scene in listed:
+        file = f"{IMAGERY}/{stem}.vrt"
+        crs = write_virtual_scene(scene, draft / file, folder / file, _project_folder(folder))
+        layers.append(_Layer(name, f"./{file}", styles.imagery_style(), crs))
+    return layers
+
+
+def _project_folder(folder: Path) -> Path:
+    """Return the folder whose scenes are likely to move with the run: up to two levels above."""
+    above = [each for each in folder.parents[:2] if each not in (each.parent, Path.home())]
+    return above[-1] if above else folder
 
 
 def _crs(crs: str) -> str:
@@ -78,7 +96,9 @@ def _crs(crs: str) -> str:
 
 def _map_layer(layer: _Layer) -> str:
     kind, provider = ("vector", "ogr") if "|" in layer.source else ("raster", "gdal")
-    nodata = '<noData><noDataList bandNo="1" useSrcNoData="1"/></noData>' * (kind == "raster")
+    nodata = ""
+    if kind == "raster":
+        nodata = '<noData><noDataList bandNo="1" useSrcNoData="1"/></noData>'
     shown = (
         'hasScaleBasedVisibilityFlag="1" maxScale="{}" minScale="{}"'.format(*layer.scales)
         if layer.scales

@@ -12,7 +12,7 @@ import rasterio
 import shapely
 
 from damagemap.finder.tracing import FinderHeatmaps
-from damagemap.run.damage_map import DamageMap
+from damagemap.run.damage_map import PublishedMap
 from tiles.cog import NODATA, StoredRaster, quantise, write_probability_cog
 from tiles.drawing import fill_outline
 from tiles.grid import CELL_PX, Array, Cell, Window
@@ -75,7 +75,7 @@ def joined_coverage(new: RasterCoverage, earlier: RasterCoverage) -> RasterCover
 
 
 def write_raster(
-    path: Path, damage_map: DamageMap, coverage: RasterCoverage, tags: dict[str, str]
+    path: Path, damage_map: PublishedMap, coverage: RasterCoverage, tags: dict[str, str]
 ) -> None:
     buildings = damage_map.buildings
     values = quantise(damage_map.final_probability())

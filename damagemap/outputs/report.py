@@ -31,10 +31,11 @@ from damagemap.outputs.map_frames import (
 from damagemap.outputs.map_panels import PanelPainter, length_text, round_length
 from damagemap.outputs.pictures import building_picture, encode_image
 from damagemap.outputs.styles import COLOURS, DENSITY_CLASSES, GRADE_COLOURS, LABELS, density_labels
-from damagemap.run.damage_map import DamageMap
+from damagemap.run.damage_map import PublishedMap
+from damagemap.run.scenes import Scenes
 from tiles.grid import Window
 from tiles.mosaic import Mosaic
-from tiles.pair import ScenePair
+from tiles.scene import Scene
 
 LISTED_AREAS = 15
 EXAMPLE_RANKS = {Status.DAMAGED: (0.95, 0.7, 0.4, 0.05), Status.NOT_DAMAGED: (0.95, 0.4)}
@@ -50,36 +51,34 @@ def _data_url(image: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
 
 
-def _examples(damage_map: DamageMap, pair: ScenePair) -> list[dict[str, Any]]:
-    """Taken at fixed ranks among the model's own verdicts, so that they do not flatter it."""
-    verdicts, rows = damage_map.verdicts(), []
-    is_current = damage_map.imagery_version == damage_map.record.imagery_version
+def _examples(shown: PublishedMap, scenes: Scenes) -> list[dict[str, Any]]:
+    """Picture a few of the model's verdicts, at fixed ranks so that they do not flatter it."""
+    verdicts, rows = shown.verdicts(), []
+    can_be_shown = np.isin(shown.imagery_version, [shown.record.imagery_version, *scenes.earlier])
     for verdict, ranks in EXAMPLE_RANKS.items():
-        judged = np.flatnonzero((verdicts == verdict) & damage_map.judged & is_current)
-        ordered = judged[np.argsort(damage_map.probability[judged])]
-        rows += list(
-            dict.fromkeys(ordered[int(rank * len(ordered))] for rank in ranks if len(ordered))
-        )
-    examples = [
-        {
+        judged = np.flatnonzero((verdicts == verdict) & shown.judged & can_be_shown)
+        ordered = judged[np.argsort(shown.probability[judged])]
+        if len(ordered):
+            rows += list(dict.fromkeys(ordered[int(rank * len(ordered))] for rank in ranks))
+    examples = []
+    for row in rows:
+        example = {
             "status": Status(verdicts[row]).key,
-            "probability": damage_map.final_probability()[row],
-            "lonlat": damage_map.buildings.lonlat[row],
+            "probability": shown.final_probability()[row],
+            "lonlat": shown.buildings.lonlat[row],
         }
-        for row in rows
-    ]
-    for name, scene in (("before", pair.pre), ("after", pair.post)):
-        if scene:
-            with closing(Mosaic(scene)) as mosaic:
-                for example, row in zip(examples, rows, strict=True):
-                    outline = damage_map.buildings.outlines[row]
-                    example[name] = _data_url(
-                        building_picture(mosaic, pair.grid, outline, EXAMPLE_PX)
-                    )
+        dates = {"before": scenes.pair.pre, "after": scenes.after(shown.imagery_version[row])}
+        for name, scene in dates.items():
+            if scene:
+                with closing(Mosaic(scene)) as mosaic:
+                    outline = shown.buildings.outlines[row]
+                    picture = building_picture(mosaic, scenes.pair.grid, outline, EXAMPLE_PX)
+                example[name] = _data_url(picture)
+        examples.append(example)
     return examples
 
 
-def _maps(shown: DamageMap, pair: ScenePair | None, spots: list[Hotspot]) -> dict[str, Any]:
+def _maps(shown: PublishedMap, scenes: Scenes | None, spots: list[Hotspot]) -> dict[str, Any]:
     painter = PanelPainter(shown)
     resolution_m = shown.buildings.grid.resolution_m
 
@@ -97,25 +96,25 @@ def _maps(shown: DamageMap, pair: ScenePair | None, spots: list[Hotspot]) -> dic
         }
 
     windows = panel_windows(shown, painter.coverage, MAP_ASPECT)
+    pair = scenes.pair if scenes else None
     with ExitStack() as stack:
-        before, after = (
-            stack.enter_context(closing(Mosaic(scene))) if scene else None
-            for scene in ((pair.pre, pair.post) if pair else (None, None))
-        )
-        is_quick = (
-            pair
-            and sum(shapely.clip_by_rect(painter.coverage, *w.bounds).area for w in windows)
-            * (resolution_m / pair.post.pixel_m) ** 2
-            <= QUICKLY_READ_PX
-        )
+
+        def opened(scene: Scene) -> Mosaic:
+            return stack.enter_context(closing(Mosaic(scene)))
+
+        under_panels = None
+        if pair:
+            shown_px = sum(shapely.clip_by_rect(painter.coverage, *w.bounds).area for w in windows)
+            if shown_px * (resolution_m / pair.post.pixel_m) ** 2 <= QUICKLY_READ_PX:
+                under_panels = opened(pair.post)
         width_px = MAP_PX // min(len(windows), PANEL_GRID[0])
-        panels = [figure(window, width_px, after if is_quick else None) for window in windows]
-        close_ups = [
-            figure(spot.window, CLOSE_UP_PX, mosaic, buildings=mosaic is after)
-            for spot in spots[:1]
-            for mosaic in (before, after)
-            if mosaic
-        ]
+        panels = [figure(window, width_px, under_panels) for window in windows]
+        close_ups = []
+        if scenes and spots:
+            window, after = spots[0].window, scenes.after(spots[0].imagery_version)
+            if before := scenes.pair.pre:
+                close_ups.append(figure(window, CLOSE_UP_PX, opened(before), buildings=False))
+            close_ups.append(figure(window, CLOSE_UP_PX, opened(after)))
     held = np.any([holds(window, shown.buildings.anchors) for window in windows], axis=0)
     return {
         "panels": panels,
@@ -132,7 +131,7 @@ def _template() -> jinja2.Template:
 
 
 def write_report(
-    path: Path, shown: DamageMap, totals: gpd.GeoDataFrame, pair: ScenePair | None, title: str
+    path: Path, shown: PublishedMap, totals: gpd.GeoDataFrame, scenes: Scenes | None, title: str
 ) -> None:
     record, spots = shown.record, hotspots(shown, LISTED_HOTSPOTS)
     listed_areas = totals.head(LISTED_AREAS).drop(columns="geometry").astype(object)
@@ -149,13 +148,13 @@ def write_report(
         spot_m=NEIGHBOURHOOD_M,
         areas=listed_areas.where(listed_areas.notna(), None).to_dict("records"),
         other_areas=totals[LISTED_AREAS:],
-        examples=_examples(shown, pair) if pair else None,
+        examples=_examples(shown, scenes) if scenes else None,
         reasons=REASON_TEXTS,
         change_texts=CHANGE_TEXTS,
         field_check=field_check_table(shown).to_dict("records"),
         conflicts=int(shown.labels.conflicts.sum()),
         marked_damaged=int((shown.labels.values == Status.DAMAGED).sum()),
         sources=sources_of(record),
-        **_maps(shown, pair, spots),
+        **_maps(shown, scenes, spots),
     )
     path.write_text(page, encoding="utf-8")

@@ -21,16 +21,17 @@ from damagemap.outputs.map_panels import Panel, PanelPainter, length_text
 from damagemap.outputs.sheet_lettering import Column, Page, fonts_for
 from damagemap.outputs.styles import DENSITY_CLASSES, GRADE_COLOURS, density_labels
 from damagemap.run.damage_map import DamageMap
-from damagemap.training.mark_checks import NO_DIFFERENT
+from damagemap.run.scenes import Scenes
 from tiles.grid import LONLAT, Array, crs_name
 from tiles.mosaic import Mosaic
-from tiles.pair import ScenePair
+from tiles.scene import Scene
 
 PAPERS_IN = {"a4": (11.69, 8.27), "a3": (16.54, 11.69)}
 PNG_DPI = 200
 MAP_PX, INSET_PX, LOCATOR_PX = 1640, 360, 420  # which keeps a page under 10 MB
 INSETS, INSET_M = 6, 150
 UNPROVEN_MAP = "This map may be no better than chance. Review it before you act on it."
+UNPROVEN_CODES = ("marks_no_different", "marks_unusable")
 QUIET = "#555555"
 # Boxes are (left, bottom, width, height), in shares of the page.
 MAP_BOX = (0.05, 0.235, 0.665, 0.655)
@@ -41,7 +42,7 @@ def write_sheet(
     path: Path,
     shown: DamageMap,
     totals: gpd.GeoDataFrame,
-    pair: ScenePair,
+    scenes: Scenes,
     title: str,
     paper: str,
     *,
@@ -63,10 +64,13 @@ def write_sheet(
         warnings.filterwarnings(
             "ignore", "Glyph|Matplotlib currently"
         )  # fonts_for has said it once
-        mosaics = [
-            stack.enter_context(closing(Mosaic(scene))) for scene in (pair.pre, pair.post) if scene
-        ]
-        sheet = _Sheet(PanelPainter(shown), totals, mosaics, title, PAPERS_IN[paper])
+
+        def opened(scene: Scene) -> Mosaic:
+            return stack.enter_context(closing(Mosaic(scene)))
+
+        mosaics = [opened(scene) for scene in (scenes.pair.pre, scenes.pair.post) if scene]
+        earlier = {version: opened(scene) for version, scene in scenes.earlier.items()}
+        sheet = _Sheet(PanelPainter(shown), totals, mosaics, earlier, title, PAPERS_IN[paper])
         if path.suffix == ".png":
             sheet.page(None).savefig(path, dpi=PNG_DPI, metadata=metadata_of(title, record))
             return
@@ -88,6 +92,7 @@ class _Sheet:
     painter: PanelPainter
     totals: gpd.GeoDataFrame
     mosaics: list[Mosaic]  # the last is the one from after
+    earlier: dict[int, Mosaic]  # the earlier scenes from after, by imagery version
     title: str
     size_in: tuple[float, float]
 
@@ -164,7 +169,8 @@ class _Sheet:
             left = MAP_BOX[0] + index * len(self.mosaics) * (width + 0.0055)
             for place, mosaic in enumerate(self.mosaics):
                 after = mosaic is self.mosaics[-1]
-                panel = self.painter.draw(spot.window, INSET_PX, mosaic, buildings=after)
+                imagery = self.earlier.get(spot.imagery_version, mosaic) if after else mosaic
+                panel = self.painter.draw(spot.window, INSET_PX, imagery, buildings=after)
                 page.tag(
                     page.show((left + place * (width + 0.002), 0.045, width, height), panel),
                     f"{index + 1}  {'After' if after else 'Before'}, {INSET_M} m",
@@ -186,7 +192,7 @@ class _Sheet:
             color=QUIET,
         )
         if estimate.basis == "marks" and any(
-            NO_DIFFERENT in warning for warning in record.warnings
+            each.code in UNPROVEN_CODES for each in record.mapping_notices
         ):
             column.paragraph(UNPROVEN_MAP, 8, weight="bold", color=GRADE_COLOURS["destroyed"])
         column.heading(

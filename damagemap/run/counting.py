@@ -7,7 +7,7 @@ import pandas as pd
 
 from damagemap.core.status import Status
 from damagemap.model.curve import shift_to_sum, shifted
-from damagemap.run.damage_map import DamageMap
+from damagemap.run.damage_map import DamageMap, PublishedMap
 from damagemap.run.record import AuditSummary, Estimate
 from damagemap.training.calibration import ENOUGH_ANSWERS
 from tiles.grid import Array
@@ -25,22 +25,29 @@ def estimate_of(shown: DamageMap, audit: AuditSummary | None) -> Estimate:
         high = round(found.high) if bounded else None
         return Estimate(count=round(found.estimate), low=round(found.low), high=high, basis="audit")
     known = int((shown.labels.values == Status.DAMAGED).sum())
-    chances = shown.probability[shown.judged]
-    count = chances.sum()
-    noise = Z * np.sqrt(chances @ (1 - chances) + (LEAST_DOUBT * count) ** 2)
-    below, above = (
-        np.hypot(shifted(chances, shift).sum() - count, noise) for shift in record.spread
-    )
+    count, low, high = model_count(shown, shown.judged)
     return Estimate(
-        count=known + round(count),
-        low=known + max(math.floor(count - below), 0),
-        high=known + min(math.ceil(count + above), len(chances)) if bounded else None,
+        count=known + count,
+        low=known + low,
+        high=known + high if bounded else None,
         basis="review" if record.answers_used >= ENOUGH_ANSWERS else "marks",
     )
 
 
+def model_count(damage_map: DamageMap, among: Array) -> tuple[int, int, int]:
+    """Return how many of these buildings the model expects to be damaged, and the range."""
+    chances = damage_map.probability[among]
+    count = chances.sum()
+    noise = Z * np.sqrt(chances @ (1 - chances) + (LEAST_DOUBT * count) ** 2)
+    below, above = (
+        np.hypot(shifted(chances, shift).sum() - count, noise) for shift in damage_map.record.spread
+    )
+    low = max(math.floor(count - below), 0)
+    return round(count), low, min(math.ceil(count + above), len(chances))
+
+
 def estimates_by_area(
-    shown: DamageMap, whole: Estimate, area_of: Array, areas: int
+    shown: PublishedMap, whole: Estimate, area_of: Array, areas: int
 ) -> pd.DataFrame:
     """The columns estimate, low and high. The estimates add up to the whole's."""
     judged, labels = shown.judged, shown.labels

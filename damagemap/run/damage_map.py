@@ -1,15 +1,16 @@
-"""A map in memory, from which every output is written."""
+"""An assessment with people's verdicts on top: first as they gave them, then as published."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from damagemap.core.status import GRADES, Grade, Status
 from damagemap.inputs.buildings import Buildings
-from damagemap.inputs.labels import Evidence, Labels, resolve
+from damagemap.inputs.labels import Labels
 from damagemap.model.curve import log_odds
+from damagemap.run.assessment import Assessment
 from damagemap.run.record import RunRecord
 from tiles.grid import Array
 from tiles.masks import Quality
@@ -24,24 +25,46 @@ DISAGREEMENT = 2.0  # in log-odds from the threshold
 
 @dataclass(frozen=True)
 class DamageMap:
-    buildings: Buildings
-    probability: Array  # the model's; NaN where it could not see
-    quality: Array
+    """Each building's verdict: a person's where there is one, and else the model's."""
+
+    assessment: Assessment
     labels: Labels
+    probability: Array  # the model's; NaN where the building is not assessed
     threshold: float
-    coverage: Any  # the mapped area, in longitude and latitude
-    record: RunRecord
-    suspects: Array  # rows whose damage marks look wrong
-    destruction: Array  # the chance of being destroyed if damaged; NaN if the model cannot say
-    change_score: Array
-    observed: Array  # the day of each building's latest clear view
-    imagery_version: Array  # and which imagery that was
-    previous: Array | None = None  # each Status in the version before
-    calibrated: Array | None = None  # the probabilities by an audit
-    destroyed_from: float = 0.5
+    destroyed_from: float = 0.5  # the threshold on the chance of being destroyed
 
     def __len__(self) -> int:
-        return len(self.buildings)
+        return len(self.assessment)
+
+    @property
+    def buildings(self) -> Buildings:
+        return self.assessment.buildings
+
+    @property
+    def record(self) -> RunRecord:
+        return self.assessment.record
+
+    @property
+    def coverage(self) -> Any:
+        return self.assessment.coverage
+
+    @property
+    def imagery_version(self) -> Array:
+        """The scene from after that holds each building's latest clear view."""
+        return self.assessment.findings.imagery_version
+
+    @cached_property
+    def quality(self) -> Array:
+        assessment = self.assessment
+        return np.where(assessment.outside, Quality.OUTSIDE_AREA, assessment.findings.quality)
+
+    @cached_property
+    def destruction(self) -> Array:
+        return np.where(self.assessment.outside, np.nan, self.assessment.findings.destruction)
+
+    @cached_property
+    def change_score(self) -> Array:
+        return np.where(self.assessment.outside, np.nan, self.assessment.findings.change_score)
 
     @property
     def judged(self) -> Array:
@@ -76,14 +99,10 @@ class DamageMap:
         grades = self.grades()
         return {key: int((grades == grade).sum()) for key, grade in GRADES.items()}
 
-    def final_probability(self) -> Array:
-        chance = self.probability if self.calibrated is None else self.calibrated
-        return np.where(self.labels.known, self.labels.values, chance)
-
     def changes(self) -> Array:
         """Since the version before; None where there is none."""
         now, changes = self.verdicts(), np.full(len(self), None, object)
-        if (before := self.previous) is not None:
+        if (before := self.assessment.previous) is not None:
             changes[(before == Status.NOT_ASSESSED) & (now != before)] = "newly_assessed"
             changes[(before == Status.NOT_DAMAGED) & (now == Status.DAMAGED)] = "newly_damaged"
             changes[(before == Status.DAMAGED) & (now == Status.NOT_DAMAGED)] = "no_longer_damaged"
@@ -102,18 +121,29 @@ class DamageMap:
         """
         lean = log_odds(self.probability) - log_odds(self.threshold)
         against = np.where(self.labels.values == Status.DAMAGED, -lean, lean) > DISAGREEMENT
-        against[self.suspects] = True  # the model was trained on these, and leans their way
+        against[self.assessment.suspects] = (
+            True  # the model was trained on these, and leans their way
+        )
         return np.flatnonzero(
             self.labels.known & against & (self.judged_on() < self.imagery_version)
         )
 
-    def with_evidence(self, more: Sequence[Evidence]) -> "DamageMap":
-        held = {(row, mark.source, mark.status, mark.version) for row, mark in self.labels.evidence}
-        new = [
-            each
-            for each in more
-            if (each.row, each.mark.source, each.mark.status, each.mark.version) not in held
-        ]
-        return (
-            replace(self, labels=resolve([*self.labels.evidence, *new], len(self))) if new else self
-        )
+
+@dataclass(frozen=True)
+class PublishedMap(DamageMap):
+    """A map as every output shows it: with the audit applied, and the figures in its record."""
+
+    calibrated: Array | None = None  # the probabilities by an audit
+
+    def final_probability(self) -> Array:
+        """Return each building's chance of damage: 0 or 1 where a person judged it."""
+        chance = self.probability if self.calibrated is None else self.calibrated
+        return np.where(self.labels.known, self.labels.values, chance)
+
+
+def judged_map(assessment: Assessment, labels: Labels) -> DamageMap:
+    """Put people's verdicts on top of an assessment."""
+    record = assessment.record
+    probability = np.where(assessment.outside, np.nan, assessment.findings.probability)
+    threshold = record.hand_threshold or record.model_threshold or record.threshold
+    return DamageMap(assessment, labels, probability, threshold)

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from damagemap.inputs.files import Inputs
 from damagemap.inputs.vectors.formats import open_layers
-from damagemap.run.moving_in import PENDING, finish_move
+from damagemap.run.atomic_commit import PENDING, finish_move
 from damagemap.run.record import RUN_FORMAT, Fingerprints, RunRecord
 from tiles.atomic import SCRATCH_PREFIX
 from tiles.errors import InputError
@@ -28,6 +28,11 @@ QGIS_PROJECT = "damage.qgz"
 REPORT = "report.html"
 AREA_TABLE = "areas.csv"
 VIEWER_MARKS = "viewer-marks.geojson"
+LOG = "evidence.sqlite"
+AUDIT_FILE = "audit.json"
+AUDIT_SHEET = "audit.csv"
+BUILDINGS = "state/buildings.parquet"
+ASSESSMENT = "state/assessment.npz"
 IMAGERY = "imagery"
 VERSIONS = "versions"
 EARLIER_REPORT = "report-earlier.html"
@@ -38,7 +43,7 @@ UPLOADS = "uploads"
 TOWN = "synthetic-town"
 CACHE = "cache"
 LOCK = ".lock"
-# Only the lock's holder makes such drafts. Marks and answers are drafted without the lock.
+# Only the lock's holder makes such drafts. Sheets are drafted without the lock.
 RESULTS_DRAFT = f"{SCRATCH_PREFIX}results-"
 RESULTS = (GEOPACKAGE, RASTER, MODEL, QGIS_PROJECT, REPORT, AREA_TABLE)
 
@@ -168,10 +173,10 @@ def refuse_foreign(folder: Path, inputs: Inputs, fingerprints: Fingerprints) -> 
             else ("marks", "field_marks", "pairs", "aoi")
         )
         changed += [k.replace("_", "-") for k in given if getattr(before, k) != getattr(inputs, k)]
-        if not changed and (record.answers_used or record.version > 1):
+        if not changed and record.version > 1:
             raise InputError(
                 folder,
-                "has been reviewed or updated since it was mapped",
+                "has been updated since it was mapped",
                 "Give --overwrite, or another --out",
             )
         if changed:

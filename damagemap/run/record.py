@@ -1,17 +1,29 @@
 """run.json: what a run was made from, how, and what it found."""
 
+import glob
+import os
+from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, computed_field, model_validator
 
+from damagemap.core.notices import Notice, from_stored_sentence
 from damagemap.core.settings import Settings
 from damagemap.inputs.files import Inputs
 from tiles.grid import Grid
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 UNCHECKED = "unchecked model estimate"
 AUDITED = "audited estimate"
+
+
+class Stage(StrEnum):
+    """How far a run has come."""
+
+    UNMAPPED = "unmapped"  # its files are open, and no imagery has been read
+    RANKED = "ranked"  # its buildings are ranked by change; there is no model yet
+    MAPPED = "mapped"
 
 
 class Fingerprints(BaseModel):
@@ -78,10 +90,34 @@ class AuditSummary(BaseModel):
     disputed: int = 0
 
 
-class RunRecord(BaseModel):
-    """Format 2 only adds keys to format 1, and each has a default."""
+class EarlierScene(BaseModel):
+    """A scene from after that a later one has followed."""
+
+    inputs: dict[str, Any]  # the fields of Inputs that open it
+    content: str | None = None
+
+
+class Lineage(BaseModel):
+    """What a run keeps when it learns again, or goes on to its next version."""
 
     model_config = ConfigDict(frozen=True, protected_namespaces=())
+
+    version: int = 1  # the earlier ones are in versions/
+    imagery_version: int = 1
+    earlier_dates: list[str | None] = []  # of the scenes from after, from the first
+    earlier_scenes: list[EarlierScene | None] = []  # the same scenes; None where one is unknown
+    imagery_id: str | None = None  # names the post imagery, in a clipped copy of the run too
+    origin: str | None = None  # the fingerprint of the job that people then went on from
+    numbering: str | None = None  # building ids hold for as long as this is the same
+    tuned_on: list[tuple[float, float]] = []  # the marks that the backbone was trained on
+    credit: str | None = None
+    licence: str | None = None
+    footprints_credit: str | None = None
+    drawn_area: list[list[float]] | None = None
+
+
+class RunRecord(Lineage):
+    """The content of run.json. Earlier formats are migrated as they are read."""
 
     format_version: int = RUN_FORMAT
     versions: dict[str, str]
@@ -93,18 +129,11 @@ class RunRecord(BaseModel):
     parameters: dict[str, Any] = {}
     grid: Grid
     area_km2: float
-    warnings: list[str]
-    version: int = 1  # the earlier ones are in versions/
-    imagery_version: int = 1
-    earlier_dates: list[str | None] = []  # of the post imagery, by its version
-    imagery_id: str | None = None  # names the post imagery, in a clipped copy of the run too
+    stage: Stage
+    home: str | None = None  # where the folder lay, if some inputs are outside it
     scene_contents: dict[str, str] = {}  # tells a replaced scene from a moved one
-    origin: str | None = None  # the fingerprint of the job that people then went on from
-    credit: str | None = None
-    licence: str | None = None
-    footprints_credit: str | None = None
     footprints_incomplete: bool = False
-    drawn_area: list[list[float]] | None = None
+    mapping_notices: list[Notice] = []
 
     # What the pass over the imagery and the model found.
     device: str | None = None
@@ -122,7 +151,6 @@ class RunRecord(BaseModel):
     labels_used: int | None = None  # marks and answers, when the model last learned
     context_weight: float | None = None
     grade_accuracy: float | None = None  # destroyed against damaged: balanced, on left-out marks
-    tuned_on: list[tuple[float, float]] = []  # the marks that the backbone was trained on
     blocks_computed: int = 0
     seconds: dict[str, float] = {}
 
@@ -133,20 +161,57 @@ class RunRecord(BaseModel):
     counts: dict[str, int]
     grades: dict[str, int] = {}
     changes: dict[str, int] = {}
-    notices: list[str] = []  # those of the warnings that each publication decides anew
+    publication_notices: list[Notice] = []  # each publication decides these anew
     counts_are: str = UNCHECKED
     not_assessed: dict[str, int] = {}
     audit: AuditSummary | None = None
     own_areas: bool = False
+    log_revision: int | None = None  # how much of the evidence log the files show
+    checksums: dict[str, str] = {}  # of the files that people may edit in other programs
 
     @model_validator(mode="before")
     @classmethod
-    def _from_format_1(cls, stored: Any) -> Any:
-        if not isinstance(stored, dict) or stored.get("format_version") != 1:
+    def _migrated(cls, stored: Any) -> Any:
+        """Bring a record of format 1 or 2 up to the present one."""
+        if not isinstance(stored, dict) or stored.get("format_version", RUN_FORMAT) == RUN_FORMAT:
             return stored
-        threshold = stored.get("threshold")
-        by_hand = None if threshold == stored.get("model_threshold") else threshold
-        return stored | {"format_version": RUN_FORMAT, "hand_threshold": by_hand}
+        model_threshold = stored.get("model_threshold")
+        if stored["format_version"] == 1 and stored.get("threshold") != model_threshold:
+            stored = stored | {"hand_threshold": stored.get("threshold")}
+        published = stored.get("notices", [])
+        of_mapping = [text for text in stored.get("warnings", []) if text not in published]
+        fingerprints = stored.get("fingerprints", {})
+        return stored | {
+            "format_version": RUN_FORMAT,
+            "stage": Stage.RANKED if model_threshold is None else Stage.MAPPED,
+            "numbering": fingerprints.get("footprints") or fingerprints.get("all"),
+            "mapping_notices": list(map(from_stored_sentence, of_mapping)),
+            "publication_notices": list(map(from_stored_sentence, published)),
+        }
+
+    @property
+    def all_notices(self) -> list[Notice]:
+        return [*self.mapping_notices, *self.publication_notices]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> list[str]:
+        """All notices, as sentences."""
+        return [str(each) for each in self.all_notices]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def notices(self) -> list[str]:
+        """The publication's own notices, as sentences."""
+        return [str(each) for each in self.publication_notices]
+
+    @property
+    def lineage(self) -> Lineage:
+        return Lineage(**{name: getattr(self, name) for name in Lineage.model_fields})
+
+    def date_of(self, imagery_version: int) -> str | None:
+        """Return when this scene from after was taken, if that is known."""
+        return dict(enumerate([*self.earlier_dates, self.acquired.post], 1)).get(imagery_version)
 
     @property
     def is_lower_bound(self) -> bool:
@@ -171,7 +236,34 @@ class RunRecord(BaseModel):
 
     @property
     def has_model(self) -> bool:
-        return self.model_threshold is not None
+        return self.stage is Stage.MAPPED
 
-    def inputs_from(self, folder: Path) -> Inputs:
-        return Inputs(**self.inputs).resolved(folder)
+    def inputs_from(self, folder: Path, stored: dict[str, Any] | None = None) -> Inputs:
+        """Return the run's inputs, or other `stored` ones, with the paths that they have now.
+
+        If the folder has moved, a file outside it is first sought where it would have moved along.
+        """
+
+        def moved_along(path: str) -> str:
+            if self.home is None or Path(path).anchor != Path(self.home).anchor:
+                return path
+            moved = os.path.normpath(folder.resolve() / os.path.relpath(path, self.home))
+            return moved if Path(moved).exists() or glob.glob(moved) else path  # noqa: PTH207
+
+        return Inputs(**(stored or self.inputs)).with_paths(moved_along).resolved(folder)
+
+    def relocated(self, folder: Path, target: Path) -> "RunRecord":
+        """Return the record of the run in `folder`, with its paths as `target` is to store them."""
+        inputs = self.inputs_from(folder).as_stored(target)
+        scenes = [
+            scene
+            and EarlierScene(
+                inputs=self.inputs_from(folder, scene.inputs).as_stored(target),
+                content=scene.content,
+            )
+            for scene in self.earlier_scenes
+        ]
+        stored = [inputs, *(scene.inputs for scene in scenes if scene)]
+        paths = [Path(path) for each in stored for path in Inputs(**each).local_paths()]
+        home = str(target.resolve()) if any(path.is_absolute() for path in paths) else None
+        return self.model_copy(update={"inputs": inputs, "earlier_scenes": scenes, "home": home})

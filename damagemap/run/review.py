@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+import numpy as np
+
 from damagemap.run.damage_map import DamageMap
 from damagemap.training.review_queue import change_order, review_order
 
@@ -12,7 +14,7 @@ USUAL_ANSWERS = 30
 def review_rows(damage_map: DamageMap, audited: Collection[int], count: int) -> list[int]:
     """First where a later image disagrees with a person; then where the model gains most."""
     labels = damage_map.labels
-    waiting = damage_map.imagery_version == damage_map.record.imagery_version
+    waiting = np.ones(len(damage_map), bool)
     waiting[[row for row, mark in labels.evidence if row >= 0 and mark.used]] = False
     # An audit's buildings stay out: their answers must not train the model that they judge.
     waiting[list(audited)] = False

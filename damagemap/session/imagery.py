@@ -2,21 +2,18 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 from damagemap.inputs.buildings import Buildings
 from damagemap.outputs.pictures import building_picture
-from damagemap.run.describe import reopen_pair
-from damagemap.run.folder import read_record
-from damagemap.run.record import RunRecord
-from damagemap.run.versions import version_folder
-from tiles.errors import InputError
+from damagemap.run.assessment import Assessment
+from damagemap.run.scenes import Scenes
 from tiles.grid import Array
 from tiles.mosaic import Canvas, Mosaic
 from tiles.scene import Scene
 
 READERS = 4
+PICTURE_PX = 480
 VIEW_M = 72  # a flood is seen round a house
 
 
@@ -53,11 +50,23 @@ class Imagery:
                 self._idle.append(mosaic)
 
 
-def earlier_imagery(folder: Path, record: RunRecord, imagery_version: int) -> Imagery | None:
-    """The scene from after that an earlier version was mapped from, if it is still there."""
-    for version in range(1, record.version):
-        with suppress(InputError):
-            kept = version_folder(folder, version)
-            if (old := read_record(kept)).imagery_version == imagery_version:
-                return Imagery(reopen_pair(kept, old).post)
-    return None
+class RunImagery:
+    """The layers of a run's imagery: "before", "after", and "after-N" for earlier scenes."""
+
+    def __init__(self, scenes: Scenes | None) -> None:
+        self.scenes = scenes
+        self.layers: dict[str, Imagery] = {}
+        if scenes:
+            named = {"before": scenes.pair.pre, "after": scenes.pair.post}
+            named |= {f"after-{version}": scene for version, scene in scenes.earlier.items()}
+            self.layers = {name: Imagery(scene) for name, scene in named.items() if scene}
+
+    def picture(self, assessment: Assessment, date: str, row: int) -> bytes:
+        """Return a JPEG of one building. From after, it shows its latest clear view."""
+        own = f"{date}-{assessment.findings.imagery_version[row]}"
+        imagery = self.layers.get(own, self.layers[date])
+        return imagery.picture(assessment.buildings, row, PICTURE_PX)
+
+    def close(self) -> None:
+        for imagery in self.layers.values():
+            imagery.close()

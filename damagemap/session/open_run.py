@@ -1,278 +1,358 @@
-"""A run folder open for marking, review, auditing and updates. Any thread may call it."""
+"""A run folder that is open for marking, review, auditing and updates. Any thread may call it."""
 
-import itertools
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
+
+import geopandas as gpd
 
 from damagemap.blocks.cache import BlockCache
-from damagemap.core.progress import Progress
+from damagemap.core.notices import Notice
+from damagemap.core.progress import Progress, Stopwatch
 from damagemap.core.settings import PUBLICATION_KEYS, Settings
-from damagemap.inputs.event import Event, open_event
-from damagemap.inputs.files import Inputs
-from damagemap.inputs.labels import Labels
-from damagemap.inputs.marks import Mark, points_of
+from damagemap.inputs.event import Event
+from damagemap.inputs.marks import Origin
 from damagemap.model.file import load_model
 from damagemap.model.model import Model
-from damagemap.outputs.areas import read_areas
 from damagemap.outputs.publish import WRITING, publish
-from damagemap.pipeline import Assessment, execute
-from damagemap.run.audit.store import AUDIT_FILE, USUAL_SIZE
-from damagemap.run.damage_map import DamageMap
-from damagemap.run.describe import input_fingerprints, unmapped_map, with_publication
-from damagemap.run.folder import CACHE, MODEL, RECORD, Run
-from damagemap.run.layers import load_map
-from damagemap.run.mark_store import MarkStore, store_of
-from damagemap.run.project_file import change_project, read_project
-from damagemap.session.going_on import job_to_go_on, next_version, reopen_event, within_area
-from damagemap.session.handouts import hand_out
-from damagemap.session.saving import Saver
+from damagemap.outputs.raster import stored_coverage
+from damagemap.pipeline.steps import Result, execute, record_result
+from damagemap.run import folder as names
+from damagemap.run.assessment import Assessment
+from damagemap.run.audit.sample import USUAL_SIZE, new_sample
+from damagemap.run.evidence import speaking
+from damagemap.run.evidence.files import marks_text
+from damagemap.run.evidence.ledger import Action, Ledger
+from damagemap.run.evidence.log import EvidenceLog
+from damagemap.run.evidence.migration import migrated_actions
+from damagemap.run.evidence.placing import placing
+from damagemap.run.evidence.speaking import Speaker
+from damagemap.run.folder import Run, open_run
+from damagemap.run.project_file import change_project, name_of, read_project, unmapped_project
+from damagemap.run.publication import as_published
+from damagemap.run.scenes import Scenes, reopen_scenes
+from damagemap.run.storage import load_assessment
+from damagemap.session.continuing import event_of, next_version_job, retraining_job, within_area
+from damagemap.session.saving import DelayedSave, FolderHold
 from damagemap.session.snapshot import Snapshot
+from damagemap.session.statements import Click, Reply, record_clicks, record_replies
+from tiles.atomic import write_text
 from tiles.errors import InputError
-from tiles.grid import LONLAT, reproject
-from tiles.source import file_stamp
-
-Queue = Literal["review", "audit"]
-Edit = Callable[[list[Mark], Mark], list[Mark]]
-"""Gets a building's marks, and a new one placed on it. Returns the marks that it is to have."""
 
 
 class OpenRun:
-    def __init__(self, folder: Path, machine: Mapping[str, Any] | None = None) -> None:
-        """`machine` holds this machine's `device` and `weights`, where they were given."""
+    """What people say goes into the log at once. The output files follow with `save`."""
+
+    def __init__(
+        self, folder: Path, machine: Mapping[str, Any] | None = None, *, autosave: bool = False
+    ) -> None:
+        """Open a run, or a project that is not mapped yet.
+
+        Args:
+            folder: Its folder.
+            machine: This machine's `device` and `weights`, where they were given.
+            autosave: Whether the files are written in the background, soon after each change.
+        """
         self.folder = folder
-        self.saver = Saver(folder)
-        self._lock = threading.RLock()
-        self._machine = {"device": "auto"} | {
-            key: value for key, value in (machine or {}).items() if value
-        }
+        self.hold = FolderHold(folder)
+        self.autosave = DelayedSave(self.save) if autosave else None
+        self.writing = threading.RLock()  # held while the output files are written or read
+        self._lock = threading.RLock()  # held while the assessment is used or changed
+        given = {key: value for key, value in (machine or {}).items() if value}
+        self._machine = {"device": "auto"} | given
         self._model: Model | None = None
-        self.event: Event | None = None
-        self.missing_imagery: InputError | None = None
-        project = read_project(folder)
-        self.area: list[list[float]] | None = project.get("area")
-        if "inputs" in project and not (folder / RECORD).exists():
-            inputs = Inputs(**project["inputs"]).resolved(folder)
-            unread = inputs.model_copy(update={"marks": None, "field_marks": None, "pairs": None})
-            self.event = replace(
-                open_event(unread, Settings().resolution_m), warnings=project.get("warnings", [])
-            )
-            self._marks = MarkStore(folder)
-            self._show(
-                unmapped_map(
-                    folder, self.event, Settings(), input_fingerprints(self.event, Settings(), None)
-                )
-            )
-            return
-        stored = load_map(folder)
-        try:
-            self.event = reopen_event(folder, stored)
-        except InputError as error:
-            self.missing_imagery = error  # a run that was sent on can still be read
-        self._marks = store_of(folder, stored)
-        self._show(stored, save=False)
-        if self._view.is_ahead_of_files:
-            self._show(stored)
+        self._unsaved: Result | None = None  # the last training, until it is in the files
+        self._view: Snapshot | None = None
+        self._event: Event | InputError  # the reason, if the scenes cannot be opened
+        self.scenes: Scenes | None = None
+        if "inputs" in read_project(folder) and not (folder / names.RECORD).exists():
+            self._event, self._assessment = unmapped_project(folder)
+            self.scenes = Scenes(self._event.pair)
+        else:
+            self._assessment = load_assessment(folder)
+            self._open_scenes()
+        self._log = EvidenceLog(folder, partial(migrated_actions, folder, self._assessment))
+        self._saved_assessment: Assessment | None = self._assessment
+        self._saved_revision = self._assessment.record.log_revision
+        self._place_entries()
+        if self.is_behind:
+            self._changed()
+
+    # What it holds
+
+    @property
+    def assessment(self) -> Assessment:
+        return self._assessment
+
+    @property
+    def name(self) -> str:
+        return name_of(self.folder)
 
     @property
     def view(self) -> Snapshot:
+        """The map as it is now, with what other programs have added to the log."""
         with self._lock:
-            if self._stamps != self._answer_stamps():  # another program has this folder open
-                self._show(self._view.base, save=False)
-            return self._view
+            view = self._view
+            is_current = view and view.ledger.revision == self._log.revision()
+            if not (view and is_current and view.assessment is self._assessment):
+                taken_us = time.time_ns() // 1000
+                view = self._view = Snapshot(self._assessment, self._log.read(), taken_us)
+            return view
 
-    def _answer_stamps(self) -> list[str]:
-        return [file_stamp(str(path)) for path in (self._marks.path, self.folder / AUDIT_FILE)]
+    @property
+    def missing_imagery(self) -> InputError | None:
+        """Why the scenes cannot be opened. A run without them can still be read and answered."""
+        return self._event if isinstance(self._event, InputError) else None
 
-    def _show(self, base: DamageMap, done: Assessment | None = None, *, save: bool = True) -> None:
-        self._stamps = self._answer_stamps()
-        self._view = Snapshot(self.folder, base, self._marks.read(), time.time_ns() // 1000)
-        if save and self._view.is_assessed:
-            self.saver.save_soon(self._view.result, self.event.pair if self.event else None, done)
+    @property
+    def is_behind(self) -> bool:
+        """Whether the output files lack something."""
+        if self._saved_assessment is not self._assessment:
+            return True
+        if self._log.exists:
+            return self._saved_revision != self._log.revision()
+        # An earlier release wrote the files, and may have been stopped before its last answers.
+        saved, now = self._assessment.record, self.view.shown.record
+        answered = [record.audit and record.audit.answered for record in (saved, now)]
+        return self.view.is_assessed and (saved.counts != now.counts or answered[0] != answered[1])
 
-    def _mapped_view(self) -> Snapshot:
+    def mapped_view(self) -> Snapshot:
+        """Return the view, or stop if there is no model yet."""
         if not self.view.is_mapped:
-            raise InputError(
-                self.folder.name, "is not mapped yet", "Mark or review damaged buildings first"
-            )
+            fix = "Mark or review damaged buildings first"
+            raise InputError(self.folder.name, "is not mapped yet", fix)
         return self.view
 
-    def _imagery(self) -> Event:
-        if self.event is None:
-            raise self.missing_imagery or AssertionError
-        return self.event
+    def require_scenes(self) -> Scenes:
+        """Return the scenes, or stop with the reason why they cannot be opened."""
+        if isinstance(self._event, InputError):
+            raise self._event
+        assert self.scenes is not None
+        return self.scenes
 
-    def change_marks(self, wanted: Sequence[Mark], edit: Edit) -> None:
-        """All of the changes are made, or none."""
-        with self._lock:
-            view = self.view
-            rows = view.rows_at(points_of(wanted))
-            with self._marks.editing() as marks:
-                placed = list(zip(view.rows_at(points_of(marks)).tolist(), marks, strict=True))
-                for row, new in zip(rows.tolist(), wanted, strict=True):
-                    same = [
-                        r == row and (row >= 0 or view.is_near(mark, new)) for r, mark in placed
-                    ]
-                    if row < 0 and not any(same):
-                        self._check_loose(new)
-                    edited = edit(
-                        [mark for _, mark in itertools.compress(placed, same)],
-                        view.stamped(new, row),
-                    )
-                    placed = [each for each, old in zip(placed, same, strict=True) if not old]
-                    placed += [(row, mark) for mark in edited]
-                marks[:] = [mark for _, mark in placed]
-            self._show(view.base)
+    # What people do
 
-    def _check_loose(self, mark: Mark) -> None:
-        """A mark may lie on no building: footprints are often incomplete."""
-        if not self._imagery().place.outline.intersects(
-            reproject(points_of([mark])[0], LONLAT, LONLAT)
-        ):
-            raise InputError("The mark", "lies off the imagery", "Click on a building")
+    @contextmanager
+    def recording(self) -> Iterator[Ledger]:
+        """Yield the log's state. The actions that are added to it are saved, all or none."""
+        with self._lock, self._log.transaction() as ledger:
+            yield ledger
+        self._changed()
 
-    def change_audit(self, wanted: Mapping[int, Mark], edit: Edit) -> None:
-        with self._lock:
-            view = self.view
-            with view.audit.editing() as answers:
-                for row, new in wanted.items():
-                    if row not in answers:
-                        raise InputError(
-                            f"Building {row + 1}",
-                            "is not in the sample",
-                            "Answer only those that the audit asks about",
-                        )
-                    answers[row][:] = edit(
-                        answers[row], view.stamped(new._replace(source="audit"), row)
-                    )
-            self._show(view.base)
+    def mark(self, speaker: Speaker, clicks: Sequence[Click]) -> list[Click]:
+        """Record clicks on the map. Returns the clicks that would reverse them."""
+        with self.recording() as ledger:
+            if speaker.token in ledger.tokens:
+                return []
+            imaged = self.scenes.outline if self.scenes else self._assessment.coverage
+            return record_clicks(ledger, self._assessment, imaged, speaker, clicks)
 
-    def hand_out(self, queue: Queue, name: str | None, count: int) -> list[int]:
-        view = self.view
-        if queue == "review":
-            return hand_out(self.folder, name, count, view.to_review, view.is_open_to_review)
-        waiting = [row for row, answer in view.sample if not answer]
-        return hand_out(self.folder, name, count, lambda most: waiting[:most], waiting.__contains__)
+    def answer(self, speaker: Speaker, source: Origin, replies: Sequence[Reply]) -> None:
+        """Record answers in a review or an audit, or marks by building id."""
+        with self.recording() as ledger:
+            if speaker.token not in ledger.tokens:
+                record_replies(ledger, self._assessment, speaker, source, replies)
 
-    def start_audit(self, size: int = USUAL_SIZE) -> None:
-        with self._lock:
-            view = self._mapped_view()
-            view.audit.draw(size, view.base.record.settings.seed)
-            self._show(view.base)
+    def undo(self, speaker: Speaker, of_token: str | None = None) -> Action | None:
+        """Take back the person's last action, or the one with this token, and return it."""
+        with self.recording() as ledger:
+            return speaking.undo(ledger, speaker, of_token)
 
-    def set_area(self, corners: list[list[float]] | None) -> None:
+    def set_person_name(self, speaker: Speaker) -> None:
+        with self.recording() as ledger:
+            speaking.record_name(ledger, speaker)
+
+    def set_area(self, speaker: Speaker, corners: list[list[float]] | None) -> None:
         """Limit the next update to a polygon, given in longitude and latitude."""
-        within_area(self._imagery(), corners)
-        with self._lock:
-            change_project(self.folder, area=corners)
-            self.area = corners
+        within_area(self.require_scenes().pair, corners)
+        with self.recording() as ledger:
+            speaking.record_facts(ledger, "area", speaker, {"area": corners})
+
+    def set_texts(self, speaker: Speaker, texts: Mapping[str, str | None]) -> None:
+        """Change the title, credits and the like. An empty text clears one; None leaves it."""
+        given = {key: texts[key] for key in PUBLICATION_KEYS if key in texts}
+        facts = {key: text.strip() for key, text in given.items() if text is not None}
+        with self.recording() as ledger:
+            speaking.record_facts(ledger, "texts", speaker, facts)
+
+    def start_audit(self, size: int = USUAL_SIZE, *, again: bool = False) -> None:
+        """Draw a sample, unless there is one that applies and `again` is False."""
+        if self._unsaved:
+            self.save()  # the sample's buildings must outlive this process
+        with self.recording() as ledger:
+            view = self.mapped_view()
+            if view.audit and not again:
+                return
+            if not view.damage_map.judged.any():
+                raise InputError(self.folder, "has no building judged by the model", "Map it first")
+            draws = sum(action.kind == "sample" for action in ledger.actions)
+            sample = new_sample(view.damage_map, size, view.assessment.record.settings.seed + draws)
+            ledger.add(Action("sample", facts={"audit": sample.model_dump()}))
 
     def set_threshold(self, threshold: float) -> None:
         with self._lock:
-            base = self._mapped_view().base
-            by_hand = None if threshold == base.record.model_threshold else threshold
-            self._show(
-                replace(
-                    base,
-                    threshold=threshold,
-                    record=base.record.model_copy(update={"hand_threshold": by_hand}),
-                )
-            )
-
-    def set_publication(self, values: Mapping[str, str | None]) -> None:
-        with self._lock:
-            self._show(with_publication(self.view.base, values))
+            record = self.mapped_view().assessment.record
+            by_hand = None if threshold == record.model_threshold else threshold
+            self._assessment = self._assessment.with_record(hand_threshold=by_hand)
+        self._changed()
 
     def rename(self, name: str) -> None:
         with self._lock:
             change_project(self.folder, name=name)
-            self._show(self.view.base)
+            self._saved_assessment = None  # the name is the title, unless one was given
+        self._changed()
 
-    def total_by(self, polygons: Path) -> None:
-        areas = read_areas(polygons, self._mapped_view().base)
-        with self.saver.writing:
-            with self._lock:
-                self._show(self._view.base)
-            self.saver.save_now(areas)
+    def change_record(self, **changes: Any) -> None:
+        """Change fields of the record, and open the scenes that it then names."""
+        with self._lock:
+            self._assessment = self._assessment.with_record(**changes)
+            self._open_scenes()
+        self._changed()
 
-    def update(self, learner: str | None, progress: Progress, *, find_again: bool = False) -> None:
-        """Learn from today's marks. The view changes at once; the files follow."""
-        with self.saver.holding():
-            self._marks.store()  # the run names this file as its marks
-            view, old = self.view, self._own_model()
-            spec = job_to_go_on(
-                self.folder,
-                view.base,
-                old,
-                self._imagery(),
-                view.marks,
-                self._settings(learner),
-                self.area,
-            )
-            spec = replace(spec, finder=None) if find_again else spec
-            done = execute(spec, self.folder, BlockCache(self.folder / CACHE, progress))
-            with self._lock:
-                self._model = done.model
-                self._keep_set_aside(done.damage_map.labels)
-                published = self._view.base.record.settings.model_dump(
-                    include=set(PUBLICATION_KEYS)
+    # Long work
+
+    def retrain(self, learner: str | None, progress: Progress, *, find_again: bool = False) -> None:
+        """Learn from the log as it is now. The view changes at once; the files follow."""
+        self.require_scenes()
+        assert isinstance(self._event, Event)
+        with self.hold.holding():
+            if self._assessment.record.imagery_version > 1:
+                self.save()  # the ground that earlier imagery showed is read from the raster
+            view, settings = self.view, self._settings(learner)
+            job = retraining_job(self.folder, view, self._own_model(), self._event, settings)
+            job = replace(job, finder=None) if find_again else job
+            cache = BlockCache(self.folder / names.CACHE, progress)
+            result = execute(job, view.ledger, self.folder, cache)
+            with self.recording() as ledger:
+                record_result(ledger, job, result, self.folder)
+                self._assessment, self._model, self._unsaved = (
+                    result.assessment,
+                    result.model,
+                    result,
                 )
-                self._show(with_publication(done.damage_map, published), done)
 
-    def carry_forward(self, changes: dict[str, Any], progress: Progress) -> Run:
-        """Make the run's next version. `changes` are fields of Inputs."""
-        with self.saver.writing, self.saver.holding():
-            self.saver.save_now()
-            self._marks.store()
-            view = self._mapped_view()
-            cache = BlockCache(self.folder / CACHE, progress)
-            spec = next_version(
-                self.folder, view.base, self._own_model(), view.marks, self._settings(None), changes
+    def make_next_version(self, changes: dict[str, Any], progress: Progress) -> Run:
+        """Make and publish the next version. `changes` are fields of Inputs."""
+        with self.hold.holding():
+            self.save()
+            view, settings = self.mapped_view(), self._settings(None)
+            job = next_version_job(
+                self.folder, view, self._own_model(), self._event, settings, changes
             )
-            done = execute(spec, self.folder, cache)
+            cache = BlockCache(self.folder / names.CACHE, progress)
+            result = execute(job, view.ledger, self.folder, cache)
             progress(WRITING, 0, 1)
-            with self._lock:
-                run = publish(
-                    self.folder,
-                    done.damage_map,
-                    spec.event.pair,
-                    done.coverage,
-                    done.model,
-                    clock=cache.clock,
-                    new_version=True,
+            with self.writing, self._lock:
+                self.save()  # what people said meanwhile belongs to both versions
+                with self.recording() as ledger:
+                    record_result(ledger, job, result, self.folder)
+                earlier = self._assessment, self._model
+                self._assessment, self._model, self._unsaved = (
+                    result.assessment,
+                    result.model,
+                    result,
                 )
-                self.saver.start_afresh()
-                self._model = done.model
-                self._marks = store_of(self.folder, done.damage_map)
-                self.event = reopen_event(self.folder, done.damage_map)
-                self.missing_imagery = None
-                self._marks.store()
-                self._show(done.damage_map, save=False)
+                try:
+                    self._open_scenes()
+                    run = self._publish(clock=cache.clock, new_version=True)
+                except BaseException:
+                    (self._assessment, self._model), self._unsaved = earlier, None
+                    self._open_scenes()
+                    raise
             cache.drop_unused()
             return run
 
+    def save(self) -> None:
+        """Bring the output files up to the log, if they are behind it."""
+        with self.writing:
+            if not self.is_behind:
+                return
+            if self.view.is_assessed:
+                self._publish()
+                return
+            view = self.view
+            write_text(self.folder / names.VIEWER_MARKS, marks_text(view.ledger.evidence()))
+            self._saved_assessment, self._saved_revision = view.assessment, view.ledger.revision
+
+    def publish(self, areas: gpd.GeoDataFrame | None = None, notices: Sequence[Notice] = ()) -> Run:
+        """Write the outputs again in any case; with `areas`, as the polygons to total by."""
+        with self.writing:
+            return self._publish(areas=areas, notices=notices)
+
+    def saved_run(self) -> Run:
+        """Bring the files up to the log, and open them."""
+        self.save()
+        return open_run(self.folder)
+
+    def _publish(
+        self,
+        areas: gpd.GeoDataFrame | None = None,
+        notices: Sequence[Notice] = (),
+        clock: Stopwatch | None = None,
+        *,
+        new_version: bool = False,
+    ) -> Run:
+        with self.hold.holding():
+            with self._lock:
+                with self._log.transaction():
+                    pass  # an earlier release's files are replaced only once the log holds them
+                view, unsaved, scenes = self.view, self._unsaved, self.scenes
+            was_searched = not view.assessment.record.has_footprints
+            run = publish(
+                self.folder,
+                as_published(view.damage_map, view.ledger, notices) if notices else view.shown,
+                view.ledger,
+                scenes,
+                unsaved.coverage
+                if unsaved
+                else stored_coverage(self.folder / names.RASTER, was_searched),
+                unsaved.model if unsaved else None,
+                areas=areas,
+                clock=clock,
+                new_version=new_version,
+            )
+        with self._lock:
+            self._saved_assessment, self._saved_revision = view.assessment, view.ledger.revision
+            if self._unsaved is unsaved:
+                self._unsaved = None
+        return run
+
+    def _changed(self) -> None:
+        if self.autosave:
+            self.autosave.schedule()
+
+    def _open_scenes(self) -> None:
+        try:
+            self.scenes = reopen_scenes(self.folder, self._assessment.record)
+            self._event = event_of(self.folder, self._assessment, self.scenes)
+        except InputError as error:
+            self.scenes, self._event = None, error
+
+    def _place_entries(self) -> None:
+        """Put the log in step with the buildings, after a run that was stopped between the two."""
+        record = self._assessment.record
+        place = partial(
+            placing,
+            buildings=self._assessment.buildings,
+            numbering=record.numbering,
+            has_footprints=record.has_footprints,
+        )
+        if self._log.exists and place(self._log.read()):
+            with self.hold.holding(), self.recording() as ledger:
+                if action := place(ledger):
+                    ledger.add(action)
+
     def _own_model(self) -> Model | None:
         if self._model is None and self.view.is_mapped:
-            self._model = load_model(self.folder / MODEL)
+            self._model = load_model(self.folder / names.MODEL)
         return self._model
 
     def _settings(self, learner: str | None) -> Settings:
+        """Return the run's settings for this machine. A backbone is only ever tuned once."""
         changes = self._machine | {"fine_tune_steps": 0} | ({"learner": learner} if learner else {})
-        return Settings.model_validate(self.view.base.record.settings.model_dump() | changes)
-
-    def _keep_set_aside(self, labels: Labels) -> None:
-        """The rows of a file that the imagery showed to be no damage marks stay so."""
-        known = {(mark.file, mark.attributes) for mark in self._view.marks if not mark.used}
-        aside = {
-            (mark.file, mark.attributes)
-            for _, mark in labels.evidence
-            if not mark.used and mark.attributes
-        } - known
-        if aside:
-            with self._marks.editing() as marks:
-                marks[:] = [
-                    m._replace(used=False) if (m.file, m.attributes) in aside else m for m in marks
-                ]
+        return Settings.model_validate(self._assessment.record.settings.model_dump() | changes)

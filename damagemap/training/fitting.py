@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from damagemap.core.notices import Notice, notice
 from damagemap.core.parameters import Parameters
 from damagemap.core.progress import Progress
 from damagemap.core.settings import Settings
@@ -17,7 +18,7 @@ from damagemap.training.mark_checks import MarkCheck, check_marks, suspect_marks
 from damagemap.training.sampling import embedding_of, sample_population
 from damagemap.training.scoring import member_scores
 from damagemap.training.supervision import Supervision
-from damagemap.training.transfer import blend, domain_shift, transfer_warnings
+from damagemap.training.transfer import LARGEST_DOMAIN_SHIFT, blend, domain_shift
 from damagemap.training.validation import Folds, labelled_folds
 from tiles.grid import Array
 
@@ -27,7 +28,7 @@ UNKNOWN_SPREAD = (-8.0, 8.0)
 @dataclass(frozen=True)
 class Fit:
     model: Model
-    warnings: list[str]
+    notices: list[Notice]
     check: MarkCheck | None = None
     prior: float | None = None
     domain_shift: float | None = None
@@ -123,11 +124,11 @@ def fit_model(
         store.backbone,
         scorers,
         calibration,
-        tuple(check.warnings),
+        tuple(check.notices),
         context=weighed.context,
         grader=grader,
     )
-    return Fit(model, check.warnings, check, learner.prior_, context_weight=weighed.weight)
+    return Fit(model, check.notices, check, learner.prior_, context_weight=weighed.weight)
 
 
 def _beliefs(
@@ -146,7 +147,8 @@ def _beliefs(
 def apply_model(store: FeatureStore, model: Model) -> Fit:
     """A saved model as it is, with what stands against using it here."""
     shift = domain_shift(store, model)
-    inherited = [f"When the model was trained: {warning}" for warning in model.warnings]
-    if transfer_warnings(shift):  # its range holds for its own imagery only
+    notices = [each.model_copy(update={"from_training": True}) for each in model.notices]
+    if shift and shift > LARGEST_DOMAIN_SHIFT:  # its range holds for its own imagery only
         model = replace(model, calibration=replace(model.calibration, spread=UNKNOWN_SPREAD))
-    return Fit(model, transfer_warnings(shift) + inherited, domain_shift=shift)
+        notices.insert(0, notice("unlike_imagery"))
+    return Fit(model, notices, domain_shift=shift)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from damagemap.core.notices import Notice, notice
 from damagemap.features.store import FeatureStore
 from damagemap.learners.interface import FOLDS
 from damagemap.model.curve import Calibration
@@ -22,24 +23,6 @@ SWAPPED_Z = 2.5
 HOPELESS_MARKS, HOPELESS_RANK = 40, 0.53
 COMPARED_BUILDINGS = 1500
 MOST_ABOVE, HARDLY_ANY_BELOW = 0.6, 0.02
-NO_DIFFERENT = (
-    "The marked buildings look no different from the others: left out, they rank no better than "
-    "chance. Either most buildings are damaged, or the marks do not lie on visible damage."
-)
-UNUSABLE = " Do not use it before a review."
-UNPROVEN = " A review will tell which."
-MOST_DAMAGED = (
-    "Most buildings may be damaged, so the marks have little to contrast with, and damage may be "
-    "missed. A review settles it; so does a scene that takes in intact streets too."
-)
-HARDLY_ANY = (
-    "Almost no buildings may be damaged, and then most that are flagged are false alarms. "
-    "Check each before acting on it."
-)
-SWAPPED = (
-    "The marked buildings stand out more in the scene from before than in the one from after. "
-    "Check that the dates are not swapped."
-)
 
 
 @dataclass(frozen=True)
@@ -47,7 +30,7 @@ class MarkCheck:
     left_out_recall: float | None
     left_out_rank: float | None
     suspects: Array  # the buildings whose damage marks look wrong
-    warnings: list[str]
+    notices: list[Notice]
 
 
 def check_marks(
@@ -59,43 +42,34 @@ def check_marks(
     suspects: Array,
 ) -> MarkCheck:
     if not folds.damaged.any():
-        said = (
-            "No damage marks were given, so the rarer kind of building is taken as the damaged one."
-        )
-        return MarkCheck(None, None, suspects, [f"{said} Check this by eye, or add a few marks."])
+        return MarkCheck(None, None, suspects, [notice("no_damage_marks")])
     marks, judged = folds.rows[folds.damaged], folds.damaged & folds.fair
     answered = folds.reviewed.sum() >= ENOUGH_ANSWERS
-    ranks, warnings = weighed.ranks[judged], []
+    ranks, notices = weighed.ranks[judged], []
     chosen = weighed.ranks[judged & ~folds.reviewed]
     by_chance = len(chosen) >= FEWEST_MARKS and not beats_chance(chosen)
     if by_chance and not answered:
         hopeless = len(chosen) >= HOPELESS_MARKS and chosen.mean() < HOPELESS_RANK
-        warnings.append(NO_DIFFERENT + (UNUSABLE if hopeless else UNPROVEN))
+        notices.append(notice("marks_unusable" if hopeless else "marks_no_different"))
     low, share, high = map(weighed.curve.share, (0.025, 0.5, 0.975))
     is_scarce = len(marks) < FEW_MARKS and low < HARDLY_ANY_BELOW and not _is_plain(weighed)
     if share < HARDLY_ANY_BELOW or is_scarce:
-        warnings.append(HARDLY_ANY)
+        notices.append(notice("hardly_any_damaged"))
     elif share > MOST_ABOVE or (by_chance and high > MOST_ABOVE):
-        warnings.append(MOST_DAMAGED)
+        notices.append(notice("most_damaged"))
     if store.layout.has_pre and _looks_swapped(store, population, folds):
-        warnings.append(SWAPPED)
+        notices.append(notice("scenes_swapped"))
     if len(marks) < FEW_MARKS:
-        warnings.append(
-            f"Only {len(marks)} damage marks were used: too few for a steady map. Aim for "
-            f"20 or more."
-        )
+        notices.append(notice("few_marks", count=len(marks)))
     flagged = population[calibration.probability(weighed.scores) >= calibration.threshold]
     if not answered and is_bunched(
         store.xy_m[marks], store.xy_m[flagged], store.parameters.calibration.place_m
     ):
-        warnings.append(
-            "The marks are bunched in a few places, so damage elsewhere may be missed. "
-            "Review the map, or spread them out."
-        )
+        notices.append(notice("marks_bunched"))
     if not len(ranks):
-        return MarkCheck(None, None, suspects, warnings)
+        return MarkCheck(None, None, suspects, notices)
     found = calibration.probability(np.quantile(weighed.scores, ranks)) >= calibration.threshold
-    return MarkCheck(float(found.mean()), float(ranks.mean()), suspects, warnings)
+    return MarkCheck(float(found.mean()), float(ranks.mean()), suspects, notices)
 
 
 def beats_chance(ranks: Array) -> bool:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from damagemap.core.notices import notice
 from damagemap.core.ridge import solve_ridge
 from damagemap.features.store import FeatureStore
 from damagemap.inputs.labels import Evidence, Labels, resolve
@@ -43,8 +44,8 @@ class Split(NamedTuple):
 def set_aside_ordinary(
     store: FeatureStore, labels: Labels, table: Array, population: Array
 ) -> Labels:
-    """`table` holds the embedded features. The warnings that come first say what was set aside."""
-    evidence, warnings = list(labels.evidence), []
+    """`table` holds the embedded features. The notices that come first say what was set aside."""
+    evidence, notices = list(labels.evidence), []
     by_file = defaultdict(list)
     for index, (row, mark) in enumerate(evidence):
         if mark.file and mark.attributes and mark.used and row >= 0:
@@ -60,19 +61,14 @@ def set_aside_ordinary(
                 evidence[index] = Evidence(
                     evidence[index].row, evidence[index].mark._replace(used=False)
                 )
-            warnings.append(
-                f"{file}: the {(~split.damaged).sum():,} marks whose {split.column!r} is "
-                f"{split.other_values} look like "
-                f"the other buildings, unlike those with {split.damaged_values}. They were "
-                f"not used as damage marks. "
-                f'To settle it, give --grade-column "{split.column}" --damaged-values '
-                f'"{split.damaged_values}" '
-                f'--intact-values "{split.other_values}"; or --grade-column none if every '
-                f"row is damaged."
+            values = {"damaged": split.damaged_values, "others": split.other_values}
+            count = int((~split.damaged).sum())
+            notices.append(
+                notice("ordinary_marks", file=file, count=count, column=split.column, **values)
             )
-    if not warnings:
+    if not notices:
         return labels
-    return replace(resolve(evidence, len(labels.values)), warnings=warnings + labels.warnings)
+    return replace(resolve(evidence, len(labels.values)), notices=notices + labels.notices)
 
 
 def _best_split(

@@ -81,6 +81,7 @@ def require_supervision(inputs: Inputs) -> None:
             "--marks",
             "is missing",
             "Give a file of damaged buildings, or start with `damagemap change`",
+            "no_marks",
         )
 
 
@@ -113,14 +114,13 @@ def _explain_too_few(event: Event, store: FeatureStore, labels: Labels) -> None:
         raise InputError(
             event.pair.post.name, "has all, or nearly all, of its buildings under cloud", fix
         )
-    if blocks := next((warning for warning in labels.warnings if "graded blocks" in warning), None):
+    if blocks := [each for each in labels.notices if each.code == "graded_blocks"]:
         fix = (
             "Mark single buildings; or, for blocks that are damaged throughout, give "
             "--grade-column and --damaged-values"
         )
-        raise InputError(
-            _marks_name(event.inputs), f"grades blocks, not buildings. {blocks[:-1]}", fix
-        )
+        cause = "has graded blocks, not buildings. Buildings in them: {count:,}"
+        raise InputError(_marks_name(event.inputs), cause.format(**blocks[0].values), fix)
     require_marks(
         visible_damage(store, labels), _marks_name(event.inputs), "on buildings that can be seen"
     )

@@ -48,15 +48,6 @@ def domain_shift(store: FeatureStore, model: Model) -> float | None:
     return float(max(squared, 0) ** 0.5)
 
 
-def transfer_warnings(distance: float | None) -> list[str]:
-    if distance is None or distance <= LARGEST_DOMAIN_SHIFT:
-        return []
-    return [
-        "This imagery is unlike what the model was trained on, so the map may be badly wrong. "
-        "Mark some damaged buildings here, and adapt the model with `map --model`."
-    ]
-
-
 OLD_MODEL_WEIGHTS = (0.0, 0.25, 0.5, 0.75)
 
 

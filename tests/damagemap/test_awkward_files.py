@@ -7,39 +7,28 @@ import pytest
 
 import damagemap
 from damagemap import InputError, Inputs, Reading
-from tests.towns import QUICK
+from tests.towns import assess
 
 DATA = Path(os.environ.get("DAMAGEMAP_DATA", Path(__file__).parents[3] / "shared"))
 AWKWARD = DATA / "awkward"
 pytestmark = pytest.mark.skipif(not AWKWARD.is_dir(), reason="no awkward files at hand")
 
 
-def mapped(out, **files):
+def mapped(**files):
     scenes = {
         date: next((DATA / "xbd/santa-rosa" / date).glob("*0141*")) for date in ("pre", "post")
     }
     given = {"footprints": "clean/footprints.gpkg", "marks": "clean/marks.geojson"} | files
-    return damagemap.map_damage(
-        Inputs(**scenes | {key: AWKWARD / name for key, name in given.items()}),
-        out,
-        settings=QUICK,
-        overwrite=True,
-    )
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """One for all, so that the tile is encoded once."""
-    return tmp_path_factory.mktemp("awkward")
+    return assess(Inputs(**scenes | {key: AWKWARD / name for key, name in given.items()}))
 
 
 @pytest.mark.parametrize(
     "source", ["placards", "grades-other-words", "crowd-other-classes", "mymaps"]
 )
-def test_the_other_rows_are_no_damage_marks(source, folder):
+def test_the_other_rows_are_no_damage_marks(source):
     for file in (AWKWARD / source).iterdir():
         try:
-            run = mapped(folder, marks=file)
+            run = mapped(marks=file)
         except InputError as error:
             assert "looks like a damage grade, with the values" in str(error), file
             continue
@@ -74,9 +63,8 @@ def test_it_is_read_as_meant(file, said):
     assert said in " ".join(damagemap.inspect_file(AWKWARD / file))
 
 
-def test_an_integer_id_is_kept(folder):
+def test_an_integer_id_is_kept():
     run = mapped(
-        folder,
         footprints="geojson-integer-id/footprints.geojson",
         marks="geojson-integer-id/marks.geojson",
     )
@@ -91,9 +79,9 @@ def test_an_integer_id_is_kept(folder):
         ("ems-building-blocks/builtUpA.geojson", r"graded blocks.*: \d+"),
     ],
 )
-def test_it_stops_with_the_cause(file, cause, folder):
+def test_it_stops_with_the_cause(file, cause):
     with pytest.raises(InputError, match=cause):
-        mapped(folder, marks=file)
+        mapped(marks=file)
 
 
 def test_the_advice_for_metres_labelled_as_degrees_works():

@@ -14,10 +14,10 @@ import damagemap
 from damagemap import InputError, Settings
 from damagemap.inputs.synthetic_town import CRS, ORIGIN, draw_town, save_town
 from damagemap.learners.interface import Head
+from damagemap.outputs.sheet import UNPROVEN_CODES
 from damagemap.run.folder import exclusive
 from damagemap.training import fitting
-from damagemap.training.mark_checks import NO_DIFFERENT
-from tests.towns import QUICK, changed, probabilities, quick_map, truth_of, write_image
+from tests.towns import QUICK, assess, changed, probabilities, quick_map, truth_of, write_image
 from tiles.atomic import atomic_path
 
 
@@ -60,9 +60,8 @@ def test_the_block_size_does_not_change_the_output(precision, inputs, tmp_path):
     "settings",
     [{"learner": "nsu"}, {"learner": "nsu", "nsu_head": "deep"}, {"learner": "nnpu"}, {}],
 )
-def test_every_learner_works(settings, inputs, tmp_path):
-    run = damagemap.map_damage(inputs, tmp_path, settings=Settings(steps=120, **settings))
-    assert damagemap.evaluate(run.folder, truth_of(inputs))["ap"] > 0.95
+def test_every_learner_works(settings, inputs, town):
+    assert assess(inputs, Settings(steps=120, **settings)).average_precision(town) > 0.95
 
 
 @pytest.mark.parametrize("form", ["ids", "lines"])
@@ -76,8 +75,8 @@ def test_nsu_learns_from_pairs(form, inputs, town, tmp_path):
     else:
         ends = shapely.get_coordinates(truth.centroid)[rows]
         gpd.GeoSeries(shapely.linestrings(ends), crs=CRS).to_file(path)
-    run = quick_map(inputs, tmp_path / "run", marks=None, pairs=path)
-    assert damagemap.evaluate(run.folder, truth_of(inputs))["f1"] > 0.9
+    statuses = assess(inputs, marks=None, pairs=path).buildings()["status"]
+    assert ((statuses == "damaged") == town.damaged).mean() > 0.94
 
 
 def test_poor_marks_are_warned_of(tmp_path):
@@ -88,10 +87,10 @@ def test_poor_marks_are_warned_of(tmp_path):
 
     def mapped(frame):
         frame.to_file(marks)
-        return quick_map(inputs, tmp_path / "run", marks=marks)
+        return assess(inputs, marks=marks)
 
     damaged = truth[town.damaged]
-    assert NO_DIFFERENT in mapped(truth.sample(50, random_state=0)).warnings[0]
+    assert mapped(truth.sample(50, random_state=0)).codes[0] in UNPROVEN_CODES
     assert "too few" in " ".join(mapped(damaged[::12]).warnings)
     good = mapped(pd.concat([damaged[::3], truth[~town.damaged][5:6]]))
     assert not any(
@@ -124,7 +123,7 @@ def test_predict_records_the_values_that_it_used(inputs, clean_run, tmp_path):
 
 
 def test_adapting_keeps_an_old_model_that_ranks_the_marks_better(
-    inputs, clean_run, tmp_path, monkeypatch
+    inputs, town, clean_run, monkeypatch
 ):
     class Blind:
         prior_ = None
@@ -134,10 +133,8 @@ def test_adapting_keeps_an_old_model_that_ranks_the_marks_better(
             return Head(((weights.repeat(5, 0), np.zeros((5, 1, 1), np.float32)),))
 
     monkeypatch.setattr(fitting, "make_learner", lambda *_: Blind())
-    scores = []
-    for model in (None, clean_run.folder / "model.safetensors"):
-        damagemap.map_damage(inputs, tmp_path, model=model, overwrite=True)
-        scores.append(damagemap.evaluate(tmp_path, truth_of(inputs))["ap"])
+    models = (None, clean_run.folder / "model.safetensors")
+    scores = [assess(inputs, model=model).average_precision(town) for model in models]
     assert scores[0] < 0.9 < scores[1]
 
 
@@ -153,9 +150,7 @@ def test_strange_imagery_is_warned_of_and_marks_adapt_the_model(inputs, town, cl
 def test_an_area_limits_the_work(inputs, town, tmp_path):
     west, south, east, north = town.truth().to_crs(4326).total_bounds
     middle = (south + 2 * north) / 3
-    buildings = quick_map(
-        inputs, tmp_path / "run", aoi=f"{west},{south},{east},{middle}"
-    ).buildings()
+    buildings = assess(inputs, aoi=f"{west},{south},{east},{middle}").buildings()
     buildings = buildings.query("source == 'model'")
     beyond = buildings.representative_point().to_crs(4326).y > middle
     assert (beyond == (buildings["reason"] == "outside_area")).all()
@@ -183,10 +178,10 @@ def test_two_runs_cannot_share_a_folder(inputs, tmp_path):
         quick_map(inputs, tmp_path)
 
 
-def test_taking_the_folder_spares_a_mark_that_is_being_written(tmp_path):
-    with atomic_path(tmp_path / "viewer-marks.geojson") as draft, exclusive(tmp_path):
+def test_taking_the_folder_spares_a_sheet_that_is_being_written(tmp_path):
+    with atomic_path(tmp_path / "review.csv") as draft, exclusive(tmp_path):
         draft.write_text("kept")
-    assert (tmp_path / "viewer-marks.geojson").read_text() == "kept"
+    assert (tmp_path / "review.csv").read_text() == "kept"
 
 
 def test_later_formats_and_broken_models_are_refused(inputs, run, tmp_path):

@@ -32,8 +32,10 @@ def stored(tmp_path):
     return tmp_path
 
 
-def test_the_public_surface_only_grows():
-    promised, now = set((HERE / "surface-1.txt").read_text().splitlines()), set(public_surface())
+@pytest.mark.parametrize("release", [1, 2])
+def test_the_public_surface_only_grows(release):
+    promised = set((HERE / f"surface-{release}.txt").read_text().splitlines())
+    now = set(public_surface())
     relaxed = {line.replace(", optional", ", required") for line in now}
     assert not promised - now - relaxed
     owners = {re.split(r"[(.]| \S+, ", line)[0] for line in promised}

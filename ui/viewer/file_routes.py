@@ -2,6 +2,7 @@
 
 import secrets
 import shutil
+import tempfile
 import warnings
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -14,8 +15,7 @@ from starlette.background import BackgroundTask
 from starlette.requests import Request
 
 from damagemap import InputError
-from damagemap.session import names, scratch_folder, writing
-from ui.viewer import downloads, uploads
+from damagemap.session import downloads, uploads
 from ui.viewer.requests import Served
 
 router = APIRouter()
@@ -23,18 +23,23 @@ Token = Annotated[str, InPath(pattern=r"^[0-9a-z]{8,32}$")]
 
 
 async def _receive(request: Request, file: Path) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with writing(file), file.open("wb") as stream:
-        async for chunk in request.stream():
-            stream.write(chunk)
+    """Save a request's body as the file."""
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("wb") as stream:
+            async for chunk in request.stream():
+                stream.write(chunk)
+    except OSError as error:
+        fix = "Check that the server's disk has room"
+        raise InputError(file.name, f"cannot be saved ({error.strerror})", fix) from error
 
 
 @router.put("/areas")
 async def total_by_areas(served: Served, name: str, request: Request) -> None:
-    with scratch_folder(request.app.state.scratch) as scratch:
-        await _receive(request, received := scratch / uploads.safe_name(name))
-        layer = await run_in_threadpool(uploads.take_layer, [received], scratch / ".checked")
-        await run_in_threadpool(served.project.total_by, layer)
+    with tempfile.TemporaryDirectory(dir=request.app.state.scratch) as scratch:
+        received = Path(scratch) / uploads.safe_name(name)
+        await _receive(request, received)
+        await run_in_threadpool(uploads.take_areas, served.opened, received)
 
 
 @router.put("/incoming/{token}/{kind}")
@@ -55,32 +60,21 @@ def make_version(
     fields: Annotated[dict[str, str], Body(embed=True)],
     request: Request,
 ) -> None:
-    """From the files that came in under this token."""
+    """Make the next version from the files that came in under this token."""
+    typed = uploads.typed_answers(fields)
     received = request.app.state.scratch / token
-    kept = served.project.folder / names.UPLOADS / f"update-{secrets.token_hex(4)}"
-    changes: dict[str, Any] = uploads.typed_answers(fields)
-    try:
-        for folder in sorted(received.glob("*")):
-            take = uploads.take_scene if folder.name == "post" else uploads.take_layer
-            changes[folder.name] = take(sorted(folder.iterdir()), kept / folder.name)
-        if not kept.exists():
-            raise InputError(
-                "The new version", "has no files", "Choose a scene, marks or field reports"
-            )
-        served.start_version(changes, kept)
-    except InputError:
-        shutil.rmtree(kept, ignore_errors=True)
-        raise
-    finally:
-        shutil.rmtree(received, ignore_errors=True)
+    files, kept = uploads.take_version_files(received, served.opened.folder)
+    served.start_version(typed | files, kept)
 
 
 @router.post("/downloads/{kind}")
 def prepare_download(served: Served, kind: str, request: Request) -> dict[str, Any]:
     """Apart from the download itself, so that the page can show a fault."""
+    if kind not in downloads.DOWNLOADS:
+        raise HTTPException(404, "There is no such download.")
     token = secrets.token_hex(8)
     with warnings.catch_warnings(record=True) as caught:
-        downloads.prepare_download(served.project, kind, request.app.state.scratch / token)
+        downloads.prepare_download(served.opened, kind, request.app.state.scratch / token)
     return {
         "token": token,
         "warnings": [str(each.message) for each in caught if each.category is UserWarning],

@@ -14,8 +14,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from damagemap.session import MAX_LAYER_BYTES
-from ui.viewer.uploads import MAX_SCENE_BYTES
+from damagemap.session import uploads
 
 MAX_MESSAGE_BYTES = 2**20
 UPLOAD, EVENT = "/gradio_api/upload", "/gradio_api/run/predict"
@@ -95,7 +94,7 @@ class Guard:
             return None
         limit = MAX_MESSAGE_BYTES
         if request.method == "PUT":
-            limit = MAX_SCENE_BYTES if path.endswith("/post") else MAX_LAYER_BYTES
+            limit = uploads.size_limit(is_scene=path.endswith("/post"))
         if (
             "transfer-encoding" in request.headers
             or int(request.headers.get("content-length", 0)) > limit

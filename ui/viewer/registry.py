@@ -1,6 +1,5 @@
 """The runs that a server offers, by ids that are no paths, and the long work going on in each."""
 
-import secrets
 import shutil
 import threading
 import traceback
@@ -11,95 +10,70 @@ from pathlib import Path
 from typing import Any
 
 from damagemap import DamagemapError, InputError
-from damagemap.session import (
-    FEWEST_MARKS,
-    PROJECT_FILE,
-    ROUND_SIZE,
-    Imagery,
-    OpenRun,
-    earlier_imagery,
-    fingerprint,
-    names,
-    read_record,
-    writing,
-)
+from damagemap.session import OpenRun, RunImagery, shelf
+from ui.viewer.wording import error_text
 
 OPEN_AT_ONCE = 4
-DELETED = ".deleted"
+
+run_id = shelf.folder_id
 
 
 class CancelledError(Exception):
-    pass
+    """Raised in an update's thread, to stop it."""
 
 
 class ServedRun:
     """An open run, its imagery, and its one update at a time."""
 
-    def __init__(self, project: OpenRun) -> None:
-        self.project = project
+    def __init__(self, opened: OpenRun) -> None:
+        self.opened = opened
+        self.imagery = RunImagery(opened.scenes)
         self.progress: dict[str, Any] | None = None
         self.failure: str | None = None
         self.cancellations = 0
         self._cancelled = threading.Event()
         self._busy = threading.Lock()
-        self._earlier: dict[int, Imagery | None] = {}
-        self._open_imagery()
-
-    def _open_imagery(self) -> None:
-        pair = self.project.event.pair if self.project.event else None
-        scenes = {"before": pair.pre, "after": pair.post} if pair else {}
-        self.imagery = {name: Imagery(scene) for name, scene in scenes.items() if scene}
-
-    def imagery_of(self, date: str, row: int) -> Imagery:
-        """From after, the building's latest clear view."""
-        base = self.project.view.base
-        version = int(base.imagery_version[row])
-        if date == "before" or version == base.record.imagery_version:
-            return self.imagery[date]
-        if version not in self._earlier:
-            self._earlier[version] = earlier_imagery(self.project.folder, base.record, version)
-        return self._earlier[version] or self.imagery[date]
 
     def start_update(self, learner: str | None, *, find_again: bool) -> None:
-        self._start(lambda: self.project.update(learner, self._report, find_again=find_again))
+        """Train the learner again, in the background."""
+        self._start(lambda: self.opened.retrain(learner, self._report, find_again=find_again))
 
     def update_if_due(self) -> None:
-        """A review updates the map by itself, between rounds."""
-        view = self.project.view
-        can_learn = (
-            view.is_mapped
-            or sum(mark.status == "damaged" and mark.used for mark in view.marks) >= FEWEST_MARKS
-        )
-        if can_learn and view.unlearned >= ROUND_SIZE and self.imagery:
-            with suppress(InputError):  # one is under way
+        """Train the learner again, if enough is new for it."""
+        if self.opened.scenes and self.opened.view.needs_retraining:
+            with suppress(InputError):  # an update is under way
                 self.start_update(None, find_again=False)
 
     def start_version(self, changes: dict[str, Any], files: Path) -> None:
-        """`files` is the folder of the uploads, which is removed if they lead to no version."""
+        """Make the next version in the background. If that fails, the uploaded `files` go."""
 
-        def carry_forward() -> None:
-            version = self.project.view.base.record.version
+        def make_version() -> None:
+            version = self.opened.assessment.record.version
             try:
-                self.project.carry_forward(changes, self._report)
+                self.opened.make_next_version(changes, self._report)
             finally:
-                if read_record(self.project.folder).version == version:
+                if self.opened.assessment.record.version == version:
                     shutil.rmtree(files, ignore_errors=True)
-            self._open_imagery()
+            self.imagery = RunImagery(self.opened.scenes)
 
-        self._start(carry_forward)
+        try:
+            self._start(make_version)
+        except InputError:
+            shutil.rmtree(files, ignore_errors=True)
+            raise
 
     def cancel(self) -> None:
+        """Ask the update to stop at its next step."""
         if self.progress:
             self._cancelled.set()
             self.progress = {"stage": "Cancelling", "done": 0, "total": 0}
 
     def close(self) -> None:
-        """Waits for any update to stop."""
+        """Stop any update, wait for that, and close the imagery."""
         self.cancel()
         with self._busy:
             self.progress = None
-            for imagery in filter(None, (*self.imagery.values(), *self._earlier.values())):
-                imagery.close()
+            self.imagery.close()
 
     def _start(self, work: Callable[[], None]) -> None:
         if not self._busy.acquire(blocking=False):
@@ -120,7 +94,7 @@ class ServedRun:
         except CancelledError:
             self.cancellations += 1
         except (DamagemapError, OSError) as error:
-            self.failure = str(error)
+            self.failure = error_text(error)
         except Exception as error:
             traceback.print_exc()
             self.failure = f"The update failed ({error}). Your marks are safe."
@@ -129,53 +103,50 @@ class ServedRun:
             self._busy.release()
 
 
-def run_id(folder: Path) -> str:
-    return fingerprint(str(folder.resolve()))
-
-
 class RunRegistry:
+    """The runs in the folder `runs`, and the one that was named on the command line."""
+
     def __init__(self, runs: Path, named_run: Path | None, machine: dict[str, Any] | None) -> None:
         self.runs, self.named_run, self._machine = runs, named_run, machine
         self._served: OrderedDict[str, ServedRun] = OrderedDict()
         self._lock = threading.Lock()
 
     def folders(self) -> dict[str, Path]:
-        """The named run, then the others from the newest."""
-        found = [
-            file.parent
-            for name in (names.RECORD, PROJECT_FILE)
-            for file in self.runs.glob(f"[!.]*/{name}")
-        ]
-        found.sort(key=lambda folder: -folder.stat().st_mtime)
-        return {run_id(folder): folder.resolve() for folder in (self.named_run, *found) if folder}
+        """Return the folders by their ids: the named run, then the others from the newest."""
+        found = (self.named_run, *shelf.find_runs(self.runs))
+        return {run_id(folder): folder.resolve() for folder in found if folder}
 
     def served(self, identifier: str) -> ServedRun | None:
+        """Return the run with this id, opening it if needed; None if there is none."""
         with self._lock:
             served = self._served.get(identifier)
-            if served is None or served.project.saver.is_outdated:
+            if served is None or served.opened.hold.is_outdated:
                 if (folder := self.folders().get(identifier)) is None:
                     return None
-                served = self._served[identifier] = ServedRun(OpenRun(folder, self._machine))
+                opened = OpenRun(folder, self._machine, autosave=True)
+                served = self._served[identifier] = ServedRun(opened)
             self._served.move_to_end(identifier)
             for key, old in list(self._served.items())[:-OPEN_AT_ONCE]:
-                if not old.progress and not old.project.saver.is_behind:
+                if not old.progress and not old.opened.is_behind:
                     del self._served[key]
             return served
 
     def delete(self, served: ServedRun) -> None:
-        """It only moves aside, so that a slip of the hand loses nobody's answers."""
-        folder, saver = served.project.folder, served.project.saver
+        """Take a run off the list, and move its folder aside."""
+        identifier = run_id(served.opened.folder)
         served.close()
-        with self._lock, saver.writing, writing(folder):
-            saver.forget()
-            (folder.parent / DELETED).mkdir(exist_ok=True)
-            folder.rename(folder.parent / DELETED / f"{folder.name}-{secrets.token_hex(3)}")
-            self._served.pop(run_id(folder), None)
-            if self.named_run and run_id(self.named_run) == run_id(folder):
+        with self._lock:
+            shelf.move_aside(served.opened)
+            self._served.pop(identifier, None)
+            if self.named_run and run_id(self.named_run) == identifier:
                 self.named_run = None
 
     def close(self) -> None:
+        """Stop all updates, and save every run."""
         with ExitStack() as each:  # one run's fault must not cost another its last save
             for served in self._served.values():
-                each.callback(served.project.saver.save_now)
+                if served.opened.autosave:
+                    each.callback(served.opened.autosave.cancel)
+                if not served.opened.hold.is_outdated:
+                    each.callback(served.opened.save)
                 each.callback(served.close)

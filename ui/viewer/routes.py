@@ -2,39 +2,26 @@
 
 from typing import Annotated, Any, Literal
 
-import shapely
 from fastapi import APIRouter, Body, HTTPException, Request, Response
 from fastapi import Path as InPath
 from pydantic import Field
 
-from damagemap import InputError
-from damagemap.session import (
-    COLOURS,
-    FEWEST_MARKS,
-    GRADE_COLOURS,
-    NOT_RULED_OUT,
-    PUBLICATION_KEYS,
-    RAMP,
-    USUAL_ANSWERS,
-    describe_building,
-    name_of,
-    package_bytes,
-    parse_lat_lon,
-    patches_of,
-    summary_of,
-)
+from damagemap.session import map_tiles, serializers
 from ui.viewer import answer_routes, file_routes
-from ui.viewer.map_tiles import Tile, imagery_tile, probability_tile, status_tile
-from ui.viewer.requests import Latitude, Longitude, Name, Served
-from ui.viewer.wording import for_page
-
-PICTURE_PX = 480
-MOST_OUTLINE_POINTS = 20_000
-
+from ui.viewer.requests import Latitude, Longitude, Name, Served, Signed
+from ui.viewer.wording import error_text, notice_text
 
 router = APIRouter(prefix="/runs/{run}")
 router.include_router(answer_routes.router)
 router.include_router(file_routes.router)
+
+
+class DrawnArea(Signed):
+    corners: Annotated[list[tuple[Longitude, Latitude]], Field(min_length=3)] | None = None
+
+
+class Publication(Signed):
+    texts: dict[str, Annotated[str, Field(max_length=300)]]  # only those that change
 
 
 def _image(content: bytes) -> Response:
@@ -44,44 +31,26 @@ def _image(content: bytes) -> Response:
 
 @router.get("/about")
 def about(served: Served) -> dict[str, Any]:
-    project, view = served.project, served.project.view
-    scenes = {name: imagery.scene for name, imagery in served.imagery.items()}
-    imaged = scenes["after"].outline if scenes else view.base.coverage
-    is_simple = shapely.get_num_coordinates(imaged) <= MOST_OUTLINE_POINTS
-    return {
-        "name": name_of(project.folder),
-        "imaged": shapely.geometry.mapping(imaged if is_simple else imaged.envelope),
-        "patches": patches_of(view, imaged),
-        "scenes": {
-            name: {"date": scene.acquired, "key": scene.fingerprint}
-            for name, scene in scenes.items()
-        },
-        "missing_imagery": project.missing_imagery and for_page(project.missing_imagery),
-        "zip_bytes": project.event and package_bytes(project.folder, view.base, project.event.pair),
-        "learner": view.base.record.settings.learner,
-        "fewest_marks": FEWEST_MARKS,
-        "usual_answers": USUAL_ANSWERS,
-        "colours": COLOURS | GRADE_COLOURS,
-        "ramp": RAMP,
-        "not_ruled_out": NOT_RULED_OUT,
-    }
+    missing = served.opened.missing_imagery
+    described = serializers.about(served.opened, served.imagery)
+    return described | {"missing_imagery": error_text(missing) if missing else None}
 
 
 @router.get("/state")
-def state(served: Served) -> dict[str, Any]:
-    project = served.project
+def state(served: Served, person: str | None = None) -> dict[str, Any]:
+    opened = served.opened
     progress = served.progress  # read first: once it is None, the view is the new one
-    summary = summary_of(project.view)
-    failure = served.failure or project.saver.error
-    return summary | {
-        "name": name_of(project.folder),
-        "warnings": list(map(for_page, summary["warnings"])),
+    view, failure = opened.view, served.failure
+    if not failure and opened.is_behind and opened.autosave and opened.autosave.error:
+        reason = error_text(opened.autosave.error)
+        failure = f"The output files are out of date; your marks are safe. {reason}"
+    return serializers.state(view, person) | {
+        "name": opened.name,
+        "warnings": [notice_text(each) for each in serializers.notices_of(opened, view)],
         "progress": progress,
-        "failure": failure and for_page(failure),
+        "failure": failure,
         "cancellations": served.cancellations,
-        "saving": project.saver.is_behind,
-        "area": project.area,
-        "area_is_new": project.area != project.view.base.record.drawn_area,
+        "saving": view.is_assessed and opened.is_behind,
     }
 
 
@@ -89,40 +58,31 @@ def state(served: Served) -> dict[str, Any]:
 def tile(
     served: Served, layer: str, zoom: Annotated[int, InPath(ge=6, le=22)], x: int, y: int
 ) -> Response:
-    drawn = {"status": status_tile, "probability": probability_tile}
-    if not (0 <= x < 2**zoom and 0 <= y < 2**zoom) or layer not in (*drawn, *served.imagery):
+    drawn = {"status": map_tiles.status_tile, "probability": map_tiles.probability_tile}
+    imagery = served.imagery.layers
+    if not (0 <= x < 2**zoom and 0 <= y < 2**zoom) or layer not in (*drawn, *imagery):
         raise HTTPException(404, "There is no such tile.")
     if layer in drawn:
-        return _image(drawn[layer](served.project.view, Tile(zoom, x, y)))
-    return _image(imagery_tile(served.imagery[layer], Tile(zoom, x, y)))
+        return _image(drawn[layer](served.opened.view, map_tiles.Tile(zoom, x, y)))
+    return _image(map_tiles.imagery_tile(imagery[layer], map_tiles.Tile(zoom, x, y)))
 
 
 @router.get("/building")
 def building_at(served: Served, lon: Longitude, lat: Latitude) -> dict[str, Any] | None:
-    view = served.project.view
-    row = int(view.rows_at(shapely.points([[lon, lat]]))[0])
-    return describe_building(view, row) if row >= 0 else None
+    return serializers.building_at(served.opened.view, lon, lat)
 
 
 @router.get("/pictures/{date}/{number}")
 def picture(served: Served, date: str, number: int) -> Response:
-    buildings = served.project.view.base.buildings
-    if date not in served.imagery or not 1 <= number <= len(buildings):
+    assessment = served.opened.assessment
+    if date not in served.imagery.layers or not 1 <= number <= len(assessment):
         raise HTTPException(404, "There is no such picture.")
-    return _image(served.imagery_of(date, number - 1).picture(buildings, number - 1, PICTURE_PX))
+    return _image(served.imagery.picture(assessment, date, number - 1))
 
 
 @router.get("/place")
 def typed_place(served: Served, text: str) -> dict[str, float]:
-    try:
-        lat, lon = parse_lat_lon(text)
-    except ValueError as error:
-        raise InputError(text, "is not a position", "Type latitude, longitude") from error
-    near = served.project.view.base.coverage.envelope.buffer(0.05)
-    for place in ({"lon": lon, "lat": lat}, {"lon": lat, "lat": lon}):
-        if shapely.contains_xy(near, *place.values()):
-            return place
-    raise InputError(text, "is far from this map", "Type latitude, longitude, with their signs")
+    return serializers.typed_place(served.opened.view, text)
 
 
 @router.post("/update")
@@ -143,30 +103,23 @@ def cancel(served: Served) -> None:
 def set_threshold(
     served: Served, threshold: Annotated[float, Body(embed=True, gt=0, lt=1)]
 ) -> None:
-    served.project.set_threshold(threshold)
+    served.opened.set_threshold(threshold)
 
 
 @router.post("/area")
-def set_area(
-    served: Served,
-    corners: Annotated[
-        list[tuple[Longitude, Latitude]] | None, Body(embed=True, min_length=3)
-    ] = None,
-) -> None:
-    served.project.set_area([list(corner) for corner in corners] if corners else None)
+def set_area(served: Served, area: DrawnArea = DrawnArea()) -> None:  # noqa: B008
+    corners = [list(corner) for corner in area.corners] if area.corners else None
+    served.opened.set_area(area.speaker, corners)
 
 
 @router.post("/publication")
-def set_publication(
-    served: Served,
-    texts: Annotated[dict[str, Annotated[str, Field(max_length=300)]], Body(embed=True)],
-) -> None:
-    served.project.set_publication({key: texts.get(key) for key in PUBLICATION_KEYS})
+def set_publication(served: Served, given: Publication) -> None:
+    served.opened.set_texts(given.speaker, given.texts)
 
 
 @router.post("/name")
 def rename(served: Served, name: Annotated[Name, Body(embed=True)]) -> None:
-    served.project.rename(name)
+    served.opened.rename(name)
 
 
 @router.post("/delete")

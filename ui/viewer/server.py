@@ -1,7 +1,6 @@
 """Put the page, the routes and the guard together, and serve them."""
 
 import os
-import shutil
 import signal
 import socket
 import sys
@@ -17,17 +16,15 @@ import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
-from filelock import FileLock
 
 from damagemap import InputError
-from damagemap.session import SCRATCH_PREFIX, fingerprint, names, scratch_folder
+from damagemap.session import shelf, uploads
 from ui.terminal import output
 from ui.viewer.guards import Guard, is_loopback
 from ui.viewer.registry import RunRegistry, run_id
 from ui.viewer.routes import router
 from ui.viewer.start_page import STATIC, build_page
-from ui.viewer.uploads import MAX_FILES, MAX_SCENE_BYTES
-from ui.viewer.wording import for_page
+from ui.viewer.wording import error_text
 
 USUAL_PORTS = range(7860, 7900)
 HEAD = """<link rel="stylesheet" href="/viewer/leaflet/leaflet.css">
@@ -43,15 +40,15 @@ def open_app(registry: RunRegistry, password: str | None) -> Iterator[Guard]:
 
     @app.exception_handler(InputError)
     def refuse(_: Request, error: InputError) -> JSONResponse:
-        return JSONResponse({"detail": for_page(error)}, 400)
+        return JSONResponse({"detail": error_text(error)}, 400)
 
     @app.get("/server-id", include_in_schema=False)
     def server_id() -> str:
         """By this the start page knows of a restart, after which its uploads are gone."""
-        return fingerprint(app.state.scratch)
+        return shelf.folder_id(app.state.scratch)
 
     # Uploads land on the runs' disk, so that taking one in copies nothing.
-    with _own_scratch(registry.runs.resolve()) as received:
+    with shelf.own_scratch(registry.runs.resolve()) as received:
         app.state.scratch = received
         os.environ["GRADIO_TEMP_DIR"] = str(received)
         theme = gr.themes.Base(
@@ -64,7 +61,7 @@ def open_app(registry: RunRegistry, password: str | None) -> Iterator[Guard]:
             theme=theme,
             head=HEAD,
             footer_links=[],
-            max_file_size=MAX_SCENE_BYTES,
+            max_file_size=uploads.MAX_SCENE_BYTES,
             ssr_mode=False,
             mcp_server=False,
             run_history=False,
@@ -75,18 +72,6 @@ def open_app(registry: RunRegistry, password: str | None) -> Iterator[Guard]:
             registry.close()
 
 
-@contextmanager
-def _own_scratch(runs: Path) -> Iterator[Path]:
-    """This server's temporary folder. Those that killed servers left are removed."""
-    for left in runs.glob(f"{SCRATCH_PREFIX}*"):
-        with suppress(OSError):  # a server that runs holds its lock
-            with FileLock(left / names.LOCK, timeout=0):
-                pass
-            shutil.rmtree(left)
-    with scratch_folder(runs) as folder, FileLock(folder / names.LOCK):
-        yield folder
-
-
 def _allow_many_open_files() -> None:
     """An upload holds all of its files open at once, and macOS allows 256 unless asked."""
     if sys.platform != "win32":
@@ -94,7 +79,9 @@ def _allow_many_open_files() -> None:
 
         now, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):
-            wanted = 4 * MAX_FILES if most == resource.RLIM_INFINITY else min(4 * MAX_FILES, most)
+            wanted = 4 * uploads.MAX_FILES
+            if most != resource.RLIM_INFINITY:
+                wanted = min(wanted, most)
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(now, wanted), most))
 
 

@@ -3,20 +3,23 @@
 import html
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
-from damagemap import InputError, list_imagery
-from damagemap.session import name_of
-from ui.viewer import uploads
-from ui.viewer.new_runs import LAYERS, SCENES, Form, RunMaker, typed_box
+from damagemap import InputError, fetch, list_imagery
+from damagemap.session import new_runs, shelf, uploads
 from ui.viewer.registry import RunRegistry, run_id
-from ui.viewer.wording import FIELDS, OTHER_FLAGS, for_page
+from ui.viewer.wording import LABELS, error_text, notice_text
 
 STATIC = Path(__file__).parent / "static"
+FILE_BOXES = {
+    "pre": "Before (optional)",
+    "post": "After",
+    "footprints": "Footprints (optional)",
+    "marks": "Marks (optional)",
+}
 EXAMPLES = {
     "bands": "3,2,1",
     "crs": "EPSG:32610",
@@ -33,17 +36,17 @@ FORGET_CHECK = "() => ['', { __type__: 'update', interactive: false }]"
 
 
 def _listed(title: str, lines: list[str], kind: str) -> str:
-    items = "".join(f"<li>{html.escape(for_page(line))}</li>" for line in lines)
+    items = "".join(f"<li>{html.escape(line)}</li>" for line in lines)
     return f'<div class="verdict {kind}"><b>{title}</b><ul>{items}</ul></div>' if lines else ""
 
 
 def _refused(error: InputError) -> str:
-    return _listed("This cannot be used", [str(error)], "bad")
+    return _listed("This cannot be used", [error_text(error)], "bad")
 
 
 def build_page(registry: RunRegistry, scratch: Path) -> gr.Blocks:
     page: gr.Blocks
-    maker = RunMaker(registry, scratch)
+    maker = new_runs.RunMaker(registry.runs, scratch, fetch)
     with gr.Blocks(title="damagemap", analytics_enabled=False, fill_width=True) as page:
         with gr.Column(elem_id="start"):
             with gr.Row(equal_height=True):
@@ -58,9 +61,7 @@ def build_page(registry: RunRegistry, scratch: Path) -> gr.Blocks:
             with gr.Tab("Fetch open imagery"):
                 _fetch_form(maker)
         fields = "".join(
-            f'<label>{label}<input name="{name}"></label>'
-            for name, label in FIELDS.items()
-            if "pre" not in name and "footprints" not in name
+            f'<label>{LABELS[name]}<input name="{name}"></label>' for name in uploads.VERSION_FIELDS
         )
         gr.HTML(
             html_template=(STATIC / "viewer.html")
@@ -73,7 +74,9 @@ def build_page(registry: RunRegistry, scratch: Path) -> gr.Blocks:
 
         def on_load() -> gr.Dropdown:
             return gr.Dropdown(
-                choices=[(_name(folder), key) for key, folder in registry.folders().items()],
+                choices=[
+                    (shelf.listed_name(folder), key) for key, folder in registry.folders().items()
+                ],
                 value=None,
             )
 
@@ -83,14 +86,11 @@ def build_page(registry: RunRegistry, scratch: Path) -> gr.Blocks:
     return page
 
 
-def _name(folder: Path) -> str:
-    with suppress(InputError):  # opening it will name the fault
-        return name_of(folder)
-    return folder.name
-
-
 def _opens_run(
-    button: gr.Button, fields: dict[str, Any], verdict: gr.HTML, create: Callable[[Form], Path]
+    button: gr.Button,
+    fields: dict[str, Any],
+    verdict: gr.HTML,
+    create: Callable[[new_runs.Form], Path],
 ) -> None:
     def on_click(*values: Any) -> tuple[str, str]:
         try:
@@ -104,10 +104,10 @@ def _opens_run(
     )
 
 
-def _upload_form(maker: RunMaker) -> None:
+def _upload_form(maker: new_runs.RunMaker) -> None:
     fields: dict[str, Any] = {}
     with gr.Row(equal_height=True):
-        for name, label in (SCENES | LAYERS).items():
+        for name, label in FILE_BOXES.items():
             fields[name] = gr.File(label=label, file_count="multiple", height=170, elem_id=name)
     gr.HTML(f'<p class="quiet">{uploads.LIMITS}</p>')
     with gr.Row():
@@ -115,11 +115,13 @@ def _upload_form(maker: RunMaker) -> None:
             SERVICES, value="none", label="With no file of footprints, fetch them from", scale=3
         )
         fields["event_date"] = gr.Textbox(
-            label=OTHER_FLAGS["event_date"], placeholder="YYYY-MM-DD, for OpenStreetMap"
+            label=LABELS["event_date"], placeholder="YYYY-MM-DD, for OpenStreetMap"
         )
-    with gr.Accordion("If a message asks for more", open=False), gr.Row():
-        for name, label in FIELDS.items():
-            fields[name] = gr.Textbox(label=label, placeholder=EXAMPLES.get(name), min_width=240)
+    with gr.Accordion("Advanced", open=False), gr.Row():
+        for name in uploads.TYPED_FIELDS:
+            fields[name] = gr.Textbox(
+                label=LABELS[name], placeholder=EXAMPLES.get(name), min_width=240
+            )
     verdict, checked = gr.HTML(elem_id="verdict"), dict(fields)
     with gr.Row(equal_height=True):
         fields["name"] = gr.Textbox(
@@ -133,9 +135,9 @@ def _upload_form(maker: RunMaker) -> None:
             event = maker.check(dict(zip(checked, values, strict=True)))
         except InputError as error:
             return _refused(error), gr.Button(interactive=False)
-        return _listed("What was understood", event.describe(), "good") + _listed(
-            "Mind", event.warnings, "mind"
-        ), gr.Button(interactive=True)
+        understood = _listed("What was understood", event.describe(), "good")
+        notices = _listed("Mind", [notice_text(each) for each in event.notices], "mind")
+        return understood + notices, gr.Button(interactive=True)
 
     check.click(on_check, list(checked.values()), [verdict, begin], queue=False)
     gr.on(
@@ -159,17 +161,17 @@ def _described(listed: dict[str, Any]) -> str:
     )
 
 
-def _fetch_form(maker: RunMaker) -> None:
+def _fetch_form(maker: new_runs.RunMaker) -> None:
     fields: dict[str, Any] = {}
     with gr.Row(equal_height=True):
         fields["aoi"] = gr.Textbox(
-            label=OTHER_FLAGS["aoi"],
+            label=LABELS["aoi"],
             placeholder="west, south, east, north in degrees",
             scale=2,
             elem_id="box",
         )
         fields["event_date"] = gr.Textbox(
-            label=OTHER_FLAGS["event_date"], placeholder="YYYY-MM-DD", elem_id="event-date"
+            label=LABELS["event_date"], placeholder="YYYY-MM-DD", elem_id="event-date"
         )
         find = gr.Button("Find imagery")
     verdict = gr.HTML(
@@ -177,9 +179,9 @@ def _fetch_form(maker: RunMaker) -> None:
         elem_id="fetch-verdict",
     )
     with gr.Row():
-        for name in SCENES:
+        for name in new_runs.SCENES:
             fields[name] = gr.Dropdown(
-                label=OTHER_FLAGS[name],
+                label=LABELS[name],
                 allow_custom_value=True,
                 elem_id=f"listed-{name}",
             )
@@ -190,11 +192,11 @@ def _fetch_form(maker: RunMaker) -> None:
 
     def on_find(box: str, day: str) -> tuple[Any, ...]:
         try:
-            found = list_imagery(typed_box({"aoi": box}), day)
+            found = list_imagery(new_runs.typed_box({"aoi": box}), day)
         except InputError as error:
             return _refused(error), gr.Button(interactive=False), gr.skip(), gr.skip()
         lists = []
-        for phase in SCENES:
+        for phase in new_runs.SCENES:
             fitting = [each for each in found if each["phase"] in (phase, "event day")]
             chosen = next((each["id"] for each in fitting if each["chosen"]), "none")
             lists.append(

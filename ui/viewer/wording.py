@@ -1,52 +1,51 @@
-"""The product's messages in the page's own words: no flags, paths or column names."""
+"""The page's own words for notices and errors: no flags, paths or column names."""
 
 import re
 
-FIELDS = {
-    "bands": "Red, green and blue bands",
-    "pre_bands": "Bands before, if different",
-    "crs": "Coordinate system",
-    "pre_date": "Date before",
-    "post_date": "Date after",
-    "grade_column": "Column with the grade",
-    "min_grade": "Lowest grade that is damage",
-    "damaged_values": "Values for damaged",
-    "intact_values": "Values for intact",
-    "marks_layer": "Layer of the marks",
-    "footprints_layer": "Layer of the footprints",
+from damagemap import InputError, Inputs
+from damagemap.session import Notice
+
+LABELS = {name: field.title for name, field in Inputs.model_fields.items() if field.title}
+# By a notice's code, where its usual sentence speaks of commands or files.
+SENTENCES = {
+    "marks_suspect": "Damage marks that look more like intact buildings: {count:,}. They are kept "
+    "as marked.",
+    "marks_set_aside": "Marks that are set aside: {count:,}.",
+    "ordinary_marks": "{file}: the {count:,} marks whose {column!r} is {others} look like the "
+    "other buildings, unlike those with {damaged}. They were not used as damage marks. To settle "
+    f"it, add the file again with “{LABELS['grade_column']}” and its values.",
+    "unlike_imagery": "This imagery is unlike what the model was trained on, so the map may be "
+    "badly wrong. Mark some damaged buildings here, and press Update map.",
+    "earlier_scene_missing": "The scene of {date} is not at hand, so the {count:,} buildings that "
+    "rest on it are shown on the latest one. Tell whoever started the viewer.",
 }
-OTHER_FLAGS = {
-    "pre": "Before",
-    "post": "After",
-    "footprints": "Footprints",
-    "marks": "Marks",
-    "aoi": "Box",
-    "event_date": "Date of the event",
-    "list": "Find imagery",
+# By an error's code.
+FIXES = {
+    "too_large": "Upload a part of it",
+    "machine": "Tell whoever started the viewer",
+    "no_marks": "Give a file of damaged buildings",
+    "no_areas": "Add your own areas first",
+    "scene_changed": "Put it back, or add the new one under “New imagery or reports”",
 }
-PHRASES = {
-    r"; see looks_wrong in the marks layer, and check them": "",
-    r",? and kept in the evidence layer": "",
-    r"kept in the marks layer": "kept",
-    r", and adapt the model with `map --model`": ", and press Update map",
-    r"give the (new one|file) to `update( --marks)?`": "add it under “New imagery or reports”",
-    r", or start with `damagemap change`": "",
-    r"They are kept in viewer-marks\.geojson: .*": "They are kept: press Update map to use them.",
-    r"Narrow it with --aoi, or split it into a batch": "Upload a part of it",
-    r"Choose another --out": "Choose another name",
-    r"(On a connected machine, download|Use --device auto).*": "Tell whoever started the viewer.",
-    r"--per-area: needs named areas.*": "That needs your own areas. Add them first.",
-    r"The last one with pictures is kept as \S+ ": "",
-}
-PATH = re.compile(r"(?<![\w:/\\.)])(?:[A-Za-z]:)?(?:[/\\][^/\\:\n]+)+[/\\](?=[^/\\\s])")
+SOURCES = {"--per-area": "A page for each area"}
+FLAG = re.compile(r"--([a-z-]+)")
+FOLDERS_OF_PATH = re.compile(r"^(?:[A-Za-z]:)?[/\\].*[/\\]")
 
 
-def for_page(message: object) -> str:
-    text = str(message)
-    for phrase, instead in PHRASES.items():
-        text = re.sub(phrase, instead, text)
-    labels = {
-        f"--{name.replace('_', '-')}": f"“{label}”"
-        for name, label in (FIELDS | OTHER_FLAGS).items()
-    }
-    return PATH.sub("", re.sub(r"--[a-z-]+", lambda flag: labels.get(flag[0], flag[0][2:]), text))
+def notice_text(notice: Notice) -> str:
+    """Word a notice for the page."""
+    return notice.worded(SENTENCES[notice.code]) if notice.code in SENTENCES else str(notice)
+
+
+def error_text(error: Exception) -> str:
+    """Word an error for the page. A flag is called by its field's label, and a file by its name."""
+    if not isinstance(error, InputError):
+        return getattr(error, "strerror", None) or str(error)
+    source = SOURCES.get(error.source) or FOLDERS_OF_PATH.sub("", error.source)
+    text = f"{source}: {error.cause}. {FIXES.get(error.code or '', error.fix)}."
+    return FLAG.sub(lambda flag: _label(flag[1]), text)
+
+
+def _label(flag: str) -> str:
+    label = LABELS.get(flag.replace("-", "_"))
+    return f"“{label}”" if label else flag

@@ -5,6 +5,7 @@ from datetime import date, timedelta
 
 import pandas as pd
 
+from damagemap.core.notices import Notice, notice
 from damagemap.inputs.vectors.tables import plain
 from tiles.source import parse_date
 
@@ -16,7 +17,7 @@ SPREADSHEET_DAY_0 = date(1899, 12, 30)
 NUMERIC = r"^\s*(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d)\b"
 
 
-def observed_days(name: str, frame: pd.DataFrame) -> tuple[list[str | None], list[str]]:
+def observed_days(name: str, frame: pd.DataFrame) -> tuple[list[str | None], list[Notice]]:
     """Each row's day as YYYY-MM-DD, or None; and a warning if the spelling is ambiguous."""
     columns = sorted(
         (c for c in frame if DATE_NAME.fullmatch(plain(c))), key=lambda c: c != "observed"
@@ -29,11 +30,7 @@ def observed_days(name: str, frame: pd.DataFrame) -> tuple[list[str | None], lis
     second = parts[1].dropna().astype(int)
     day_first = bool((first > 12).any() or texts.str.match(r"\s*\d\d?\.\d\d?\.").any())
     if (first != second).any() and not day_first and not (second > 12).any():
-        said = (
-            f"{name}: its dates may be day first or month first, so they were not used. Write "
-            f"them as YYYY-MM-DD."
-        )
-        return [None] * len(frame), [said]
+        return [None] * len(frame), [notice("dates_ambiguous", file=name)]
 
     def day(text: str) -> str | None:
         if re.fullmatch(r"[3-6]\d{4}([.,]\d*)?", text):  # a spreadsheet's day number
@@ -45,8 +42,5 @@ def observed_days(name: str, frame: pd.DataFrame) -> tuple[list[str | None], lis
 
     days = {text: day(text) for text in texts.unique()}
     unread = [text for text, found in days.items() if text and not found]
-    said = (
-        f"{name}: dates such as {''.join(unread[:1])!r} were not understood. Write them as "
-        f"YYYY-MM-DD."
-    )
-    return [days[text] for text in texts], [said] * bool(unread)
+    notices = [notice("dates_unread", file=name, example=text) for text in unread[:1]]
+    return [days[text] for text in texts], notices

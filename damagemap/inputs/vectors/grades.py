@@ -93,8 +93,19 @@ def grade_rows(path: Path, frame: pd.DataFrame, reading: Reading) -> Grading:
             )
     if known:
         return _by_scheme(path, *known[0], table[known[0][1]], reading.min_grade)
+    _refuse_blank_grades(path, table)
     refuse_idle_flags(path, reading, "it has no grade column")
     return _all_damaged(len(frame))
+
+
+def _refuse_blank_grades(path: Path, table: dict[str, pd.Series]) -> None:
+    """Stop at a grade column that nobody filled in: its rows are no damage marks."""
+    for name, values in table.items():
+        is_known = any(scheme.names_column(name) for scheme in SCHEMES)
+        sounds_like_it = GRADE_NAME.search(plain(name)) and not OTHER_NAME.search(plain(name))
+        if (is_known or sounds_like_it) and len(values) and (values == "").all():
+            fix = "Fill it in; or give --grade-column none if every row is damaged"
+            raise InputError(path, f"column {name!r} looks like a grade, but is empty", fix)
 
 
 def refuse_idle_flags(path: Path, reading: Reading, why: str) -> None:

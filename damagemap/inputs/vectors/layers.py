@@ -11,6 +11,7 @@ import pandas as pd
 import pyproj
 import shapely
 
+from damagemap.core.notices import Notice, notice
 from damagemap.inputs.vectors.formats import Box, RawLayer, open_layers
 from tiles.errors import InputError
 from tiles.grid import LONLAT, Array, metric_crs, reproject, reproject_xy, wrapped
@@ -30,7 +31,7 @@ class Layer:
     path: Path
     frame: gpd.GeoDataFrame  # the user's own geometry and attributes
     lonlat: Array  # the same geometry, flat and valid
-    warnings: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
 
 
 class _Axes(NamedTuple):
@@ -56,21 +57,21 @@ def read_layer(
     with open_layers(path, name) as layers:
         raw = _choose(path, layers, name, flag, polygons=polygons)
         frame, axes = _locate(path, raw, place, crs, clip=clip)
-    warnings = []
+    notices = []
     if axes.swapped:
-        warnings.append(f"{path.name}: the two coordinates were swapped, and were put right.")
+        notices.append(notice("axes_swapped", file=path.name))
     if axes.crs not in (raw.crs, crs) and (axes.crs != LONLAT or path.suffix.lower() == ".shp"):
-        warnings.append(f"{path.name} does not state its coordinate system; only {axes.crs} fits.")
+        notices.append(notice("crs_guessed", file=path.name, crs=axes.crs))
     geometry = _ordered(frame.geometry.to_numpy(), axes)
     frame = frame.set_geometry(gpd.GeoSeries(geometry, frame.index, name=frame.geometry.name))
     frame = frame.set_crs(axes.crs, allow_override=True)
     lonlat = valid_lonlat(geometry, axes.crs)
     present = ~shapely.is_missing(lonlat)
     if not present.all():
-        warnings.append(f"{path.name}: rows without a position dropped: {(~present).sum():,}.")
+        notices.append(notice("rows_without_position", file=path.name, count=int((~present).sum())))
     if clip and place:
         present &= shapely.intersects(shapely.envelope(lonlat), place.outline.envelope)
-    return Layer(path, frame[present].reset_index(drop=True), lonlat[present], warnings)
+    return Layer(path, frame[present].reset_index(drop=True), lonlat[present], notices)
 
 
 def read_layers(paths: Sequence[str], place: LocationHint | None = None, **options: Any) -> Layer:
@@ -84,7 +85,7 @@ def read_layers(paths: Sequence[str], place: LocationHint | None = None, **optio
         first.path,
         pd.concat(frames, ignore_index=True),
         lonlat,
-        [w for layer in layers for w in layer.warnings],
+        [each for layer in layers for each in layer.notices],
     )
 
 

@@ -22,7 +22,7 @@ class Design:
 def draw_sample(
     probability: Array, threshold: float, size: int, rng: np.random.Generator
 ) -> tuple[Design, Array, Array]:
-    """The design; and, in random order, the sampled rows and their strata."""
+    """Return the design, the sampled rows in random order, and the stratum of every row."""
     order = np.argsort(probability, kind="stable")
     rising = probability[order]
     spread = np.sqrt(rising * (1 - rising) + LEAST_VARIANCE)
@@ -48,4 +48,6 @@ def draw_sample(
     design = Design(
         sizes.tolist(), (edges[:-1] >= cut).tolist(), [float(probability[g].mean()) for g in groups]
     )
-    return design, rows[shuffled], np.repeat(np.arange(len(sizes)), taken)[shuffled]
+    strata = np.empty(len(order), int)
+    strata[order] = np.repeat(np.arange(len(sizes)), sizes)
+    return design, rows[shuffled], strata

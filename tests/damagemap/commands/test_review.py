@@ -5,7 +5,7 @@ import pytest
 import damagemap
 from damagemap import InputError
 from damagemap.inputs.synthetic_town import CRS, save_town, with_cloud
-from tests.towns import QUICK, changed, fill_in, quick_map, truth_of, write_image
+from tests.towns import QUICK, assess, changed, fill_in, quick_map, truth_of, write_image
 
 
 def test_a_review_trains_and_narrows_the_range(inputs, town, tmp_path):
@@ -13,7 +13,7 @@ def test_a_review_trains_and_narrows_the_range(inputs, town, tmp_path):
     assert first.estimate["basis"] == "marks"
     damagemap.review(tmp_path)
     asked = pd.read_csv(tmp_path / "review.csv")
-    assert list(asked) == ["building_id", "latitude", "longitude", "answer"]
+    assert list(asked) == ["building_id", "latitude", "longitude", "answer", "sheet"]
     assert len(asked) == 10
     run = damagemap.review(tmp_path, fill_in(tmp_path / "review.csv", town))
     assert (run.estimate["basis"], run.record["answers_used"], run.record["blocks_computed"]) == (
@@ -26,10 +26,9 @@ def test_a_review_trains_and_narrows_the_range(inputs, town, tmp_path):
         run.estimate["high"] - run.estimate["low"] < first.estimate["high"] - first.estimate["low"]
     )
     assert not set(pd.read_csv(tmp_path / "review.csv")["building_id"]) & set(asked["building_id"])
-    with pytest.raises(InputError, match="has been reviewed"):
-        quick_map(inputs, tmp_path)
-    again = damagemap.map_damage(inputs, tmp_path, settings=QUICK, overwrite=True)
-    assert "They are kept in viewer-marks.geojson" in " ".join(again.warnings)
+    again = quick_map(inputs, tmp_path)
+    assert "given in this folder earlier, and still count: 10" in " ".join(again.warnings)
+    assert again.buildings()["source"].equals(run.buildings()["source"])
 
 
 def test_a_filled_sheet_is_never_replaced_by_a_blank_one(run, town):
@@ -55,7 +54,7 @@ def test_from_change_to_a_map_with_no_marks(inputs, town, tmp_path):
 
 def test_an_area_limits_the_result_and_not_the_learning(inputs, town, tmp_path):
     area = gpd.GeoSeries([town.truth()[town.damaged].geometry.iloc[8].buffer(60)], crs=CRS)
-    run = quick_map(inputs, tmp_path, aoi=area)
+    run = assess(inputs, aoi=area)
     buildings, inside = run.buildings(), town.truth().representative_point().within(area[0])
     assert ((buildings["status"] == "damaged") == town.damaged)[inside].all()
     assert set(buildings["reason"][~inside & (buildings["source"] == "model")]) == {"outside_area"}
@@ -67,7 +66,7 @@ def test_swapped_dates_and_full_cloud_are_named(inputs, town, tmp_path):
         "pre": write_image(tmp_path / "a.tif", town.post),
         "post": write_image(tmp_path / "b.tif", town.pre),
     }
-    assert "not swapped" in " ".join(quick_map(inputs, tmp_path / "run", **swapped).warnings)
+    assert "not swapped" in " ".join(assess(inputs, **swapped).warnings)
     with pytest.raises(InputError, match="under cloud"):
         quick_map(save_town(with_cloud(town, 384, 384, 900), tmp_path), tmp_path / "cloudy")
 

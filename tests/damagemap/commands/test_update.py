@@ -12,7 +12,7 @@ from damagemap.core.progress import silent
 from damagemap.inputs.synthetic_town import with_cloud
 from damagemap.session.open_run import OpenRun
 from tests.programs import killed_command
-from tests.towns import QUICK, fill_in, points_on, quick_map, write_image
+from tests.towns import QUICK, assess, fill_in, points_on, write_image
 
 
 @pytest.fixture
@@ -39,11 +39,10 @@ def test_each_building_rests_on_its_latest_clear_view_and_verdicts_stay(run, tow
     kept = damagemap.open_run(run.folder / "versions/1")
     assert kept.buildings().equals(before)
     assert OpenRun(kept.folder).view.shown.record.audit.answered == 50
-    project = OpenRun(run.folder)
-    project.update("nsu", silent)
-    assert project.view.shown.counts()["not_assessed"] == 0
-    assert (project.view.shown.labels.known == judged).all()
-    project.saver.forget()
+    opened = OpenRun(run.folder)
+    opened.retrain("nsu", silent)
+    assert opened.view.shown.counts()["not_assessed"] == 0
+    assert (opened.view.shown.labels.known == judged).all()
 
 
 def test_a_later_image_that_disagrees_sends_the_building_to_review(run, town, tmp_path):
@@ -136,8 +135,6 @@ def test_graded_marks_teach_the_grade_and_ungraded_ones_do_not(clean_run, inputs
         )
         for burnt, grade in ((True, "destroyed"), (False, "major-damage"))
     ]
-    run = quick_map(
-        inputs, tmp_path / "run", post=write_image(tmp_path / "post.tif", post), marks=files
-    )
+    run = assess(inputs, post=write_image(tmp_path / "post.tif", post), marks=files)
     assert run.record["grade_accuracy"] > 0.85
     assert ((run.buildings()["grade"][rows[22:]] == "destroyed") == is_burnt[22:]).mean() > 0.85

@@ -13,7 +13,7 @@ from damagemap.inputs.event import open_event
 from damagemap.inputs.labels import label_buildings
 from damagemap.inputs.synthetic_town import CRS
 from damagemap.run.folder import read_record
-from tests.towns import agreement, changed, quick_map
+from tests.towns import agreement, assess, changed, quick_map
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def footprints(inputs):
 def labelled(inputs, **changes):
     event = open_event(changed(inputs, **changes), 0.5)
     labels = label_buildings(event.marks, event.footprints)
-    return labels.values.tolist(), " ".join(event.warnings + labels.warnings)
+    return labels.values.tolist(), " ".join(map(str, event.notices + labels.notices))
 
 
 def saved(frame, path):
@@ -178,7 +178,7 @@ def test_marks_off_the_scene_are_counted_and_too_few_refused(inputs, marks, tmp_
         "so not learned from: 3" in labelled(inputs, marks=saved(many, tmp_path / "many.gpkg"))[1]
     )
     with pytest.raises(InputError, match=r"few\.gpkg: has 4 damage marks.*at least 5"):
-        quick_map(inputs, tmp_path / "run", marks=saved(few, tmp_path / "few.gpkg"))
+        assess(inputs, marks=saved(few, tmp_path / "few.gpkg"))
 
 
 def test_marks_under_cloud_are_kept_but_never_learned_from(run, tmp_path):
@@ -186,9 +186,7 @@ def test_marks_under_cloud_are_kept_but_never_learned_from(run, tmp_path):
     hidden = buildings[buildings["reason"] == "cloud"][:3]
     marked = buildings[buildings["source"] == "mark"]
     runs = [
-        quick_map(
-            inputs, tmp_path / name, marks=saved(frame[["geometry"]], tmp_path / f"{name}.gpkg")
-        )
+        assess(inputs, marks=saved(frame[["geometry"]], tmp_path / f"{name}.gpkg"))
         for name, frame in (("without", marked), ("with", pd.concat([marked, hidden])))
     ]
     assert runs[0].buildings()["model_prob"].equals(runs[1].buildings()["model_prob"])

@@ -13,10 +13,9 @@ import shapely
 from affine import Affine
 from rasterio.enums import ColorInterp
 
-import damagemap
 from damagemap import InputError
 from damagemap.inputs.synthetic_town import CRS, ORIGIN, with_cloud
-from tests.towns import agreement, quick_map, truth_of, write_image, write_warped
+from tests.towns import agreement, assess, quick_map, write_image, write_warped
 
 FEET = "+proj=tmerc +lon_0=1 +datum=WGS84 +units=us-ft"
 TURNED = ORIGIN * Affine.rotation(20, (384, 384)) * Affine.translation(-150, -150)
@@ -95,9 +94,7 @@ EXACT = {
 @pytest.mark.parametrize("kind", [*RESAMPLED, *EXACT])
 def test_the_same_map(kind, town, inputs, clean_run, tmp_path):
     post = (RESAMPLED | EXACT)[kind](tmp_path / "post.tif", town.post)
-    run = quick_map(
-        inputs, tmp_path / "run", post=post, crs=CRS if kind in ("png", "jpeg") else None
-    )
+    run = assess(inputs, post=post, crs=CRS if kind in ("png", "jpeg") else None)
     assert agreement(run, clean_run) >= (1 if kind in EXACT else 0.97)
     assert run.buildings()["area_m2"].to_numpy() == pytest.approx(town.truth().area, rel=0.015)
 
@@ -105,8 +102,8 @@ def test_the_same_map(kind, town, inputs, clean_run, tmp_path):
 def test_unnamed_bands_are_asked_for_and_the_choice_is_shown(town, inputs, clean_run, tmp_path):
     post = write_image(tmp_path / "post.tif", deep(town.post, (2, 2, 1, 1, 0, 0, 1, 1)))
     with pytest.raises(InputError, match=r"8 bands.*--bands"):
-        quick_map(inputs, tmp_path / "run", post=post)
-    run = quick_map(inputs, tmp_path / "run", post=post, bands="5,3,2")
+        assess(inputs, post=post)
+    run = assess(inputs, post=post, bands="5,3,2")
     assert agreement(run, clean_run) >= 0.97
     assert "bands 5,3,2" in run.record["understood"][1]
 
@@ -121,7 +118,7 @@ def split_at(run, town, col):
 
 def test_where_pre_is_missing_nothing_is_assessed(town, inputs, clean_run, tmp_path):
     pre = write_warped(tmp_path / "pre.tif", town.pre[:, :600], "EPSG:3857", coarser=2)
-    both, post_only = split_at(quick_map(inputs, tmp_path / "run", pre=pre), town, 600)
+    both, post_only = split_at(assess(inputs, pre=pre), town, 600)
     assert (both["status"] == split_at(clean_run, town, 600)[0]["status"]).mean() >= 0.97
     assert set(post_only["status"]) == {"not_assessed"}
     assert set(post_only["reason"]) == {"no_imagery"}
@@ -137,7 +134,7 @@ def test_a_collar_is_not_assessed_but_shadows_and_white_roofs_are(level, town, i
     post = write_image(
         tmp_path / "post.tif", image, compress="jpeg", photometric="ycbcr", tiled=True
     )
-    imaged, collar = split_at(quick_map(inputs, tmp_path / "run", post=post), town, 600)
+    imaged, collar = split_at(assess(inputs, post=post), town, 600)
     assert set(collar["status"]) == {"not_assessed"}
     assert "not_assessed" not in set(imaged["status"])
 
@@ -145,7 +142,7 @@ def test_a_collar_is_not_assessed_but_shadows_and_white_roofs_are(level, town, i
 @pytest.mark.parametrize("date", ["pre", "post"])
 def test_cloud_on_either_date_is_detected(date, town, inputs, tmp_path):
     clouded = with_cloud(type(town)(town.pre, getattr(town, date), None, None), 600, 170, 150).post
-    run = quick_map(inputs, tmp_path / "run", **{date: write_image(tmp_path / "c.tif", clouded)})
+    run = assess(inputs, **{date: write_image(tmp_path / "c.tif", clouded)})
     distance = shapely.distance(shapely.centroid(town.outlines), shapely.Point(600, 170))
     assert set(run.buildings()[distance < 115].query("source == 'model'")["reason"]) == {"cloud"}
     assert "not_assessed" not in set(run.buildings()["status"][distance > 190])
@@ -171,7 +168,7 @@ def test_a_given_cloud_mask_is_used(kind, town, inputs, clean_run, tmp_path):
         "ard": {"post": ard},
         "stac": {"post": ard / "10.json"},
     }[kind]
-    run = quick_map(inputs, tmp_path / "run", **given)
+    run = assess(inputs, **given)
     clear, clouded = split_at(run, town, 600)
     assert set(clouded["reason"]) == {"cloud"}
     assert (clear["status"] == split_at(clean_run, town, 600)[0]["status"]).mean() >= 0.97
@@ -181,7 +178,7 @@ def test_a_given_cloud_mask_is_used(kind, town, inputs, clean_run, tmp_path):
 def test_haze_is_assessed_and_flagged(town, inputs, tmp_path):
     image = town.post.copy()
     image[:, 500:] = 0.55 * image[:, 500:] + 0.45 * 200
-    run = quick_map(inputs, tmp_path / "run", post=write_image(tmp_path / "post.tif", image))
+    run = assess(inputs, post=write_image(tmp_path / "post.tif", image))
     clear, hazy = split_at(run, town, 500)
     assert run.counts["not_assessed"] == 0
     assert hazy["hazy"].all()
@@ -200,7 +197,7 @@ def test_an_uneven_shift_is_aligned_and_reported(town, inputs, clean_run, tmp_pa
     moved = cv2.remap(
         town.pre, cols - 22 - cols / 128, rows + 8, cv2.INTER_CUBIC, None, cv2.BORDER_REFLECT
     )
-    run = quick_map(inputs, tmp_path / "run", pre=write_image(tmp_path / "pre.tif", moved))
+    run = assess(inputs, pre=write_image(tmp_path / "pre.tif", moved))
     seen = run.buildings()["status"] != "not_assessed"
     assert seen.mean() > 0.9
     assert (run.buildings()["status"] == clean_run.buildings()["status"])[seen].mean() >= 0.97
@@ -208,9 +205,9 @@ def test_an_uneven_shift_is_aligned_and_reported(town, inputs, clean_run, tmp_pa
     assert any("off the scene from after" in warning for warning in run.warnings)
 
 
-def test_post_alone_works_and_says_so(inputs, tmp_path):
-    run = quick_map(inputs, tmp_path / "run", pre=None)
-    assert damagemap.evaluate(run.folder, truth_of(inputs))["ap"] > 0.95
+def test_post_alone_works_and_says_so(inputs, town):
+    run = assess(inputs, pre=None)
+    assert run.average_precision(town) > 0.95
     assert any("no scene from before" in warning for warning in run.warnings)
 
 

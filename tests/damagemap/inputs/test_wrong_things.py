@@ -16,7 +16,7 @@ from damagemap.inputs.event import open_event
 from damagemap.inputs.synthetic_town import ORIGIN
 from damagemap.inputs.vectors.layers import read_layer
 from tests.programs import peak_mb
-from tests.towns import changed, quick_map, write_image
+from tests.towns import assess, changed, quick_map, write_image
 
 
 def test_no_other_product_or_date_hides_a_folders_image(town, tmp_path):
@@ -49,7 +49,7 @@ def test_one_tile_that_is_the_same_on_both_dates_is_caught(inputs, town, tmp_pat
         jpeg_quality=85,
     )
     with pytest.raises(InputError, match=r"other\.tif: is the same image"):
-        quick_map(inputs, tmp_path / "run", pre=tmp_path / "pre", post=tmp_path / "post")
+        assess(inputs, pre=tmp_path / "pre", post=tmp_path / "post")
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_one_tile_that_is_the_same_on_both_dates_is_caught(inputs, town, tmp_pat
 def test_a_mask_is_judged_by_its_values(name, clear, hidden, inputs, town, tmp_path):
     mask = np.full((768, 768, 1), clear, np.uint8)
     mask[:128] = hidden
-    run = quick_map(inputs, tmp_path / "run", cloud_mask=write_image(tmp_path / name, mask))
+    run = assess(inputs, cloud_mask=write_image(tmp_path / name, mask))
     assert (
         run.buildings()["model_prob"].isna() == (shapely.bounds(town.outlines)[:, 1] < 120)
     ).all()
@@ -86,7 +86,7 @@ def test_a_scene_across_180_degrees_is_mapped(town, tmp_path):
 
 def test_faults_are_named_without_a_traceback(inputs, run, tmp_path):
     with pytest.raises(InputError, match="is not a coordinate system"):
-        quick_map(inputs, tmp_path / "a", crs="ESPG:4326")
+        assess(inputs, crs="ESPG:4326")
     (run.folder / "run.json").write_text(
         json.dumps({k: v for k, v in run.record.items() if k != "grid"})
     )

@@ -15,8 +15,8 @@ import rasterio
 
 import damagemap
 from damagemap import InputError
-from damagemap.session.answers import Speaker, give
 from damagemap.session.open_run import OpenRun
+from tests.people import click, looking
 from tests.programs import pdf_text
 from tests.towns import quick_map, wards
 
@@ -91,12 +91,7 @@ def test_the_texts_reach_every_output(issued, tmp_path):
 
 def test_a_zip_names_no_path_and_no_person(inputs, tmp_path):
     run, said = quick_map(inputs, tmp_path / "run"), []
-    project = OpenRun(run.folder)
-    project.change_marks(
-        [project.view.mark_on(0, "intact")],
-        lambda old, new: give(old, new, Speaker("Reviewer Seven")),
-    )
-    project.saver.save_now()
+    click(OpenRun(run.folder), 0, "intact", speaker=looking("Reviewer Seven", "Reviewer Seven"))
     package = damagemap.export(
         run.folder, "zip", tmp_path / "all.zip", progress=lambda stage, *_: said.append(stage)
     )

@@ -26,7 +26,7 @@ def test_the_intervals_cover_the_truth_of_a_wrong_model(overconfident):
         design, rows, strata = draw_sample(claimed, 0.5, 200, np.random.default_rng(seed))
         assert len(set(rows)) == 200
         found = estimate(
-            design, Answers(strata, damaged[rows], np.full(200, -1), claimed[rows] >= 0.5), {}
+            design, Answers(strata[rows], damaged[rows], np.full(200, -1), claimed[rows] >= 0.5), {}
         )
         intervals = found.damaged, found.precision, found.recall
         covered.append(
@@ -39,7 +39,7 @@ def test_unsure_answers_widen_the_interval_to_hold_the_truth(overconfident):
     claimed, damaged = overconfident
     design, rows, strata = draw_sample(claimed, 0.5, 200, np.random.default_rng(0))
     answers = Answers(
-        strata, np.where(damaged[rows], np.nan, 0), np.full(200, -1), claimed[rows] >= 0.5
+        strata[rows], np.where(damaged[rows], np.nan, 0), np.full(200, -1), claimed[rows] >= 0.5
     )
     count = estimate(design, answers, {}).damaged
     assert count.low == 0
@@ -133,7 +133,10 @@ def test_a_filled_sheet_of_another_area_is_kept_and_comes_back(inputs, town, tmp
     damagemap.audit(tmp_path, size=50)
     filled = fill_in(tmp_path / "audit.csv", town).read_bytes()
     damagemap.map_damage(
-        changed(inputs, aoi=wards(town, "a", "b")[:1]), tmp_path, settings=QUICK, overwrite=True
+        changed(inputs, aoi=wards(town, "a", "b", "c")[:1]),
+        tmp_path,
+        settings=QUICK,
+        overwrite=True,
     )
     with pytest.raises(InputError, match="audit of other buildings"):
         damagemap.audit(tmp_path, tmp_path / "audit.csv")

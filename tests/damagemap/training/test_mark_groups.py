@@ -5,7 +5,7 @@ import pytest
 
 import damagemap
 from damagemap import InputError
-from tests.towns import points_on, quick_map
+from tests.towns import assess, points_on
 
 
 @pytest.mark.parametrize("kind", ["words", "numbers"])
@@ -20,7 +20,7 @@ def test_intact_rows_told_by_an_unknown_column_are_set_aside(kind, inputs, town,
     marks = points_on(
         town, rows, tmp_path / "m.geojson", zib=values, team=rng.choice(list("AB"), len(rows))
     )
-    run = quick_map(inputs, tmp_path / "run", marks=marks)
+    run = assess(inputs, marks=marks)
     kept = set(run.buildings().query("source == 'mark'").index)
     assert kept <= set(rows[damaged])
     assert len(kept) >= damaged.sum() - 1
@@ -30,7 +30,7 @@ def test_intact_rows_told_by_an_unknown_column_are_set_aside(kind, inputs, town,
         flag.replace("-", "_"): value
         for flag, value in re.findall(r'--([\w-]+) "(.*?)"', run.warnings[0])
     }
-    settled = quick_map(inputs, tmp_path / "settled", marks=marks, **advised).buildings()
+    settled = assess(inputs, marks=marks, **advised).buildings()
     assert ((settled["status"] == "damaged") == town.damaged)[rows].mean() > 0.95
 
 
@@ -39,11 +39,9 @@ def test_harmless_columns_change_nothing(inputs, town, tmp_path):
     marks = points_on(
         town, rows, tmp_path / "m.geojson", ward=np.arange(30) // 10, team=list("AB") * 15
     )
-    assert (
-        quick_map(inputs, tmp_path / "run", marks=marks).buildings()["source"] == "mark"
-    ).sum() == 30
+    assert (assess(inputs, marks=marks).buildings()["source"] == "mark").sum() == 30
 
 
 def test_a_grade_flag_without_effect_is_an_error(inputs, tmp_path):
     with pytest.raises(InputError, match="--min-grade has no effect"):
-        quick_map(inputs, tmp_path, min_grade="minor")
+        assess(inputs, min_grade="minor")

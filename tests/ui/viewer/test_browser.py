@@ -10,16 +10,28 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from damagemap.core.status import Grade
 from damagemap.inputs.event import open_event
-from damagemap.run.mark_store import MarkStore
-from damagemap.run.project_file import read_project, start_project
-from tests.browsing import answer_truly, download, new_page, on_card, screen_places, serving, upload
+from damagemap.run.evidence.log import EvidenceLog
+from damagemap.run.project_file import start_project
+from tests.browsing import (
+    answer_truly,
+    download,
+    new_page,
+    on_card,
+    screen_places,
+    serving,
+    upload,
+    without_map_tiles,
+)
 from tests.open_data import EVENT_DATE, box_of
 from tests.programs import pdf_text
 from tests.towns import changed, wards, write_image
 from ui.viewer.registry import run_id
 
+pytestmark = pytest.mark.slow
 MARKUP = "<img src=x onerror=alert(1)>"
+ANOTHERS_TITLE = {"by": "Team B", "texts": {"title": "Storm"}}
 
 
 @pytest.fixture
@@ -55,7 +67,7 @@ def held_back(page, pattern):
 
 
 def own_marks(folder):
-    return [mark for mark in MarkStore(folder).read() if mark.by]
+    return [mark for _, mark in EvidenceLog(folder).read().evidence() if mark.by]
 
 
 def is_clickable(places):
@@ -77,6 +89,7 @@ def test_the_page_leads_from_two_scenes_to_a_map_with_a_range(page, server, inpu
     expect(page.locator("#verdict")).not_to_contain_text("What was understood")
     page.fill("#name input, #name textarea", "Santa Rosa 10/11/2017")
     page.click("text=Check the files")
+    without_map_tiles(page)
     page.get_by_role("button", name="Open the map").dblclick()
     expect(page.locator("#run-name")).to_have_text("Santa Rosa 10/11/2017")
     assert len(list(server.runs.glob("Santa*"))) == 1
@@ -167,7 +180,7 @@ def test_an_answer_belongs_to_the_building_on_the_card(page, opened):
     first = on_card(page)
     page.keyboard.press("d")
     assert on_card(page) != first
-    with held_back(page, "**/answers/*"):
+    with held_back(page, "**/undo"):
         page.keyboard.press("z")
         page.keyboard.press("i")
     expect(page.locator("#mark-count")).to_contain_text("1 intact")
@@ -179,6 +192,37 @@ def test_an_answer_belongs_to_the_building_on_the_card(page, opened):
     page.keyboard.press("z")
     assert on_card(page) == first
     expect(page.locator("#answer-count")).to_contain_text("0 of 30")
+
+
+def test_undo_reaches_back_across_a_reload_and_a_new_name(page, opened):
+    page.keyboard.press("r")
+    asked = on_card(page)
+    page.keyboard.press("d")
+    expect(page.locator("#answer-count")).to_contain_text("1 of 30")
+    assert [mark.grade for mark in own_marks(opened)] == [Grade.DAMAGED]
+    with page.expect_response("**/person"):
+        page.fill("#person", "Team A")
+        page.press("#person", "Enter")
+    assert [mark.by for mark in own_marks(opened)] == ["Team A"]
+    page.reload()
+    page.click("#undo")
+    assert on_card(page) == asked
+    assert not own_marks(opened)
+
+
+def test_a_mark_made_offline_is_sent_once_and_with_its_grade(page, opened, town):
+    places = screen_places(page, town)
+    page.keyboard.press("d")
+
+    def lose_the_reply(route):
+        route.fetch()
+        route.abort()
+
+    page.route("**/many-marks", lose_the_reply, times=1)
+    page.route("**/many-marks", lambda route: route.abort(), times=1)
+    with page.expect_response("**/many-marks"):
+        page.mouse.click(*places[np.flatnonzero(~town.damaged & is_clickable(places))[0]])
+    assert [mark.grade for mark in own_marks(opened)] == [Grade.DAMAGED]
 
 
 def test_keys_and_drags_do_only_what_they_seem_to(page, opened, town):
@@ -193,7 +237,7 @@ def test_keys_and_drags_do_only_what_they_seem_to(page, opened, town):
     page.keyboard.press("z")
     page.keyboard.press("Enter")
     expect(page.locator("#due")).to_contain_text("the area has changed")
-    assert len(read_project(opened)["area"]) == 3
+    assert len(EvidenceLog(opened).read().facts["area"]) == 3
     page.keyboard.press("d")
     page.mouse.move(600, 400)
     page.mouse.wheel(0, -120)
@@ -224,11 +268,14 @@ def test_downloads_texts_versions_and_the_run_itself(page, server, opened, town,
     assert len(gpd.read_file(download(page, "marks", tmp_path / "marks.geojson"))) == 20
     page.select_option("#download-kind", "pdf-areas")
     page.click("#download")
-    expect(page.locator("#toast.bad")).to_have_text("That needs your own areas. Add them first.")
+    expect(page.locator("#toast.bad")).to_have_text(
+        "A page for each area: needs named areas. Add your own areas first."
+    )
     wards(town, "Ward 1", "Ward 2").to_file(tmp_path / "wards.gpkg")
     page.set_input_files("#areas-file", tmp_path / "wards.gpkg")
     expect(page.locator("#toast")).to_contain_text("now follow your areas")
     page.click("#open-publication")
+    page.request.post(f"{server.address}runs/{run_id(opened)}/publication", data=ANOTHERS_TITLE)
     page.get_by_label("Organisation").fill(MARKUP)
     page.keyboard.press("Enter")
     page.click("#open-version")
@@ -238,7 +285,7 @@ def test_downloads_texts_versions_and_the_run_itself(page, server, opened, town,
     page.click("text=Make the next version")
     expect(page.locator("#changes")).to_contain_text("newly assessed")
     shutil.unpack_archive(download(page, "zip", tmp_path / "all.zip"), tmp_path / "all")
-    assert MARKUP in (tmp_path / "all/README.txt").read_text(encoding="utf-8")
+    assert f"Storm\n{MARKUP}" in (tmp_path / "all/README.txt").read_text(encoding="utf-8")
     assert "Ward 1" in (tmp_path / "all/areas.csv").read_text(encoding="utf-8")
     page.click("#open-rename")
     page.get_by_label("The run’s name").fill("North / day 2")
@@ -248,7 +295,7 @@ def test_downloads_texts_versions_and_the_run_itself(page, server, opened, town,
     page.click("text=Delete the run")
     page.wait_for_url(server.address)
     assert not opened.exists()
-    assert list(server.runs.glob(".deleted/*/viewer-marks.geojson"))
+    assert list(server.runs.glob(".deleted/*/evidence.sqlite"))
 
 
 def test_on_a_tablet_no_tool_covers_the_map(page, opened):

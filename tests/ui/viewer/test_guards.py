@@ -5,6 +5,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from damagemap import InputError
+from damagemap.session import uploads
 from ui.viewer import guards, server
 from ui.viewer.registry import RunRegistry, run_id
 
@@ -18,7 +19,7 @@ def password():
 
 @pytest.fixture
 def client(run, password, tmp_path, monkeypatch):
-    monkeypatch.setattr(server, "MAX_SCENE_BYTES", 10_000)
+    monkeypatch.setattr(uploads, "MAX_SCENE_BYTES", 10_000)
     with server.open_app(RunRegistry(tmp_path / "runs", run.folder, None), password) as app:
         yield TestClient(app, HOME)
 
@@ -97,7 +98,7 @@ def test_size_limits_are_stated_and_enforced(client, own, monkeypatch):
             == status
         )
     assert client.post(f"{own}/marks", content=bytes(2**20 + 1)).status_code == 413
-    monkeypatch.setattr(guards, "MAX_LAYER_BYTES", 10)
+    monkeypatch.setattr(uploads, "MAX_LAYER_BYTES", 10)
     assert client.put(f"{own}/areas?name=a.gpkg", content=bytes(11)).status_code == 413
 
 

@@ -9,12 +9,12 @@ from ui.viewer.registry import ServedRun
 def test_a_cancelled_update_leaves_the_map_and_the_marks(inputs, tmp_path):
     start_project(tmp_path, open_event(inputs, 0.5))
     served, others = ServedRun(OpenRun(tmp_path)), set(threading.enumerate())
-    marks = served.project.view.marks
+    marks = served.opened.view.ledger.evidence()
     served.start_update("ncpu", find_again=False)
     assert served.progress
     served.cancel()
     for thread in set(threading.enumerate()) - others:
         thread.join(60)
     assert (served.progress, served.failure) == (None, None)
-    assert not served.project.view.is_mapped
-    assert OpenRun(tmp_path).view.marks == marks
+    assert not served.opened.view.is_mapped
+    assert OpenRun(tmp_path).view.ledger.evidence() == marks

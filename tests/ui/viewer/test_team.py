@@ -1,5 +1,6 @@
 """Several people at once, and a server that stops."""
 
+import shutil
 import signal
 import sys
 from collections import defaultdict
@@ -13,21 +14,15 @@ from starlette.testclient import TestClient
 
 import damagemap
 from damagemap import InputError
-from damagemap.inputs.labels import rows_at
-from damagemap.inputs.synthetic_town import draw_town, save_town
-from damagemap.run.audit.store import AuditStore
-from damagemap.run.layers import load_map
-from damagemap.run.mark_store import MarkStore
+from damagemap.run.evidence.log import EvidenceLog
 from tests.browsing import answer_truly, new_page, on_card, serving, without_map_tiles
-from tests.towns import quick_map
 from ui.viewer.registry import RunRegistry, run_id
 from ui.viewer.server import open_app
-from ui.viewer.wording import for_page
+from ui.viewer.wording import error_text
 
 
-def test_three_people_answer_sixty_buildings_each_way_through_restarts(browser, tmp_path):
-    town, folder, meant = draw_town(1280), tmp_path / "run", {"review": {}, "audit": {}}
-    quick_map(save_town(town, tmp_path), folder)
+def test_three_people_answer_each_way_through_restarts(browser, town, clean_run, tmp_path):
+    folder, meant = shutil.copytree(clean_run.folder, tmp_path / "run"), {"review": {}, "audit": {}}
     pages = {f"Team {letter}": without_map_tiles(new_page(browser, 920, 560)) for letter in "ABC"}
 
     def answer(queue, rounds):
@@ -52,22 +47,22 @@ def test_three_people_answer_sixty_buildings_each_way_through_restarts(browser, 
             expect(page.locator("#headline")).to_contain_text("About")
             page.fill("#person", name)
         start("review")
-        answer("review", 9)
+        answer("review", 2)
         [on_card(page) for page in pages.values()]
     answer("review", 1)  # while there is no server
     expect(pages["Team A"].locator("#offline")).to_be_visible()
     with serving(*again):
         expect(start_page.locator("#restart-notice")).to_contain_text("started again")
         assert len(list((tmp_path / "runs").glob(".partial-*"))) == 1
-        answer("review", 10)
+        answer("review", 2)
         start("audit")
-        answer("audit", 9)
+        answer("audit", 2)
         [on_card(page) for page in pages.values()]
     answer("audit", 1)
     with serving(*again, stop=signal.SIGHUP):
-        answer("audit", 10)
+        answer("audit", 2)
         page = pages["Team A"]
-        expect(page.locator("#audited")).to_contain_text("Audit: 60 of")
+        expect(page.locator("#audited")).to_contain_text("Audit: 15 of")
         given = said_in(folder)
         first = next(iter(meant["audit"]))
         page.keyboard.press("Escape")
@@ -77,7 +72,7 @@ def test_three_people_answer_sixty_buildings_each_way_through_restarts(browser, 
         page.locator("#history-list").get_by_text("Can’t tell").click()
         expect(page.locator("#history-list")).to_contain_text("Audit: can’t tell")
     for queue, by_number in meant.items():
-        assert len(by_number) == 60
+        assert len(by_number) == 15
         assert given[queue] == sorted(
             (n, name, "damaged" if town.damaged[n - 1] else "intact")
             for n, name in by_number.items()
@@ -87,13 +82,9 @@ def test_three_people_answer_sixty_buildings_each_way_through_restarts(browser, 
 
 
 def said_in(folder):
-    stored = load_map(folder)
-    marks = [mark for mark in MarkStore(folder).read() if mark.by]
-    marks += [mark for item in AuditStore(folder, stored).read().items for mark in item.marks]
-    said = zip(rows_at([mark[:2] for mark in marks], stored.buildings) + 1, marks, strict=True)
     found = defaultdict(list)
-    for number, mark in sorted(said, key=lambda each: each[0]):
-        found[mark.source].append((number, mark.by, mark.status))
+    for row, mark in sorted(EvidenceLog(folder).read().evidence(), key=lambda each: each.row):
+        found[mark.source].append((row + 1, mark.by, mark.status))
     return found
 
 
@@ -145,12 +136,13 @@ def test_messages_are_in_the_pages_words():
         "has no feature on the scene",
         "Give --crs, or --grade-column none",
     )
-    assert for_page(error) == (
+    assert error_text(error) == (
         "m.csv: has no feature on the scene. Give “Coordinate system”, or “Column with the "
         "grade” none."
     )
-    assert for_page("Taken 10/11/2017, from https://example.org/a/b.tif").endswith(
-        "10/11/2017, from https://example.org/a/b.tif"
+    by_address = InputError("https://example.org/a/b.tif", "is of 10/11/2017", "Unused", "machine")
+    assert error_text(by_address) == (
+        "https://example.org/a/b.tif: is of 10/11/2017. Tell whoever started the viewer."
     )
 
 

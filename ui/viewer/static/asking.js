@@ -1,8 +1,8 @@
 // Review and audit: an answer belongs to the buildings that were on the card when it was given.
 
 import { CHOICES, choiceButtons, loaded, pairOf, showCard } from "./card.js";
-import { byId, element, inTurn, myName, patiently, post, toast } from "./page.js";
-import { act, live, remember, untilIdle } from "./state.js";
+import { byId, element, inTurn, me, patiently, post, toast } from "./page.js";
+import { live, perform, untilIdle } from "./state.js";
 
 const GRID_SIZE = 6;
 
@@ -32,7 +32,7 @@ export function askNext(queue) {
       byId("card-title").textContent = "Learning from the answers…";
       await untilIdle();
     }
-    const wanted = { by: myName(), count: inGrid ? GRID_SIZE : 1 };
+    const wanted = { ...me(), count: inGrid ? GRID_SIZE : 1 };
     const buildings = await patiently(() => post(`handouts/${queue}`, wanted));
     const cells = buildings.map((building) => ({ building, pair: pairOf(building) }));
     await Promise.all(cells.map(({ pair }) => loaded(pair, () => mine === turn)));
@@ -68,17 +68,23 @@ function gridCell(cell) {
 
 export function answer(key) {
   if (!shown) return; // no answer counts for a building that is not on screen yet
-  const [queue, cells, by] = [asking.queue, shown, myName()];
-  const send = (choiceOf) => {
-    const replies = cells.map((cell) => ({ id: cell.building.id, ...choiceOf(cell) }));
-    act(() => patiently(() => post(`answers/${queue}`, { by, replies })));
-  };
-  send((cell) => CHOICES[cell.key ?? key]);
-  remember(() => {
-    send(() => ({ status: null }));
-    present(queue, cells); // at once, so that the next key is for these
+  const [queue, cells] = [asking.queue, shown];
+  const replies = cells.map(({ building: { id, look, imagery_version }, key: own }) => {
+    const { status, grade } = CHOICES[own ?? key];
+    return { id, look, imagery_version, status, grade };
   });
+  // After an undo they are shown again at once, so that the next key is for them.
+  perform(`answers/${queue}`, (signature) => ({ ...signature, replies }), () => present(queue, cells));
   askNext(queue);
+}
+
+// Shows the buildings of an answer that was taken back.
+export async function askAgain({ kind, buildings }) {
+  if (!buildings.length) return;
+  const mine = wait(kind);
+  const cells = buildings.map((building) => ({ building, pair: pairOf(building) }));
+  await Promise.all(cells.map(({ pair }) => loaded(pair, () => mine === turn)));
+  if (mine === turn) present(kind, cells);
 }
 
 export function switchLayout() {

@@ -26,10 +26,13 @@ export function saidText({ status, grade, source, by, at, file, observed }) {
   return [`${SOURCES[source]}: ${label.toLowerCase()}`, by ?? file, when].filter(Boolean).join(" · ");
 }
 
+// After an update, buildings rest on scenes of several days.
+const afterCaption = ({ observed }) => (live.state.map_version > 1 && observed ? `After · ${observed}` : "After");
+
 export function pairOf(building) {
   const figures = Object.entries(live.about.scenes).map(([date, { key }]) => {
-    const src = `${base}/pictures/${date}/${building.id}?${key},${building.lon},${building.lat}`;
-    const caption = element("figcaption", {}, date === "after" ? "After" : "Before");
+    const src = `${base}/pictures/${date}/${building.id}?${key},${building.imagery_version},${building.lon},${building.lat}`;
+    const caption = element("figcaption", {}, date === "after" ? afterCaption(building) : "Before");
     return element("figure", {}, element("img", { src, alt: `The building ${date}` }), caption);
   });
   return element("div", { className: "pair" }, ...figures);

@@ -1,8 +1,8 @@
 // The dialogs: earlier answers, what the outputs say, a new version, and the run itself.
 
 import { CHOICES, choiceButtons, pairOf, saidText } from "./card.js";
-import { byId, element, inTurn, myName, post, request, toast } from "./page.js";
-import { act, live } from "./state.js";
+import { byId, element, inTurn, newToken, post, request, toast } from "./page.js";
+import { act, live, perform } from "./state.js";
 
 const PICTURED = 40;
 
@@ -11,12 +11,13 @@ async function showHistory() {
   const { version, answers } = await request(`history?${new URLSearchParams({ text })}`);
   const buildings = Map.groupBy(answers, ({ id, source }) => `${id} ${source === "audit"}`);
   const rows = [...buildings.values()].slice(0, PICTURED).map((said) => {
-    const [{ id, source, disputed }] = said;
+    const [{ id, source, disputed, look }] = said;
     const queue = source === "field" ? "mark" : source;
-    const change = (key) => act(async () => {
-      await post(`answers/${queue}`, { by: myName(), seen: version, replies: [{ id, ...CHOICES[key] }] });
-      await showHistory();
-    });
+    const change = (key) => {
+      const replies = [{ id, look, ...CHOICES[key] }];
+      perform(`answers/${queue}`, (signature) => ({ ...signature, seen: version, replies }));
+      inTurn(showHistory);
+    };
     const title = element("b", {}, `Building ${id}${disputed ? " · people disagree" : ""}`);
     const lines = said.map((each) => element("p", { className: "quiet" }, saidText(each)));
     return element("li", {}, pairOf(said[0]), element("div", {}, title, ...lines, choiceButtons(change, false)));
@@ -26,7 +27,7 @@ async function showHistory() {
 }
 
 async function makeVersion(form) {
-  const token = Math.random().toString(36).slice(2).padEnd(8, "0");
+  const token = newToken();
   const fields = {};
   for (const [name, value] of new FormData(form)) {
     if (!(value instanceof File)) fields[name] = value;
@@ -44,16 +45,26 @@ async function deleteRun() {
 }
 
 function fill(dialog, values) {
-  for (const [name, value] of Object.entries(values)) dialog.querySelector(`[name="${name}"]`).value = value ?? "";
+  for (const [name, value] of Object.entries(values)) {
+    const input = dialog.querySelector(`[name="${name}"]`);
+    input.value = input.defaultValue = value ?? "";
+  }
 }
 
 const valuesOf = (form) => Object.fromEntries(new FormData(form));
+
+// Only what this person changed is sent: someone else may have typed the rest meanwhile.
+function savePublication(form) {
+  const changed = [...form.querySelectorAll("input")].filter((input) => input.value !== input.defaultValue);
+  const texts = Object.fromEntries(changed.map((input) => [input.name, input.value]));
+  if (changed.length) perform("publication", (signature) => ({ ...signature, texts }));
+}
 
 const DIALOGS = {
   history: { open: () => inTurn(showHistory), save: () => {} },
   publication: {
     open: (dialog) => fill(dialog, live.state.publication),
-    save: (form) => post("publication", { texts: valuesOf(form) }),
+    save: savePublication,
   },
   version: { open: () => {}, save: makeVersion },
   rename: { open: (dialog) => fill(dialog, { name: live.state.name }), save: (form) => post("name", valuesOf(form)) },

@@ -1,11 +1,11 @@
 // Wires the page together: its buttons and its keys.
 
-import { answer, askNext, asking, stopAsking, switchLayout } from "./asking.js";
+import { answer, askAgain, askNext, asking, stopAsking, switchLayout } from "./asking.js";
 import { CHOICES } from "./card.js";
 import { startDialogs } from "./dialogs.js";
 import { DamageMap } from "./map.js";
-import { chooseTool, drawing, finishArea, markSelection, startTools, undoCorner } from "./marking.js";
-import { base, byId, element, inTurn, myName, post, request, run, toast } from "./page.js";
+import { chooseTool, drawing, finishArea, markSelection, setArea, startTools, undoCorner } from "./marking.js";
+import { base, byId, element, inTurn, me, myName, patiently, post, request, run, toast } from "./page.js";
 import { showAbout, showState, showThreshold } from "./panel.js";
 import { watchForRestart } from "./restarts.js";
 import { act, live, refresh, undoLast, untilIdle } from "./state.js";
@@ -54,18 +54,19 @@ async function startFromChange() {
 const report = (error) => toast(error.message, true);
 
 const BUTTONS = {
-  undo: undoLast,
+  undo: () => (drawing.tool === "area" ? undoCorner() : undoLast(askAgain)),
   update: () => act(update),
   change: () => startFromChange().catch(report),
   cancel: () => post("cancel").then(refresh, report),
   review: () => askNext("review"),
   audit: () => act(() => post("audit").then(() => askNext("audit"))),
   download: () => inTurn(() => {}).then(download).catch(report),
+  "audit-again": () => act(() => post("audit?again=true").then(() => askNext("audit"))),
   layout: switchLayout,
   fit: () => map.fitAll(),
   "next-patch": () => map.stepPatch(1),
   "last-patch": () => map.stepPatch(-1),
-  "clear-area": () => act(() => post("area")),
+  "clear-area": () => setArea(null),
   "close-card": stopAsking,
   "choose-areas": () => byId("areas-file").click(),
   "model-threshold": () => setThreshold(live.state.model_threshold),
@@ -111,6 +112,7 @@ function listen() {
   byId("opacity").oninput = byId("outlines").onchange = showOverlays;
   Object.assign(byId("person"), { value: localStorage.person ?? "", placeholder: "Your name", title: `Your answers are kept as those of ${myName()}` });
   byId("person").oninput = ({ target }) => (localStorage.person = target.value.trim());
+  byId("person").onchange = () => act(() => patiently(() => post("person", me())));
   byId("person").onkeydown = ({ key, target }) => void (key === "Enter" && target.blur());
   byId("jump").onsubmit = (event) => {
     event.preventDefault();

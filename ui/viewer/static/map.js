@@ -16,6 +16,8 @@ const Overlay = L.TileLayer.extend({
   },
 });
 
+const tileAddress = (name, scene) => `${base}/tiles/${name}/{z}/{x}/{y}?${scene.key}`;
+
 export class DamageMap {
   constructor(about, version) {
     this.leaflet = L.map("map", { ...ZOOMS, attributionControl: false, zoomControl: false, doubleClickZoom: false });
@@ -34,7 +36,8 @@ export class DamageMap {
       if (!scene) continue;
       this.leaflet.createPane(date).style.zIndex = 200 + order;
       const options = { ...ZOOMS, bounds, pane: date };
-      L.tileLayer(`${base}/tiles/${date}/{z}/{x}/{y}?${scene.key}`, options).addTo(this.leaflet);
+      const layer = L.tileLayer(tileAddress(date, scene), options).addTo(this.leaflet);
+      if (date === "after") this.#offerDates(layer, { after: scene, ...about.earlier_scenes });
       const text = `${date === "after" ? "After" : "Before"} · ${scene.date ?? "date unknown"}`;
       Object.assign(byId(`date-${date}`), { textContent: text, hidden: false });
     }
@@ -124,6 +127,17 @@ export class DamageMap {
     centre.y += raise * this.leaflet.getSize().y;
     this.leaflet.setView(this.leaflet.unproject(centre, zoom), zoom, { animate: false });
     this.pointAt(place);
+  }
+
+  #offerDates(layer, scenes) {
+    const choice = byId("after-date");
+    const dateOf = (name) => scenes[name].date ?? "date unknown";
+    choice.replaceChildren(...Object.keys(scenes).map((name) => new Option(dateOf(name), name)));
+    choice.closest("label").hidden = choice.length < 2;
+    choice.onchange = () => {
+      layer.setUrl(tileAddress(choice.value, scenes[choice.value]));
+      byId("date-after").textContent = `After · ${dateOf(choice.value)}`;
+    };
   }
 
   #restoreView() {

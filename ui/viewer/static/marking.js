@@ -2,8 +2,8 @@
 
 import { asking, stopAsking } from "./asking.js";
 import { CHOICES, showBuilding } from "./card.js";
-import { byId, inTurn, myName, number, post, request, run, toast } from "./page.js";
-import { act, live, remember } from "./state.js";
+import { byId, inTurn, number, request, toast } from "./page.js";
+import { live, perform } from "./state.js";
 
 const MARKING_ZOOM = 17;
 const KEY_OF_TOOL = { destroyed: "x", damaged: "d", intact: "i" };
@@ -27,18 +27,13 @@ export function chooseTool(name) {
   if (HINTS[name]) toast(HINTS[name]);
 }
 
-// "Damaged" is a grade only for someone who also tells the destroyed apart.
 function said(key) {
-  if (key === "x") localStorage[`grades ${run}`] = "yes";
   const { status, grade } = CHOICES[key] ?? { status: null };
-  const isGraded = key !== "d" || localStorage[`grades ${run}`];
-  return { status, grade: isGraded ? grade : null, by: myName(), seen: live.state.version };
+  return { status, grade, seen: live.state.version };
 }
 
 function change(changes) {
-  let undo = [];
-  act(async () => ({ undo } = await post("many-marks", { changes })));
-  remember(() => act(() => post("many-marks", { changes: undo })));
+  perform("many-marks", (signature) => ({ changes: changes.map((each) => ({ ...each, ...signature })) }));
 }
 
 export function inspect(place) {
@@ -69,11 +64,13 @@ export function markSelection(key) {
   map.showBox(null);
 }
 
+export const setArea = (corners) => perform("area", (signature) => ({ ...signature, corners }));
+
 export function finishArea() {
   const { tool, corners } = drawing;
   if (tool !== "area" || corners.length < 3) return;
   chooseTool("inspect");
-  act(() => post("area", { corners }));
+  setArea(corners);
 }
 
 export function undoCorner() {

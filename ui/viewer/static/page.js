@@ -59,8 +59,14 @@ export function inTurn(action) {
 }
 addEventListener("beforeunload", (event) => waiting && !byId("offline").hidden && event.preventDefault());
 
+export const newToken = () => Math.random().toString(36).slice(2).padEnd(8, "0");
+
 // Until a name is typed, a browser is a guest of its own.
 export function myName() {
   localStorage.guest ??= `Guest ${1000 + Math.floor(9000 * Math.random())}`;
   return localStorage.person || localStorage.guest;
 }
+
+// A person stays the same when their name changes. Release 0.2 knew them by name alone.
+localStorage.personId ??= localStorage.person || localStorage.guest || newToken();
+export const me = () => ({ person: localStorage.personId, by: myName() });

@@ -55,6 +55,7 @@ function showPath(state, about) {
   byId("review").disabled = !state.mapped && !state.ranked;
   for (const id of ["audit", "open-version", "choose-areas", "threshold"]) byId(id).disabled = !state.mapped;
   byId("threshold").closest("label").hidden = !state.mapped;
+  byId("audit-again").hidden = !state.audit || state.map_version < 2;
   byId("busy").hidden = !state.progress;
   if (state.progress) {
     const { stage, done, total } = state.progress;

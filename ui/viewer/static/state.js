@@ -1,6 +1,6 @@
 // The server holds all state. This keeps the page's copy of it fresh.
 
-import { byId, inTurn, patiently, request, toast } from "./page.js";
+import { byId, inTurn, me, newToken, patiently, post, request, toast } from "./page.js";
 
 const IDLE_POLL_MS = 1500;
 const BUSY_POLL_MS = 150;
@@ -11,7 +11,7 @@ let polling;
 export async function refresh() {
   clearTimeout(polling);
   try {
-    const [before, next] = [live.state, await request("state")];
+    const [before, next] = [live.state, await request(`state?${new URLSearchParams({ person: me().person })}`)];
     if (next.version < before.version) return;
     if (next.map_version !== before.map_version && !next.progress) location.reload();
     if (next.map_version !== before.map_version) return;
@@ -19,6 +19,7 @@ export async function refresh() {
     if (next.cancellations > before.cancellations) toast("Cancelled. The map is as it was.");
     live.state = next;
     live.show(before);
+    showUndo();
   } catch (error) {
     if (byId("offline").hidden) toast(error.message, true);
   } finally {
@@ -38,15 +39,29 @@ export async function untilIdle() {
   }
 }
 
-// What Z takes back, newest last. Each entry is a function.
-const undoable = [];
+// This page's own actions, newest last. After a reload, the server knows which was the last.
+const done = [];
 
-export function remember(undo) {
-  undoable.push(undo);
-  byId("undo").disabled = false;
+function showUndo() {
+  byId("undo").disabled = !done.length && !live.state.can_undo;
 }
 
-export function undoLast() {
-  undoable.pop()?.();
-  byId("undo").disabled = !undoable.length;
+// Sends an action that Z can take back. Its token makes it safe to send again while offline.
+// `body` gets the signature to put in; `onUndo` puts the page back as it was.
+export function perform(path, body, onUndo = () => {}) {
+  const signature = { ...me(), token: newToken() };
+  done.push({ token: signature.token, onUndo });
+  showUndo();
+  return act(() => patiently(() => post(path, body(signature))));
+}
+
+// `showAgain` gets what the server took back, if it was done before this page was loaded.
+export function undoLast(showAgain) {
+  const last = done.pop();
+  const asked = { ...me(), token: newToken(), of_token: last?.token };
+  act(async () => {
+    const undone = await patiently(() => post("undo", asked));
+    if (undone && !last) await showAgain(undone);
+  });
+  last?.onUndo();
 }

@@ -9,32 +9,35 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from damagemap import InputError, Inputs, Settings, fetch
-from damagemap.session import (
-    FOOTPRINT_SERVICES,
-    Event,
-    change_project,
-    fingerprint,
-    names,
-    open_event,
-    parse_box,
-    scratch_folder,
-    silent,
-    start_project,
-    with_fetched_footprints,
+from damagemap.core.fingerprints import fingerprint
+from damagemap.core.notices import notice
+from damagemap.core.progress import silent
+from damagemap.core.settings import Settings
+from damagemap.inputs.event import Event, open_event
+from damagemap.inputs.files import FOOTPRINT_SERVICES, Inputs, parse_box
+from damagemap.inputs.open_data.footprints import with_fetched_footprints
+from damagemap.run import folder as names
+from damagemap.run.project_file import change_project, start_project
+from damagemap.session.uploads import (
+    left_out_of_scene,
+    safe_name,
+    take_layer,
+    take_scene,
+    typed_answers,
 )
-from ui.viewer import uploads
-from ui.viewer.registry import RunRegistry
+from tiles.atomic import scratch_folder
+from tiles.errors import InputError
 
-SCENES = {"pre": "Before (optional)", "post": "After"}
-LAYERS = {"footprints": "Footprints (optional)", "marks": "Marks (optional)"}
+SCENES = ("pre", "post")
+LAYERS = ("footprints", "marks")
 REPEAT_S = 60
 Form = dict[str, Any]
 
 
 class RunMaker:
-    def __init__(self, registry: RunRegistry, scratch: Path) -> None:
-        self._runs = registry.runs
+    def __init__(self, runs: Path, scratch: Path, fetch: Callable[..., Inputs]) -> None:
+        self._runs = runs
+        self._fetch = fetch
         self._scratch = scratch
         self._lock = threading.Lock()
         self._made: dict[str, tuple[Path, float]] = {}
@@ -51,7 +54,7 @@ class RunMaker:
             # Kept if it fails, so that the next try resumes.
             folder = self._scratch / fingerprint({key: form[key] for key in form.keys() - {"name"}})
             choices = {key: form[key] for key in ("pre", "post", "footprints")}
-            inputs = fetch(typed_box(form), form["event_date"], folder, **choices)
+            inputs = self._fetch(typed_box(form), form["event_date"], folder, **choices)
             kept = folder.rename(draft / names.UPLOADS)
             return open_event(
                 inputs.with_paths(lambda path: str(kept / Path(path).name)), Settings().resolution_m
@@ -67,7 +70,7 @@ class RunMaker:
             if time.time() - when < REPEAT_S and folder.exists():  # a double click
                 return folder
             start_project(draft, fill(draft))
-            stem = uploads.safe_name(name).rstrip(". ")
+            stem = safe_name(name).rstrip(". ")
             endings = ("" if n == 1 else f" ({n})" for n in itertools.count(1))
             ending = next(
                 ending for ending in endings if not (self._runs / f"{stem}{ending}").exists()
@@ -87,16 +90,14 @@ def typed_box(form: Form) -> str:
 def _opened(form: Form, folder: Path, *, fetching: bool) -> Event:
     if not form["post"]:
         raise InputError("After", "has no file yet", "Upload the scene from after the event")
-    values: dict[str, Any] = uploads.typed_answers(form)
+    values: dict[str, Any] = typed_answers(form)
     notes = []
     for name in filter(form.get, (*SCENES, *LAYERS)):
         files = [Path(file) for file in form[name]]
-        take = uploads.take_scene if name in SCENES else uploads.take_layer
+        take = take_scene if name in SCENES else take_layer
         values[name] = take(files, folder / names.UPLOADS / name)
-        if name in SCENES and (unused := uploads.left_out_of_scene(files)):
-            notes.append(
-                f"Not images, and so not used: {', '.join(file.name for file in unused[:10])}."
-            )
+        if name in SCENES and (unused := left_out_of_scene(files)):
+            notes.append(notice("uploads_unused", files=", ".join(f.name for f in unused[:10])))
     inputs = Inputs(**values, event_date=(form.get("event_date") or "").strip() or None)
     if (service := form.get("service")) in FOOTPRINT_SERVICES and not inputs.footprints:
         if fetching:
@@ -104,6 +105,6 @@ def _opened(form: Form, folder: Path, *, fetching: bool) -> Event:
                 inputs.model_copy(update={"footprints": service}), folder / names.UPLOADS, silent
             )
         else:
-            notes.append("The footprints are fetched when the map opens, which needs a connection.")
+            notes.append(notice("footprints_fetched_later"))
     event = open_event(inputs, Settings().resolution_m)
-    return replace(event, warnings=notes + event.warnings)
+    return replace(event, notices=notes + event.notices)

@@ -1,25 +1,30 @@
 """Take in uploaded files, each checked before anything opens it."""
 
 import re
+import secrets
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from damagemap import InputError
-from damagemap.session import (
+from damagemap.core.flags import flags_of
+from damagemap.inputs.files import Inputs, Reading
+from damagemap.inputs.untrusted import (
     CRS_NAME,
     IMAGE_STARTS,
     MAX_LAYER_BYTES,
     MAX_TEXT_BYTES,
-    SHAPEFILE_PARTS,
-    SUFFIXES,
     check_image,
     check_layer,
-    link_or_copy,
     pointing_error,
     require_under,
 )
-from ui.viewer.wording import FIELDS
+from damagemap.inputs.vectors.formats import SHAPEFILE_PARTS, SUFFIXES
+from damagemap.outputs.areas import read_areas
+from damagemap.run.folder import UPLOADS
+from damagemap.session.open_run import OpenRun
+from tiles.atomic import link_or_copy
+from tiles.errors import InputError
 
 MAX_SCENE_BYTES = 20 * 2**30
 MAX_FILES = 1000
@@ -28,6 +33,9 @@ LIMITS = (
     "Footprints and marks: "
     f"up to {MAX_LAYER_BYTES >> 30} GB, or {MAX_TEXT_BYTES >> 20} MB as GeoJSON, KML or GPX."
 )
+# What a person may type beside the files, and the part of it that can differ in a later version.
+TYPED_FIELDS = (*Reading.model_fields, "pre_date", "post_date")
+VERSION_FIELDS = ("bands", "post_date", *flags_of(Inputs, "crs", "grades"))
 WORLD_FILES = (".tfw", ".tifw", ".pgw", ".pngw", ".jgw", ".jpgw", ".j2w", ".wld")
 
 
@@ -35,8 +43,13 @@ def safe_name(name: str) -> str:
     return re.sub(r"[^\w .()+-]", "_", name).lstrip(". _")[-150:] or "file"
 
 
+def size_limit(*, is_scene: bool) -> int:
+    """Return the most bytes that one uploaded file may have."""
+    return MAX_SCENE_BYTES if is_scene else MAX_LAYER_BYTES
+
+
 def typed_answers(form: Mapping[str, Any]) -> dict[str, str]:
-    answers = {name: text for name in FIELDS if (text := (form.get(name) or "").strip())}
+    answers = {name: text for name in TYPED_FIELDS if (text := (form.get(name) or "").strip())}
     if "crs" in answers and not CRS_NAME.fullmatch(answers["crs"]):
         raise InputError("--crs", "is not a code", "Give one such as EPSG:32610")
     return answers
@@ -90,3 +103,31 @@ def take_layer(files: Sequence[Path], folder: Path) -> Path:
     for file in placed:
         check_layer(file)
     return placed[0]
+
+
+def take_version_files(received: Path, run_folder: Path) -> tuple[dict[str, Any], Path]:
+    """Check and keep the files for a next version. `received` has a folder for each kind.
+
+    Returns them as fields of Inputs, and the folder in the run that now holds them.
+    """
+    kept = run_folder / UPLOADS / f"update-{secrets.token_hex(4)}"
+    files = {}
+    try:
+        for kind in sorted(received.glob("*")):
+            take = take_scene if kind.name == "post" else take_layer
+            files[kind.name] = take(sorted(kind.iterdir()), kept / kind.name)
+        if not files:
+            fix = "Choose a scene, marks or field reports"
+            raise InputError("The new version", "has no files", fix)
+    except InputError:
+        shutil.rmtree(kept, ignore_errors=True)
+        raise
+    finally:
+        shutil.rmtree(received, ignore_errors=True)
+    return files, kept
+
+
+def take_areas(opened: OpenRun, file: Path) -> None:
+    """Check an uploaded layer of polygons, and total the run by it."""
+    layer = take_layer([file], file.parent / ".checked")
+    opened.publish(read_areas(layer, opened.mapped_view().assessment))

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from damagemap.core.parameters import FinderParameters
-from damagemap.finder.second_look import chance_finds
+from damagemap.finder.false_positives import chance_finds
 from damagemap.model.file import VERSION_1_FINDER
 
 IS_YARD = np.arange(1000) % 5 == 0

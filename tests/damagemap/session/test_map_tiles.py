@@ -2,9 +2,9 @@ import cv2
 import numpy as np
 
 from damagemap.outputs.styles import RAMP, rgb
+from damagemap.session.map_tiles import Tile, probability_tile
 from damagemap.session.open_run import OpenRun
 from tiles.grid import Window
-from ui.viewer.map_tiles import Tile, probability_tile
 
 
 def test_a_probability_tile_colours_each_building_by_its_chance(run):
@@ -13,7 +13,7 @@ def test_a_probability_tile_colours_each_building_by_its_chance(run):
         (np.nanargmax(view.probability), RAMP[-1]),
         (np.nanargmin(view.probability), RAMP[0]),
     ):
-        place = view.base.buildings.lonlat[[row]]
+        place = view.buildings.lonlat[[row]]
         x, y = Tile(19, 0, 0).canvas(Window(0, 0, 256, 256)).to_pixels(place)[0].astype(int)
         png = np.frombuffer(probability_tile(view, Tile(19, x // 256, y // 256)), np.uint8)
         picture = cv2.imdecode(png, cv2.IMREAD_UNCHANGED)

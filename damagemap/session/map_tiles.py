@@ -8,21 +8,15 @@ import numpy as np
 import shapely
 from affine import Affine
 
-from damagemap.session import (
-    DRAWING_ORDER,
-    GRADE_COLOURS,
-    LONLAT,
-    RAMP,
-    Array,
-    Canvas,
-    Grade,
-    Imagery,
-    Snapshot,
-    Window,
-    encode_image,
-    fill_outline,
-    rgb,
-)
+from damagemap.core.status import Grade
+from damagemap.outputs.map_panels import DRAWING_ORDER
+from damagemap.outputs.pictures import encode_image
+from damagemap.outputs.styles import GRADE_COLOURS, RAMP, rgb
+from damagemap.session.imagery import Imagery
+from damagemap.session.snapshot import Snapshot
+from tiles.drawing import fill_outline
+from tiles.grid import LONLAT, Array, Window
+from tiles.mosaic import Canvas
 
 TILE_PX = 256
 MERCATOR, WORLD_M = "EPSG:3857", 40_075_016.685578488
@@ -32,6 +26,7 @@ CACHED_TILES = 512
 INK = (20, 20, 20, 255)
 _WINDOW = Window(-MARGIN_PX, -MARGIN_PX, TILE_PX + 2 * MARGIN_PX, TILE_PX + 2 * MARGIN_PX)
 _INNER = Window(0, 0, TILE_PX, TILE_PX).within(_WINDOW)
+HATCH = (70, 70, 70, 255)
 WHITE = (255, 255, 255, 255)
 # By level, from 1 up: damage covers the rest.
 _GRADE_COLOURS = np.array(
@@ -71,7 +66,7 @@ def imagery_tile(imagery: Imagery, tile: Tile) -> bytes:
 
 def _drawn(view: Snapshot, tile: Tile, levels: Array) -> Array:
     """Each building's level, from 1 up, and 0 between them. The higher level covers the lower."""
-    buildings, canvas = view.base.buildings, tile.canvas(_WINDOW)
+    buildings, canvas = view.buildings, tile.canvas(_WINDOW)
     drawn = np.zeros(_WINDOW.shape, np.uint8)
     if tile.zoom < OUTLINES_FROM_ZOOM:
         west, south, east, north = canvas.outline().bounds
@@ -90,7 +85,7 @@ def _drawn(view: Snapshot, tile: Tile, levels: Array) -> Array:
 
 
 def _outlines(view: Snapshot, tile: Tile, levels: Array) -> list[tuple[int, shapely.Geometry]]:
-    buildings, canvas = view.base.buildings, tile.canvas(_WINDOW)
+    buildings, canvas = view.buildings, tile.canvas(_WINDOW)
     rows = buildings.index.query(buildings.grid.to_pixels(canvas.outline(), LONLAT))
     rows = rows[np.argsort(levels[rows], kind="stable")]
     lonlat = buildings.grid.from_pixels(buildings.outlines[rows], LONLAT)
@@ -99,7 +94,7 @@ def _outlines(view: Snapshot, tile: Tile, levels: Array) -> list[tuple[int, shap
 
 def probability_tile(view: Snapshot, tile: Tile) -> bytes:
     """Before there is a model, it shows each building's rank by change."""
-    change = view.base.change_score
+    change = view.shown.change_score
     values = view.probability if view.is_mapped else change / np.nanmax(change, initial=1e-9)
     levels = np.nan_to_num(1 + np.round(values * 254))
     colours = np.vstack([np.zeros(4, np.uint8), _RAMP])
@@ -114,12 +109,7 @@ def status_tile(view: Snapshot, tile: Tile) -> bytes:
     if tile.zoom >= OUTLINES_FROM_ZOOM:
         picture[..., 3] = np.where((drawn > _UNSEEN) & (tile.zoom == OUTLINES_FROM_ZOOM), 90, 0)
         if view.is_mapped:
-            picture[(drawn == _UNSEEN) & (np.indices(drawn.shape).sum(0) % 8 < 3)] = (
-                70,
-                70,
-                70,
-                255,
-            )
+            picture[(drawn == _UNSEEN) & (np.indices(drawn.shape).sum(0) % 8 < 3)] = HATCH
         known = view.shown.labels.known
         for row, outline in _outlines(view, tile, levels):
             rings = shapely.get_rings(shapely.get_parts(outline.buffer(1.5, join_style="mitre")))
@@ -145,7 +135,7 @@ def _draw_marks(picture: Array, view: Snapshot, tile: Tile) -> None:
         mark for row, mark in labels.evidence if row < 0 and mark.used and mark.status != "unsure"
     ]
     places = np.r_[
-        view.base.buildings.lonlat[rows], np.reshape([mark[:2] for mark in loose], (-1, 2))
+        view.buildings.lonlat[rows], np.reshape([(m.lon, m.lat) for m in loose], (-1, 2))
     ]
     grades = [
         *view.grades[rows],

@@ -11,8 +11,8 @@ import rasterio.shutil
 
 from damagemap import InputError
 from damagemap.inputs.vectors.layers import read_layer
+from damagemap.session import uploads
 from tests.towns import write_image
-from ui.viewer import uploads
 
 POINTING = "points to other files"
 

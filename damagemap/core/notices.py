@@ -1,0 +1,267 @@
+"""Messages about a run, as a code with values. Each front end may word a code in its own way."""
+
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Severity(StrEnum):
+    NOTE = "note"  # it only tells what was done
+    WARNING = "warning"  # it limits the map, or asks for an action
+    CRITICAL = "critical"  # the map may be wrong as a whole
+
+
+class Audience(StrEnum):
+    ANALYST = "analyst"  # who makes the map
+    PUBLIC = "public"  # everyone who reads it
+
+
+class Kind(NamedTuple):
+    severity: Severity
+    audience: Audience
+    sentence: str  # a format string of the notice's values
+
+
+def _note(sentence: str) -> Kind:
+    return Kind(Severity.NOTE, Audience.ANALYST, sentence)
+
+
+def _warning(sentence: str) -> Kind:
+    return Kind(Severity.WARNING, Audience.ANALYST, sentence)
+
+
+def _public(sentence: str, severity: Severity = Severity.WARNING) -> Kind:
+    return Kind(severity, Audience.PUBLIC, sentence)
+
+
+_NO_DIFFERENT = (
+    "The marked buildings look no different from the others: left out, they rank no better than "
+    "chance. Either most buildings are damaged, or the marks do not lie on visible damage."
+)
+KINDS = {
+    # Releases 0.1 and 0.2 stored only sentences.
+    "stored_sentence": _public("{text}"),
+    # Vector files
+    "axes_swapped": _note("{file}: the two coordinates were swapped, and were put right."),
+    "crs_guessed": _note("{file} does not state its coordinate system; only {crs} fits."),
+    "rows_without_position": _warning("{file}: rows without a position dropped: {count:,}."),
+    "column_renamed": _note("{file}: column {old} is written as {new}."),
+    "footprints_repeated": _note("{file}: repeated footprints dropped: {count:,}."),
+    "dates_ambiguous": _warning(
+        "{file}: its dates may be day first or month first, so they were not used. Write them as "
+        "YYYY-MM-DD."
+    ),
+    "dates_unread": _warning(
+        "{file}: dates such as {example!r} were not understood. Write them as YYYY-MM-DD."
+    ),
+    "uploads_unused": _note("Not images, and so not used: {files}."),
+    "footprints_fetched_later": _note(
+        "The footprints are fetched when the map opens, which needs a connection."
+    ),
+    # Scenes
+    "cloud_mask_missing": _warning(
+        "The cloud mask that {item} lists is missing, so cloud was detected instead."
+    ),
+    "files_passed_over": _note("Of {scene}, used: {used}. Passed over: {passed}."),
+    "scene_slow": _note(
+        "{scene} has very fine pixels and no overviews, so it is slow to map and to view. Save it "
+        "as a cloud-optimised GeoTIFF to speed that up."
+    ),
+    "synthetic": _public(
+        "This imagery is SYNTHETIC. It shows a made-up town and a made-up disaster.",
+        Severity.CRITICAL,
+    ),
+    "no_pre_scene": _public(
+        "There is no scene from before the event: the map rests on the later one alone.",
+        Severity.NOTE,
+    ),
+    "dates_reversed": _warning(
+        "The pre scene ({pre}) is dated after the post scene ({post}). Check that they are not "
+        "swapped."
+    ),
+    "coarse_pixels": _public(
+        "With pixels of {pixel_m:.1f} m, only wholesale destruction will show."
+    ),
+    "shift_corrected": _note(
+        "The {what} lay about {shift_m:.0f} m off the scene from after; that was corrected for."
+    ),
+    "hazy": _public(
+        "Buildings under haze or smoke: {count:,}. They were assessed, less surely.", Severity.NOTE
+    ),
+    "nothing_seen": _public(
+        "Nothing was assessed: every building is under cloud or off the imagery. Use a clearer "
+        "scene, and check any cloud mask.",
+        Severity.CRITICAL,
+    ),
+    "ground_hidden": _public(
+        "Not assessed: {km2:g} km² under cloud. Buildings there could not be found, so they are "
+        "in no count. Do not take them as intact."
+    ),
+    "scenes_missing": _warning(
+        "The scenes have moved or changed, so this report has no pictures. The last one with "
+        "pictures is kept as report-earlier.html. Say where they are with `damagemap relink`."
+    ),
+    "earlier_scene_missing": _warning(
+        "The scene of {date} has moved or changed, so the {count:,} buildings that rest on it "
+        "cannot be shown on it. Say where it is with `damagemap relink`."
+    ),
+    # Computing
+    "device_unused": _warning("{reason}"),
+    "precisions_differ": _note(
+        "The machines computed in {precisions}, which differ slightly. For one answer, give them "
+        "all one device, or `precision: float32`."
+    ),
+    # Buildings
+    "buildings_found": _public(
+        "There were no footprints, so buildings were found in the imagery. Some are missed, split "
+        "or not buildings at all, and a missed building shows as ground. Give footprints if you "
+        "can."
+    ),
+    "footprints_incomplete": _public(
+        "The footprints seem incomplete: {signs}. Buildings without one are not assessed, so the "
+        "count is a lower bound."
+    ),
+    # Marks
+    "marks_on_no_building": _warning(
+        "Marks off the scene or over {snap_m} m from any building, and so not learned from: "
+        "{count:,}."
+    ),
+    "marks_repeated": _note("Marks that repeat another on the same building: {count:,}."),
+    "marked_by_polygon": _note("Buildings marked by a polygon that holds several: {count:,}."),
+    "graded_blocks": _warning(
+        "Buildings in {blocks:,} graded blocks, not marked because a block's grade is not each "
+        "building's: {count:,}."
+    ),
+    "marks_outranked": _note(
+        "Buildings whose marks disagree, where a visit or a later look decides: {count:,}."
+    ),
+    "marks_unseen": _note(
+        "Marks under cloud or off the imagery, and so not learned from: {count:,}."
+    ),
+    "marks_outside_area": _public(
+        "Buildings outside the area that are in the counts, because people marked them: {count:,}.",
+        Severity.NOTE,
+    ),
+    "marks_set_aside": _note(
+        "Marks that are set aside, and kept in the evidence layer: {count:,}."
+    ),
+    "ordinary_marks": _warning(
+        "{file}: the {count:,} marks whose {column!r} is {others} look like the other buildings, "
+        "unlike those with {damaged}. They were not used as damage marks. To settle it, give "
+        '--grade-column "{column}" --damaged-values "{damaged}" --intact-values "{others}"; or '
+        "--grade-column none if every row is damaged."
+    ),
+    "marks_suspect": _warning(
+        "Damage marks that look more like intact buildings: {count:,}. They are kept as marked; "
+        "see looks_wrong in the marks layer, and check them."
+    ),
+    "file_replaced": _note(
+        "{file} was given again, and replaces what it said before. Rows that are gone or "
+        "changed: {count:,}."
+    ),
+    "earlier_answers_kept": _note(
+        "Marks and answers that were given in this folder earlier, and still count: {count:,}."
+    ),
+    # The model
+    "marks_no_different": _public(_NO_DIFFERENT + " A review will tell which.", Severity.CRITICAL),
+    "marks_unusable": _public(_NO_DIFFERENT + " Do not use it before a review.", Severity.CRITICAL),
+    "no_damage_marks": _warning(
+        "No damage marks were given, so the rarer kind of building is taken as the damaged one. "
+        "Check this by eye, or add a few marks."
+    ),
+    "most_damaged": _public(
+        "Most buildings may be damaged, so the marks have little to contrast with, and damage may "
+        "be missed. A review settles it; so does a scene that takes in intact streets too."
+    ),
+    "hardly_any_damaged": _public(
+        "Almost no buildings may be damaged, and then most that are flagged are false alarms. "
+        "Check each before acting on it."
+    ),
+    "scenes_swapped": _public(
+        "The marked buildings stand out more in the scene from before than in the one from after. "
+        "Check that the dates are not swapped.",
+        Severity.CRITICAL,
+    ),
+    "few_marks": _public(
+        "Only {count} damage marks were used: too few for a steady map. Aim for 20 or more."
+    ),
+    "marks_bunched": _public(
+        "The marks are bunched in a few places, so damage elsewhere may be missed. Review the "
+        "map, or spread them out."
+    ),
+    "unlike_imagery": _public(
+        "This imagery is unlike what the model was trained on, so the map may be badly wrong. "
+        "Mark some damaged buildings here, and adapt the model with `map --model`.",
+        Severity.CRITICAL,
+    ),
+    # Answers and the audit
+    "disputed": _warning(
+        "Buildings where people disagree, and the model's word stands: {count:,}."
+    ),
+    "to_recheck": _warning(
+        "Buildings to review, because a later image disagrees with a person: {count:,}."
+    ),
+    "audit_not_applied": _warning(
+        "The audit does not apply, because most of its buildings are not assessed now. It is "
+        "kept, and applies again when they are."
+    ),
+    "audit_of_earlier_imagery": _public(
+        "The audit was answered on earlier imagery, so its count may lack damage that came later."
+    ),
+    "outside_audit": _public(
+        "Buildings that were assessed after the audit's sample was drawn: {count:,}. Their part "
+        "of the count is the model's estimate."
+    ),
+    "answers_outside_sample": _warning(
+        "Answers outside the audit's sample, and so not used: {count:,} ({examples}). To map "
+        "them, give the file to `update --marks`."
+    ),
+    # The folder
+    "versions_set_aside": _note(
+        "The versions of the run that this one replaced are kept in {folder}."
+    ),
+    "edited_file_kept": _warning(
+        "{file} had been edited in another program, and was written again. The edited one is "
+        "kept as {kept}."
+    ),
+}
+
+
+class Notice(BaseModel):
+    """One message. `str` gives its English sentence."""
+
+    model_config = ConfigDict(frozen=True)
+
+    code: str
+    severity: Severity
+    audience: Audience
+    values: dict[str, Any] = {}
+    from_training: bool = False  # it is about the event that a saved model was trained on
+
+    def __str__(self) -> str:
+        return self.worded(KINDS[self.code].sentence)
+
+    def worded(self, sentence: str) -> str:
+        """Fill a front end's own sentence with the values."""
+        prefix = "When the model was trained: " if self.from_training else ""
+        return prefix + sentence.format(**self.values)
+
+
+def notice(code: str, **values: Any) -> Notice:
+    """Make the notice of this code."""
+    kind = KINDS[code]
+    return Notice(code=code, severity=kind.severity, audience=kind.audience, values=values)
+
+
+def count_notices(**counts: Any) -> list[Notice]:
+    """Make a notice for each code whose count is not 0."""
+    return [notice(code, count=int(count)) for code, count in counts.items() if count]
+
+
+def from_stored_sentence(text: str) -> Notice:
+    """Turn a warning of release 0.1 or 0.2 into a notice, with its code where that is plain."""
+    for code, kind in KINDS.items():
+        if text == kind.sentence:
+            return notice(code)
+    return notice("stored_sentence", text=text)

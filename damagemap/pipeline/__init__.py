@@ -1,0 +1,1 @@
+"""From files to a published run. Start reading at `execute` in steps.py."""

@@ -1,0 +1,82 @@
+"""A run's files for download, named by kind and never by path."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from damagemap.inputs.labels import Evidence
+from damagemap.outputs.areas import stored_areas
+from damagemap.outputs.captions import metadata_of, title_of
+from damagemap.outputs.export import WRITERS
+from damagemap.outputs.geopackage import write_geopackage
+from damagemap.outputs.publish import buildings_table
+from damagemap.run import folder as names
+from damagemap.run.evidence.files import marks_text
+from damagemap.run.folder import is_own_file
+from damagemap.session.exporting import export_sheet, export_table, export_zip
+from damagemap.session.open_run import OpenRun
+from damagemap.session.uploads import safe_name
+from tiles.atomic import link_or_copy, write_text, writing
+from tiles.errors import InputError
+
+OWN_FILES = {
+    "geotiff": names.RASTER,
+    "model": names.MODEL,
+    "report": names.REPORT,
+    "areas": names.AREA_TABLE,
+    "conflicts": names.CONFLICTS,
+}
+
+
+def _table(kind: str, only: tuple[str, ...] = ()) -> Callable[[OpenRun, Path], None]:
+    return lambda opened, path: export_table(opened, kind, path, only)
+
+
+# Each with the ending of its file's name.
+EXPORTS: dict[str, tuple[str, Callable[[OpenRun, Path], None]]] = {
+    **{kind: (".shp.zip" if kind == "shp" else f".{kind}", _table(kind)) for kind in WRITERS},
+    "pdf": (".pdf", export_sheet),
+    "png": (".png", export_sheet),
+    "zip": (".zip", export_zip),
+    "pdf-a3": ("-a3.pdf", partial(export_sheet, paper="a3")),
+    "pdf-areas": ("-by-area.pdf", partial(export_sheet, per_area=True)),
+    "crew-csv": ("-crew-list.csv", _table("csv", ("damaged",))),
+    "crew-gpx": ("-crew-list.gpx", _table("gpx", ("damaged",))),
+}
+DOWNLOADS = ("marks", "geopackage", *OWN_FILES, *EXPORTS)
+
+
+def prepare_download(opened: OpenRun, kind: str, scratch: Path) -> None:
+    """Put the file, brought up to the log, into the folder `scratch`."""
+    if kind == "marks":
+        write_text(scratch / names.VIEWER_MARKS, marks_text(_without_free_columns(opened)))
+        return
+    if not opened.view.is_assessed:
+        raise InputError("The map", "is not made yet", "Press Update map first")
+    with opened.writing, writing(scratch):
+        opened.save()
+        scratch.mkdir(parents=True, exist_ok=True)
+        if kind == "geopackage":
+            _write_geopackage(opened, scratch / names.GEOPACKAGE)
+        elif kind in EXPORTS:
+            ending, write = EXPORTS[kind]
+            write(opened, scratch / f"{safe_name(opened.name)}{ending}")
+        elif is_own_file(opened.folder / OWN_FILES[kind], opened.folder):
+            link_or_copy(opened.folder / OWN_FILES[kind], scratch / OWN_FILES[kind])
+        else:
+            raise InputError("This run", f"has no {kind} yet", "Choose another download")
+
+
+def _without_free_columns(opened: OpenRun) -> list[Evidence]:
+    """Return the evidence without its files' other columns, which may name households."""
+    evidence = opened.view.damage_map.labels.evidence
+    return [Evidence(row, mark._replace(attributes=None)) for row, mark in evidence]
+
+
+def _write_geopackage(opened: OpenRun, path: Path) -> None:
+    shown = opened.view.shown
+    shown = replace(shown, labels=replace(shown.labels, evidence=_without_free_columns(opened)))
+    table, totals = buildings_table(shown, stored_areas(opened.folder))
+    metadata = metadata_of(title_of(opened.folder, shown.record), shown.record)
+    write_geopackage(path, shown, table, totals, metadata)

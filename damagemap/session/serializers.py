@@ -1,0 +1,189 @@
+"""An open run as the plain values that the viewer's page shows."""
+
+from typing import Any
+
+import numpy as np
+import shapely
+
+from damagemap.core.notices import Notice
+from damagemap.core.settings import PUBLICATION_KEYS
+from damagemap.core.status import Grade, Status
+from damagemap.inputs.marks import Mark, as_properties
+from damagemap.inputs.vectors.coordinates import parse_lat_lon
+from damagemap.inputs.vectors.tables import plain
+from damagemap.outputs.captions import CHANGE_TEXTS, NOT_RULED_OUT, headline, legend_of
+from damagemap.outputs.package import package_bytes
+from damagemap.outputs.publish import folder_notices
+from damagemap.outputs.styles import COLOURS, GRADE_COLOURS, RAMP
+from damagemap.run.damage_map import REASONS
+from damagemap.run.review import USUAL_ANSWERS
+from damagemap.session.imagery import RunImagery
+from damagemap.session.open_run import OpenRun
+from damagemap.session.snapshot import Snapshot
+from damagemap.session.statements import building_rows
+from damagemap.training.supervision import FEWEST_MARKS
+from tiles.errors import InputError
+from tiles.grid import LONLAT
+from tiles.masks import Quality
+
+LISTED_ANSWERS = 300
+LISTED_PATCHES = 500
+MOST_OUTLINE_POINTS = 20_000
+
+
+def about(opened: OpenRun, imagery: RunImagery) -> dict[str, Any]:
+    """Describe what stays the same while one version of the run is open."""
+    view, scenes = opened.view, opened.scenes
+    record = view.assessment.record
+    afters = [scenes.pair.post, *scenes.earlier.values()] if scenes else []
+    imaged = shapely.union_all([s.outline for s in afters]) if afters else view.assessment.coverage
+    is_simple = shapely.get_num_coordinates(imaged) <= MOST_OUTLINE_POINTS
+    layers = {
+        name: {"date": each.scene.acquired, "key": each.scene.fingerprint}
+        for name, each in imagery.layers.items()
+    }
+    return {
+        "name": opened.name,
+        "imaged": shapely.geometry.mapping(imaged if is_simple else imaged.envelope),
+        "patches": _patches(view, imaged),
+        "scenes": {name: layers.pop(name) for name in ("before", "after") if name in layers},
+        "earlier_scenes": layers,
+        "zip_bytes": scenes and package_bytes(opened.folder, view.assessment, scenes),
+        "learner": record.settings.learner,
+        "fewest_marks": FEWEST_MARKS,
+        "usual_answers": USUAL_ANSWERS,
+        "colours": COLOURS | GRADE_COLOURS,
+        "ramp": RAMP,
+        "not_ruled_out": NOT_RULED_OUT,
+    }
+
+
+def notices_of(opened: OpenRun, view: Snapshot) -> list[Notice]:
+    """Return all notices for the page. It tells of missing scenes in its own way."""
+    of_folder = folder_notices(opened.folder, view.shown, opened.scenes)
+    return view.shown.record.all_notices + [n for n in of_folder if n.code != "scenes_missing"]
+
+
+def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
+    """Describe the map as it is now."""
+    record, labels = view.shown.record, view.shown.labels
+    by_hand = labels.sources != "audit"
+    loose: list[str] = [mark.status for row, mark in labels.evidence if row < 0 and mark.used]
+    marked = {"damaged": Status.DAMAGED, "intact": Status.NOT_DAMAGED}
+    return {
+        "version": view.version,
+        "map_version": record.version,
+        "mapped": view.is_mapped,
+        "ranked": view.is_assessed and not view.is_mapped,
+        "has_footprints": record.has_footprints,
+        "counts": record.counts,
+        "legend": [entry._asdict() for entry in legend_of(record)],
+        "estimate": record.stated_estimate.model_dump(),
+        "headline": headline(record),
+        "grounds": record.stated_estimate.grounds,
+        "changes": {CHANGE_TEXTS[key]: count for key, count in record.changes.items()},
+        "marks": {
+            key: int(((labels.values == status) & by_hand).sum()) + loose.count(key)
+            for key, status in marked.items()
+        },
+        "answers": len({row for row, mark in labels.evidence if mark.source == "review"}),
+        "unlearned": view.unlearned,
+        "disputed": int(view.shown.labels.disputed.sum()),
+        "threshold": view.shown.threshold,
+        "model_threshold": record.model_threshold,
+        "left_out_recall": record.left_out_recall,
+        "area": view.area,
+        "area_is_new": view.area != record.drawn_area,
+        "can_undo": bool(view.ledger.undoable.get(person)),
+        "audit": record.audit.model_dump() if record.audit else None,
+        "publication": record.settings.model_dump(include=set(PUBLICATION_KEYS))
+        | {"credit": record.credit, "licence": record.licence},
+    }
+
+
+def _said(mark: Mark) -> dict[str, Any]:
+    return as_properties(mark) | {"attributes": None}
+
+
+def blind_building(view: Snapshot, row: int) -> dict[str, Any]:
+    """An auditor is not told what the model thinks."""
+    lon, lat = view.buildings.lonlat[row].tolist()
+    version = int(view.shown.imagery_version[row])
+    seen = {"imagery_version": version, "observed": view.shown.record.date_of(version)}
+    return {"id": row + 1, "lon": lon, "lat": lat} | seen
+
+
+def describe_building(view: Snapshot, row: int) -> dict[str, Any]:
+    shown = view.shown
+    attributes = shown.buildings.frame.iloc[row].drop("geometry").dropna()
+    chance = (shown.probability if shown.calibrated is None else shown.calibrated)[row]
+    return blind_building(view, row) | {
+        "status": Status(shown.verdicts()[row]).key,
+        "grade": Grade(view.grades[row]).key,
+        "probability": None if np.isnan(chance) else float(chance),
+        "by_person": bool(shown.labels.known[row]),
+        "said": [_said(mark) for r, mark in shown.labels.evidence if r == row and mark.used],
+        "reason": REASONS.get(shown.quality[row]) if view.is_assessed else None,
+        "hazy": bool(shown.quality[row] == Quality.HAZY),
+        "attributes": {str(name): str(value)[:200] for name, value in attributes.items()},
+    }
+
+
+def answer_history(view: Snapshot, text: str) -> list[dict[str, Any]]:
+    """The answers with this name or building number: disagreements first, then the latest."""
+    evidence = [each for each in view.shown.labels.evidence if each.row >= 0 and each.mark.used]
+    disputed, wanted = view.shown.labels.disputed, plain(text)
+    fitting = [
+        (row, mark)
+        for row, mark in evidence
+        if wanted == str(row + 1) or wanted in plain(mark.by or "")
+    ]
+    fitting.sort(key=lambda each: (bool(disputed[each[0]]), each[1].at or ""), reverse=True)
+    return [
+        blind_building(view, row)
+        | _said(mark)
+        | {"look": mark.look, "disputed": bool(disputed[row])}
+        for row, mark in fitting[:LISTED_ANSWERS]
+    ]
+
+
+def building_at(view: Snapshot, lon: float, lat: float) -> dict[str, Any] | None:
+    """Describe the building at a place, if there is one."""
+    (row,) = building_rows(view.assessment, [(lon, lat)])
+    return describe_building(view, row) if row >= 0 else None
+
+
+def places_in(view: Snapshot, box: tuple[float, float, float, float]) -> list[dict[str, float]]:
+    """Return the buildings in a box, and the marks there that lie on none."""
+    west, south, east, north = box
+    places = view.buildings.lonlat[view.rows_in(box)].tolist()
+    places += [
+        (mark.lon, mark.lat)
+        for mark in view.ledger.on_row(-1).values()
+        if mark.used and west <= mark.lon <= east and south <= mark.lat <= north
+    ]
+    return [{"lon": lon, "lat": lat} for lon, lat in places]
+
+
+def typed_place(view: Snapshot, text: str) -> dict[str, float]:
+    """Read a position that someone typed, in either order of its coordinates."""
+    try:
+        lat, lon = parse_lat_lon(text)
+    except ValueError as error:
+        raise InputError(text, "is not a position", "Type latitude, longitude") from error
+    near = view.assessment.coverage.envelope.buffer(0.05)
+    for place in ({"lon": lon, "lat": lat}, {"lon": lat, "lat": lon}):
+        if shapely.contains_xy(near, *place.values()):
+            return place
+    raise InputError(text, "is far from this map", "Type latitude, longitude, with their signs")
+
+
+def _patches(view: Snapshot, imaged: Any) -> list[list[float]]:
+    """The boxes of a scattered scene's parts, from the one with most damage or most buildings."""
+    parts = shapely.get_parts(imaged)
+    buildings = view.buildings
+    part, row = buildings.index.query(buildings.grid.to_pixels(parts, LONLAT), "intersects")
+    weights = np.bincount(part, 1 + 100 * (view.grades[row] >= Grade.DAMAGED), len(parts))
+    return list(
+        shapely.bounds(parts[np.argsort(-weights, kind="stable")[:LISTED_PATCHES]]).tolist()
+    )

@@ -1,0 +1,58 @@
+"""A folder of runs, as a server offers them."""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from damagemap.core.fingerprints import fingerprint
+from damagemap.run import folder as names
+from damagemap.run.project_file import PROJECT_FILE, name_of
+from damagemap.session.open_run import OpenRun
+from tiles.atomic import SCRATCH_PREFIX, scratch_folder, writing
+from tiles.errors import InputError
+
+DELETED = ".deleted"
+
+
+def folder_id(folder: Path) -> str:
+    """Return an id for a folder that does not show its path."""
+    return fingerprint(str(folder.resolve()))
+
+
+def find_runs(shelf: Path) -> list[Path]:
+    """Return the runs and projects in the folder, from the newest."""
+    files = (file for name in (names.RECORD, PROJECT_FILE) for file in shelf.glob(f"[!.]*/{name}"))
+    return sorted({file.parent for file in files}, key=lambda folder: -folder.stat().st_mtime)
+
+
+def listed_name(folder: Path) -> str:
+    """Return the run's name. If it cannot be read, opening the run will name the fault."""
+    with suppress(InputError):
+        return name_of(folder)
+    return folder.name
+
+
+def move_aside(opened: OpenRun) -> None:
+    """Delete a run by moving it to a hidden folder, so that a slip loses nobody's answers."""
+    folder = opened.folder
+    with opened.writing, writing(folder):
+        if opened.autosave:
+            opened.autosave.cancel()
+        (folder.parent / DELETED).mkdir(exist_ok=True)
+        folder.rename(folder.parent / DELETED / f"{folder.name}-{secrets.token_hex(3)}")
+
+
+@contextmanager
+def own_scratch(shelf: Path) -> Iterator[Path]:
+    """Yield a server's temporary folder. Those that killed servers left are removed."""
+    for left in shelf.glob(f"{SCRATCH_PREFIX}*"):
+        with suppress(OSError):  # a server that runs holds its lock
+            with FileLock(left / names.LOCK, timeout=0):
+                pass
+            shutil.rmtree(left)
+    with scratch_folder(shelf) as folder, FileLock(folder / names.LOCK):
+        yield folder
