@@ -5,13 +5,13 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from damagemap.run.audit.store import USUAL_SIZE, AuditStore
 from scipy.cluster.vq import kmeans2
 
 from benchmarks.command import print_table, run_parts
 from benchmarks.study import ALL_EVENTS, Study, open_study
 from damagemap.core.status import GRADES, Grade, Status
 from damagemap.outputs.publish import as_published
-from damagemap.run.audit.store import USUAL_SIZE, AuditStore
 from damagemap.run.counting import estimates_by_area
 from damagemap.run.damage_map import DamageMap
 

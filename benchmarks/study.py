@@ -1,12 +1,13 @@
 """A labelled event with its features cached, so that trying a learner takes seconds."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.cluster.vq import kmeans2
 
 from benchmarks.command import WORK
 from damagemap import Inputs, Reading, Settings
@@ -14,23 +15,25 @@ from damagemap.blocks.cache import BlockCache
 from damagemap.commands.evaluate import average_precision, decision_scores
 from damagemap.core.parameters import DEFAULT_PARAMETERS
 from damagemap.core.progress import silent
-from damagemap.core.status import Grade
+from damagemap.core.status import Grade, Status
 from damagemap.encoders.pretrained import load_pretrained
 from damagemap.features.extraction import Extractor, extract_features
 from damagemap.features.store import FeatureStore
 from damagemap.inputs.event import Event, open_event
 from damagemap.inputs.labels import Evidence, Labels, label_buildings, resolve
-from damagemap.inputs.marks import Answer, Mark, Origin, read_marks
+from damagemap.inputs.marks import Mark, read_marks
 from damagemap.inputs.vectors.layers import read_layer
 from damagemap.learners.interface import Learner
-from damagemap.outputs.publish import as_published
-from damagemap.run.damage_map import DamageMap
-from damagemap.run.describe import assessed_map, input_fingerprints, unmapped_map
-from damagemap.run.review import ROUND_SIZE, review_rows
-from damagemap.training.fitting import Fit, fit_model
-from damagemap.training.scoring import score_buildings
+from damagemap.run.assessment import Assessment
+from damagemap.run.damage_map import DamageMap, PublishedMap, judged_map
+from damagemap.run.describe import assessed, input_fingerprints, unmapped
+from damagemap.run.evidence.ledger import Ledger
+from damagemap.run.publication import as_published
+from damagemap.run.record import Lineage
+from damagemap.training.fitting import fit_model
 from damagemap.training.supervision import FEWEST_MARKS, Supervision, visible_damage
 from tiles.grid import Array
+from tiles.masks import Quality
 
 EVENTS = ("santa-rosa", "michael", "harvey", "harvey-post", "palu", "matthew")
 ALL_EVENTS = (*EVENTS, "mexico-1m")
@@ -75,10 +78,25 @@ class Study:
         return np.asarray(self.grades != Grade.UNKNOWN)
 
     @cached_property
-    def blank(self) -> DamageMap:
-        return unmapped_map(
-            WORK, self.event, Settings(), input_fingerprints(self.event, Settings(), None)
-        )
+    def blank(self) -> Assessment:
+        fingerprints = input_fingerprints(self.event, Settings(), None)
+        return unmapped(WORK, self.event, Settings(), fingerprints, Lineage())
+
+    @cached_property
+    def districts(self) -> Array:
+        """Each building's district: by k-means, one for each 200 buildings, and at least four."""
+        count = max(4, len(self.grades) // 200)
+        return np.asarray(kmeans2(self.store.xy_m, count, minit="++", seed=0)[1])
+
+    def thinned(self, share: float, rng: np.random.Generator) -> "Study":
+        """Hide buildings of one class, until this share of the rest is damaged."""
+        damaged = rng.permutation(np.flatnonzero(self.graded & self.damaged))
+        intact = rng.permutation(np.flatnonzero(self.graded & ~self.damaged))
+        count = min(len(damaged), round(len(intact) * share / (1 - share)))
+        kept = np.zeros(len(self.grades), bool)
+        kept[np.r_[damaged[:count], intact[: round(count * (1 - share) / share)]]] = True
+        store = replace(self.store, quality=np.where(kept, self.store.quality, Quality.NO_IMAGERY))
+        return replace(self, store=store, grades=np.where(kept, self.grades, Grade.UNKNOWN))
 
     def draws(self, protocol: str) -> list[Labels]:
         """An event with few damaged buildings has its own number of marks, or none."""
@@ -89,41 +107,28 @@ class Study:
         )
         return [self.marks(file.stem) for file in files]
 
-    def answer(self, row: int, source: Origin) -> Mark:
-        status: Answer = (
-            "damaged" if self.damaged[row] else "intact" if self.graded[row] else "unsure"
-        )
-        return Mark(0, 0, status, source)
-
-    def mapped(self, labels: Labels, learner: Learner | None = None, **settings: Any) -> DamageMap:
-        """As it would be published. With too few damage marks, it is only ranked by change."""
-        can_learn = visible_damage(self.store, labels) >= FEWEST_MARKS
-        fit = (
-            fit_model(self.store, Supervision(labels), Settings(**settings), silent, learner)
-            if can_learn
-            else None
-        )
-        return as_published(
-            WORK, assessed_map(self.blank, WORK, self.event, self.store, None, labels, fit)
-        )
-
-    def reviewed(self, shown: DamageMap, rounds: int = 3) -> DamageMap:
-        for _ in range(rounds):
-            answers = [
-                Evidence(row, self.answer(row, "review"))
-                for row in review_rows(shown, (), ROUND_SIZE)
-            ]
-            shown = self.mapped(shown.with_evidence(answers).labels)
-        return shown
+    def mapped(
+        self, labels: Labels, learner: Learner | None = None, **settings: Any
+    ) -> PublishedMap:
+        """Return the map from these labels. With too few damage marks, it is ranked by change."""
+        fit = None
+        if visible_damage(self.store, labels) >= FEWEST_MARKS:
+            fit = fit_model(self.store, Supervision(labels), Settings(**settings), silent, learner)
+        assessment = assessed(self.blank, self.store, labels, fit)
+        return as_published(judged_map(assessment, labels), Ledger())
 
     def scored(self, shown: DamageMap) -> dict[str, float]:
         estimate = shown.record.stated_estimate
-        truth = int(self.damaged.sum())
+        truth = int((self.damaged & (shown.verdicts() != Status.NOT_ASSESSED)).sum())
+        counted = self.graded & ~shown.labels.known
+        errors = (shown.verdicts() == Status.DAMAGED).astype(int) - self.damaged
+        excess = np.bincount(self.districts[counted], errors[counted])
         return self.score(shown.probability, shown.threshold, shown.labels.known) | {
             "covered": estimate.low <= truth <= (estimate.high or math.inf),
             "log_off": abs(math.log(max(estimate.count, 1) / truth)),
             "log_width": math.log((estimate.high or math.inf) / max(estimate.low, 1)),
             "shown": shown.record.counts["damaged"],
+            "misplaced": np.abs(excess).sum() / self.damaged[counted].sum(),
         }
 
     def marks(self, name: str) -> Labels:
@@ -135,12 +140,6 @@ class Study:
         return resolve(
             [Evidence(int(row), Mark(0, 0, "damaged")) for row in rows], len(self.grades)
         )
-
-    def fit(
-        self, labels: Labels, learner: Learner | None = None, **settings: Any
-    ) -> tuple[Fit, Array]:
-        fit = fit_model(self.store, Supervision(labels), Settings(**settings), silent, learner)
-        return fit, score_buildings(self.store, fit.model)
 
     def score(self, scores: Array, threshold: float, left_out: Array) -> dict[str, float]:
         """As `damagemap evaluate` does: a building that was not assessed counts as not found."""
@@ -157,8 +156,7 @@ class Study:
     def learn_and_score(
         self, labels: Labels, learner: Learner | None = None, **settings: Any
     ) -> dict[str, float]:
-        fit, probability = self.fit(labels, learner, **settings)
-        return self.score(probability, fit.model.calibration.threshold, labels.known)
+        return self.scored(self.mapped(labels, learner, **settings))
 
 
 @cache

@@ -25,7 +25,7 @@ class ScenePair:
     pre: Scene | None
     post: Scene
     grid: Grid
-    region: Any  # where both dates lie, in pixels
+    region: Any  # the ground that can be assessed, in pixels
     parameters: ImageryParameters
     area_of_interest: Any = None  # in pixels
 
@@ -79,17 +79,25 @@ def pair_scenes(
     resolution_m: float,
     area_of_interest: Any = None,
     grid: Grid | None = None,
+    *,
+    needs_pre: bool = True,
 ) -> ScenePair:
-    """`area_of_interest` is a polygon in longitude and latitude."""
+    """Put two scenes on one grid.
+
+    `area_of_interest` is a polygon in longitude and latitude. Unless `needs_pre`, the region also
+    takes in the ground that only the post scene shows.
+    """
     shared = post.outline
     if pre:
         if {s.path for s in pre.sources} & {s.path for s in post.sources}:
             cause = "is given as both the pre and the post scene"
             raise InputError(post.name, cause, "Give a scene from before the event as --pre")
-        shared = shared.intersection(pre.outline)
-        if shared.area == 0:
+        overlap = shared.intersection(pre.outline)
+        if overlap.area == 0:
             cause = f"does not overlap the pre scene {pre.name}"
             raise InputError(post.name, cause, "Give two scenes of one place, or leave out --pre")
+        if needs_pre:
+            shared = overlap
     if area_of_interest is not None:
         if not shared.intersection(area_of_interest).area:
             fix = "Give an area on the imagery; a box is WEST,SOUTH,EAST,NORTH in degrees"

@@ -76,6 +76,8 @@ def show_audit(record: dict[str, Any]) -> None:
     output.print(
         f"Audit: {audit['answered']} of {audit['size']} answered, {audit['unsure']} as unsure."
     )
+    if audit.get("to_ask_again"):
+        output.print("  Have another person fill in audit-second-look.csv, and give it too.")
     if audit["damaged"]:
         output.print(
             f"  damaged: {count_text(record['estimate'])}, with 95% confidence", style="bold"

@@ -8,9 +8,9 @@ from damagemap.inputs.files import Reading, Vectors, listed
 from damagemap.inputs.labels import Evidence
 from damagemap.run.answer_sheet import read_answers
 from damagemap.run.audit.sample import FEWEST_ANSWERS, USUAL_SIZE
-from damagemap.run.folder import AUDIT_SHEET, Run, open_run
+from damagemap.run.folder import AUDIT_SHEET, SECOND_LOOK_SHEET, Run, open_run
 from damagemap.session.open_run import OpenRun
-from damagemap.session.sheets import take_answers, write_sheet
+from damagemap.session.sheets import has_unread_answers, take_answers, write_sheet
 from tiles.errors import InputError
 
 NAMED_OUTSIDE = 20
@@ -41,14 +41,26 @@ def audit(
     if not sheet.exists():
         write_sheet(opened, "audit", opened.view.ledger.facts["audit"]["rows"], sheet)
     _, outside = take_answers(opened, "audit", answers, reading, sheet)
+    _ask_again(opened)
     return opened.publish(notices=_outside_notices(outside))
+
+
+def _ask_again(opened: OpenRun) -> None:
+    """Write the sheet of the surprising answers, for another person. Without any, remove it."""
+    sheet, view = opened.folder / SECOND_LOOK_SHEET, opened.view
+    if has_unread_answers(opened, sheet):
+        return
+    if rows := [row for row in view.second_looks if row in view.sampled]:
+        write_sheet(opened, "audit", rows, sheet)
+    else:
+        sheet.unlink(missing_ok=True)
 
 
 def _refuse_sheets(opened: OpenRun, answers: Vectors, reading: Reading | None) -> None:
     """Stop at a filled-in sheet, which cannot belong to a sample that is yet to be drawn."""
     for file in listed(answers):
         if read_answers(Path(file), opened.assessment, reading or Reading()).is_sheet:
-            fix = "Map that area again, or leave out --answers to draw a new sample; the sheet is kept"
+            fix = "Map that area again, or leave out --answers for a new sample; the sheet is kept"
             raise InputError(
                 file, "is the sheet of a review, or of an audit of other buildings", fix
             )

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from damagemap.core.notices import notice
 from damagemap.core.progress import Progress, silent
 from damagemap.inputs.files import Reading, Vectors, listed
 from damagemap.run.folder import REVIEW_SHEET, Run, open_run
@@ -36,7 +37,10 @@ def review(
                 "go to `update --marks`"
             )
             raise InputError(listed(answers)[0], "answers none of the review's buildings", fix)
-        opened.retrain(None, progress)
+        if opened.view.unlearned:
+            opened.retrain(None, progress)
+    if opened.view.has_enough_answers:
+        opened.publish(notices=[notice("enough_answers")])
     opened.save()
     if not has_unread_answers(opened, sheet):
         write_sheet(opened, "review", opened.view.to_review(size), sheet)

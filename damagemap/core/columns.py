@@ -22,7 +22,10 @@ BUILDING_COLUMNS = {
     "area_name": Column("the area that it is counted in", 2),
     "area_m2": Column("the building's area"),
     "hazy": Column("whether it lay under haze or smoke"),
-    "model_prob": Column("the model's own chance, whatever a person said"),
+    "post_only": Column(
+        "whether it was judged from the scene after alone, for lack of a before", 3
+    ),
+    "model_prob": Column("the model's chance, also where a person's verdict overrules it"),
     "calibrated_prob": Column("after an audit, the same as damage_prob"),
     "destroyed_prob": Column("the chance that it is destroyed, if it is damaged", 2),
     "change_score": Column("from 0 to 1, how much it changed between the dates", 2),

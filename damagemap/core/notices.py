@@ -89,6 +89,11 @@ KINDS = {
     "hazy": _public(
         "Buildings under haze or smoke: {count:,}. They were assessed, less surely.", Severity.NOTE
     ),
+    "post_only": _public(
+        "Buildings judged from the scene after alone, because the scene before is missing or "
+        "cloudy there: {count:,}.",
+        Severity.NOTE,
+    ),
     "nothing_seen": _public(
         "Nothing was assessed: every building is under cloud or off the imagery. Use a clearer "
         "scene, and check any cloud mask.",
@@ -202,6 +207,13 @@ KINDS = {
     "to_recheck": _warning(
         "Buildings to review, because a later image disagrees with a person: {count:,}."
     ),
+    "enough_answers": _note(
+        "More review answers will change this map little. An audit gives a count to quote."
+    ),
+    "audit_second_looks": _warning(
+        "Audit answers that are surprising, and wait for a second look: {count:,}. Until then, "
+        "the count's range is wider."
+    ),
     "audit_not_applied": _warning(
         "The audit does not apply, because most of its buildings are not assessed now. It is "
         "kept, and applies again when they are."
@@ -226,6 +238,12 @@ KINDS = {
         "kept as {kept}."
     ),
 }
+
+# Doubts about the marks, which answers take away.
+SETTLED_BY_ANSWERS = (
+    "marks_no_different", "marks_unusable", "marks_bunched", "most_damaged", "hardly_any_damaged",
+    "no_damage_marks",
+)  # fmt: skip
 
 
 class Notice(BaseModel):

@@ -39,42 +39,47 @@ class NcPUParameters:
 
 
 @dataclass(frozen=True)
-class ContextParameters:
-    """Damage comes by the street and by the district, so context is a mix of two scales."""
+class Surroundings:
+    """How a building's neighbours are weighted: by a mix of two Gaussians of the distance."""
 
     neighbours: int = 100
-    near_m: float = 50  # each is the sigma of a Gaussian
+    near_m: float = 50  # each is a sigma
     wide_m: float = 200
-    near_share: float = 0.2
-    ridge: float = 0.1
-    weights: tuple[float, ...] = (0, 0.35, 0.7, 1.1, 1.6)  # tried against the left-out evidence
-    weight_prior: tuple[float, ...] = (0.6, 1, 1, 1, 0.7)
-    # Where buildings' own scores part this cleanly in two, context could only blur them.
-    needless: tuple[float, float] = (0.88, 0.96)  # the share of variance between the groups
+    near_share: float = 0
+
+
+DISTRICT = Surroundings()
+STREET = Surroundings(neighbours=25, near_share=1)
 
 
 @dataclass(frozen=True)
 class CalibrationParameters:
-    """Scores are in standard deviations."""
+    """The constants of the model of the marks. Scores are in standard deviations."""
 
+    context_weights: tuple[float, ...] = (0, 0.4, 0.8, 1.2, 1.6)  # averaged by their evidence
+    context_ridge: float = 0.1
     neighbours_m: float = 100  # marks nearer than this are not independent
-    place_m: float = 300  # marks nearer than this are in one place
-    fold_m: float = 400  # marks nearer than this are left out together
+    place_m: float = 400  # marks nearer than this are in one place, and are left out together
     most_independent_marks: float = 25  # people mark the obvious, so no more are believed
     one_mark_places: float = 2.5  # marks from this few places say as much as a single one
     usual_slope: float = 2.2
     slope_spread: float = 0.5  # in its logarithm
+    ceiling: float = 0.85  # where damage is subtle, even the top of the ranking is not all damaged
     two_groups: tuple[float, float] = (0.74, 0.8)  # variance between groups; a bell curve has 0.64
-    ceilings: tuple[float, ...] = (
-        1,
-        0.8,
-        0.5,
-        0.15,
-        0.04,
-    )  # the chance at the very top of the ranking
-    ceiling_prior: tuple[float, ...] = (0.45, 0.3, 0.2, 0.05, 0.01)
     usual_marks: float = 18  # who finds fewer than were asked for has probably seen little damage
-    share_exponent: float = 0.8  # of the prior on the count: 1 is flat, 0 is flat in the logarithm
+
+
+@dataclass(frozen=True)
+class PosteriorParameters:
+    """The constants of the model of the answers: the prior variance of each term, in log-odds."""
+
+    intercept: float = 4
+    score: float = 1
+    features: float = 4
+    neighbours: float = 3
+    place: float = 6
+    place_m: float = 420  # the spacing of the place term's knots
+    slip_rate: float = 0.03  # the share of looks that end in a wrong answer
 
 
 @dataclass(frozen=True)
@@ -103,8 +108,8 @@ class Parameters:
     embedding: EmbeddingParameters = field(default_factory=EmbeddingParameters)
     ncpu: NcPUParameters = field(default_factory=NcPUParameters)
     nsu_ridge: float = 0.2  # far above the published 1e-4: a few dozen marks give a noisy mean
-    context: ContextParameters = field(default_factory=ContextParameters)
     calibration: CalibrationParameters = field(default_factory=CalibrationParameters)
+    posterior: PosteriorParameters = field(default_factory=PosteriorParameters)
     finder: FinderParameters = field(default_factory=FinderParameters)
 
 

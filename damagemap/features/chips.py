@@ -23,18 +23,21 @@ BlockBuildings = list[tuple[Cell, Array]]
 
 
 class BuildingChip(NamedTuple):
+    """One building's pixels on both dates, and how well it can be seen."""
+
     quality: Quality
     footprint_shift: Shift
     pre_shift: Shift
     post: Array | None = None
     pre: Array | None = None
     roof: Array | None = None
+    post_only: bool = False  # the pre scene is missing or cloudy here, so `pre` means nothing
 
 
 def judge_building(
     quality: Array, roof: Array, surroundings_px: int, cloudy_share: float
 ) -> Quality:
-    """A building is assessed if at least half of it is visible."""
+    """Return how well a building can be seen. At least half of it must be visible."""
     if not quality.any() and roof.any():
         return Quality.CLEAR
     inside = quality[roof > 0]
@@ -59,7 +62,7 @@ def judge_building(
 
 
 def filled(image: Image) -> Array:
-    """Missing and cloudy pixels take the mean colour, so that their edge is no feature."""
+    """Give missing and cloudy pixels the mean colour, so that their edge is no feature."""
     shown = (image.quality < np.uint8(Quality.CLOUD)).view(np.uint8)
     if np.count_nonzero(shown) in (0, shown.size):
         return image.rgb
@@ -73,8 +76,13 @@ def read_chip(
     shift: Shift,
     pre_shift: Shift,
     parameters: ChipParameters,
+    *,
+    needs_pre: bool = False,
 ) -> BuildingChip:
-    """Cut one building out of both dates. One that cannot be seen gets no pixels."""
+    """Cut one building out of both dates. One that cannot be seen gets no pixels.
+
+    Unless `needs_pre`, it is enough that the post scene shows it.
+    """
     resolution_m = reader.pair.grid.resolution_m
     surroundings_px = round(parameters.surroundings_m / resolution_m)
     left, top, right, bottom = outline.bounds
@@ -84,8 +92,14 @@ def read_chip(
     chip = Window.around(*centre, size)
     whole = chip.padded(int(np.clip(extent + 2 * surroundings_px - size, 0, WIDEST_CHECK_PX)) // 2)
     roof = fill_outline(np.zeros(whole.shape, np.uint8), outline, whole, 255)
-    worse = reader.quality(whole.shifted(*shift), pre_shift)
-    quality = judge_building(worse, roof, surroundings_px, parameters.cloudy_surroundings)
+
+    def judged(pixels: Array) -> Quality:
+        return judge_building(pixels, roof, surroundings_px, parameters.cloudy_surroundings)
+
+    quality = judged(reader.quality(whole.shifted(*shift), pre_shift))
+    post_only = bool(reader.pre) and not needs_pre and quality > Quality.HAZY
+    if post_only:
+        quality = judged(reader.post.quality(whole.shifted(*shift)))
     if quality > Quality.HAZY:
         return BuildingChip(quality, shift, pre_shift)
     pre, post = reader.read(chip.shifted(*shift), pre_shift)
@@ -105,6 +119,7 @@ def read_chip(
         cut(post),
         cut(pre) if pre else None,
         scaled(roof[chip.within(whole)]),
+        post_only,
     )
 
 
@@ -114,7 +129,7 @@ def stack_chips(chips: list[BuildingChip]) -> Chips:
 
 
 def encode_block(worker: Worker, block: BlockBuildings) -> Unencoded:
-    """A pure function of the job and the block. Rows follow the order of its outlines."""
+    """Read one block's buildings. The rows follow the order of its outlines."""
     chips = []
     for cell, outlines in block:
         pre_shift = worker.pre_shift(cell)
@@ -127,10 +142,12 @@ def encode_block(worker: Worker, block: BlockBuildings) -> Unencoded:
 
 
 def encode_buildings(worker: Worker, chips: list[BuildingChip], **more: Array) -> Unencoded:
+    """Return the chips that the network must see, and how to store what it says of them."""
     seen = [row for row, chip in enumerate(chips) if chip.quality <= Quality.HAZY]
     layout = FeatureLayout(worker.job.backbone.spec.stage_widths, worker.job.pair.pre is not None)
     known: dict[str, Array] = more | {
         "quality": np.array([chip.quality for chip in chips], np.uint8),
+        "post_only": np.array([chip.post_only for chip in chips], bool),
         "footprint_shifts": np.array([c.footprint_shift for c in chips], np.int16).reshape(-1, 2),
         "pre_shifts": np.array([c.pre_shift for c in chips], np.int16).reshape(-1, 2),
     }
@@ -141,6 +158,7 @@ def encode_buildings(worker: Worker, chips: list[BuildingChip], **more: Array) -
         change = np.full(count, np.nan)
         features[seen] = np.reshape(encoded, (-1, layout.size))
         if layout.has_pre:
+            features[known["post_only"], layout.needing_pre] = np.nan
             change[seen] = 1 - features[seen, layout.likeness].mean(1, dtype=float)
         encoder = worker.encoder
         return known | {

@@ -32,6 +32,10 @@ class Embedding:
     def __call__(self, features: Any) -> Any:
         return (self._unit(features) - self.centre) @ self.axes
 
+    def completed(self, features: Array) -> Array:
+        """Replace the features that need a pre image, where there was none, by their means."""
+        return np.where(np.isnan(features), self.mean, features)
+
     def _unit(self, features: Any) -> Any:
         standard = (features - self.mean) * self.scale
         kept = self.from_pre.shape[1]
@@ -43,15 +47,20 @@ class Embedding:
 
     def domain_shift(self, features: Array) -> float:
         """How far these features' mean lies from that of the fitted ones, in their spreads."""
-        offset = (features.mean(0, dtype=np.float32) - self.mean) * self.scale
+        offset = (self.completed(features).mean(0, dtype=np.float32) - self.mean) * self.scale
         return float(np.linalg.norm(offset[: self.from_pre.shape[1]]))
 
 
 def fit_embedding(
     features: Array, layout: FeatureLayout, parameters: EmbeddingParameters
 ) -> Embedding:
+    """Standardise the features, remove what pre predicts of post, and keep the main axes."""
     x = features.astype(np.float32)
+    is_paired = ~np.isnan(x[:, -1])
+    paired = x[is_paired, layout.needing_pre]
+    x[~is_paired, layout.needing_pre] = paired.mean(0) if len(paired) else 0
     mean, spread = x.mean(0), x.std(0)
+    spread[layout.needing_pre] = paired.std(0) if len(paired) > 1 else 1
     groups = [(size, len(layout.post_groups) ** -0.5) for size in layout.post_groups]
     if layout.has_pre:
         groups.append((layout.change_size, parameters.change_weight))

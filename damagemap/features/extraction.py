@@ -27,6 +27,8 @@ from tiles.masks import Quality
 from tiles.pair import ScenePair
 from tiles.reduced_copies import with_reduced_copies
 
+BLOCK_FORMAT = 2  # cached blocks of another format are encoded again
+
 BlockRows = list[tuple[Cell, Array]]  # each cell, with the numbers of its buildings
 
 
@@ -63,7 +65,8 @@ class Extractor:
             may_be_accelerated(settings.device),
         )
         tuned = (self.backbone.weight_limits, pair.parameters, self.parameters.chips)
-        return fingerprint(scenes, pair.grid, pair.region.wkb, how, tuned, self.backbone.weights)
+        place = (pair.grid, pair.region.wkb)
+        return fingerprint(BLOCK_FORMAT, scenes, *place, how, tuned, self.backbone.weights)
 
     @cached_property
     def plain_job(self) -> Job:
@@ -146,12 +149,14 @@ def open_store(
     quality = np.full(len(buildings), Quality.NO_IMAGERY)
     footprint_shifts, pre_shifts = np.zeros((2, len(buildings), 2), np.int16)
     change, arithmetic = np.full(len(buildings), np.nan), set()
+    post_only = np.zeros(len(buildings), bool)
     for path, rows, places in blocks:
         with np.load(path) as stored:
             quality[rows] = stored["quality"][places]
             footprint_shifts[rows] = stored["footprint_shifts"][places]
             pre_shifts[rows] = stored["pre_shifts"][places]
             change[rows] = stored["change"][places]
+            post_only[rows] = stored["post_only"][places]
             if (stored["quality"] <= Quality.HAZY).any():
                 arithmetic.add(tuple(stored["arithmetic"].tolist()))
     devices, precisions, reasons = (sorted({each[i] for each in arithmetic}) for i in range(3))
@@ -168,6 +173,7 @@ def open_store(
         footprint_shifts,
         pre_shifts,
         change,
+        post_only,
         "/".join(precisions),
         device="/".join(devices),
         notices=notices,

@@ -85,8 +85,10 @@ class Worker:
 
 
 def _outline_fit(reader: PairReader, cell: Cell, outlines: Array, pre_shift: Shift) -> Array:
-    """On the pre image where there is one: destroyed buildings have no edges afterwards."""
+    """Score each shift of the outlines: on the pre image where it can, as ruins have no edges."""
     survey, window = reader.pre.survey(cell, pre_shift) if reader.pre else reader.post.survey(cell)
+    if reader.pre and not survey.seen.any():
+        survey, window = reader.post.survey(cell)
     reach_px = round(reader.pair.parameters.outline_reach_m / reader.pair.grid.resolution_m)
     return outline_fit(survey, window, outlines, reach_px)
 

@@ -51,6 +51,11 @@ class FeatureLayout:
         return slice(sum(self.post_groups), sum(self.post_groups) + self.change_size)
 
     @property
+    def needing_pre(self) -> slice:
+        """The features that are NaN for a building that only the post scene shows."""
+        return slice(sum(self.post_groups), self.size)
+
+    @property
     def pre_groups(self) -> list[int]:
         return self.post_groups[2:] if self.has_pre else []
 

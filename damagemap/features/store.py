@@ -38,6 +38,7 @@ class FeatureStore:
     footprint_shifts: Array  # (buildings, 2), in pixels, onto the post image
     pre_shifts: Array
     change: Array  # 1 minus the likeness of the dates; NaN without a pre image
+    post_only: Array  # where there is a pre scene, but it does not show the building
     precision: str
     plausible: Array | None = None  # without footprints: the chance that a find is a building
     unlisted: int = 0  # about how many buildings the imagery shows where there are no footprints
@@ -95,7 +96,7 @@ class FeatureStore:
                     draft, "w+", np.float16, (len(self.buildings), DIMENSIONS)
                 )
                 for rows, values in self._stored(self.assessed):
-                    table[rows] = embedding(values.astype(np.float64))
+                    table[rows] = embedding(embedding.completed(values).astype(np.float64))
                 table.flush()
                 del table
         return np.asarray(np.load(path, mmap_mode="r"))

@@ -4,17 +4,16 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from scipy.spatial import KDTree
 
-from damagemap.core.parameters import ContextParameters
+from damagemap.core.parameters import STREET, Surroundings
 from tiles.grid import Array
 
 ROWS_AT_ONCE = 4096
-NEAR_NEIGHBOURS = 25
 
 
 def mean_around(
-    xy_m: Array, values: Array, among: Array, rows: Array, parameters: ContextParameters
+    xy_m: Array, values: Array, among: Array, rows: Array, parameters: Surroundings
 ) -> Array:
-    """(rows, columns): the weighted mean of `values` over each row's neighbours `among` those rows.
+    """Return (rows, columns): the weighted mean of `values` over each row's neighbours in `among`.
 
     The building itself is left out. Values are to be centred: few or far neighbours give about 0.
     """
@@ -29,7 +28,7 @@ def mean_around(
         is_other = among[found] != some[:, None]
         near = np.exp(-0.5 * (distance_m / parameters.near_m) ** 2) * is_other
         wide = np.exp(-0.5 * (distance_m / parameters.wide_m) ** 2) * is_other
-        near[:, NEAR_NEIGHBOURS + 1 :] = 0
+        near[:, STREET.neighbours + 1 :] = 0
         near = near / (near.sum(1, keepdims=True) + 1)
         wide = wide / (wide.sum(1, keepdims=True) + 1)
         weights = parameters.near_share * near + (1 - parameters.near_share) * wide

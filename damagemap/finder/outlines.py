@@ -44,8 +44,9 @@ def outline_block(worker: Worker, task: tuple[Block, dict[Cell, Path]]) -> Unenc
                 continue
             finds.append(find._replace(strength=strength))
             rectangles.append(corners)
+            outline = shapely.polygons(corners)
             chips.append(
-                read_chip(worker.reader, shapely.polygons(corners), (0, 0), shift, tuned.chips)
+                read_chip(worker.reader, outline, (0, 0), shift, tuned.chips, needs_pre=True)
             )
     return encode_buildings(
         worker,

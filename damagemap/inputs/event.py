@@ -80,7 +80,7 @@ def describe_scene(scene: Scene) -> str:
 
 
 def open_pair(inputs: Inputs, resolution_m: float, grid: Grid | None = None) -> ScenePair:
-    """`grid` is that of a run that goes on."""
+    """Open both scenes. `grid` is that of a run that goes on."""
     post_bands, pre_bands = bands_by_date(inputs)
     post = _open_scene(inputs.post, inputs, post_bands, inputs.post_date, inputs.cloud_mask)
     pre = None
@@ -88,7 +88,8 @@ def open_pair(inputs: Inputs, resolution_m: float, grid: Grid | None = None) -> 
         post_day = post.acquired[:10] if post.acquired else date.max.isoformat()
         pre = _open_scene(inputs.pre, inputs, pre_bands, inputs.pre_date, None, post_day)
     area = read_area(inputs.aoi, location_hint(post), inputs) if inputs.aoi else None
-    pair = pair_scenes(pre, post, resolution_m, area, grid)
+    # A footprint can be judged from the post scene alone; the finder looks at both.
+    pair = pair_scenes(pre, post, resolution_m, area, grid, needs_pre=not inputs.footprints)
     if pre and (same := repeated_tile(pre, post, pair.grid)):
         cause = f"is the same image as the pre scene {same[0].name}"
         raise InputError(same[1].name, cause, "Give a scene from before the event as --pre")
@@ -101,8 +102,13 @@ def open_post_scene(inputs: Inputs) -> Scene:
     return _open_scene(inputs.post, inputs, bands, inputs.post_date, inputs.cloud_mask)
 
 
-def open_event(inputs: Inputs, resolution_m: float, grid: Grid | None = None) -> Event:
-    pair = open_pair(inputs, resolution_m, grid)
+def open_event(inputs: Inputs, resolution_m: float) -> Event:
+    """Open the scenes, the footprints and the marks."""
+    return event_on(open_pair(inputs, resolution_m), inputs)
+
+
+def event_on(pair: ScenePair, inputs: Inputs) -> Event:
+    """Open the footprints and the marks, for scenes that are open already."""
     place = place_of(pair)
     crs = parse_crs(inputs.crs) if inputs.crs else None
     marks, mark_notices = open_marks(inputs, place)

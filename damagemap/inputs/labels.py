@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.marks import Mark, Marks
 from tiles.grid import LONLAT, Array
 
+ENOUGH_MARKS = 15  # for a steady map
+MOST_LOOKS = 3  # at one building; more of them would not be independent
 SNAP_M = 10
 MARK_TOLERANCE_M = 2  # farther from a found outline, a mark is on a building that was missed
 ON_ANCHOR_M = 0.1
@@ -36,6 +39,7 @@ class Labels:
     sources: Array  # each an Origin, or "model"
     observed: Array
     conflicts: Array  # where marks disagree; if none outranks the rest, there is no label
+    votes: Array  # the deciding answers or visits that say damaged, less those that say intact
     notices: list[Notice] = field(default_factory=list)
 
     @property
@@ -48,9 +52,25 @@ class Labels:
 
     @property
     def teaching(self) -> Array:
-        """An audit must not train the model that it judges. A middle grade shows neither class."""
-        middle = (self.grades == Grade.POSSIBLY_DAMAGED) & ~self.reviewed
-        return np.asarray(self.known & (self.sources != "audit") & ~middle)
+        """Which buildings the learner is trained on.
+
+        Those are the marks and visits, but for a middle grade, which shows neither class. Answers
+        teach the model above the learner; a review's only fill in while the marks are too few.
+        """
+        chosen = (self.sources == "mark") | (self.sources == "field")
+        chosen &= self.grades != Grade.POSSIBLY_DAMAGED
+        if (chosen & (self.values == Status.DAMAGED)).sum() < ENOUGH_MARKS:
+            return np.asarray(chosen | self.reviewed)
+        return np.asarray(chosen)
+
+    @cached_property
+    def answers(self) -> dict[int, list[Mark]]:
+        """Each building's review and audit answers, by its row, from the first answered."""
+        by_row: dict[int, list[Mark]] = {}
+        for row, mark in self.evidence:
+            if row >= 0 and mark.used and mark.is_answer:
+                by_row[row] = [*by_row.pop(row, ()), mark]
+        return by_row
 
     @property
     def disputed(self) -> Array:
@@ -58,11 +78,12 @@ class Labels:
 
 
 def resolve(evidence: Sequence[Evidence], count: int) -> Labels:
-    """The label of each of `count` buildings: that of its marks of the highest authority."""
+    """Label each of `count` buildings by its marks of the highest authority."""
     values = np.full(count, Status.NOT_ASSESSED)
     grades = np.full(count, Grade.UNKNOWN)
     sources = np.full(count, "model", object)
     observed = np.full(count, None, object)
+    votes = np.zeros(count, int)
     conflicts, by_row = np.zeros(count, bool), defaultdict(list)
     for row, mark in evidence:
         if row >= 0 and mark.used and mark.status != "unsure":
@@ -75,7 +96,10 @@ def resolve(evidence: Sequence[Evidence], count: int) -> Labels:
             mark = max(agreeing, key=lambda mark: (mark.grade, mark.is_answer))
             values[row] = Status.DAMAGED if mark.status == "damaged" else Status.NOT_DAMAGED
             grades[row], sources[row], observed[row] = mark.grade, mark.source, mark.observed
-    return Labels(list(evidence), values, grades, sources, observed, conflicts)
+            if mark.source != "mark":
+                margin = min(2 * len(agreeing) - len(leading), MOST_LOOKS)
+                votes[row] = margin if mark.status == "damaged" else -margin
+    return Labels(list(evidence), values, grades, sources, observed, conflicts, votes)
 
 
 def _agreeing(marks: list[Mark]) -> list[Mark]:

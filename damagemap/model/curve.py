@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from tiles.grid import Array
 
 LARGEST_SHIFT = 25.0
+MOST_FLAGGED = 1.5  # times the number that is expected to be damaged
 
 
 def log_odds(p: Array | float) -> Array:
@@ -46,3 +47,19 @@ def shift_to_sum(probability: Array, total: float) -> float:
     if excess(LARGEST_SHIFT) <= 0:
         return LARGEST_SHIFT
     return float(brentq(excess, -LARGEST_SHIFT, LARGEST_SHIFT, xtol=1e-7))
+
+
+def threshold_for(probability: Array, count: int) -> float:
+    """Return the threshold that flags this many of the buildings."""
+    falling = np.r_[1 + 1e-9, np.sort(probability)[::-1], 0]
+    count = int(np.clip(count, 0, len(probability)))
+    return float(falling[count : count + 2].mean())
+
+
+def best_threshold(probability: Array, known_damaged: int = 0) -> float:
+    """Return the threshold with the best expected F1, on a map that also shows the known ones."""
+    hits = known_damaged + np.r_[0, np.cumsum(np.sort(probability)[::-1])]
+    flagged = known_damaged + np.arange(len(hits))
+    expected_f1 = 2 * hits / (flagged + hits[-1] + 1e-9)
+    count = min(int(expected_f1.argmax()), round(MOST_FLAGGED * probability.sum()))
+    return round(float(np.clip(threshold_for(probability, count), 0.001, 0.999)), 5)

@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from damagemap.core.notices import Notice, from_stored_sentence
-from damagemap.core.parameters import ContextParameters, FinderParameters
+from damagemap.core.parameters import DISTRICT, FinderParameters, Surroundings
 from damagemap.core.settings import MACHINE_KEYS, PUBLICATION_KEYS, Settings
 from damagemap.encoders.spec import ENCODERS, Backbone
 from damagemap.features.embedding import Embedding
@@ -110,12 +110,10 @@ def load_model(path: str | Path) -> Model:
             tuned = replace(VERSION_1_FINDER, **described.get("finder", {}))
             finder = Finder(own, groups["reductions"], groups["finder"], tuned)
         if stored := described.get("context"):
-            context = Context(
-                stored["gain"],
-                stored["centre"],
-                groups["context"]["axis"],
-                ContextParameters(**stored["parameters"]),
-            )
+            # Release 0.2 also stored constants that only training used.
+            scales = {key: stored["parameters"][key] for key in asdict(DISTRICT)}
+            axis = groups["context"]["axis"]
+            context = Context(stored["gain"], stored["centre"], axis, Surroundings(**scales))
         if "grader" in described:
             grader = Grader(groups["grader"]["axis"], **described["grader"])
     except InputError:

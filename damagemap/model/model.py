@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from damagemap.core.notices import Notice
-from damagemap.core.parameters import ContextParameters, FinderParameters
+from damagemap.core.parameters import FinderParameters, Surroundings
 from damagemap.core.settings import Settings
 from damagemap.encoders.spec import Backbone
 from damagemap.features.embedding import Embedding
@@ -26,7 +26,7 @@ class Context:
     gain: float
     centre: float
     axis: Array
-    parameters: ContextParameters
+    parameters: Surroundings
 
 
 @dataclass(frozen=True)

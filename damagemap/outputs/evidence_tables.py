@@ -1,12 +1,10 @@
 """Where people's marks disagree, and how field reports compare with the map."""
 
-from dataclasses import replace
-
 import pandas as pd
 
 from damagemap.core.status import STATUSES, Grade, Status, status_keys
 from damagemap.inputs.labels import resolve
-from damagemap.run.damage_map import DamageMap
+from damagemap.run.damage_map import DamageMap, judged_map
 
 
 def conflicts_table(shown: DamageMap) -> pd.DataFrame:
@@ -39,11 +37,9 @@ def field_check_table(shown: DamageMap) -> pd.DataFrame:
     if not visited.any():
         return pd.DataFrame()
     desk = [each for each in shown.labels.evidence if each.mark.source != "field"]
-    without = (
-        replace(shown, labels=resolve(desk, len(shown))).verdicts()
-        if shown.assessment.previous is None
-        else shown.assessment.previous
-    )
+    without = shown.assessment.previous
+    if without is None:
+        without = judged_map(shown.assessment, resolve(desk, len(shown))).verdicts()
     found = pd.Series([Grade(grade).key for grade in shown.grades()[visited]], name="field")
     table = pd.crosstab(found, status_keys(without[visited])).reindex(
         columns=list(STATUSES), fill_value=0

@@ -1,12 +1,16 @@
 """What the imagery and the model say about each building, before people's verdicts are added."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from damagemap.core.parameters import DEFAULT_PARAMETERS, PosteriorParameters
+from damagemap.features.embedding import DIMENSIONS
 from damagemap.inputs.buildings import Buildings
 from damagemap.run.record import RunRecord
+from damagemap.training.posterior import Basis
 from tiles.grid import LONLAT, Array, reproject
 from tiles.masks import Quality
 
@@ -17,6 +21,9 @@ class Findings:
 
     quality: Array
     probability: Array  # from the marks alone; NaN where there was no clear view, or no model
+    left_out: Array  # the same, but by a learner that never saw this building's own label
+    covariates: Array  # the features that answers can teach about
+    post_only: Array  # whether it was judged without the scene from before, which the run has
     destruction: Array  # the chance of being destroyed if damaged; NaN if the model cannot say
     change_score: Array
     imagery_version: Array
@@ -27,6 +34,9 @@ class Findings:
         return cls(
             quality=np.full(count, Quality.NO_IMAGERY),
             probability=np.full(count, np.nan),
+            left_out=np.full(count, np.nan),
+            covariates=np.zeros((count, 2 * DIMENSIONS), np.float16),
+            post_only=np.zeros(count, bool),
             destruction=np.full(count, np.nan),
             change_score=np.full(count, np.nan),
             imagery_version=np.full(count, imagery_version),
@@ -51,6 +61,16 @@ class Assessment:
 
     def __len__(self) -> int:
         return len(self.buildings)
+
+    @cached_property
+    def basis(self) -> Basis:
+        """The terms of the model of the answers."""
+        return self.basis_with(DEFAULT_PARAMETERS.posterior)
+
+    def basis_with(self, tuned: PosteriorParameters) -> Basis:
+        found = self.findings
+        xy_m = self.buildings.anchors * self.buildings.grid.resolution_m
+        return Basis(found.probability, found.covariates, xy_m, found.imagery_version, tuned)
 
     def with_record(self, **changes: Any) -> Self:
         """Return a copy with these fields of the record changed."""

@@ -1,6 +1,6 @@
 """An assessment with people's verdicts on top: first as they gave them, then as published."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,10 +8,11 @@ import numpy as np
 
 from damagemap.core.status import GRADES, Grade, Status
 from damagemap.inputs.buildings import Buildings
-from damagemap.inputs.labels import Labels
-from damagemap.model.curve import log_odds
+from damagemap.inputs.labels import MOST_LOOKS, Labels
+from damagemap.model.curve import best_threshold, log_odds
 from damagemap.run.assessment import Assessment
 from damagemap.run.record import RunRecord
+from damagemap.training.posterior import Basis, Looks, Posterior
 from tiles.grid import Array
 from tiles.masks import Quality
 
@@ -21,6 +22,7 @@ REASONS = {
     Quality.OUTSIDE_AREA: "outside_area",
 }
 DISAGREEMENT = 2.0  # in log-odds from the threshold
+SURPRISE = 0.2  # an answer that is this likely to be a slip is asked again
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class DamageMap:
 
     assessment: Assessment
     labels: Labels
-    probability: Array  # the model's; NaN where the building is not assessed
+    posterior: Posterior
     threshold: float
     destroyed_from: float = 0.5  # the threshold on the chance of being destroyed
 
@@ -54,6 +56,11 @@ class DamageMap:
         return self.assessment.findings.imagery_version
 
     @cached_property
+    def probability(self) -> Array:
+        """The model's chance of damage; NaN where the building is not assessed."""
+        return np.where(self.assessment.outside, np.nan, self.posterior.probability)
+
+    @cached_property
     def quality(self) -> Array:
         assessment = self.assessment
         return np.where(assessment.outside, Quality.OUTSIDE_AREA, assessment.findings.quality)
@@ -71,15 +78,25 @@ class DamageMap:
         """Where the model's word stands."""
         return np.asarray(~np.isnan(self.probability) & ~self.labels.known)
 
+    @property
+    def known_damaged(self) -> int:
+        return int((self.labels.values == Status.DAMAGED).sum())
+
+    def best_threshold(self) -> float:
+        """Return the model's own threshold, which follows the answers."""
+        if len(self.posterior.looks.rows) and self.judged.any():
+            return best_threshold(self.probability[self.judged], self.known_damaged)
+        return self.record.model_threshold or self.record.threshold
+
     def verdicts(self) -> Array:
-        """Each building's Status. A person's word overrides the model's."""
+        """Return each building's Status. A person's verdict overrules the model's."""
         by_model = np.where(
             np.isnan(self.probability), Status.NOT_ASSESSED, self.probability >= self.threshold
         )
         return np.where(self.labels.known, self.labels.values, by_model)
 
     def grades(self) -> Array:
-        """Each building's Grade. Without a person's grade or a grader, none is destroyed."""
+        """Return each building's Grade. Without a person's grade or a grader, none is destroyed."""
         verdicts = self.verdicts()
         of_damaged = np.where(
             self.destruction >= self.destroyed_from, Grade.DESTROYED, Grade.DAMAGED
@@ -100,7 +117,7 @@ class DamageMap:
         return {key: int((grades == grade).sum()) for key, grade in GRADES.items()}
 
     def changes(self) -> Array:
-        """Since the version before; None where there is none."""
+        """Return what changed for each building since the version before; None for nothing."""
         now, changes = self.verdicts(), np.full(len(self), None, object)
         if (before := self.assessment.previous) is not None:
             changes[(before == Status.NOT_ASSESSED) & (now != before)] = "newly_assessed"
@@ -108,6 +125,7 @@ class DamageMap:
             changes[(before == Status.DAMAGED) & (now == Status.NOT_DAMAGED)] = "no_longer_damaged"
         return changes
 
+    @cached_property
     def judged_on(self) -> Array:
         """The latest imagery version on which a person judged each building; 0 for none."""
         latest = np.zeros(len(self) + 1, int)
@@ -116,17 +134,26 @@ class DamageMap:
         return latest[:-1]
 
     def to_recheck(self) -> Array:
-        """The rows where a later image clearly disagrees with what a person saw on an earlier
-        one.
-        """
-        lean = log_odds(self.probability) - log_odds(self.threshold)
-        against = np.where(self.labels.values == Status.DAMAGED, -lean, lean) > DISAGREEMENT
-        against[self.assessment.suspects] = (
-            True  # the model was trained on these, and leans their way
-        )
-        return np.flatnonzero(
-            self.labels.known & against & (self.judged_on() < self.imagery_version)
-        )
+        """Return the rows where a later image clearly disagrees with what a person saw earlier."""
+        rows = np.flatnonzero(self.labels.known & (self.judged_on < self.imagery_version))
+        from_marks = self.assessment.findings.probability[rows]
+        lean = log_odds(from_marks) - log_odds(self.record.model_threshold or 0.5)
+        against = np.where(self.labels.values[rows] == Status.DAMAGED, -lean, lean) > DISAGREEMENT
+        # The learner was trained on the suspect marks, and so leans their way.
+        against |= np.isin(rows, self.assessment.suspects)
+        return np.asarray(rows[against & ~self.assessment.outside[rows]])
+
+    def to_ask_again(self) -> list[int]:
+        """Return the rows whose answers are surprising or tied, from the first answered."""
+        looks, answers = self.posterior.looks, self.labels.answers
+        is_doubted = self.labels.disputed.copy()
+        is_doubted[looks.rows[(self.posterior.doubt > SURPRISE) & ~looks.visited]] = True
+        is_doubted &= ~np.isnan(self.probability) & (self.judged_on >= self.imagery_version)
+        return [
+            row
+            for row, marks in answers.items()
+            if is_doubted[row] and len(marks) < MOST_LOOKS and marks[-1].status != "unsure"
+        ]
 
 
 @dataclass(frozen=True)
@@ -141,9 +168,11 @@ class PublishedMap(DamageMap):
         return np.where(self.labels.known, self.labels.values, chance)
 
 
-def judged_map(assessment: Assessment, labels: Labels) -> DamageMap:
-    """Put people's verdicts on top of an assessment."""
-    record = assessment.record
-    probability = np.where(assessment.outside, np.nan, assessment.findings.probability)
-    threshold = record.hand_threshold or record.model_threshold or record.threshold
-    return DamageMap(assessment, labels, probability, threshold)
+def judged_map(assessment: Assessment, labels: Labels, basis: Basis | None = None) -> DamageMap:
+    """Put people's verdicts on top of an assessment, and let their answers teach the model."""
+    prior = assessment.findings.left_out
+    rows = np.flatnonzero((labels.votes != 0) & ~np.isnan(prior))
+    looks = Looks(rows, prior[rows], labels.votes[rows], labels.sources[rows] == "field")
+    damage_map = DamageMap(assessment, labels, Posterior(basis or assessment.basis, looks), 0.5)
+    threshold = assessment.record.hand_threshold or damage_map.best_threshold()
+    return replace(damage_map, threshold=threshold)

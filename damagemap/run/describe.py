@@ -21,7 +21,7 @@ from damagemap.run.footprint_gaps import footprint_gaps
 from damagemap.run.record import Acquired, Fingerprints, Lineage, RunRecord, Stage, SuspectMark
 from damagemap.run.scenes import scene_contents
 from damagemap.training.fitting import Fit
-from damagemap.training.scoring import score_buildings, score_change, score_destruction
+from damagemap.training.scoring import covariates, score_buildings, score_change, score_destruction
 from tiles.grid import LONLAT, Array
 from tiles.masks import Quality
 from tiles.pair import ScenePair
@@ -151,29 +151,34 @@ def assessed(
             for row, (lon, lat) in zip(suspects.tolist(), places, strict=True)
         ],
         mapping_notices=notices,
-        **(_fit_figures(fit, labels) if fit else {}),
+        **(_fit_figures(fit) if fit else {}),
     )
 
 
 def _findings(store: FeatureStore, fit: Fit | None, imagery_version: int) -> Findings:
-    seen = replace(Findings.unseen(len(store.buildings), imagery_version), quality=store.quality)
+    unseen = Findings.unseen(len(store.buildings), imagery_version)
+    seen = replace(unseen, quality=store.quality, post_only=store.post_only)
     if fit is None:
         return replace(seen, change_score=score_change(store))
+    probability = score_buildings(store, replace(fit.model, calibration=fit.calibration))
+    left_out = probability.copy()
+    left_out[list(fit.left_out)] = list(fit.left_out.values())
     return replace(
         seen,
-        probability=score_buildings(store, fit.model),
+        probability=probability,
+        left_out=left_out,
+        covariates=covariates(store, fit.model),
         destruction=score_destruction(store, fit.model),
     )
 
 
-def _fit_figures(fit: Fit, labels: Labels) -> dict[str, Any]:
+def _fit_figures(fit: Fit) -> dict[str, Any]:
     """Return the record's fields that describe the model."""
     check, model = fit.check, fit.model
     return {
-        "threshold": model.calibration.threshold,
-        "model_threshold": model.calibration.threshold,
-        "spread": model.calibration.spread,
-        "answers_used": int(labels.reviewed.sum()) if check else 0,
+        "threshold": fit.calibration.threshold,
+        "model_threshold": fit.calibration.threshold,
+        "spread": fit.calibration.spread,
         "context_weight": fit.context_weight,
         "grade_accuracy": model.grader.accuracy if model.grader else None,
         "left_out_recall": check.left_out_recall if check else None,
@@ -223,4 +228,5 @@ def _imagery_notices(
         shift_m = alignment.get(f"{key}_median_m", 0)
         if shift_m >= LARGE_SHIFT_M:
             notices.append(notice("shift_corrected", what=name, shift_m=shift_m))
-    return notices + count_notices(hazy=(store.quality == Quality.HAZY).sum())
+    hazy = (store.quality == Quality.HAZY).sum()
+    return notices + count_notices(hazy=hazy, post_only=store.post_only.sum())

@@ -30,7 +30,7 @@ def buildings_layer(damage_map: PublishedMap) -> gpd.GeoDataFrame:
     of_person = np.where(
         (labels.sources == "field") | pd.notna(labels.observed),
         labels.observed,
-        dates.take(damage_map.judged_on(), mode="clip"),
+        dates.take(damage_map.judged_on, mode="clip"),
     )
     observed = np.where(labels.known, of_person, dates[damage_map.imagery_version])
     table = damage_map.buildings.frame.assign(
@@ -46,6 +46,8 @@ def buildings_layer(damage_map: PublishedMap) -> gpd.GeoDataFrame:
         hazy=damage_map.quality == Quality.HAZY,
         model_prob=damage_map.probability,
     )
+    if (post_only := damage_map.assessment.findings.post_only).any():
+        table["post_only"] = post_only
     if damage_map.calibrated is not None:
         table["calibrated_prob"] = table["damage_prob"]
     for name, values in (

@@ -1,6 +1,7 @@
 """Read the assessment of a run of format 1 or 2, which kept it in damage.gpkg."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ def old_assessment(folder: Path, record: RunRecord, run_format: int) -> Assessme
     coverage = read_output_layer(folder, "coverage").geometry.iloc[0]
     return Assessment(
         stored_buildings(frame, record.grid),
-        _findings(own, record.imagery_version),
+        _findings(own, record.imagery_version, taught),
         outside=np.zeros(count, bool),  # the quality says it
         taught=taught,
         suspects=marked_rows[marks["looks_wrong"].to_numpy(bool)],
@@ -54,7 +55,7 @@ def old_assessment(folder: Path, record: RunRecord, run_format: int) -> Assessme
     )
 
 
-def _findings(own: pd.DataFrame, imagery_version: int) -> Findings:
+def _findings(own: pd.DataFrame, imagery_version: int, taught: Array) -> Findings:
     def numbers(name: str, if_absent: float = np.nan) -> Array:
         if name not in own:
             return np.full(len(own), if_absent)
@@ -65,9 +66,12 @@ def _findings(own: pd.DataFrame, imagery_version: int) -> Findings:
     quality = np.where(is_unseen, Quality.NO_IMAGERY, own["hazy"].to_numpy(int))
     for code, reason in REASONS.items():
         quality[own["reason"].isin([reason]).to_numpy()] = code
-    return Findings(
+    return replace(
+        Findings.unseen(len(own), imagery_version),
         quality=quality,
         probability=probability,
+        # The stored probabilities already hold what the learner was taught.
+        left_out=np.where(taught == Status.NOT_ASSESSED, probability, np.nan),
         destruction=numbers("destroyed_prob"),
         change_score=change_score,
         imagery_version=numbers("imagery_version", imagery_version).astype(int),

@@ -11,7 +11,7 @@ from damagemap.inputs.labels import Evidence, resolve
 from damagemap.run.assessment import Assessment
 from damagemap.run.audit.applying import with_audit
 from damagemap.run.audit.sample import Audit, current_audit
-from damagemap.run.counting import estimate_of
+from damagemap.run.counting import answers_used, estimate_of
 from damagemap.run.damage_map import REASONS, DamageMap, PublishedMap, judged_map
 from damagemap.run.evidence.ledger import Ledger
 from damagemap.run.record import AUDITED, UNCHECKED, RunRecord
@@ -34,10 +34,13 @@ def as_published(
     estimate = estimate_of(shown, summary)
     unassessed = Counter(shown.quality[shown.verdicts() == Status.NOT_ASSESSED].tolist())
     counted = count_notices(
-        disputed=shown.labels.disputed.sum(), to_recheck=len(shown.to_recheck())
+        disputed=shown.labels.disputed.sum(),
+        to_recheck=len(shown.to_recheck()),
+        audit_second_looks=summary.to_ask_again if summary else 0,
     )
     assessment = shown.assessment.with_record(
         threshold=shown.threshold,
+        answers_used=answers_used(shown),
         estimate=estimate,
         counts=shown.counts(),
         grades=shown.grade_counts(),
@@ -66,7 +69,7 @@ def _audit_notices(shown: DamageMap, ledger: Ledger, audit: Audit | None) -> lis
     if audit is None:
         return [notice("audit_not_applied")] if ledger.facts.get("audit") else []
     notices = count_notices(outside_audit=(shown.judged & ~audit.in_frame).sum())
-    judged_on = shown.judged_on()
+    judged_on = shown.judged_on
     if any(
         item.marks and judged_on[item.row] < shown.imagery_version[item.row] for item in audit.items
     ):

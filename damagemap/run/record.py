@@ -8,12 +8,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field, model_validator
 
-from damagemap.core.notices import Notice, from_stored_sentence
+from damagemap.core.notices import SETTLED_BY_ANSWERS, Notice, from_stored_sentence
 from damagemap.core.settings import Settings
 from damagemap.inputs.files import Inputs
 from tiles.grid import Grid
 
 RUN_FORMAT = 3
+ENOUGH_ANSWERS = 10  # from here on, the count rests on the answers and not on the marks
 UNCHECKED = "unchecked model estimate"
 AUDITED = "audited estimate"
 
@@ -88,6 +89,7 @@ class AuditSummary(BaseModel):
     recall: Figure | None = None
     grades: dict[str, Figure] = {}
     disputed: int = 0
+    to_ask_again: int = 0  # surprising or tied answers that wait for another look
 
 
 class EarlierScene(BaseModel):
@@ -147,7 +149,6 @@ class RunRecord(Lineage):
     learner_prior: float | None = None
     strangeness: float | None = None  # the domain shift from a saved model's own imagery
     spread: tuple[float, float] = (-2, 2)  # shifts of the log-odds that give the count's range
-    answers_used: int = 0
     labels_used: int | None = None  # marks and answers, when the model last learned
     context_weight: float | None = None
     grade_accuracy: float | None = None  # destroyed against damaged: balanced, on left-out marks
@@ -157,6 +158,7 @@ class RunRecord(Lineage):
     # What the published map shows.
     threshold: float  # on model_prob
     hand_threshold: float | None = None
+    answers_used: int = 0
     estimate: Estimate | None = None
     counts: dict[str, int]
     grades: dict[str, int] = {}
@@ -191,7 +193,10 @@ class RunRecord(Lineage):
 
     @property
     def all_notices(self) -> list[Notice]:
-        return [*self.mapping_notices, *self.publication_notices]
+        """The notices that still hold."""
+        settled = SETTLED_BY_ANSWERS if self.answers_used >= ENOUGH_ANSWERS else ()
+        of_mapping = [each for each in self.mapping_notices if each.code not in settled]
+        return [*of_mapping, *self.publication_notices]
 
     @computed_field  # type: ignore[prop-decorator]
     @property

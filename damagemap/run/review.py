@@ -1,25 +1,51 @@
-"""Which buildings a review asks about next."""
+"""Which buildings a review asks about next, and when it has asked enough."""
 
 from collections.abc import Collection
 
 import numpy as np
 
 from damagemap.run.damage_map import DamageMap
-from damagemap.training.review_queue import change_order, review_order
+from damagemap.training.review_queue import best_questions, change_order
+from tiles.grid import Array
 
 ROUND_SIZE = 10
 USUAL_ANSWERS = 30
+PAUSE_BEFORE_SECOND_LOOK = 5  # answers, so that a person does not just repeat the first
+LEAST_GAIN = 0.05  # of a further round, in log loss for each damaged building
 
 
 def review_rows(damage_map: DamageMap, audited: Collection[int], count: int) -> list[int]:
-    """First where a later image disagrees with a person; then where the model gains most."""
-    labels = damage_map.labels
-    waiting = np.ones(len(damage_map), bool)
-    waiting[[row for row, mark in labels.evidence if row >= 0 and mark.used]] = False
-    # An audit's buildings stay out: their answers must not train the model that they judge.
-    waiting[list(audited)] = False
+    """Return the next rows to ask about.
+
+    First come those where a later image disagrees with a person, then second looks, and then
+    those that teach the model most. The audit asks about its own buildings.
+    """
+    waiting = _never_asked(damage_map, audited)
     if damage_map.record.has_model:
-        rows = review_order(damage_map.probability, damage_map.threshold, waiting, count)
+        rows = best_questions(damage_map.posterior, waiting, count).rows
     else:
         rows = change_order(damage_map.change_score, waiting, count)
-    return [*damage_map.to_recheck().tolist(), *rows.tolist()][:count]
+    again = [row for row in due_second_looks(damage_map) if row not in audited]
+    return list(dict.fromkeys([*damage_map.to_recheck().tolist(), *again, *rows.tolist()]))[:count]
+
+
+def due_second_looks(damage_map: DamageMap) -> list[int]:
+    """Return the rows to ask about again, but for those that were answered just now."""
+    latest = list(damage_map.labels.answers)[-PAUSE_BEFORE_SECOND_LOOK:]
+    return [row for row in damage_map.to_ask_again() if row not in latest]
+
+
+def has_enough_answers(damage_map: DamageMap) -> bool:
+    """Whether a further round of answers would gain little."""
+    if not damage_map.record.has_model or len(damage_map.labels.answers) < ROUND_SIZE:
+        return False
+    gain = best_questions(damage_map.posterior, _never_asked(damage_map, ()), ROUND_SIZE).gain
+    damaged = damage_map.known_damaged + damage_map.probability[damage_map.judged].sum()
+    return bool(gain < LEAST_GAIN * max(damaged, USUAL_ANSWERS))
+
+
+def _never_asked(damage_map: DamageMap, audited: Collection[int]) -> Array:
+    waiting = ~damage_map.assessment.outside
+    waiting[[row for row, mark in damage_map.labels.evidence if row >= 0 and mark.used]] = False
+    waiting[list(audited)] = False
+    return np.asarray(waiting)

@@ -10,7 +10,7 @@ import shapely
 from damagemap.core.flags import flags_of
 from damagemap.core.settings import Settings
 from damagemap.inputs.buildings import extended
-from damagemap.inputs.event import Event, open_event, open_marks, pair_notices, place_of
+from damagemap.inputs.event import Event, event_on, open_marks, open_pair, pair_notices, place_of
 from damagemap.inputs.files import Inputs, listed
 from damagemap.inputs.frames import kept_in
 from damagemap.inputs.marks import Marks
@@ -143,7 +143,7 @@ def _with_new_scene(folder: Path, inputs: Inputs, earlier: Assessment) -> Event:
     files = [Path(path) for path in listed(inputs.footprints)]
     if not all(file.exists() and file != (folder / BUILDINGS).resolve() for file in files):
         to_read = to_read.model_copy(update={"footprints": None})
-    event = open_event(to_read, record.grid.resolution_m, record.grid)
+    event = event_on(open_pair(inputs, record.grid.resolution_m, record.grid), to_read)
     _require_later(event.pair.post, record)
     if not record.has_footprints:
         return event

@@ -2,9 +2,9 @@
 
 import json
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 
@@ -16,38 +16,38 @@ HANDOUTS = ".handouts.json"
 LEASE_S = 600  # after this, the buildings of someone who left go to the others
 
 
+class Lease(NamedTuple):
+    row: int
+    person: str
+    until: float
+
+
 def hand_out(
     folder: Path, view: Snapshot, queue: Queue, person: str | None, count: int
 ) -> list[int]:
     """Return the next buildings for this person. Without a person, none is reserved."""
-    if queue == "review":
-        return _lease(folder, person, count, view.to_review, view.is_open_to_review)
-    waiting = view.to_audit()
-    return _lease(folder, person, count, lambda most: waiting[:most], waiting.__contains__)
-
-
-def _lease(
-    folder: Path,
-    person: str | None,
-    count: int,
-    waiting: Callable[[int], list[int]],
-    is_open: Callable[[int], bool],
-) -> list[int]:
-    """`waiting` gives so many rows in the order to ask. The file lets this outlive the server."""
     path, now = folder / HANDOUTS, time.time()
+    # The file lets the reservations outlive the server.
     with FileLock(folder / f"{HANDOUTS}.lock"):
         leases = []
         with suppress(OSError, ValueError):  # at worst, two people are asked the same
-            leases = [
-                (row, who, until)
-                for row, who, until in json.loads(path.read_bytes())
-                if until > now
-            ]
-        others = [lease for lease in leases if lease[1] != person]
-        taken = {row for row, _, _ in others}
-        kept = [row for row, who, _ in leases if who == person and is_open(row)]
-        fresh = [row for row in waiting(count + len(taken)) if row not in taken]
-        rows = list(dict.fromkeys(kept + fresh))[:count]
+            leases = [Lease(*each) for each in json.loads(path.read_bytes())]
+        others = [lease for lease in leases if lease.person != person and lease.until > now]
+        passed = {lease.row for lease in others}
+        if others:  # in a team, a second look is another person's
+            answers = view.damage_map.labels.answers
+            for row in view.second_looks:
+                if any(mark.person == person for mark in answers[row]):
+                    passed.add(row)
+        held = [lease.row for lease in leases if lease.person == person and lease.until > now]
+        if queue == "review":
+            kept = list(filter(view.is_open_to_review, held))
+            waiting = view.to_review(count + len(passed))
+        else:
+            waiting = view.to_audit()
+            kept = [row for row in held if row in waiting]
+        kept = [row for row in kept if row not in view.second_looks]  # those wait for their turn
+        rows = [row for row in dict.fromkeys(kept + waiting) if row not in passed][:count]
         if person:
-            write_text(path, json.dumps(others + [(row, person, now + LEASE_S) for row in rows]))
+            write_text(path, json.dumps(others + [Lease(r, person, now + LEASE_S) for r in rows]))
     return rows

@@ -196,8 +196,8 @@ class OpenRun:
 
     def set_threshold(self, threshold: float) -> None:
         with self._lock:
-            record = self.mapped_view().assessment.record
-            by_hand = None if threshold == record.model_threshold else threshold
+            is_models = threshold == self.mapped_view().damage_map.best_threshold()
+            by_hand = None if is_models else threshold
             self._assessment = self._assessment.with_record(hand_threshold=by_hand)
         self._changed()
 

@@ -87,10 +87,11 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
             for key, status in marked.items()
         },
         "answers": len({row for row, mark in labels.evidence if mark.source == "review"}),
+        "enough_answers": view.has_enough_answers,
         "unlearned": view.unlearned,
         "disputed": int(view.shown.labels.disputed.sum()),
         "threshold": view.shown.threshold,
-        "model_threshold": record.model_threshold,
+        "model_threshold": view.damage_map.best_threshold() if view.is_mapped else None,
         "left_out_recall": record.left_out_recall,
         "area": view.area,
         "area_is_new": view.area != record.drawn_area,
@@ -110,7 +111,7 @@ def blind_building(view: Snapshot, row: int) -> dict[str, Any]:
     lon, lat = view.buildings.lonlat[row].tolist()
     version = int(view.shown.imagery_version[row])
     seen = {"imagery_version": version, "observed": view.shown.record.date_of(version)}
-    return {"id": row + 1, "lon": lon, "lat": lat} | seen
+    return {"id": row + 1, "lon": lon, "lat": lat, "look": view.next_look(row)} | seen
 
 
 def describe_building(view: Snapshot, row: int) -> dict[str, Any]:
@@ -125,6 +126,7 @@ def describe_building(view: Snapshot, row: int) -> dict[str, Any]:
         "said": [_said(mark) for r, mark in shown.labels.evidence if r == row and mark.used],
         "reason": REASONS.get(shown.quality[row]) if view.is_assessed else None,
         "hazy": bool(shown.quality[row] == Quality.HAZY),
+        "post_only": bool(shown.assessment.findings.post_only[row]),
         "attributes": {str(name): str(value)[:200] for name, value in attributes.items()},
     }
 

@@ -53,12 +53,17 @@ def take_answers(
 
 
 def has_unread_answers(opened: OpenRun, path: Path) -> bool:
-    """Whether the sheet at `path` holds an answer that the log has never had."""
+    """Whether the sheet at `path` holds an answer that the log has never had from it."""
     if not path.exists():
         return False
-    ever_said = {(row, mark.status) for row, mark in opened.view.ledger.entries}
-    written = read_answers(path, opened.assessment, Reading()).evidence
-    return any((row, mark.status) not in ever_said for row, mark in written)
+    written = read_answers(path, opened.assessment, Reading())
+    key_start = f"{written.sheet_name} " if written.sheet_name else ""
+    ever_said = {
+        (row, mark.status)
+        for row, mark in opened.view.ledger.entries
+        if (mark.file_key or "").startswith(key_start)
+    }
+    return any((row, mark.status) not in ever_said for row, mark in written.evidence)
 
 
 def _sheet_for(

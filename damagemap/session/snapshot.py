@@ -15,7 +15,7 @@ from damagemap.run.damage_map import DamageMap, PublishedMap
 from damagemap.run.evidence.ledger import Ledger
 from damagemap.run.publication import as_published, map_of
 from damagemap.run.record import Stage
-from damagemap.run.review import ROUND_SIZE, review_rows
+from damagemap.run.review import ROUND_SIZE, due_second_looks, has_enough_answers, review_rows
 from damagemap.training.supervision import FEWEST_MARKS
 from tiles.grid import LONLAT, Array
 
@@ -84,22 +84,41 @@ class Snapshot:
         box_px = self.buildings.grid.to_pixels(shapely.box(*box), LONLAT)
         return np.flatnonzero(shapely.contains_xy(box_px, *self.buildings.anchors.T))
 
+    @cached_property
+    def sampled(self) -> set[int]:
+        """The rows of the audit's sample."""
+        return {item.row for item in self.audit.items} if self.audit else set()
+
+    @cached_property
+    def second_looks(self) -> list[int]:
+        """The rows whose answers are surprising or tied."""
+        return self.damage_map.to_ask_again()
+
+    @cached_property
+    def has_enough_answers(self) -> bool:
+        return has_enough_answers(self.damage_map)
+
+    def next_look(self, row: int) -> int:
+        """Return the number of the look that an answer about this building would now be."""
+        return len(self.damage_map.labels.answers[row]) if row in self.second_looks else 0
+
     def to_review(self, count: int) -> list[int]:
         """Return the next buildings that a review asks about."""
-        audited = [item.row for item in self.audit.items] if self.audit else []
-        return review_rows(self.damage_map, audited, count)
+        return review_rows(self.damage_map, self.sampled, count)
 
     def to_audit(self) -> list[int]:
-        """Return the sampled buildings that still need an answer."""
+        """Return the sampled buildings that still need an answer, or another look."""
         if self.audit is None:
             return []
         outdated = set(self.damage_map.to_recheck().tolist())
-        return [item.row for item in self.audit.items if not item.answer or item.row in outdated]
+        first = [item.row for item in self.audit.items if not item.answer or item.row in outdated]
+        rows = dict.fromkeys([*due_second_looks(self.damage_map), *first, *self.second_looks])
+        return [row for row in rows if row in self.sampled]
 
     def is_open_to_review(self, row: int) -> bool:
-        """Whether nobody has judged this building on its latest clear view."""
-        if row >= len(self.assessment) or row in self.to_audit():
+        """Whether this building still needs a look on its latest clear view."""
+        if row >= len(self.assessment) or row in self.sampled or self.assessment.outside[row]:
             return False
         version = self.assessment.findings.imagery_version[row]
         marks = self.ledger.on_row(row).values()
-        return not any(mark.used and mark.version >= version for mark in marks)
+        return row in self.second_looks or not any(m.used and m.version >= version for m in marks)

@@ -1,191 +1,153 @@
-"""From scores to probabilities, a threshold and a range for the count, without truth.
+"""The model of the marks: from scores to probabilities and a range for the count, without truth.
 
-Left-out marks show how damaged buildings score, answers show the chance at a score, and the other
-buildings show the mixture. A curve `ceiling * sigmoid(slope * (score - midpoint))` is weighed
-against all three, over a grid. No damaged share is assumed. Where the scores fall into two groups,
-the boundary is believed to lie between them.
+The chance of damage at a standardised score z is `ceiling * sigmoid(slope * (z - midpoint))`.
+Damage marks are a random sample of the damaged buildings (Elkan and Noto's "selected completely
+at random"), so their left-out scores follow that curve times the scores of all buildings. Slope
+and midpoint are weighed on a grid. docs/method.md has the formulas.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 from damagemap.core.parameters import CalibrationParameters
-from damagemap.learners.interface import FOLDS
-from damagemap.model.curve import Calibration, log_odds, shift_to_sum
+from damagemap.model.curve import Calibration, best_threshold, log_odds, shift_to_sum
 from tiles.grid import Array
 
-QUANTILES = 120
+QUANTILES, MIDPOINTS = 120, 100
 SLOPES = np.geomspace(0.7, 16, 12)[:, None]
-MIDPOINTS = 70
-WRONG_MARK_SHARES = (0.02, 0.1)
-WRONG_ANSWERS = 0.03
+WRONG_MARKS = 0.05
 GIVEN_SHARE_SPREAD, ESTIMATED_SHARE_SPREAD = 0.05, 0.7  # in log-odds
-VALLEY_OFFSET, VALLEY_SPREAD = 0.12, 0.12
-VALLEY_CEILING_PRIOR = (0.8, 0.2, 0, 0, 0)
-ENOUGH_ANSWERS = 10
-MOST_FLAGGED = 1.5  # times the number that is expected to be damaged
+VALLEY_SPREAD = 0.15
 
 
 @dataclass(frozen=True)
 class LeftOut:
-    """The left-out scores of labelled buildings."""
+    """The scores of the labelled buildings, each from a member that never saw it."""
 
     scores: Array
     damaged: Array
-    reviewed: Array
+    reviewed: Array  # chosen by damagemap, and not by a person
     weights: Array
 
 
 @dataclass(frozen=True)
 class Beliefs:
-    """What is known before the marks' scores are seen."""
+    """What is known before the marks' scores are seen. Shares are of all assessed buildings."""
 
-    marked_share: float  # the buildings known to be damaged, over the unlabelled ones
+    marked_share: float  # of those that are known to be damaged
     grouped: float  # from 0 to 1: how plainly the buildings' own scores fall into two groups
-    given_share: float | None = None  # of the unlabelled ones
+    given_share: float | None = None
     estimated_share: float | None = None  # from pairs, which can be off by a factor of two
 
 
 def two_group_split(scores: Array) -> tuple[float, float]:
-    """Otsu's best split, and the share of the variance that it explains."""
+    """Return Otsu's best split, and the share of the variance that it explains."""
     rising = np.sort(scores)
     z = (rising - rising.mean()) / (rising.std() + 1e-9)
-    below = np.arange(1, len(rising))
-    between = np.cumsum(z)[:-1] ** 2 / (below * (len(z) - below))
+    n_below = np.arange(1, len(rising))
+    between = np.cumsum(z)[:-1] ** 2 / (n_below * (len(z) - n_below))
     best = between.argmax()
     return float(rising[best : best + 2].mean()), float(between[best])
 
 
-class CurvePosterior:
-    """Arrays are (ceilings, slopes, midpoints), over standardised scores."""
+class SelectionModel:
+    """The posterior over the curve. Its arrays are (slopes, midpoints)."""
 
     def __init__(
-        self,
-        unlabelled: Array,
-        left_out: LeftOut,
-        beliefs: Beliefs,
-        parameters: CalibrationParameters,
+        self, scores: Array, left_out: LeftOut, beliefs: Beliefs, tuned: CalibrationParameters
     ) -> None:
-        self._scores, self._beliefs, self._parameters = unlabelled, beliefs, parameters
-        self._mean = float(unlabelled.mean())
-        self._spread = float(unlabelled.std()) + 1e-9
-        self._z = self._standard(np.quantile(unlabelled, (np.arange(QUANTILES) + 0.5) / QUANTILES))
+        """`scores` are those of a random sample of all buildings, marked or not."""
+        self._scores, self._beliefs, self._tuned = scores, beliefs, tuned
+        self._mean, self._spread = float(scores.mean()), float(scores.std()) + 1e-9
+        self._z = self._standard(np.quantile(scores, (np.arange(QUANTILES) + 0.5) / QUANTILES))
         self._midpoints = np.linspace(self._z[0] - 1, self._z[-1] + 4, MIDPOINTS)
-        self._ceilings = np.array(parameters.ceilings)[:, None, None]
-        self._rising_share = self._rise(self._z).mean(-1).clip(1e-7, 1 - 1e-6)
-        self._shares = self._ceilings * self._rising_share
-        answered = left_out.reviewed.sum() >= ENOUGH_ANSWERS
-        belief = self._log_prior(
-            int((left_out.damaged & ~left_out.reviewed).sum()), answered=answered
-        ) + self._log_likelihood(left_out)
-        self.log_evidence = float(np.logaddexp.reduce(belief.ravel()))
-        self._posterior = np.exp(belief - self.log_evidence)
+        is_plain = 1 if beliefs.given_share else beliefs.grouped
+        self._ceiling = float(np.interp(is_plain, (0, 1), (tuned.ceiling, 1)))
+        self._shares = self._chance(self._z).mean(-1).clip(1e-7, 1 - 1e-6)
+        n_marks = int((left_out.damaged & ~left_out.reviewed).sum())
+        joint = self._log_slope_prior() + self._log_share_prior(n_marks)
+        joint += self._log_likelihood(left_out)
+        self.log_evidence = float(logsumexp(joint))
+        self._posterior = np.exp(joint - self.log_evidence)
 
     def share(self, level: float) -> float:
-        """A quantile of the damaged share among the unlabelled buildings."""
+        """Return a quantile of the damaged share of all buildings."""
         order = np.argsort(self._shares.ravel())
-        return float(
-            np.interp(level, np.cumsum(self._posterior.ravel()[order]), self._shares.ravel()[order])
-        )
+        levels = np.cumsum(self._posterior.ravel()[order])
+        return float(np.interp(level, levels, self._shares.ravel()[order]))
 
-    def calibration(self) -> Calibration:
+    def calibration(self, unlabelled: Array | None = None) -> Calibration:
+        """Return the curve for any building; or, given their scores, for the unlabelled ones.
+
+        If a share c of the damaged is marked, the odds of the others are 1 - c times as high.
+        """
         slope = float(np.exp((self._posterior * np.log(SLOPES)).sum()))
-        share = self.share(0.5)
-        ceiling = max(float((self._posterior * self._ceilings).sum()), min(1, 1.2 * share))
-        shares = ceiling * expit(slope * (self._z - self._midpoints[:, None])).mean(-1)
-        midpoint = float(np.interp(-share, -shares, self._midpoints))
-        curve = Calibration(
-            slope / self._spread, self._mean + midpoint * self._spread, 0.5, ceiling
+        shares = self._ceiling * expit(slope * (self._z - self._midpoints[:, None])).mean(-1)
+        midpoint = float(np.interp(-self.share(0.5), -shares, self._midpoints))
+        marked = 0 if unlabelled is None else self._beliefs.marked_share
+        c = min(marked / self.share(0.5), 0.99)
+        midpoint -= np.log(1 - c * self._ceiling) / slope
+        ceiling = self._ceiling * (1 - c) / (1 - c * self._ceiling)
+        curve = Calibration(slope / self._spread, self._mean + midpoint * self._spread, 0, ceiling)
+
+        probability = curve.probability(self._scores if unlabelled is None else unlabelled)
+        low, high = (
+            shift_to_sum(probability, (self.share(level) - marked) * len(self._scores))
+            for level in (0.025, 0.975)
         )
-        probability = curve.probability(self._scores)
-        low = shift_to_sum(probability, self.share(0.025) * len(probability))
-        high = shift_to_sum(probability, self.share(0.975) * len(probability))
-        return replace(
-            curve, threshold=best_threshold(probability), spread=(min(low, 0), max(high, 0))
-        )
+        threshold = best_threshold(probability, round(marked * len(self._scores)))
+        return replace(curve, threshold=threshold, spread=(min(low, 0), max(high, 0)))
 
     def _standard(self, scores: Array) -> Array:
-        return np.asarray((scores - self._mean) / self._spread, np.float32)
+        return np.asarray((scores - self._mean) / self._spread)
 
-    def _rise(self, z: Array) -> Array:
-        return np.asarray(
-            0.5 + 0.5 * np.tanh(SLOPES[..., None] * (z - self._midpoints[:, None]) / 2)
-        )
+    def _chance(self, z: Array) -> Array:
+        """Return (slopes, midpoints, z): the chance of damage under each curve."""
+        return np.asarray(self._ceiling * expit(SLOPES[..., None] * (z - self._midpoints[:, None])))
 
-    def _log_prior(self, marks: int, *, answered: bool) -> Array:
-        tuned, beliefs = self._parameters, self._beliefs
-        slope = np.exp(
-            -0.5
-            * (np.log(SLOPES / (tuned.usual_slope + 2.5 * beliefs.grouped)) / tuned.slope_spread)
-            ** 2
-        )
+    def _log_slope_prior(self) -> Array:
+        """Log-normal, and twice as steep where the scores fall into two groups."""
+        usual = self._tuned.usual_slope * (1 + self._beliefs.grouped)
+        return np.asarray(-0.5 * (np.log(SLOPES / usual) / self._tuned.slope_spread) ** 2)
+
+    def _log_share_prior(self, n_marks: int) -> Array:
+        """Flat in the share. Where the scores fall into two groups, the midpoint is between."""
+        beliefs = self._beliefs
         if beliefs.given_share:
-            off = (log_odds(self._shares) - log_odds(beliefs.given_share)) / GIVEN_SHARE_SPREAD
-            return np.asarray(np.log(slope) - 0.5 * off**2 - 50 * (self._ceilings < 1))
-        # Marks cannot rule out a small count, and a prior that is flat in its logarithm would lose
-        # much damage to that doubt. Answers can, so with them every order of magnitude is as
-        # likely.
-        exponent = 0 if answered else tuned.share_exponent
-        if marks >= FOLDS:  # the fewest that a person can start from
-            exponent -= 1 - min(1, marks / tuned.usual_marks) ** 3
-        count = np.abs(np.gradient(self._shares, axis=2)) * (
-            self._shares + beliefs.marked_share + 1e-4
-        ) ** (exponent - 1)
-        prior = (
-            count
-            / (count.sum(2, keepdims=True) + 1e-300)
-            * np.array(tuned.ceiling_prior)[:, None, None]
-        )
-        prior *= self._ceilings ** (exponent - tuned.share_exponent)
-        prior /= prior.sum((0, 2), keepdims=True)
+            return self._log_normal(beliefs.given_share, GIVEN_SHARE_SPREAD)
+        density = np.abs(np.gradient(self._shares, axis=1)) + 1e-300
+        if n_marks:  # with few marks it tends to flat in the logarithm, which favours little damage
+            exponent = min(1, n_marks / self._tuned.usual_marks) ** 3 - 1
+            density *= (self._shares + beliefs.marked_share) ** exponent
         valley = np.exp(
-            -0.5
-            * ((self._midpoints - two_group_split(self._z)[0] - VALLEY_OFFSET) / VALLEY_SPREAD) ** 2
+            -0.5 * ((self._midpoints - two_group_split(self._z)[0]) / VALLEY_SPREAD) ** 2
         )
         doubt = 1e-3**beliefs.grouped
         prior = (
-            doubt * prior
-            + (1 - doubt) * valley / valley.sum() * np.array(VALLEY_CEILING_PRIOR)[:, None, None]
+            doubt * density / density.sum(1, keepdims=True) + (1 - doubt) * valley / valley.sum()
         )
+        log_prior: Array = np.log(prior)
         if beliefs.estimated_share:
-            off = log_odds(self._shares) - log_odds(beliefs.estimated_share)
-            prior *= np.exp(-0.5 * (off / ESTIMATED_SHARE_SPREAD) ** 2)
-        return np.asarray(np.log(prior * slope / slope.sum() + 1e-300))
+            log_prior += self._log_normal(beliefs.estimated_share, ESTIMATED_SHARE_SPREAD)
+        return log_prior
+
+    def _log_normal(self, share: float, spread: float) -> Array:
+        return np.asarray(-0.5 * ((log_odds(self._shares) - log_odds(share)) / spread) ** 2)
 
     def _log_likelihood(self, left_out: LeftOut) -> Array:
+        """A mark's score is drawn given its class; an answer's class is drawn given its score."""
         # Binned, so that the work does not grow with the number of marks.
-        z, bins = np.unique(
-            self._standard(left_out.scores).round(1 + (len(left_out.scores) < 150)),
-            return_inverse=True,
-        )
-        damaged, reviewed = left_out.damaged, left_out.reviewed
-
-        def tally(chosen: Array) -> Array:
-            return np.bincount(bins[chosen], left_out.weights[chosen], len(z))
-
-        rise = self._rise(z)
-        rising_share = self._rising_share[..., None]
-        of_damaged, of_intact = rise / rising_share, (1 - rise) / (1 - rising_share)
-        marked = [
-            np.log((1 - w) * of_damaged + w * of_intact) @ tally(damaged & ~reviewed)
-            for w in WRONG_MARK_SHARES
-        ]
-        chance = (1 - WRONG_ANSWERS) * self._ceilings[
-            ..., None
-        ] * rise + WRONG_ANSWERS * self._shares[..., None]
-        total = np.logaddexp.reduce(marked, axis=0) + np.log(chance) @ tally(damaged & reviewed)
-        total += np.log(1 - chance) @ tally(~damaged & reviewed)
-        return np.asarray(
-            total
-            + np.log((1 - chance) / (1 - self._shares[..., None])) @ tally(~damaged & ~reviewed)
-        )
-
-
-def best_threshold(probability: Array) -> float:
-    """For the best expected F1."""
-    falling = np.sort(probability)[::-1]
-    expected_f1 = 2 * np.cumsum(falling) / (np.arange(1, len(falling) + 1) + falling.sum())
-    last = min(int(expected_f1.argmax()), int(MOST_FLAGGED * falling.sum()))
-    return round(float(np.clip(falling[last : last + 2].mean(), 0.001, 0.999)), 5)
+        z, bins = np.unique(self._standard(left_out.scores).round(1), return_inverse=True)
+        shares = self._shares[..., None]
+        chance = (1 - WRONG_MARKS) * self._chance(z) + WRONG_MARKS * shares
+        total = np.zeros_like(self._shares)
+        for is_class, of_score, of_class in (
+            (left_out.damaged, chance, self._shares),
+            (~left_out.damaged, 1 - chance, 1 - self._shares),
+        ):
+            weights = left_out.weights * is_class
+            total += np.log(of_score) @ np.bincount(bins, weights, len(z))
+            total -= np.log(of_class) * weights[~left_out.reviewed].sum()
+        return total

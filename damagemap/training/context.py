@@ -1,22 +1,26 @@
-"""Context from a building's surroundings, weighted by what the left-out evidence supports."""
+"""Context from a building's surroundings, weighted by what the left-out marks support."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
+from damagemap.core.parameters import DISTRICT
 from damagemap.features.store import FeatureStore
 from damagemap.features.surroundings import mean_around
 from damagemap.model.model import Context, Scorer
-from damagemap.training.calibration import Beliefs, CurvePosterior, LeftOut, two_group_split
+from damagemap.training.calibration import Beliefs, LeftOut, SelectionModel
 from damagemap.training.scoring import all_member_scores
 from damagemap.training.validation import Folds, evidence_weights, left_out_ranks, ridge_axes
 from tiles.grid import Array
 
 
 class WeighedContext(NamedTuple):
+    """The context at one weight, and the scores that follow from it."""
+
     context: Context
     weight: float  # against the building's own score
-    curve: CurvePosterior
+    curves: SelectionModel
     scores: Array  # of the population, with context
     ranks: Array  # of the labelled buildings, left out
 
@@ -28,49 +32,41 @@ def weigh_context(
     folds: Folds,
     beliefs: Beliefs,
 ) -> WeighedContext:
-    """Context is half the neighbours' scores, and half how like the marks' surroundings they
-    look.
+    """Add context to the scores, at the mean of the weights by their evidence.
+
+    Context is half the neighbours' scores, and half how like the marks' surroundings they look.
     """
-    tuned, count = store.parameters.context, len(population)
-    rows = np.r_[population, folds.rows]
-    among = np.flatnonzero(store.assessed)
-    own = all_member_scores(store, scorers)
-    centre = float(own[population].mean())
-    spread = float(own[population].std(0).mean()) + 1e-9
-    of_scores = mean_around(store.xy_m, own - centre, among, rows, tuned).T
-    around = mean_around(store.xy_m, store.embedded(scorers[0].embedding), among, rows, tuned)
-    axes = ridge_axes(around[:count], around[count:], folds, tuned.ridge)
-    axes /= (around[:count] @ axes.T).std(0)[:, None] + 1e-9
-    gain = 1 / (float(of_scores[:, :count].std(1).mean()) + 1e-9)
-    mixed = gain * of_scores + axes @ around.T
-    unit = spread / (float(mixed[:, :count].std(1).mean()) + 1e-9)
-    weights = evidence_weights(store, folds)
-    unlabelled = np.isin(population, unlabelled_of(population, folds))
+    tuned, count = store.parameters.calibration, len(population)
+    rows, assessed = np.r_[population, folds.rows], np.flatnonzero(store.assessed)
+
+    def spread_of(by_member: Array) -> float:
+        return float(by_member[:, :count].std(1).mean()) + 1e-9
+
+    own_scores = all_member_scores(store, scorers)
+    centre = float(own_scores[population].mean())
+    scores_around = mean_around(store.xy_m, own_scores - centre, assessed, rows, DISTRICT).T
+    table = store.embedded(scorers[0].embedding)
+    features_around = mean_around(store.xy_m, table, assessed, rows, DISTRICT)
+    axes = ridge_axes(features_around[:count], features_around[count:], folds, tuned.context_ridge)
+    axes /= (features_around[:count] @ axes.T).std(0)[:, None] + 1e-9
+    gain = 1 / spread_of(scores_around)
+    context_scores = gain * scores_around + axes @ features_around.T
+    to_own_scale = spread_of(own_scores[rows].T) / spread_of(context_scores)
+    mark_weights = evidence_weights(store, folds)
+    _, in_population, in_folds = np.intersect1d(population, folds.rows, return_indices=True)
 
     def weighed(weight: float) -> WeighedContext:
-        members = own[rows].T + weight * unit * mixed
+        scale = weight * to_own_scale
+        members = own_scores[rows].T + scale * context_scores
         scores = members[:, :count].mean(0)
         ranks = left_out_ranks(members[:, :count], members[:, count:], folds.fold)
-        left_out = LeftOut(np.quantile(scores, ranks), folds.damaged, folds.reviewed, weights)
-        curve = CurvePosterior(scores[unlabelled], left_out, beliefs, store.parameters.calibration)
-        context = Context(
-            weight * unit * gain, centre, (weight * unit * axes.mean(0)).astype(np.float32), tuned
-        )
-        return WeighedContext(context, weight, curve, scores, ranks)
+        left_out = LeftOut(np.quantile(scores, ranks), folds.damaged, folds.reviewed, mark_weights)
+        scores[in_population] = left_out.scores[in_folds]  # the learner flatters what it has seen
+        context = Context(scale * gain, centre, (scale * axes.mean(0)).astype(np.float32), DISTRICT)
+        curves = SelectionModel(scores, left_out, beliefs, tuned)
+        return WeighedContext(context, weight, curves, scores, ranks)
 
-    need = float(np.interp(two_group_split(own[population].mean(1))[1], tuned.needless, (1, 0)))
-    if not (need and weights.any()):
+    if not mark_weights.any():
         return weighed(0)
-    support = np.array([weighed(weight).curve.log_evidence for weight in tuned.weights])
-    return weighed(
-        need
-        * float(
-            np.average(tuned.weights, weights=np.exp(support - support.max()) * tuned.weight_prior)
-        )
-    )
-
-
-def unlabelled_of(population: Array, folds: Folds) -> Array:
-    """Where most of the population is labelled, the rest would be no fair sample of it."""
-    unmarked = np.setdiff1d(population, folds.rows)
-    return unmarked if 3 * len(unmarked) > len(population) else population
+    evidence = [weighed(weight).curves.log_evidence for weight in tuned.context_weights]
+    return weighed(float(softmax(evidence) @ tuned.context_weights))

@@ -1,6 +1,6 @@
 """Fit a model: train a learner, leave marks out, calibrate, and check the marks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from damagemap.core.progress import Progress
 from damagemap.core.settings import Settings
 from damagemap.features.store import FeatureStore
 from damagemap.learners.interface import Learner, Samples
+from damagemap.model.curve import Calibration
 from damagemap.model.model import Model, Scorer
 from damagemap.training.calibration import Beliefs, two_group_split
-from damagemap.training.context import unlabelled_of, weigh_context
+from damagemap.training.context import weigh_context
 from damagemap.training.grading import fit_grader, log_sizes
 from damagemap.training.mark_checks import MarkCheck, check_marks, suspect_marks
 from damagemap.training.sampling import embedding_of, sample_population
@@ -23,19 +24,25 @@ from damagemap.training.validation import Folds, labelled_folds
 from tiles.grid import Array
 
 UNKNOWN_SPREAD = (-8.0, 8.0)
+SURVEY_SHARE = 0.5  # marks on more of the damaged than this are a survey
 
 
 @dataclass(frozen=True)
 class Fit:
+    """A model, and what was learned about it on this event."""
+
     model: Model
+    calibration: Calibration  # for this event's unlabelled buildings
     notices: list[Notice]
+    left_out: dict[int, float] = field(default_factory=dict)  # the chance of each row that taught
     check: MarkCheck | None = None
     prior: float | None = None
-    domain_shift: float | None = None
     context_weight: float | None = None
+    domain_shift: float | None = None
 
 
 def make_learner(settings: Settings, parameters: Parameters) -> Learner:
+    """Return the learner that the settings name. Each is imported late, as torch loads slowly."""
     steps, seed, prior = settings.steps, settings.seed, settings.prior
     if settings.learner == "nsu":
         from damagemap.learners.nsu import NSU
@@ -58,6 +65,12 @@ def make_learner(settings: Settings, parameters: Parameters) -> Learner:
     return NcPU(steps=steps, seed=seed, parameters=parameters.ncpu)
 
 
+def unlabelled_of(population: Array, folds: Folds) -> Array:
+    """Return the unlabelled rows; or all, if so few are left that they would be no fair sample."""
+    unmarked = np.setdiff1d(population, folds.rows)
+    return unmarked if 3 * len(unmarked) > len(population) else population
+
+
 def train_scorers(
     store: FeatureStore,
     supervision: Supervision,
@@ -66,6 +79,7 @@ def train_scorers(
     learner: Learner,
     progress: Progress,
 ) -> tuple[Scorer, ...]:
+    """Train the learner; and if there is a model to adapt, blend the two."""
     embedding = embedding_of(store, population)
     table = store.embedded(embedding)
     unlabelled = table[unlabelled_of(population, folds)].astype(np.float32)
@@ -102,53 +116,51 @@ def fit_model(
     progress: Progress,
     learner: Learner | None = None,
 ) -> Fit:
-    learner = learner or make_learner(settings, store.parameters)
+    """Train the learner on the marks, and turn its scores into probabilities."""
+    learner, labels = learner or make_learner(settings, store.parameters), supervision.labels
     population = sample_population(store, settings)
-    folds = labelled_folds(store, supervision.labels, supervision.seen_by_backbone)
+    folds = labelled_folds(store, labels, supervision.seen_by_backbone)
     scorers = train_scorers(store, supervision, population, folds, learner, progress)
 
-    own = member_scores(store, scorers, population)
-    beliefs = _beliefs(store, folds, own, settings.prior, learner.prior_)
-    weighed = weigh_context(store, scorers, population, folds, beliefs)
-    calibration = weighed.curve.calibration()
-    suspects = suspect_marks(own, member_scores(store, scorers, folds.rows), folds, beliefs.grouped)
-    check = check_marks(store, population, folds, weighed, calibration, suspects)
-
-    table = store.embedded(scorers[0].embedding)
-    grader = fit_grader(
-        table, log_sizes(store.buildings), population, folds.rows, supervision.labels.grades
+    own_scores = member_scores(store, scorers, population)
+    between_groups = two_group_split(own_scores.mean(0))[1]
+    beliefs = Beliefs(
+        marked_share=folds.damaged.sum() / store.assessed.sum(),
+        grouped=float(np.interp(between_groups, store.parameters.calibration.two_groups, (0, 1))),
+        given_share=settings.prior,
+        estimated_share=None if folds.damaged.any() else learner.prior_,
     )
+    weighed = weigh_context(store, scorers, population, folds, beliefs)
+    calibration = weighed.curves.calibration(weighed.scores[~np.isin(population, folds.rows)])
+    # What a survey left unmarked is mostly intact. That says nothing about another event.
+    is_survey = beliefs.marked_share > SURVEY_SHARE * weighed.curves.share(0.5)
+    to_save = weighed.curves.calibration() if is_survey else calibration
+    mark_scores = member_scores(store, scorers, folds.rows)
+    suspects = suspect_marks(own_scores, mark_scores, folds, beliefs.grouped)
+    check = check_marks(store, population, folds, weighed, to_save, suspects)
+
+    table, judged = store.embedded(scorers[0].embedding), labels.known & store.assessed
+    sizes = log_sizes(store.buildings)
     model = Model(
         settings,
         store.layout.has_pre,
         store.backbone,
         scorers,
-        calibration,
+        to_save,
         tuple(check.notices),
         context=weighed.context,
-        grader=grader,
+        grader=fit_grader(table, sizes, population, np.flatnonzero(judged), labels.grades),
     )
-    return Fit(model, check.notices, check, learner.prior_, context_weight=weighed.weight)
-
-
-def _beliefs(
-    store: FeatureStore, folds: Folds, own: Array, given: float | None, from_pairs: float | None
-) -> Beliefs:
-    grouped = float(
-        np.interp(two_group_split(own.mean(0))[1], store.parameters.calibration.two_groups, (0, 1))
-    )
-    marked = int(folds.damaged.sum())
-    everyone = int(store.assessed.sum())
-    unlabelled = max(everyone - len(folds.rows), 1)
-    rest = given and float(np.clip((given * everyone - marked) / unlabelled, 1e-3, 0.99))
-    return Beliefs(marked / unlabelled, grouped, rest, None if marked else from_pairs)
+    chances = calibration.probability(np.quantile(weighed.scores, weighed.ranks))
+    left_out = dict(zip(folds.rows.tolist(), chances.tolist(), strict=True))
+    return Fit(model, calibration, check.notices, left_out, check, learner.prior_, weighed.weight)
 
 
 def apply_model(store: FeatureStore, model: Model) -> Fit:
-    """A saved model as it is, with what stands against using it here."""
+    """Take a saved model as it is, and say what stands against using it here."""
     shift = domain_shift(store, model)
     notices = [each.model_copy(update={"from_training": True}) for each in model.notices]
     if shift and shift > LARGEST_DOMAIN_SHIFT:  # its range holds for its own imagery only
         model = replace(model, calibration=replace(model.calibration, spread=UNKNOWN_SPREAD))
         notices.insert(0, notice("unlike_imagery"))
-    return Fit(model, notices, domain_shift=shift)
+    return Fit(model, model.calibration, notices, domain_shift=shift)

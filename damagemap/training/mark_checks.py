@@ -1,6 +1,4 @@
-"""Tests of how far a map can be trusted. Each warning names what was seen, and its likely
-causes.
-"""
+"""Tests of how far a map can be trusted. Each warning names what was seen, and its causes."""
 
 from dataclasses import dataclass
 
@@ -8,15 +6,15 @@ import numpy as np
 
 from damagemap.core.notices import Notice, notice
 from damagemap.features.store import FeatureStore
+from damagemap.inputs.labels import ENOUGH_MARKS
 from damagemap.learners.interface import FOLDS
 from damagemap.model.curve import Calibration
-from damagemap.training.calibration import ENOUGH_ANSWERS, two_group_split
+from damagemap.training.calibration import two_group_split
 from damagemap.training.context import WeighedContext
 from damagemap.training.supervision import FEWEST_MARKS
-from damagemap.training.validation import Folds, count_neighbours, left_out_ranks
+from damagemap.training.validation import Folds, count_places, left_out_ranks
 from tiles.grid import Array
 
-FEW_MARKS = 15
 BUNCHED_BELOW = 0.5
 SURE_Z = 2.0  # standard errors: one-sided, about 2%
 SWAPPED_Z = 2.5
@@ -41,30 +39,30 @@ def check_marks(
     calibration: Calibration,
     suspects: Array,
 ) -> MarkCheck:
+    """Test the marks, and the map that follows from them."""
+    tuned = store.parameters.calibration
     if not folds.damaged.any():
         return MarkCheck(None, None, suspects, [notice("no_damage_marks")])
     marks, judged = folds.rows[folds.damaged], folds.damaged & folds.fair
-    answered = folds.reviewed.sum() >= ENOUGH_ANSWERS
     ranks, notices = weighed.ranks[judged], []
     chosen = weighed.ranks[judged & ~folds.reviewed]
     by_chance = len(chosen) >= FEWEST_MARKS and not beats_chance(chosen)
-    if by_chance and not answered:
+    if by_chance:
         hopeless = len(chosen) >= HOPELESS_MARKS and chosen.mean() < HOPELESS_RANK
         notices.append(notice("marks_unusable" if hopeless else "marks_no_different"))
-    low, share, high = map(weighed.curve.share, (0.025, 0.5, 0.975))
-    is_scarce = len(marks) < FEW_MARKS and low < HARDLY_ANY_BELOW and not _is_plain(weighed)
+    low, share, high = map(weighed.curves.share, (0.025, 0.5, 0.975))
+    is_plain = two_group_split(weighed.scores)[1] > tuned.two_groups[1]
+    is_scarce = len(marks) < ENOUGH_MARKS and low < HARDLY_ANY_BELOW and not is_plain
     if share < HARDLY_ANY_BELOW or is_scarce:
         notices.append(notice("hardly_any_damaged"))
     elif share > MOST_ABOVE or (by_chance and high > MOST_ABOVE):
         notices.append(notice("most_damaged"))
     if store.layout.has_pre and _looks_swapped(store, population, folds):
         notices.append(notice("scenes_swapped"))
-    if len(marks) < FEW_MARKS:
+    if len(marks) < ENOUGH_MARKS:
         notices.append(notice("few_marks", count=len(marks)))
     flagged = population[calibration.probability(weighed.scores) >= calibration.threshold]
-    if not answered and is_bunched(
-        store.xy_m[marks], store.xy_m[flagged], store.parameters.calibration.place_m
-    ):
+    if is_bunched(store.xy_m[marks], store.xy_m[flagged], tuned.place_m):
         notices.append(notice("marks_bunched"))
     if not len(ranks):
         return MarkCheck(None, None, suspects, notices)
@@ -73,32 +71,28 @@ def check_marks(
 
 
 def beats_chance(ranks: Array) -> bool:
-    """Arbitrary buildings have uniform ranks. Folds that train on each other widen their mean."""
+    """Whether the ranks are above uniform ones. Folds that train on each other widen the mean."""
     return bool(ranks.mean() - 0.5 > SURE_Z * 1.2 * (12 * len(ranks)) ** -0.5)
 
 
-def _is_plain(weighed: WeighedContext) -> bool:
-    return two_group_split(weighed.scores)[1] > 0.8
-
-
 def is_bunched(marks_m: Array, flagged_m: Array, place_m: float) -> bool:
-    def places(xy_m: Array) -> float:
-        return float(np.sum(1 / count_neighbours(xy_m, place_m)))
-
-    pool = np.vstack([marks_m, flagged_m])
-    rng = np.random.default_rng(0)
-    fair = np.mean([places(rng.permutation(pool)[: len(marks_m)]) for _ in range(5)])
-    return bool(places(marks_m) < BUNCHED_BELOW * fair)
+    """Whether the marks lie in far fewer places than as many flagged buildings do."""
+    pool, rng = np.vstack([marks_m, flagged_m]), np.random.default_rng(0)
+    fair = [count_places(rng.permutation(pool)[: len(marks_m)], place_m) for _ in range(5)]
+    return bool(count_places(marks_m, place_m) < BUNCHED_BELOW * np.mean(fair))
 
 
 def _looks_swapped(store: FeatureStore, population: Array, folds: Folds) -> bool:
-    """A paired test of the marks' left-out ranks, by each date's features alone."""
+    """Whether the marks stand out more before than after: a paired test of their ranks."""
     layout = store.layout
     rows = np.union1d(
         population[:: -(-len(population) // COMPARED_BUILDINGS)],
         folds.rows[folds.damaged][:COMPARED_BUILDINGS],
     )
+    rows = rows[~store.post_only[rows]]
     chosen = folds.damaged & np.isin(folds.rows, rows)
+    if chosen.sum() < FEWEST_MARKS:
+        return False
     features = store.features(rows).astype(np.float32)
     places = np.searchsorted(rows, folds.rows[chosen])
     fold = folds.fold[chosen]
@@ -116,7 +110,7 @@ def _looks_swapped(store: FeatureStore, population: Array, folds: Folds) -> bool
 
 
 def suspect_marks(own: Array, of_marks: Array, folds: Folds, grouped: float) -> Array:
-    """Only where damage is plain can one mark be judged: when it lies deep in the intact group.
+    """Return the damage marks that lie deep in the intact group, where there plainly is one.
 
     `own` and `of_marks` are (members, rows) scores without context: of all, and of the marks.
     """

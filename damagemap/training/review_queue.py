@@ -1,38 +1,61 @@
 """Which buildings are most worth a person's look."""
 
+from typing import NamedTuple
+
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
 from damagemap.model.curve import log_odds
+from damagemap.training.posterior import Posterior
 from tiles.grid import Array
 
-GOLDEN = (5**0.5 - 1) / 2
+CANDIDATES = 500
 
 
-def review_order(probability: Array, threshold: float, waiting: Array, count: int) -> Array:
-    """The next `count` of the waiting rows.
+class Questions(NamedTuple):
+    rows: Array
+    gain: float  # how much their answers are expected to lower the log loss of the whole map
 
-    Answers at the threshold move it most, but the count needs the curve on both sides of it. So
-    rows are drawn with a chance that falls away from the threshold, and any first few are evenly
-    spread over that range.
+
+def best_questions(posterior: Posterior, waiting: Array, count: int) -> Questions:
+    """Choose the waiting buildings whose answers would teach most about all the others.
+
+    Each next one takes the most variance from the log-odds of the buildings in doubt (Cohn's
+    criterion). So a large district that nobody has looked at comes early.
     """
-    rows = np.flatnonzero(~np.isnan(probability))
+    rows = np.flatnonzero(waiting & ~np.isnan(posterior.probability))
     if not len(rows):
-        return rows
-    rows = rows[np.argsort(-probability[rows], kind="stable")]
-    # Measured against the ceiling, so that the flat top of the curve is not taken for doubt.
-    top = max(float(probability[rows[0]]), threshold) * 1.02
-    leaning = expit(log_odds(probability[rows] / top) - log_odds(threshold / top))
-    doubt = np.cumsum(leaning * (1 - leaning))
-    steps = (0.05 + GOLDEN * np.arange(4 * (count + min((~waiting[rows]).sum(), 1000)))) % 1
-    drawn = rows[np.searchsorted(doubt, steps * doubt[-1])]
-    nearest = rows[np.argsort(np.abs(leaning - 0.5), kind="stable")]
-    order = pd.unique(np.r_[drawn, nearest])
-    return np.asarray(order[waiting[order]][:count])
+        return Questions(rows, 0)
+    rows = rows[np.argsort(posterior.probability[rows], kind="stable")]
+    odds = log_odds(posterior.probability[rows])
+    # A systematic sample stands for all. Halved log-odds let in what the model may be wrong about.
+    chances = _slope(odds / 2) / _slope(odds / 2).sum()
+    size = max(CANDIDATES, 2 * count)
+    drawn = np.searchsorted(np.cumsum(chances), (np.arange(size) + 0.5) / size)
+    sample, repeats = np.unique(drawn, return_counts=True)
+    covariance = posterior.covariance(rows[sample])
+    information = _slope(odds[sample] / np.sqrt(1 + np.pi / 8 * covariance.diagonal()))
+    at_stake = information * repeats / (size * chances[sample])
+
+    chosen: list[int] = []
+    total_gain = 0.0
+    for _ in range(min(count, len(sample))):
+        shrinkage = information / (1 + information * covariance.diagonal())
+        gains = shrinkage * (at_stake @ covariance**2) / 2
+        gains[chosen] = -1
+        chosen.append(best := int(gains.argmax()))
+        total_gain += gains[best]
+        covariance -= shrinkage[best] * np.outer(covariance[best], covariance[best])
+    others = np.delete(rows, sample)[::-1]
+    return Questions(np.r_[rows[sample[chosen]], others][:count], total_gain)
 
 
 def change_order(change: Array, waiting: Array, count: int) -> Array:
-    """Before there is a model: the most changed first, as those give it damage to learn from."""
+    """Return the most changed buildings, which give a first model damage to learn from."""
     rows = np.flatnonzero(waiting & ~np.isnan(change))
     return np.asarray(rows[np.argsort(-change[rows], kind="stable")][:count])
+
+
+def _slope(odds: Array) -> Array:
+    """Return p(1 - p): how much one answer tells about these log-odds."""
+    return np.asarray(expit(odds) * expit(-odds))

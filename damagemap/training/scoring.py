@@ -1,12 +1,12 @@
 """Score buildings with a model."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.special import expit
 
+from damagemap.core.parameters import STREET
+from damagemap.features.embedding import DIMENSIONS
 from damagemap.features.store import FeatureStore
-from damagemap.features.surroundings import NEAR_NEIGHBOURS, mean_around
+from damagemap.features.surroundings import mean_around
 from damagemap.learners.interface import FOLDS
 from damagemap.model.model import Model, Scorer
 from damagemap.training.grading import log_sizes
@@ -16,7 +16,7 @@ SCORED_AT_ONCE = 20_000
 
 
 def member_scores(store: FeatureStore, scorers: tuple[Scorer, ...], rows: Array) -> Array:
-    """(members, rows). Older scorers saw none of these marks, so their members are averaged."""
+    """Return (members, rows) scores. Older scorers saw no mark here, so they are averaged."""
     newest, *older = (
         s.head.member_scores(store.embedded(s.embedding)[rows].astype(np.float32)) for s in scorers
     )
@@ -24,7 +24,7 @@ def member_scores(store: FeatureStore, scorers: tuple[Scorer, ...], rows: Array)
 
 
 def score_buildings(store: FeatureStore, model: Model) -> Array:
-    """Each building's probability of damage; NaN where it was not assessed."""
+    """Return each building's probability of damage; NaN where it was not assessed."""
     probability = np.full(len(store.buildings), np.nan)
     rows = np.flatnonzero(store.assessed)
     scores = all_member_scores(store, model.scorers).mean(1)
@@ -37,8 +37,21 @@ def score_buildings(store: FeatureStore, model: Model) -> Array:
     return probability if store.plausible is None else probability * store.plausible
 
 
+def covariates(store: FeatureStore, model: Model) -> Array:
+    """Return what answers can teach about: each building's features, then its street's mean."""
+    rows = np.flatnonzero(store.assessed)
+    table = np.zeros((len(store.buildings), 2 * DIMENSIONS), np.float16)
+    if len(rows):
+        own = store.embedded(model.scorers[0].embedding).astype(np.float32)
+        own -= own[rows].mean(0)
+        parts = (own[rows], mean_around(store.xy_m, own, rows, rows, STREET))
+        # At a mean square length of 1, a term's prior variance is that of its weights.
+        table[rows] = np.hstack([x / (np.sqrt((x * x).sum(1).mean()) + 1e-9) for x in parts])
+    return table
+
+
 def all_member_scores(store: FeatureStore, scorers: tuple[Scorer, ...]) -> Array:
-    """(buildings, members), without context; 0 where not assessed."""
+    """Return (buildings, members) scores without context; 0 where not assessed."""
     scores = np.zeros((len(store.buildings), FOLDS), np.float32)
     assessed = np.flatnonzero(store.assessed)
     for start in range(0, len(assessed), SCORED_AT_ONCE):
@@ -48,6 +61,7 @@ def all_member_scores(store: FeatureStore, scorers: tuple[Scorer, ...]) -> Array
 
 
 def along_axis(store: FeatureStore, model: Model, axis: Array) -> Array:
+    """Project every building's embedded features on an axis."""
     table = store.embedded(model.scorers[0].embedding)
     return np.concatenate(
         [
@@ -58,7 +72,7 @@ def along_axis(store: FeatureStore, model: Model, axis: Array) -> Array:
 
 
 def score_destruction(store: FeatureStore, model: Model | None) -> Array:
-    """The chance that each building is destroyed if it is damaged; NaN if the model cannot say."""
+    """Return each building's chance of being destroyed if it is damaged; NaN without a grader."""
     if model is None or model.grader is None or not store.assessed.any():
         return np.full(len(store.buildings), np.nan)
     axis = model.grader.axis
@@ -71,14 +85,13 @@ def score_destruction(store: FeatureStore, model: Model | None) -> Array:
 
 
 def score_change(store: FeatureStore) -> Array:
-    """From 0 to 1: how unlike each building and its street look on the two dates."""
+    """Return, from 0 to 1, how unlike each building and its street look on the two dates."""
     change = store.change.copy()
     rows = np.flatnonzero(~np.isnan(store.change))
     if len(rows):
-        street = replace(store.parameters.context, neighbours=NEAR_NEIGHBOURS, near_share=1)
         usual = change[rows].mean()
         around = (
-            usual + mean_around(store.xy_m, (change - usual)[:, None], rows, rows, street)[:, 0]
+            usual + mean_around(store.xy_m, (change - usual)[:, None], rows, rows, STREET)[:, 0]
         )
         change[rows] = np.clip((2 * change[rows] + around) / 3, 0, 1)
     return change

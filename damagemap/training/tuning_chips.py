@@ -30,7 +30,12 @@ def tune_backbone(
     shown = folds.fold >= FOLDS_HELD_BACK
     if shown[damaged].mean() < 0.4:  # the marks lie in too few places to hold whole ones back
         shown = np.arange(len(marked)) % FOLDS >= FOLDS_HELD_BACK
-    unmarked = np.setdiff1d(population, marked)
+    if (shown & damaged & ~store.post_only[marked]).any():  # the network is shown both dates
+        shown &= ~store.post_only[marked]
+        paired = population[~store.post_only[population]]
+    else:
+        paired = population
+    unmarked = np.setdiff1d(paired, marked)
     kinds = (
         marked[shown & damaged],
         marked[shown & ~damaged],

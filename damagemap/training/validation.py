@@ -28,12 +28,17 @@ class Folds(NamedTuple):
 
 
 def count_neighbours(xy_m: Array, within_m: float) -> Array:
-    """Each point counts itself too."""
+    """Count the points near each point, with itself."""
     return np.asarray(KDTree(xy_m).query_ball_point(xy_m, within_m, return_length=True))
 
 
+def count_places(xy_m: Array, place_m: float) -> float:
+    """Count the separate places that the points lie in."""
+    return float(np.sum(1 / count_neighbours(xy_m, place_m)))
+
+
 def neighbourhood_folds(xy_m: Array, damaged: Array, across_m: float) -> Array:
-    """A fold for each labelled building, with near ones together and damage marks spread evenly."""
+    """Give each labelled building a fold: near ones together, and damage marks spread evenly."""
     if damaged.sum() < FOLDS:
         return np.arange(len(xy_m)) % FOLDS
     if len(xy_m) > MOST_LINKED:
@@ -57,6 +62,7 @@ def neighbourhood_folds(xy_m: Array, damaged: Array, across_m: float) -> Array:
 def labelled_folds(
     store: FeatureStore, labels: Labels, seen_by_backbone: Array | None = None
 ) -> Folds:
+    """Gather the visible buildings that teach the learner, in folds."""
     tuned = store.parameters.calibration
     rows = np.flatnonzero(labels.teaching & store.assessed)
     damaged, xy_m = labels.values[rows] == Status.DAMAGED, store.xy_m[rows]
@@ -68,14 +74,14 @@ def labelled_folds(
         rows,
         damaged,
         labels.reviewed[rows],
-        neighbourhood_folds(xy_m, damaged, tuned.fold_m),
+        neighbourhood_folds(xy_m, damaged, tuned.place_m),
         independence,
         fair,
     )
 
 
 def left_out_ranks(population: Array, labelled: Array, folds: Array) -> Array:
-    """The share of buildings that each labelled one outranks, for the member that never saw it.
+    """Return the share of buildings that each labelled one outranks, when left out.
 
     Both sets of scores are (members, rows).
     """
@@ -86,13 +92,13 @@ def left_out_ranks(population: Array, labelled: Array, folds: Array) -> Array:
 
 
 def evidence_weights(store: FeatureStore, folds: Folds) -> Array:
-    """How much each says about the event. Marks from a few places say little about the others."""
+    """Weigh what each mark says about the event. Marks from a few places say little."""
     tuned = store.parameters.calibration
     weights = folds.fair.astype(float)
     for kind in (folds.damaged, ~folds.damaged):
         chosen = kind & ~folds.reviewed & folds.fair
         if chosen.any():
-            places = (1 / count_neighbours(store.xy_m[folds.rows[chosen]], tuned.place_m)).sum()
+            places = count_places(store.xy_m[folds.rows[chosen]], tuned.place_m)
             most = min(tuned.most_independent_marks, (places / tuned.one_mark_places) ** 3)
             weights[chosen] = folds.independence[chosen] * min(
                 1, most / folds.independence[chosen].sum()
@@ -101,9 +107,7 @@ def evidence_weights(store: FeatureStore, folds: Folds) -> Array:
 
 
 def ridge_axes(population: Array, labelled: Array, folds: Folds, ridge: float) -> Array:
-    """(members, dimensions): from the population toward the damage marks, and away from the
-    intact.
-    """
+    """Return (members, dimensions): directions toward the damage marks, away from the intact."""
     centred = population - population.mean(0)
     spread = centred.T @ centred / len(centred)
     leans = np.zeros((FOLDS, centred.shape[1]))

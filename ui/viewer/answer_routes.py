@@ -49,6 +49,8 @@ def _mark(served: ServedRun, changes: list[MarkChange]) -> list[dict[str, Any]]:
         return []
     clicks = [Click(**change.model_dump(include=set(Click._fields))) for change in changes]
     reversals = served.opened.mark(changes[0].speaker, clicks)
+    if served.opened.view.is_mapped:  # the first map waits until it is asked for
+        served.update_if_due()
     signature = changes[0].model_dump(include={"person", "by"})
     return [reversal._asdict() | signature for reversal in reversals]
 
@@ -123,8 +125,7 @@ def answer(served: Served, queue: Literal["review", "audit", "mark"], given: Rep
     """Record answers by the buildings' ids. Sent twice, it is the same answer."""
     replies = [Reply(r.id, r.status, r.grade, r.look, r.imagery_version) for r in given.replies]
     served.opened.answer(given.speaker, queue, replies)
-    if queue == "review":
-        served.update_if_due()
+    served.update_if_due()
 
 
 @router.get("/history")

@@ -40,7 +40,8 @@ class ServedRun:
 
     def update_if_due(self) -> None:
         """Train the learner again, if enough is new for it."""
-        if self.opened.scenes and self.opened.view.needs_retraining:
+        view = self.opened.view
+        if self.opened.scenes and view.is_assessed and view.needs_retraining:
             with suppress(InputError):  # an update is under way
                 self.start_update(None, find_again=False)
 

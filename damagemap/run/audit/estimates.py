@@ -1,43 +1,23 @@
-"""Counts, precision, recall and calibrated probabilities from a sample's answers.
+"""Counts, precision and recall from the answers to a stratified sample.
 
 Each stratum's damaged share gets a beta posterior from a weak prior, and its unsampled buildings
 are simulated. Unlike the normal approximation, that keeps its coverage when a stratum's answers
-are all alike.
+are all alike. An interval spans two extremes: all doubt goes to "intact", or all to "damaged".
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from damagemap.core.status import Grade
-from damagemap.model.curve import log_odds
 from damagemap.run.audit.sampling import Design
+from damagemap.run.record import Figure
 from tiles.grid import Array
 
-DRAWS = 4000
-PRIOR_LEAN = (
-    0.2  # of one answer, toward each end of an interval, as Clopper and Pearson add a whole
-)
-_ENDS = np.array([0, 1, 1, 0])[:, None, None]  # where a grade leans, in each of the four extremes
-CALIBRATION_PULL = 1.0  # toward the model's own probabilities
-
-
-@dataclass(frozen=True)
-class Interval:
-    estimate: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
-class Estimates:
-    damaged: Interval
-    precision: Interval | None
-    recall: Interval | None
-    grades: dict[Grade, Interval]
+DRAWS = 2000
+PRIOR_LEAN = 0.2  # of one answer, toward each end of an interval; Clopper and Pearson add a whole
+TOWARD_DAMAGE = np.array([0, 1])[:, None, None]  # simulations are (extremes, draws, strata)
 
 
 class Answers(NamedTuple):
@@ -46,125 +26,103 @@ class Answers(NamedTuple):
     strata: Array
     values: Array  # 1 for damaged, 0 for intact, and NaN for "can't tell"
     grades: Array
-    flagged: Array  # by a threshold that was chosen without this answer
+    chances: Array  # the model's, from a fit that did not see this answer
+    doubts: Array  # the chance that the answer is a slip
 
 
-def best_totals(design: Design, strata: Array, values: Array) -> Array:
-    """The damaged buildings of each stratum."""
-    damaged = np.bincount(strata[values == 1], minlength=len(design.sizes))
-    judged = np.bincount(strata[~np.isnan(values)], minlength=len(design.sizes))
-    return np.asarray(
-        design.sizes * np.where(judged > 0, damaged / np.maximum(judged, 1), design.expected)
-    )
+class AuditEstimate:
+    """The damaged buildings of each stratum, at best guess and simulated."""
 
+    def __init__(self, design: Design, answers: Answers, outside: Mapping[str, int]) -> None:
+        """`outside` counts the verdicts outside the sample's frame, by grade or else by status."""
+        self._answers, self._outside, self._sizes = answers, outside, np.array(design.sizes)
+        self._rng = np.random.default_rng(0)
+        is_damaged, is_intact = answers.values == 1, answers.values == 0
+        damaged, intact = self._tally(is_damaged), self._tally(is_intact)
+        self._asked = self._tally(np.ones(len(is_damaged)))
+        judged, expected = damaged + intact, np.array(design.expected)
+        self._best = self._sizes * np.where(judged > 0, damaged / judged.clip(1), expected)
 
-def estimate(design: Design, answers: Answers, marked: Mapping[str, int]) -> Estimates:
-    """`marked` counts the buildings outside the sample's population, by grade, or by answer.
+        # A model that is far off overall would pull every stratum its way, so it is rescaled first.
+        for_damage = expected * (damaged.sum() + 1) / (judged @ expected + 1)
+        against = (1 - expected) * (intact.sum() + 1) / (judged @ (1 - expected) + 1)
+        prior = for_damage / (for_damage + against) + PRIOR_LEAN * TOWARD_DAMAGE
+        fewest = self._tally(is_damaged * (1 - answers.doubts))
+        most = self._asked - self._tally(is_intact * (1 - answers.doubts))
+        found = np.where(TOWARD_DAMAGE, most, fewest)
+        shares = self._beta(found + prior, self._asked - found + 1 + PRIOR_LEAN - prior)
+        self._totals = found + self._rng.binomial(self._sizes - self._asked.astype(int), shares)
 
-    Buildings that cannot be judged may well be the damaged ones. So each interval spans both
-    extremes: that all such buildings are intact, and that all are damaged.
-    """
-    sizes = np.array(design.sizes)
-    expected = np.array(design.expected)
-    rng = np.random.default_rng(0)
+    def damaged(self) -> Figure:
+        """Estimate all damaged buildings."""
+        keys = ("damaged_ungraded", "damaged", "destroyed")
+        outside = sum(self._outside.get(key, 0) for key in keys)
+        return _figure(self._best.sum() + outside, self._totals.sum(-1) + outside)
 
-    def tally(chosen: Array) -> Array:
-        return np.bincount(answers.strata[chosen], minlength=len(sizes))
-
-    is_damaged = answers.values == 1
-    asked = tally(np.ones(len(is_damaged), bool))
-    damaged = tally(is_damaged)
-    unsure = tally(np.isnan(answers.values))
-
-    # A model that is far off overall would pull every stratum its way, so it is rescaled first.
-    judged = asked - unsure
-    for_damage = expected * (damaged.sum() + 1) / (judged @ expected + 1)
-    against = (1 - expected) * ((judged - damaged).sum() + 1) / (judged @ (1 - expected) + 1)
-    expected = for_damage / (for_damage + against)
-
-    def simulate(side: Array | int) -> Array:
-        """With all doubt given to damage in the strata where `side` is 1, and else against it."""
-        found, lean = damaged + unsure * side, PRIOR_LEAN * side
-        prior = (expected + lean + 1e-6, 1 - expected + PRIOR_LEAN - lean + 1e-6)
-        share = rng.beta(found + prior[0], asked - found + prior[1], (DRAWS, len(sizes)))
-        return np.asarray(found + rng.binomial(sizes - asked, share))
-
-    flagged = np.where(asked > 0, tally(answers.flagged) / np.maximum(asked, 1), design.flagged)
-    best = best_totals(design, answers.strata, answers.values)
-    totals = np.stack([simulate(side) for side in (0, 1, flagged > 0.5, flagged <= 0.5)])
-    outside = (
-        marked.get("damaged_ungraded", 0) + marked.get("damaged", 0) + marked.get("destroyed", 0)
-    )
-    count = _interval(best.sum() + outside, totals.sum(-1) + outside)
-
-    hit = tally(is_damaged & answers.flagged)
-    missed = tally(is_damaged & ~answers.flagged)
-    hits = (totals * rng.beta(hit + flagged + 1e-6, missed + 1 - flagged + 1e-6, totals.shape)).sum(
-        -1
-    )
-    best_hits = best @ np.where(damaged > 0, hit / np.maximum(damaged, 1), flagged)
-    shown = sizes @ flagged
-    precision = _interval(best_hits / shown, np.minimum(hits / shown, 1)) if shown else None
-    recall = (
-        _interval(best_hits / best.sum(), hits / np.maximum(totals.sum(-1), 1e-9))
-        if best.sum()
-        else None
-    )
-
-    grades = {}
-    for worse, milder, whole, point, ungraded in (
-        (Grade.DESTROYED, Grade.DAMAGED, totals, best, "damaged_ungraded"),
-        (
-            Grade.POSSIBLY_DAMAGED,
-            Grade.NO_VISIBLE_DAMAGE,
-            sizes - totals,
-            sizes - best,
-            "intact_ungraded",
-        ),
-    ):
-        if (answers.grades == worse).any():
-            # Marks without a grade are one more stratum, of which nothing was asked.
-            more = marked.get(ungraded, 0)
-            whole = np.pad(whole, ((0, 0), (0, 0), (0, 1)), constant_values=more)
-            point = np.r_[point, more]
-            high = np.r_[tally(answers.grades == worse), 0]
-            low = np.r_[tally(answers.grades == milder), 0]
-            usual = (high.sum() + 0.5) / (high.sum() + low.sum() + 1)
-            lean = rng.beta(high.sum() + 0.5, low.sum() + 0.5, (*whole.shape[:2], 1))
-            share = rng.beta(
-                high + lean + PRIOR_LEAN * _ENDS, low + 1 - lean + PRIOR_LEAN * (1 - _ENDS)
+    def precision_and_recall(self, flagged: Array) -> tuple[Figure | None, Figure | None]:
+        """Estimate how well the model's flags match the answers; None where nothing is flagged."""
+        values = self._answers.values
+        usual = (self._tally(flagged) + 0.01) / (self._asked + 0.02)
+        best, simulated = [], []
+        for value, whole, totals in (
+            (1, self._best, self._totals),
+            (0, self._sizes - self._best, self._sizes - self._totals),
+        ):
+            yes, no = (
+                self._tally((values == value) & flagged),
+                self._tally((values == value) & ~flagged),
             )
-            best_share = (high + usual) / (high + low + 1)
-            for grade, draws, middle in (
-                (worse, share, best_share),
-                (milder, 1 - share, 1 - best_share),
-            ):
-                known = marked.get(str(grade.key), 0)
-                grades[grade] = _interval(point @ middle + known, (whole * draws).sum(-1) + known)
-    return Estimates(count, precision, recall, grades)
+            best.append(whole @ np.where(yes + no > 0, yes / (yes + no).clip(1), usual))
+            simulated.append((totals * self._beta(yes + usual, no + 1 - usual)).sum(-1) + 1e-9)
+        (hits, false_alarms), (drawn_hits, drawn_false_alarms) = best, simulated
+        precision = recall = None
+        if flagged.any():
+            drawn = drawn_hits / (drawn_hits + drawn_false_alarms)
+            precision = _figure(hits / (hits + false_alarms + 1e-9), drawn)
+        if self._best.sum():
+            recall = _figure(hits / self._best.sum(), drawn_hits / (self._totals.sum(-1) + 1e-9))
+        return precision, recall
+
+    def grades(self) -> dict[str, Figure]:
+        """Split the damaged, and the intact, into their two grades, where the answers do."""
+        best, totals, sizes = self._best, self._totals, self._sizes
+        damaged = self._split(Grade.DESTROYED, "damaged_ungraded", best, totals)
+        intact = self._split(
+            Grade.POSSIBLY_DAMAGED, "intact_ungraded", sizes - best, sizes - totals
+        )
+        return damaged | intact
+
+    def _split(self, worse: Grade, ungraded: str, best: Array, totals: Array) -> dict[str, Figure]:
+        milder = Grade(worse - 1)
+        n_worse, n_milder = (self._tally(self._answers.grades == g) for g in (worse, milder))
+        if not n_worse.any():
+            return {}
+        # Marks without a grade are one more stratum, of which nothing was asked.
+        n_worse, n_milder = np.r_[n_worse, 0], np.r_[n_milder, 0]
+        best = np.r_[best, self._outside.get(ungraded, 0)]
+        totals = np.pad(totals, ((0, 0), (0, 0), (0, 1)), constant_values=best[-1])
+        usual = (n_worse.sum() + 0.5) / (n_worse.sum() + n_milder.sum() + 1)
+        lean = self._beta(n_worse.sum(keepdims=True) + 0.5, n_milder.sum(keepdims=True) + 0.5)
+        best_share = (n_worse + usual) / (n_worse + n_milder + 1)
+        share = self._beta(n_worse + lean, n_milder + 1 - lean)
+        figures = {}
+        for grade, middle, drawn in (
+            (worse, best_share, share),
+            (milder, 1 - best_share, 1 - share),
+        ):
+            known = self._outside.get(str(grade.key), 0)
+            figure = _figure(best @ middle + known, (totals * drawn).sum(-1) + known)
+            figures[str(grade.key)] = Figure(**{key: round(value) for key, value in figure})
+        return figures
+
+    def _tally(self, weights: Array) -> Array:
+        return np.bincount(self._answers.strata, weights, len(self._sizes))
+
+    def _beta(self, a: Array, b: Array) -> Array:
+        return self._rng.beta(a + 1e-6, b + 1e-6, (2, DRAWS, a.shape[-1]))
 
 
-def _interval(point: float, cases: Array) -> Interval:
-    """`cases` is (extremes, draws)."""
-    low, high = np.percentile(cases, (2.5, 97.5), axis=1)
-    return Interval(float(point), float(min(point, low.min())), float(max(point, high.max())))
-
-
-def calibrate(sampled: Array, answers: Array, probability: Array) -> Array:
-    """Platt scaling. The sample was drawn by score alone, so the fit needs no weights."""
-
-    def terms(p: Array) -> Array:
-        return np.column_stack([log_odds(p).clip(-8, 8), np.ones(len(p))])
-
-    judged = ~np.isnan(answers) & ~np.isnan(sampled)
-    x, y = terms(sampled[judged]), answers[judged]
-    unchanged = np.array([1.0, 0.0])
-    curve = unchanged.copy()
-    for _ in range(100):
-        p = expit(x @ curve)
-        gradient = x.T @ (p - y) + CALIBRATION_PULL * (curve - unchanged)
-        curvature = (x.T * p * (1 - p)) @ x + CALIBRATION_PULL * np.eye(2)
-        curve -= np.linalg.solve(curvature, gradient).clip(-0.2, 0.2)
-    curve[0] = max(curve[0], 0.05)  # the ranking stays
-    known = ~np.isnan(probability)
-    return np.where(known, expit(terms(np.nan_to_num(probability)) @ curve), np.nan)
+def _figure(best: float, simulated: Array) -> Figure:
+    """Return the best guess with a 95% interval that spans both extremes."""
+    low, high = np.percentile(simulated, (2.5, 97.5), axis=1)
+    return Figure(estimate=float(best), low=min(best, low.min()), high=max(best, high.max()))

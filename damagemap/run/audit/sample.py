@@ -1,6 +1,6 @@
 """An audit's sample as the log keeps it, and its state on the present map."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -80,10 +80,10 @@ def current_audit(damage_map: DamageMap, ledger: Ledger) -> Audit | None:
         return None
 
     labels = damage_map.labels
-    answers = defaultdict(list)
-    for row, mark in labels.evidence:
-        if mark.source == "audit":
-            answers[row].append(mark)
+    answers = {
+        row: [mark for mark in labels.answers.get(row, ()) if mark.source == "audit"]
+        for row in rows
+    }
     verdicts: dict[int, Answer] = {
         Status.DAMAGED: "damaged",
         Status.NOT_DAMAGED: "intact",
