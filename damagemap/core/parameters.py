@@ -59,7 +59,7 @@ class CalibrationParameters:
     context_weights: tuple[float, ...] = (0, 0.4, 0.8, 1.2, 1.6)  # averaged by their evidence
     context_ridge: float = 0.1
     neighbours_m: float = 100  # marks nearer than this are not independent
-    place_m: float = 400  # marks nearer than this are in one place, and are left out together
+    place_m: float = 350  # marks nearer than this are in one place, and are left out together
     most_independent_marks: float = 25  # people mark the obvious, so no more are believed
     one_mark_places: float = 2.5  # marks from this few places say as much as a single one
     usual_slope: float = 2.2
@@ -74,10 +74,11 @@ class PosteriorParameters:
     """The constants of the model of the answers: the prior variance of each term, in log-odds."""
 
     intercept: float = 4
-    score: float = 1
+    score: float = 0.5
+    context: float = 2
     features: float = 4
-    neighbours: float = 3
-    place: float = 6
+    neighbours: float = 1.5
+    place: float = 4
     place_m: float = 420  # the spacing of the place term's knots
     slip_rate: float = 0.03  # the share of looks that end in a wrong answer
 

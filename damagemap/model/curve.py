@@ -56,10 +56,9 @@ def threshold_for(probability: Array, count: int) -> float:
     return float(falling[count : count + 2].mean())
 
 
-def best_threshold(probability: Array, known_damaged: int = 0) -> float:
-    """Return the threshold with the best expected F1, on a map that also shows the known ones."""
-    hits = known_damaged + np.r_[0, np.cumsum(np.sort(probability)[::-1])]
-    flagged = known_damaged + np.arange(len(hits))
-    expected_f1 = 2 * hits / (flagged + hits[-1] + 1e-9)
-    count = min(int(expected_f1.argmax()), round(MOST_FLAGGED * probability.sum()))
+def best_threshold(probability: Array) -> float:
+    """Return the threshold with the best expected F1."""
+    hits = np.r_[0, np.cumsum(np.sort(probability)[::-1])]
+    expected_f1 = 2 * hits / (np.arange(len(hits)) + hits[-1] + 1e-9)
+    count = min(int(expected_f1.argmax()), round(MOST_FLAGGED * hits[-1]))
     return round(float(np.clip(threshold_for(probability, count), 0.001, 0.999)), 5)

@@ -7,10 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from damagemap.core.parameters import DEFAULT_PARAMETERS, PosteriorParameters
-from damagemap.features.embedding import DIMENSIONS
 from damagemap.inputs.buildings import Buildings
 from damagemap.run.record import RunRecord
-from damagemap.training.posterior import Basis
+from damagemap.training.posterior import COVARIATES, Basis
 from tiles.grid import LONLAT, Array, reproject
 from tiles.masks import Quality
 
@@ -35,7 +34,7 @@ class Findings:
             quality=np.full(count, Quality.NO_IMAGERY),
             probability=np.full(count, np.nan),
             left_out=np.full(count, np.nan),
-            covariates=np.zeros((count, 2 * DIMENSIONS), np.float16),
+            covariates=np.zeros((count, COVARIATES), np.float16),
             post_only=np.zeros(count, bool),
             destruction=np.full(count, np.nan),
             change_score=np.full(count, np.nan),

@@ -85,7 +85,7 @@ class DamageMap:
     def best_threshold(self) -> float:
         """Return the model's own threshold, which follows the answers."""
         if len(self.posterior.looks.rows) and self.judged.any():
-            return best_threshold(self.probability[self.judged], self.known_damaged)
+            return best_threshold(self.probability[self.judged])
         return self.record.model_threshold or self.record.threshold
 
     def verdicts(self) -> Array:

@@ -21,7 +21,7 @@ from damagemap.run.footprint_gaps import footprint_gaps
 from damagemap.run.record import Acquired, Fingerprints, Lineage, RunRecord, Stage, SuspectMark
 from damagemap.run.scenes import scene_contents
 from damagemap.training.fitting import Fit
-from damagemap.training.scoring import covariates, score_buildings, score_change, score_destruction
+from damagemap.training.scoring import score_buildings, score_change, score_destruction
 from tiles.grid import LONLAT, Array
 from tiles.masks import Quality
 from tiles.pair import ScenePair
@@ -160,14 +160,16 @@ def _findings(store: FeatureStore, fit: Fit | None, imagery_version: int) -> Fin
     seen = replace(unseen, quality=store.quality, post_only=store.post_only)
     if fit is None:
         return replace(seen, change_score=score_change(store))
-    probability = score_buildings(store, replace(fit.model, calibration=fit.calibration))
+    probability, covariates = score_buildings(
+        store, replace(fit.model, calibration=fit.calibration)
+    )
     left_out = probability.copy()
     left_out[list(fit.left_out)] = list(fit.left_out.values())
     return replace(
         seen,
         probability=probability,
         left_out=left_out,
-        covariates=covariates(store, fit.model),
+        covariates=covariates,
         destruction=score_destruction(store, fit.model),
     )
 

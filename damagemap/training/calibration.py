@@ -97,7 +97,7 @@ class SelectionModel:
             shift_to_sum(probability, (self.share(level) - marked) * len(self._scores))
             for level in (0.025, 0.975)
         )
-        threshold = best_threshold(probability, round(marked * len(self._scores)))
+        threshold = best_threshold(probability)
         return replace(curve, threshold=threshold, spread=(min(low, 0), max(high, 0)))
 
     def _standard(self, scores: Array) -> Array:

@@ -1,9 +1,9 @@
 """The model of the answers: a Gaussian-process classifier above the learner's probabilities.
 
 A building's log-odds of damage are those from the marks, plus an intercept, linear terms in the
-score, the features and the street's features, and a smooth term of the place. It is fitted in
-weight space by Laplace's method (Rasmussen and Williams, sections 2.1 and 3.4), so that the work
-grows only in step with the answers. docs/method.md has the formulas.
+score, its context, the features and the street's features, and a smooth term of the place. It is
+fitted in weight space by Laplace's method (Rasmussen and Williams, sections 2.1 and 3.4), so that
+the work grows only in step with the answers. docs/method.md has the formulas.
 """
 
 from dataclasses import dataclass
@@ -17,9 +17,11 @@ from scipy.sparse.linalg import splu
 from scipy.special import expit, logit
 
 from damagemap.core.parameters import PosteriorParameters
+from damagemap.features.embedding import DIMENSIONS
 from damagemap.model.curve import log_odds
 from tiles.grid import Array
 
+COVARIATES = 1 + 2 * DIMENSIONS  # the context's score, the features, and their mean in the street
 CROSS_FITS = 5
 SUREST_LOG_ODDS = 7  # the marks alone are never so sure that answers cannot overrule them
 VISITS_VARIANCE = 25  # teams go where they expect damage, so visits get an intercept of their own
@@ -64,9 +66,8 @@ class Basis:
     ) -> None:
         self.tuned, self.probability = tuned, probability
         self._covariates = covariates
-        self._scales = np.sqrt(
-            np.repeat([tuned.features, tuned.neighbours], covariates.shape[1] // 2)
-        )
+        variances = (tuned.context, tuned.features, tuned.neighbours)
+        self._scales = np.sqrt(np.repeat(variances, (1, DIMENSIONS, DIMENSIONS)))
         self._place = tuned.place**0.5 * place_splines(xy_m, tuned.place_m)
         scenes, self._scene_of = np.unique(imagery_version, return_inverse=True)
         self._n_scenes = len(scenes)

@@ -34,8 +34,12 @@ def best_questions(posterior: Posterior, waiting: Array, count: int) -> Question
     drawn = np.searchsorted(np.cumsum(chances), (np.arange(size) + 0.5) / size)
     sample, repeats = np.unique(drawn, return_counts=True)
     covariance = posterior.covariance(rows[sample])
-    information = _slope(odds[sample] / np.sqrt(1 + np.pi / 8 * covariance.diagonal()))
-    at_stake = information * repeats / (size * chances[sample])
+    moderated = odds[sample] / np.sqrt(1 + np.pi / 8 * covariance.diagonal())
+    at_stake = _slope(moderated) * repeats / (size * chances[sample])
+    # Where one answer is almost certain, the other is more likely a slip, and tells little.
+    slip = posterior.basis.tuned.slip_rate
+    yes = slip + (1 - 2 * slip) * expit(odds[sample])
+    information = ((1 - 2 * slip) * _slope(odds[sample])) ** 2 / (yes * (1 - yes))
 
     chosen: list[int] = []
     total_gain = 0.0

@@ -4,12 +4,12 @@ import numpy as np
 from scipy.special import expit
 
 from damagemap.core.parameters import STREET
-from damagemap.features.embedding import DIMENSIONS
 from damagemap.features.store import FeatureStore
 from damagemap.features.surroundings import mean_around
 from damagemap.learners.interface import FOLDS
 from damagemap.model.model import Model, Scorer
 from damagemap.training.grading import log_sizes
+from damagemap.training.posterior import COVARIATES
 from tiles.grid import Array
 
 SCORED_AT_ONCE = 20_000
@@ -23,31 +23,29 @@ def member_scores(store: FeatureStore, scorers: tuple[Scorer, ...], rows: Array)
     return np.asarray(newest + sum(scores.mean(0) for scores in older))
 
 
-def score_buildings(store: FeatureStore, model: Model) -> Array:
-    """Return each building's probability of damage; NaN where it was not assessed."""
+def score_buildings(store: FeatureStore, model: Model) -> tuple[Array, Array]:
+    """Return each building's chance of damage, NaN where not assessed; and its covariates."""
     probability = np.full(len(store.buildings), np.nan)
+    covariates = np.zeros((len(store.buildings), COVARIATES), np.float16)
     rows = np.flatnonzero(store.assessed)
+    if not len(rows):
+        return probability, covariates
     scores = all_member_scores(store, model.scorers).mean(1)
-    if (context := model.context) and len(rows):
+    from_context = np.zeros((len(rows), 1), np.float32)
+    if context := model.context:
         given = context.gain * (scores - context.centre) + along_axis(store, model, context.axis)
-        scores[rows] += mean_around(store.xy_m, given[:, None], rows, rows, context.parameters)[
-            :, 0
-        ]
-    probability[rows] = model.calibration.probability(scores[rows])
-    return probability if store.plausible is None else probability * store.plausible
+        from_context = mean_around(store.xy_m, given[:, None], rows, rows, context.parameters)
+    probability[rows] = model.calibration.probability(scores[rows] + from_context[:, 0])
+    if store.plausible is not None:
+        probability *= store.plausible
 
-
-def covariates(store: FeatureStore, model: Model) -> Array:
-    """Return what answers can teach about: each building's features, then its street's mean."""
-    rows = np.flatnonzero(store.assessed)
-    table = np.zeros((len(store.buildings), 2 * DIMENSIONS), np.float16)
-    if len(rows):
-        own = store.embedded(model.scorers[0].embedding).astype(np.float32)
-        own -= own[rows].mean(0)
-        parts = (own[rows], mean_around(store.xy_m, own, rows, rows, STREET))
-        # At a mean square length of 1, a term's prior variance is that of its weights.
-        table[rows] = np.hstack([x / (np.sqrt((x * x).sum(1).mean()) + 1e-9) for x in parts])
-    return table
+    features = store.embedded(model.scorers[0].embedding).astype(np.float32)
+    features -= features[rows].mean(0)
+    of_street = mean_around(store.xy_m, features, rows, rows, STREET)
+    terms = (from_context - from_context.mean(), features[rows], of_street)
+    # At a mean square length of 1, a term's prior variance is that of its weights.
+    covariates[rows] = np.hstack([x / (np.sqrt((x * x).sum(1).mean()) + 1e-9) for x in terms])
+    return probability, covariates
 
 
 def all_member_scores(store: FeatureStore, scorers: tuple[Scorer, ...]) -> Array:
