@@ -22,9 +22,9 @@ from affine import Affine
 
 import damagemap
 from benchmarks.accuracy.events import over_the_six
+from benchmarks.city import city_run
 from benchmarks.command import WORK, print_table, run_parts
 from benchmarks.study import EVENTS, event_inputs, mean_of, open_study
-from benchmarks.viewer import city_run
 from damagemap import Inputs, open_run
 from damagemap.encoders.torch_encoder import BATCH_PIXELS
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.cluster.vq import kmeans2
@@ -13,8 +13,9 @@ from benchmarks.command import WORK
 from damagemap import Inputs, Reading, Settings
 from damagemap.blocks.cache import BlockCache
 from damagemap.commands.evaluate import average_precision, decision_scores
+from damagemap.core.fingerprints import fingerprint
 from damagemap.core.parameters import DEFAULT_PARAMETERS
-from damagemap.core.progress import silent
+from damagemap.core.progress import Progress, silent
 from damagemap.core.status import Grade, Status
 from damagemap.encoders.pretrained import load_pretrained
 from damagemap.features.extraction import Extractor, extract_features
@@ -23,14 +24,14 @@ from damagemap.inputs.event import Event, open_event
 from damagemap.inputs.labels import Evidence, Labels, label_buildings, resolve
 from damagemap.inputs.marks import Mark, read_marks
 from damagemap.inputs.vectors.layers import read_layer
-from damagemap.learners.interface import Learner
+from damagemap.learners.interface import Head, Learner, Samples
 from damagemap.run.assessment import Assessment
 from damagemap.run.damage_map import DamageMap, PublishedMap, judged_map
 from damagemap.run.describe import assessed, input_fingerprints, unmapped
 from damagemap.run.evidence.ledger import Ledger
 from damagemap.run.publication import as_published
 from damagemap.run.record import Lineage
-from damagemap.training.fitting import fit_model
+from damagemap.training.fitting import Fit, fit_model, make_learner
 from damagemap.training.supervision import FEWEST_MARKS, Supervision, visible_damage
 from tiles.grid import Array
 from tiles.masks import Quality
@@ -60,6 +61,19 @@ def event_inputs(data: Path, event: str, marks: str | None = None, **changes: An
 
 def truth_file(data: Path, event: str) -> Path:
     return data / "xbd" / event / "truth.gpkg"
+
+
+class RememberedNcPU:
+    """The default learner, trained once for each set of samples."""
+
+    prior_: float | None = None
+    heads: ClassVar[dict[str, Head]] = {}
+
+    def fit(self, samples: Samples, progress: Progress) -> Head:
+        key = fingerprint(*vars(samples).values())
+        if key not in self.heads:
+            self.heads[key] = make_learner(Settings(), DEFAULT_PARAMETERS).fit(samples, progress)
+        return self.heads[key]
 
 
 @dataclass(frozen=True)
@@ -107,13 +121,17 @@ class Study:
         )
         return [self.marks(file.stem) for file in files]
 
+    def fitted(self, labels: Labels, learner: Learner | None = None, **settings: Any) -> Fit:
+        learner = learner or (None if settings else RememberedNcPU())
+        return fit_model(self.store, Supervision(labels), Settings(**settings), silent, learner)
+
     def mapped(
         self, labels: Labels, learner: Learner | None = None, **settings: Any
     ) -> PublishedMap:
         """Return the map from these labels. With too few damage marks, it is ranked by change."""
         fit = None
         if visible_damage(self.store, labels) >= FEWEST_MARKS:
-            fit = fit_model(self.store, Supervision(labels), Settings(**settings), silent, learner)
+            fit = self.fitted(labels, learner, **settings)
         assessment = assessed(self.blank, self.store, labels, fit)
         return as_published(judged_map(assessment, labels), Ledger())
 

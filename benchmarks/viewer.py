@@ -7,32 +7,20 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import rasterio
-import rasterio.shutil
-import shapely
-from affine import Affine
 from playwright.sync_api import Page, Response, sync_playwright
 
 import damagemap
+from benchmarks.city import city_run
 from benchmarks.command import WORK, run_parts
 from benchmarks.study import event_inputs, open_study
 from damagemap.core.progress import Progress
-from damagemap.inputs.buildings import found_buildings
-from damagemap.inputs.event import open_pair
-from damagemap.inputs.labels import resolve
 from damagemap.learners.interface import Head, Samples
 from damagemap.learners.ncpu import NcPU
-from damagemap.outputs.publish import publish
-from damagemap.outputs.raster import RasterCoverage
-from damagemap.run.layers import load_map
-from tiles.grid import LONLAT
 
-UPDATES, TOWN_PX, TOWNS_ACROSS = 4, 1280, 17
+UPDATES = 4
 PANS = ((350, 0), (0, 300), (-350, 0), (0, -300))
 BUSY_HIDDEN = "document.getElementById('busy').hidden"
 TILES = "[...document.querySelectorAll('.leaflet-status-pane img')]"
@@ -81,7 +69,7 @@ def time_update(data: Path) -> None:
     run = damagemap.map_damage(event_inputs(data, "santa-rosa", "random-100-a"), WORK / "viewed")
     study = open_study(data, "santa-rosa")
     learner = TimedNcPU(steps=damagemap.Settings().steps, seed=0)
-    study.fit(study.marks("random-100-a"), learner)
+    study.fitted(study.marks("random-100-a"), learner)
     print(f"The learner's own fit: {learner.seconds:.2f} s")
     lon, lat = study.store.buildings.lonlat[study.damaged][300]
     with viewing(run.folder) as (page, address):
@@ -97,47 +85,6 @@ def time_update(data: Path) -> None:
             print(f"Click to new colours: {seconds:.2f} s, {seconds / learner.seconds:.2f}× fit")
         page.wait_for_timeout(10_000)
     print(f"Blocks encoded again: {damagemap.open_run(run.folder).record['blocks_computed']}")
-
-
-def city_run() -> Path:
-    """The demo's town and its map, repeated side by side."""
-    demo, folder = damagemap.make_demo(WORK / "demo"), WORK / "city"
-    town = load_map(demo.folder)
-    steps = np.argwhere(np.ones((TOWNS_ACROSS,) * 2)) * TOWN_PX
-    for date in ("pre", "post"):
-        (folder / date).mkdir(parents=True, exist_ok=True)
-        for col, row in steps:
-            copy = folder / date / f"{col}-{row}.vrt"
-            rasterio.shutil.copy(demo.folder / demo.record["inputs"][date], copy, driver="VRT")
-            with rasterio.open(copy, "r+") as raster:
-                raster.transform *= Affine.translation(col, row)
-    grid = town.buildings.grid
-    outlines = [shapely.transform(town.buildings.outlines, step.__add__) for step in steps]
-    buildings = found_buildings(np.concatenate(outlines), grid)
-    buildings.frame.to_file(folder / "footprints.gpkg")
-    inputs = {"pre": "pre", "post": "post", "footprints": "footprints.gpkg"}
-    pair = open_pair(damagemap.Inputs(**inputs).resolved(folder), grid.resolution_m)
-    per_building = (
-        "probability",
-        "quality",
-        "destruction",
-        "change_score",
-        "observed",
-        "imagery_version",
-    )
-    tiled: dict[str, Any] = {
-        name: np.tile(getattr(town, name), len(steps)) for name in per_building
-    }
-    city = replace(
-        town,
-        buildings=buildings,
-        **tiled,
-        labels=resolve([], len(buildings)),
-        coverage=grid.from_pixels(pair.region, LONLAT),
-        record=town.record.model_copy(update={"inputs": inputs, "scene_contents": {}}),
-    )
-    print(f"Buildings: {len(buildings):,}")
-    return publish(folder, city, pair, RasterCoverage(pair.cells, None)).folder
 
 
 def pan_a_city(data: Path) -> None:

@@ -1,6 +1,7 @@
 """Accuracy of every learner and yardstick. docs/accuracy.md holds the results."""
 
 from benchmarks.accuracy import (
+    answers,
     events,
     learners,
     left_out_events,
@@ -17,8 +18,12 @@ run_parts(
     __doc__,
     {
         "marks": events.from_marks,
-        "review": events.after_review,
-        "change": events.from_change,
+        "answers": answers.after_answers,
+        "enough": answers.until_enough,
+        "districts": answers.crew_lists_by_district,
+        "surveys": answers.complete_surveys,
+        "change": answers.from_change,
+        "no-before": situations.mostly_without_before,
         "warning": events.arbitrary_marks,
         "grades": events.graded_marks,
         "mixed": mixed_marks.mixed_marks,
@@ -26,8 +31,8 @@ run_parts(
         "burnt": situations.mostly_damaged,
         "next-day": situations.next_day,
         "alarms": situations.audited_false_alarms,
-        "thinned": events.thinned_events,
-        "left-out": left_out_events.choose_without_each_event,
+        "thinned": answers.thinned_events,
+        "left-out": left_out_events.ablate_constants,
         "learners": learners.compare_learners,
         "two-class": learners.against_two_class,
         "ablations": learners.ablate,

@@ -1,9 +1,8 @@
-"""The default pipeline on every event: from marks alone, after review, and from change."""
+"""The default pipeline on every event, from marks alone."""
 
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -14,12 +13,14 @@ from benchmarks.command import print_table
 from benchmarks.study import ALL_EVENTS, EVENTS, PROTOCOLS, Study, mean_of, open_study
 from damagemap.core.status import Grade, Status
 from damagemap.run.damage_map import DamageMap
-from damagemap.training.mark_checks import NO_DIFFERENT, UNUSABLE
 from tiles.grid import Array
-from tiles.masks import Quality
 
 LONE_NEIGHBOURS, LONE_SHARE = 10, 0.2
-SHARES = (0.02, 0.1, 0.4, 0.8)
+UNPROVEN = {"marks_no_different", "marks_unusable"}
+
+
+def notice_codes(shown: DamageMap) -> set[str]:
+    return {each.code for each in shown.record.all_notices}
 
 
 @cache
@@ -33,7 +34,7 @@ def over_the_six(name: str, figure: Callable[[str], float]) -> list[object]:
     return [name, *each, float(np.mean(each))]
 
 
-def _print_counts(scores: dict[str, list[dict[str, float]]]) -> None:
+def print_counts(scores: dict[str, list[dict[str, float]]]) -> None:
     def row(name: str, runs: list[dict[str, float]]) -> list[object]:
         mean = mean_of(runs)
         covered = f"{sum(run['covered'] for run in runs):.0f} of {len(runs)}"
@@ -76,7 +77,7 @@ def from_marks(data: Path) -> None:
         print_table(
             [key, *EVENTS, "mean"], (over_the_six(p, partial(figure, key, p)) for p in PROTOCOLS)
         )
-    _print_counts(
+    print_counts(
         {
             event: [run for p in _random_protocols(event) for run in scores(event, p)]
             for event in ALL_EVENTS
@@ -89,7 +90,7 @@ def from_marks(data: Path) -> None:
             for shown in first_maps(data, event, protocol)
         ]
         lone = np.concatenate([_lone_ruins_found(study, shown) for study, shown in maps])
-        refused = sum(UNUSABLE in " ".join(shown.record.warnings) for _, shown in maps)
+        refused = sum("marks_unusable" in notice_codes(shown) for _, shown in maps)
         print(
             f"{protocol}: recall of lone ruins {lone.mean():.3f}; told not to use it: "
             f"{refused} of {len(maps)}"
@@ -105,31 +106,6 @@ def _lone_ruins_found(study: Study, shown: DamageMap) -> Array:
     )
 
 
-def after_review(data: Path) -> None:
-    @cache
-    def scores(event: str, protocol: str) -> list[dict[str, float]]:
-        study = open_study(data, event)
-        return [study.scored(study.reviewed(shown)) for shown in first_maps(data, event, protocol)]
-
-    rows = (
-        over_the_six(p, partial(lambda p, e: mean_of(scores(e, p))["f1"], p))
-        for p in ("random-20", "clustered-50")
-    )
-    print_table(["f1 with 30 answers", *EVENTS, "mean"], rows)
-    _print_counts({event: scores(event, "random-20") for event in ALL_EVENTS})
-
-
-def from_change(data: Path) -> None:
-    for event in ("santa-rosa", "michael", "harvey"):
-        study = open_study(data, event)
-        shown = study.reviewed(study.mapped(study.marking(np.empty(0, int))), rounds=5)
-        print(
-            f"{event}: F1 {study.scored(shown)['f1']:.3f} from 50 answers; "
-            f"{shown.record.stated_estimate}, of {study.damaged.sum()}",
-            flush=True,
-        )
-
-
 def arbitrary_marks(data: Path) -> None:
     def warned(event: str) -> float:
         study, rng = open_study(data, event), np.random.default_rng(0)
@@ -137,45 +113,9 @@ def arbitrary_marks(data: Path) -> None:
             study.mapped(study.marking(rng.choice(np.flatnonzero(study.store.assessed), 50, False)))
             for _ in range(5)
         )
-        return float(np.mean([NO_DIFFERENT in " ".join(shown.record.warnings) for shown in maps]))
+        return float(np.mean([bool(UNPROVEN & notice_codes(shown)) for shown in maps]))
 
     print_table(["", *EVENTS, "mean"], [over_the_six("share warned", warned)])
-
-
-def _thinned(study: Study, share: float, rng: np.random.Generator) -> Study:
-    """With buildings of one class hidden, until this share of the rest is damaged."""
-    damaged = rng.permutation(np.flatnonzero(study.graded & study.damaged))
-    intact = rng.permutation(np.flatnonzero(study.graded & ~study.damaged))
-    count = min(len(damaged), round(len(intact) * share / (1 - share)))
-    kept = np.isin(
-        np.arange(len(study.grades)),
-        np.r_[damaged[:count], intact[: round(count * (1 - share) / share)]],
-    )
-    store = replace(study.store, quality=np.where(kept, study.store.quality, Quality.NO_IMAGERY))
-    return replace(study, store=store, grades=np.where(kept, study.grades, Grade.UNKNOWN))
-
-
-def thinned_events(data: Path) -> None:
-    def row(share: float) -> list[object]:
-        rng, first, last = np.random.default_rng(0), [], []
-        for event in EVENTS:
-            study = _thinned(open_study(data, event), share, rng)
-            damaged = np.flatnonzero(study.damaged & study.store.assessed)
-            shown = study.mapped(
-                study.marking(rng.choice(damaged, min(20, len(damaged) // 2), False))
-            )
-            first.append(study.scored(shown))
-            last.append(study.scored(study.reviewed(shown)))
-        means = mean_of(first), mean_of(last)
-        return [
-            f"{share:.0%}",
-            *(figure for m in means for figure in (m["f1"], math.exp(m["log_off"]), m["covered"])),
-        ]
-
-    print_table(
-        ["damaged", "F1", "factor off", "in range", "reviewed: F1", "factor off", "in range"],
-        map(row, SHARES),
-    )
 
 
 def graded_marks(data: Path) -> None:

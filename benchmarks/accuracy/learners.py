@@ -1,7 +1,7 @@
 """The tables of learners and ablations, on cached features."""
 
+import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,7 @@ from benchmarks.accuracy.yardsticks import two_class
 from benchmarks.command import print_table
 from benchmarks.study import DRAWS, EVENTS, PROTOCOLS, Study, mean_of, open_study
 from damagemap import Settings
-from damagemap.core.parameters import (
-    DEFAULT_PARAMETERS,
-    ContextParameters,
-    NcPUParameters,
-    Parameters,
-)
+from damagemap.core.parameters import DEFAULT_PARAMETERS, NcPUParameters
 from damagemap.learners.ncpu import NcPU
 from damagemap.training.fitting import make_learner
 
@@ -73,15 +68,19 @@ def against_two_class(data: Path) -> None:
 
 
 def ablate(data: Path) -> None:
-    def without_context(study: Study, marks: str) -> dict[str, float]:
-        parameters = Parameters(context=ContextParameters(weights=(0,), weight_prior=(1,)))
-        return _with()(replace(study, store=replace(study.store, parameters=parameters)), marks)
-
     methods: dict[str, Method] = {
-        "nSU deep": _named("nsu", nsu_head="deep"),
-        "nnPU": _named("nnpu"),
-        "no context": without_context,
+        "NcPU": _with(),
+        "no gate": _variant(NcPUParameters(gate=False)),
+        "plain SNCL": _variant(NcPUParameters(robust_alignment=False)),
         "no alignment": _variant(NcPUParameters(alignment_weight=0)),
+        "no disambiguation": _variant(NcPUParameters(disambiguate=False)),
         "unlabelled as intact": _variant(AS_INTACT),
+        "nnPU": _named("nnpu"),
+        "nSU deep": _named("nsu", nsu_head="deep"),
     }
-    _print_methods(data, methods, PROTOCOLS[:1])
+
+    def row(name: str, method: Method) -> list[object]:
+        means = [_over_draws(method, open_study(data, event), "random-20") for event in EVENTS]
+        return [name, *(mean_of(means)[key] for key in ("ap", "f1"))]
+
+    print_table(["random-20, the six", "AP", "F1"], itertools.starmap(row, methods.items()))

@@ -1,72 +1,82 @@
-"""Would the defaults have been chosen without the event that they are scored on?"""
+"""Does each prior and constant earn its place, also when any one event is left out?"""
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from benchmarks.accuracy.answers import PROTOCOLS, SLIP_RATE
+from benchmarks.accuracy.events import first_maps
 from benchmarks.command import print_table
-from benchmarks.study import EVENTS, PROTOCOLS, Study, open_study
-from damagemap import Settings
-from damagemap.core.parameters import (
-    DEFAULT_PARAMETERS,
-    CalibrationParameters,
-    ContextParameters,
-    Parameters,
-)
-from damagemap.core.progress import Progress
-from damagemap.inputs.labels import Labels
-from damagemap.learners.interface import Head, Samples
-from damagemap.training.fitting import make_learner
+from benchmarks.responder import Responder
+from benchmarks.study import EVENTS, open_study
+from damagemap.core.parameters import CalibrationParameters, Parameters, PosteriorParameters
+from tiles.grid import Array
 
-CANDIDATES: dict[str, Parameters] = {
-    f"exponent {exponent}, context {'on' if context else 'off'}": Parameters(
-        calibration=CalibrationParameters(share_exponent=exponent),
-        context=ContextParameters()
-        if context
-        else ContextParameters(weights=(0,), weight_prior=(1,)),
-    )
-    for exponent in (0.4, 0.8, 1.0)
-    for context in (True, False)
+# The values that switch each part off.
+OF_MARKS: dict[str, dict[str, Any]] = {
+    "context": {"context_weights": (0,)},
+    "near marks count less": {"neighbours_m": 0.01},
+    "at most 25 marks count": {"most_independent_marks": 1e9},
+    "few places count less": {"one_mark_places": 0.01},
+    "the slope's prior": {"slope_spread": 100},
+    "the ceiling": {"ceiling": 1},
+    "two groups": {"two_groups": (2, 3)},
+    "few marks mean little damage": {"usual_marks": 1},
 }
+OF_ANSWERS: dict[str, dict[str, Any]] = {
+    **{name: {name: 0} for name in ("intercept", "score", "context", "features", "neighbours")},
+    "place": {"place": 0},
+    "slips": {"slip_rate": 1e-6},
+}
+MARK_PROTOCOLS = ("random-20", "random-100", "clustered-50")
+SCARCE_SHARE, SCARCE_MARKS = 0.04, 8
 
 
-class _TrainedOnce:
-    """The candidates differ only in what follows the learner."""
-
-    prior_: float | None = None
-    _head: Head | None = None
-
-    def fit(self, samples: Samples, progress: Progress) -> Head:
-        self._head = self._head or make_learner(Settings(), DEFAULT_PARAMETERS).fit(
-            samples, progress
-        )
-        return self._head
-
-
-def _f1_by_candidate(study: Study, labels: Labels) -> list[float]:
-    learner = _TrainedOnce()
-    studies = (
-        replace(study, store=replace(study.store, parameters=each)) for each in CANDIDATES.values()
-    )
-    return [each.learn_and_score(labels, learner)["f1"] for each in studies]
+def f1_from_marks(data: Path, changes: dict[str, Any]) -> Array:
+    """Return (events, cases): F1 by protocol, and with few marks where damage is rare."""
+    parameters, table = Parameters(calibration=CalibrationParameters(**changes)), []
+    for event in EVENTS:
+        study = open_study(data, event)
+        study = replace(study, store=replace(study.store, parameters=parameters))
+        cases = [[(study, labels) for labels in study.draws(p)] for p in MARK_PROTOCOLS]
+        cases.append([])
+        for rng in map(np.random.default_rng, range(3)):
+            rare = study.thinned(SCARCE_SHARE, rng)
+            damaged = np.flatnonzero(rare.damaged & rare.store.assessed)
+            cases[-1].append((rare, rare.marking(rng.choice(damaged, SCARCE_MARKS, False))))
+        table.append([np.mean([s.learn_and_score(m)["f1"] for s, m in case]) for case in cases])
+    return np.array(table)
 
 
-def choose_without_each_event(data: Path) -> None:
-    studies = [open_study(data, event) for event in EVENTS]
-    f1 = np.array(
-        [
-            [np.mean([_f1_by_candidate(s, labels) for labels in s.draws(p)], 0) for p in PROTOCOLS]
-            for s in studies
-        ]
-    )
-    chosen = [int(np.delete(f1, index, 0).mean((0, 1)).argmax()) for index in range(len(EVENTS))]
-    left_out = f1[np.arange(len(EVENTS)), :, chosen]
-    print_table(
-        ["F1", *EVENTS, "mean"],
-        (
-            [p, *each.tolist(), float(each.mean())]
-            for p, each in zip(PROTOCOLS, left_out.T, strict=True)
-        ),
-    )
-    print("Chosen:", "; ".join(list(CANDIDATES)[index] for index in chosen))
+def f1_from_answers(data: Path, changes: dict[str, Any]) -> Array:
+    """Return (events, cases): F1 by protocol, after 30 answers and after an audit, with slips."""
+    tuned = PosteriorParameters(**changes)
+
+    def stages(event: str, protocol: str) -> Array:
+        study, f1 = open_study(data, event), []
+        for seed, first in enumerate(first_maps(data, event, protocol)):
+            person = Responder(study, first, seed, SLIP_RATE, tuned)
+            f1.append([study.scored(shown)["f1"] for shown in (person.review(30), person.audit())])
+        return np.asarray(np.mean(f1, 0))
+
+    return np.array([np.concatenate([stages(e, p) for p in PROTOCOLS]) for e in EVENTS])
+
+
+def ablate_constants(data: Path) -> None:
+    """Print what each part gains in each case; and in its best case, with one event left out."""
+    answer_cases = [f"{p}, {stage}" for p in PROTOCOLS for stage in ("30", "audit")]
+    for measure, parts, cases in (
+        (f1_from_marks, OF_MARKS, [*MARK_PROTOCOLS, "rare, 8 marks"]),
+        (f1_from_answers, OF_ANSWERS, answer_cases),
+    ):
+        whole = measure(data, {})
+        rows = (_gains(name, whole - measure(data, changes)) for name, changes in parts.items())
+        print_table(["gain in F1", *cases, "least, with an event left out"], rows)
+
+
+def _gains(name: str, gains: Array) -> list[object]:
+    best_case = gains[:, gains.mean(0).argmax()]
+    least = min(np.delete(best_case, event).mean() for event in range(len(gains)))
+    return [name, *(f"{gain:+.3f}" for gain in (*gains.mean(0), least))]

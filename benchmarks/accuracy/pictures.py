@@ -42,7 +42,7 @@ def draw_features(data: Path) -> None:
     for axes, event in zip(figure.subplots(1, 2), EVENTS[:2], strict=True):
         study = open_study(data, event)
         labels = study.marks("random-100-a")
-        scorer = study.fit(labels)[0].model.scorers[0]
+        scorer = study.fitted(labels).model.scorers[0]
         rows = np.flatnonzero(study.graded & study.store.assessed)
         weights, bias = scorer.head.layers[0]
         hidden = np.maximum(study.store.embedded(scorer.embedding)[rows] @ weights[0] + bias[0], 0)

@@ -1,6 +1,4 @@
-"""Whole runs in the situations that mislead: a small area, a burnt-out tile, cloud, false
-alarms.
-"""
+"""Whole runs in the situations that mislead: a small area, cloud, a missing before."""
 
 import shutil
 from pathlib import Path
@@ -14,7 +12,7 @@ import shapely
 import damagemap
 from benchmarks.command import WORK
 from benchmarks.study import event_inputs, truth_file
-from damagemap.training.mark_checks import MOST_DAMAGED
+from tiles.atomic import link_or_copy
 from tiles.scene import open_scene
 
 BURNT_NEIGHBOURHOOD = "-122.7465,38.479,-122.741,38.484"
@@ -60,12 +58,13 @@ def mostly_damaged(data: Path) -> None:
             event_inputs(data, "santa-rosa").model_dump() | scenes | {"marks": marks}
         )
         run = damagemap.map_damage(inputs, _fresh("tile"))
+        is_warned = any(each["code"] == "most_damaged" for each in run.record["mapping_notices"])
         first = damagemap.evaluate(run.folder, WORK / "part.gpkg")["recall"]
         last = damagemap.evaluate(
             _reviewed(run.folder, WORK / "part.gpkg").folder, WORK / "part.gpkg"
         )
         print(
-            f"Its tile alone: warned {MOST_DAMAGED in run.warnings}; recall {first:.3f}, "
+            f"Its tile alone: warned {is_warned}; recall {first:.3f}, "
             f"and {last['recall']:.3f} after review (F1 {last['f1']:.3f})"
         )
 
@@ -125,3 +124,15 @@ def audited_false_alarms(data: Path) -> None:
         f"Flagged at first: {first.counts['damaged']}. Audited: {run.estimate}; map "
         f"{run.counts['damaged']}, crew list {len(crew)}, areas {areas}"
     )
+
+
+def mostly_without_before(data: Path) -> None:
+    """Print F1 on santa-rosa with all its tiles from before, and with every third."""
+    inputs = event_inputs(data, "santa-rosa", "random-20-a")
+    few = _fresh("few-before")
+    for file in sorted(Path(str(inputs.pre)).glob("*.tif"))[::3]:
+        link_or_copy(file, few / file.name)
+    for name, pre in (("All", inputs.pre), ("A third", few)):
+        run = damagemap.map_damage(inputs.model_copy(update={"pre": str(pre)}), _fresh("before"))
+        f1 = damagemap.evaluate(run.folder, truth_file(data, "santa-rosa"))["f1"]
+        print(f"{name} of the tiles from before: F1 {f1:.3f}, {run.counts}", flush=True)

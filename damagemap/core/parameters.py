@@ -31,7 +31,7 @@ class NcPUParameters:
     warm_up_share: float = 0.2
     # The paper moves a target by 0.99 an epoch for 1,300 epochs. Here the momentum is set so that
     # this share of the first target is left when a schedule of any length ends.
-    target_left_at_end: float = 0.5
+    target_left_at_end: float = 0.05
     robust_alignment: bool = True
     gate: bool = True
     disambiguate: bool = True

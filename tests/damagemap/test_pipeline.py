@@ -194,3 +194,19 @@ def test_later_formats_and_broken_models_are_refused(inputs, run, tmp_path):
     (run.folder / "run.json").write_text(json.dumps(run.record | {"format_version": 9}))
     with pytest.raises(InputError, match="later damagemap"):
         damagemap.open_run(run.folder)
+
+
+def test_without_a_before_a_building_is_judged_from_after_and_says_so(inputs, town, tmp_path):
+    run = assess(inputs, pre=write_image(tmp_path / "north.tif", town.pre[:256]))
+    table, is_south = run.buildings(), town.truth().centroid.y < (ORIGIN * (0, 280))[1]
+    assert table["post_only"][is_south].all()
+    assert not table["post_only"].all()
+    assert ((table["status"] == "damaged") == town.damaged).mean() > 0.96
+    assert "post_only" in run.codes
+
+
+def test_a_complete_survey_is_counted_as_it_is(inputs, town):
+    run = assess(inputs, marks=town.truth()[town.damaged].centroid)
+    estimate, truth = run.record["estimate"], town.damaged.sum()
+    assert estimate["low"] == truth
+    assert max(estimate["count"], run.counts["damaged"]) < 1.15 * truth

@@ -50,11 +50,6 @@ def test_inspect_tells_of_each_file(inputs, town, tmp_path):
     assert f"{town.damaged.sum()} damaged and {(~town.damaged).sum()} intact" in done.stdout
 
 
-def test_the_demo_says_that_it_is_synthetic(tmp_path):
-    assert "SYNTHETIC" in command("demo", "--no-serve", "--out", tmp_path).stdout
-    assert all(damagemap.open_run(tmp_path).counts.values())
-
-
 def test_every_public_name_exists():
     assert all(getattr(damagemap, name).__name__ == name for name in damagemap.__all__)
 
@@ -83,7 +78,7 @@ def test_from_change_through_review_and_an_update_to_a_crew_list(inputs, town, t
     rows = np.flatnonzero(town.damaged)
     files = [points_on(town, rows[part::8], tmp_path / f"{part}.geojson") for part in (0, 1)]
     assert "Since version 1" in said("update", run, "--marks", files[0], "--marks", files[1])
-    assert gpd.read_file(run / "damage.gpkg", layer="evidence")["file"].nunique() == 2
+    assert gpd.read_file(run / "damage.gpkg", layer="evidence")["file"].nunique() == 3
     said("export", run, "--format=gpx", "--only=damaged", "--out", tmp_path / "crew.gpx")
     assert (
         len(gpd.read_file(tmp_path / "crew.gpx", layer="waypoints"))

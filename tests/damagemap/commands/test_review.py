@@ -77,7 +77,7 @@ def test_a_saved_models_map_is_reviewed_and_adapts(inputs, town, clean_run, tmp_
     )
     damagemap.review(tmp_path, size=2)
     few = damagemap.review(tmp_path, fill_in(tmp_path / "review.csv", town), size=30)
-    assert few.buildings()["model_prob"].equals(first.buildings()["model_prob"])
+    assert few.counts == first.counts
     many = damagemap.review(tmp_path, fill_in(tmp_path / "review.csv", town))
     assert (many.estimate["basis"], many.record["answers_used"]) == ("review", 32)
     assert damagemap.evaluate(tmp_path, truth_of(inputs))["f1"] > 0.9

@@ -1,9 +1,16 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
 from torch.nn.functional import normalize
 
+from damagemap.core.parameters import NcPUParameters
+from damagemap.core.progress import silent
+from damagemap.learners.interface import Samples
+from damagemap.learners.layers import Batches
 from damagemap.learners.losses import alignment_loss, nnpu_risk, noisncl, sncl
+from damagemap.learners.ncpu import NcPU
 from damagemap.learners.phantom import PhantomGate, PhantomTargets, Prototypes
 
 CPU = torch.device("cpu")
@@ -78,3 +85,38 @@ def test_prototypes_follow_their_class():
 def test_nnpu_clamps_a_negative_risk():
     assert nnpu_risk(torch.zeros(4), torch.full((4,), -30.0), 0.4).item() == pytest.approx(0.2)
     assert nnpu_risk(torch.zeros(4), torch.zeros(4), 0.4).item() == pytest.approx(0.5)
+
+
+def two_clusters(intact_folds=()):
+    """Return ten marks among 500 samples, of which the first 200 are damaged."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(0, 0.4, (510, 32)).astype(np.float32)
+    x[:210, 0] += 1.5
+    intact = x[510 - len(intact_folds) :]
+    return Samples(x[:10], np.arange(10) % 5, intact, np.array(intact_folds, int), x[10:])
+
+
+def test_alignment_helps_to_find_the_unmarked_damage():
+    samples, separations = two_clusters(), []
+    for weight in (0, NcPUParameters().alignment_weight):
+        learner = NcPU(steps=300, seed=0, parameters=NcPUParameters(alignment_weight=weight))
+        scores = learner.fit(samples, silent).member_scores(samples.unlabelled).mean(0)
+        separations.append(np.corrcoef(scores, np.arange(500) < 200)[0, 1])
+    assert separations[1] > separations[0] + 0.05
+
+
+def test_no_member_is_given_its_own_intact_marks_where_they_share_a_fold():
+    batches = Batches(two_clusters(intact_folds=[2, 2, 2]), marks=16, unlabelled=8)
+    has_drawn_intact = np.isin(batches.draw().numpy(), [10, 11, 12]).any(1)
+    assert has_drawn_intact.tolist() == [True, True, False, True, True]
+
+
+def test_the_seed_fixes_the_result_while_another_thread_trains():
+    def scores(seed):
+        return NcPU(steps=20, seed=seed).fit(two_clusters(), silent).layers[0][0]
+
+    alone = scores(0)
+    with ThreadPoolExecutor(2) as threads:
+        beside, other = threads.map(scores, (0, 1))
+    assert np.array_equal(alone, beside)
+    assert not np.array_equal(alone, other)

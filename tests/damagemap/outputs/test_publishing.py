@@ -139,7 +139,10 @@ def test_moved_scenes_do_not_silently_cost_the_report_its_pictures(run):
 
 
 def test_a_locked_output_leaves_the_run_as_it_was(run, monkeypatch):
-    before, move = {f: f.read_bytes() for f in run.folder.glob("[!.]*.*")}, Path.replace
+    def outputs():
+        return {f: f.read_bytes() for f in run.folder.glob("[!.]*.*") if f.suffix != ".sqlite"}
+
+    before, move = outputs(), Path.replace
 
     def locked(file, target):
         if target == run.folder / "report.html":
@@ -149,4 +152,4 @@ def test_a_locked_output_leaves_the_run_as_it_was(run, monkeypatch):
     monkeypatch.setattr(Path, "replace", locked)
     with pytest.raises(InputError, match="Close it in Excel"):
         damagemap.report(run.folder, title="Another")
-    assert {f: f.read_bytes() for f in run.folder.glob("[!.]*.*")} == before
+    assert outputs() == before

@@ -4,7 +4,7 @@ import pytest
 
 import damagemap
 from damagemap import InputError, Reading
-from damagemap.run.audit.estimates import Answers, calibrate, estimate
+from damagemap.run.audit.estimates import Answers, AuditEstimate
 from damagemap.run.audit.sampling import draw_sample
 from tests.towns import QUICK, changed, fill_in, points_on, quick_map, wards
 
@@ -17,6 +17,10 @@ def overconfident():
     return claimed, (rng.random(3000) < 0.6 * claimed**2).astype(float)
 
 
+def sure(strata, values, chances):
+    return Answers(strata, values, np.full(len(values), -1), chances, np.zeros(len(values)))
+
+
 def test_the_intervals_cover_the_truth_of_a_wrong_model(overconfident):
     claimed, damaged = overconfident
     hits = damaged[claimed >= 0.5].sum()
@@ -25,10 +29,8 @@ def test_the_intervals_cover_the_truth_of_a_wrong_model(overconfident):
     for seed in range(100):
         design, rows, strata = draw_sample(claimed, 0.5, 200, np.random.default_rng(seed))
         assert len(set(rows)) == 200
-        found = estimate(
-            design, Answers(strata[rows], damaged[rows], np.full(200, -1), claimed[rows] >= 0.5), {}
-        )
-        intervals = found.damaged, found.precision, found.recall
+        found = AuditEstimate(design, sure(strata[rows], damaged[rows], claimed[rows]), {})
+        intervals = found.damaged(), *found.precision_and_recall(claimed[rows] >= 0.5)
         covered.append(
             [i.low <= truth <= i.high for i, truth in zip(intervals, truths, strict=True)]
         )
@@ -38,22 +40,13 @@ def test_the_intervals_cover_the_truth_of_a_wrong_model(overconfident):
 def test_unsure_answers_widen_the_interval_to_hold_the_truth(overconfident):
     claimed, damaged = overconfident
     design, rows, strata = draw_sample(claimed, 0.5, 200, np.random.default_rng(0))
-    answers = Answers(
-        strata[rows], np.where(damaged[rows], np.nan, 0), np.full(200, -1), claimed[rows] >= 0.5
-    )
-    count = estimate(design, answers, {}).damaged
+    answers = sure(strata[rows], np.where(damaged[rows], np.nan, 0), claimed[rows])
+    count = AuditEstimate(design, answers, {}).damaged()
     assert count.low == 0
     assert count.high > damaged.sum()
 
 
-def test_calibration_corrects_the_scale(overconfident):
-    claimed, damaged = overconfident
-    assert calibrate(claimed[:1000], damaged[:1000], claimed).mean() == pytest.approx(
-        damaged.mean(), abs=0.03
-    )
-
-
-def test_a_sheet_gives_a_count_and_never_trains(run, town):
+def test_a_sheet_gives_a_count_and_leaves_the_learner_alone(run, town):
     assert "unchecked model estimate" in (run.folder / "report.html").read_text(encoding="utf-8")
     before, model = run.buildings(), (run.folder / "model.safetensors").read_bytes()
     assert damagemap.audit(run.folder, size=60).record["audit"]["damaged"] is None
@@ -75,7 +68,7 @@ def test_a_sheet_gives_a_count_and_never_trains(run, town):
     again = damagemap.map_damage(
         damagemap.Inputs(**run.record["inputs"]).resolved(run.folder), run.folder, overwrite=True
     )
-    assert again.buildings()["model_prob"].equals(before["model_prob"])
+    assert again.buildings()["model_prob"].equals(after["model_prob"])
     assert again.record["audit"] == audited.record["audit"]
 
 

@@ -3,9 +3,8 @@ import pytest
 
 from damagemap.commands.evaluate import average_precision
 from damagemap.core.parameters import CalibrationParameters
-from damagemap.training.calibration import Beliefs, CurvePosterior, LeftOut
+from damagemap.training.calibration import Beliefs, LeftOut, SelectionModel
 from damagemap.training.mark_checks import is_bunched
-from damagemap.training.review_queue import review_order
 from damagemap.training.validation import neighbourhood_folds
 
 RNG = np.random.default_rng
@@ -21,7 +20,7 @@ def calibrated(scores, of_marks, grouped=0, given_share=None, answers=()):
         np.ones(len(damaged)),
     )
     beliefs = Beliefs(len(of_marks) / len(scores), grouped, given_share)
-    return CurvePosterior(scores, left_out, beliefs, CalibrationParameters())
+    return SelectionModel(scores, left_out, beliefs, CalibrationParameters())
 
 
 @pytest.mark.parametrize("share", [0.05, 0.2, 0.5, 0.8])
@@ -44,7 +43,7 @@ def test_a_share_that_pairs_overestimate_stays_in_doubt(gap, grouped):
     scores = RNG(0).normal(size=4000) + gap * (np.arange(4000) < 800)
     nobody = LeftOut(np.empty(0), np.empty(0, bool), np.empty(0, bool), np.empty(0))
     beliefs = Beliefs(0, grouped, estimated_share=0.4)
-    posterior = CurvePosterior(scores, nobody, beliefs, CalibrationParameters())
+    posterior = SelectionModel(scores, nobody, beliefs, CalibrationParameters())
     assert posterior.share(0.025) < 0.21 < posterior.share(0.975)
     assert posterior.share(0.5) == pytest.approx(0.2 if grouped else 0.4, abs=0.1)
 
@@ -74,10 +73,16 @@ def test_answers_narrow_the_range_around_the_true_share(share):
     damaged = RNG(0).random(4000) < share
     scores = RNG(1).normal(size=4000) + 2 * damaged
     first = calibrated(scores, scores[damaged][:20])
-    curve = first.calibration()
-    asked = review_order(curve.probability(scores), curve.threshold, np.ones(4000, bool), 60)
+    asked = np.argsort(-scores)[np.geomspace(5, 3000, 60).astype(int)]
     second = calibrated(
         scores, scores[damaged][:20], answers=list(zip(scores[asked], damaged[asked], strict=True))
     )
     assert second.share(0.025) < damaged.mean() < second.share(0.975)
     assert second.share(0.975) / second.share(0.025) < first.share(0.975) / first.share(0.025)
+
+
+def test_what_a_survey_left_unmarked_is_mostly_intact():
+    damaged = np.arange(2000) < 400
+    scores = RNG(0).normal(size=2000) + 4 * damaged
+    curve = calibrated(scores, scores[:380], grouped=1).calibration(scores[380:])
+    assert curve.probability(scores[380:]).sum() < 60

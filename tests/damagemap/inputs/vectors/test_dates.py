@@ -29,4 +29,4 @@ def test_a_day_is_read_in_any_spelling(text):
 def test_a_day_that_cannot_be_told_is_not_guessed(text, cause):
     days, (warning,) = observed_days("a.csv", pd.DataFrame({"date": [text]}))
     assert days == [None]
-    assert cause in warning
+    assert cause in str(warning)

@@ -1,0 +1,117 @@
+"""What answers are worth: a review, then an audit, given by a simulated person."""
+
+import math
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.accuracy.events import first_maps, print_counts
+from benchmarks.command import print_table
+from benchmarks.responder import Responder
+from benchmarks.study import ALL_EVENTS, EVENTS, mean_of, open_study
+from damagemap.core.status import Status
+from damagemap.run.review import ROUND_SIZE, has_enough_answers
+
+PROTOCOLS = ("random-20", "clustered-50")
+STAGES = ("30 answers", "60 answers", "30 and an audit")
+SLIP_RATE = 0.05
+MOST_ANSWERS = 200
+
+
+@cache
+def staged(data: Path, event: str, protocol: str, slip_rate: float) -> list[list[dict[str, float]]]:
+    """Return the scores of each draw, for each of the stages."""
+    study, by_draw = open_study(data, event), []
+    for seed, first in enumerate(first_maps(data, event, protocol)):
+        reviewer, auditor = (Responder(study, first, seed, slip_rate) for _ in range(2))
+        auditor.review(30)
+        maps = (reviewer.review(30), reviewer.review(30), auditor.audit())
+        by_draw.append([study.scored(shown) for shown in maps])
+    return [list(scores) for scores in zip(*by_draw, strict=True)]
+
+
+def after_answers(data: Path) -> None:
+    """Print F1 and misplacement at each stage, with careful answers and with slips."""
+
+    def row(protocol: str, slip_rate: float, stage: int) -> list[object]:
+        means = [mean_of(staged(data, event, protocol, slip_rate)[stage]) for event in EVENTS]
+        f1 = [each["f1"] for each in means]
+        name = f"{protocol}, {STAGES[stage]}"
+        return [name, *f1, float(np.mean(f1)), mean_of(means)["misplaced"]]
+
+    for slip_rate in (0, SLIP_RATE):
+        header = [f"F1, {slip_rate:.0%} of looks wrong", *EVENTS, "mean", "misplaced"]
+        print_table(header, (row(p, slip_rate, stage) for p in PROTOCOLS for stage in range(3)))
+    print_counts({event: staged(data, event, "random-20", 0)[0] for event in ALL_EVENTS})
+
+
+def until_enough(data: Path) -> None:
+    """Print when the review says "enough", and what sixty more answers would still gain."""
+
+    def row(event: str) -> list[object]:
+        study, runs = open_study(data, event), []
+        for seed, first in enumerate(first_maps(data, event, "random-20")):
+            person, answers = Responder(study, first, seed), 0
+            while answers < MOST_ANSWERS and not has_enough_answers(person.map):
+                person.review(ROUND_SIZE)
+                answers += ROUND_SIZE
+            f1 = study.scored(person.shown())["f1"]
+            runs.append((answers, f1, study.scored(person.review(60))["f1"]))
+        answers, f1, later = np.mean(runs, 0).tolist()
+        return [event, f"{answers:.0f}", f1, later]
+
+    print_table(["", "answers until enough", "F1 then", "F1 with 60 more"], map(row, EVENTS))
+
+
+def crew_lists_by_district(data: Path) -> None:
+    """Print the district of palu whose crew list is most above its true count."""
+    study = open_study(data, "palu")
+    first = study.mapped(study.marks("graded-30-a"))
+    truth = np.bincount(study.districts, study.damaged)
+    for seed in range(5):
+        shown = Responder(study, first, seed).audit()
+        listed = np.bincount(study.districts, shown.verdicts() == Status.DAMAGED)
+        worst = np.argmax(listed / (1.5 * truth + 10))
+        print(f"Audit {seed}: at worst {listed[worst]:.0f} listed, where {truth[worst]:.0f} are")
+
+
+def complete_surveys(data: Path) -> None:
+    """Print the count where nine tenths, or all, of the damaged buildings are marked."""
+
+    def row(event: str) -> list[object]:
+        study = open_study(data, event)
+        damaged = np.flatnonzero(study.damaged & study.store.assessed)
+        damaged = np.random.default_rng(0).permutation(damaged)
+        surveys = (study.marking(damaged[: math.ceil(s * len(damaged))]) for s in (0.9, 1))
+        return [event, len(damaged), *(study.mapped(s).record.stated_estimate for s in surveys)]
+
+    print_table(["", "damaged", "90% marked", "all marked"], map(row, EVENTS))
+
+
+def from_change(data: Path) -> None:
+    """Print F1 after fifty answers, with no marks at all."""
+    for event in ("santa-rosa", "michael", "harvey"):
+        study = open_study(data, event)
+        shown = Responder(study, study.mapped(study.marking(np.empty(0, int)))).review(50)
+        f1, estimate = study.scored(shown)["f1"], shown.record.stated_estimate
+        print(f"{event}: F1 {f1:.3f}; {estimate}, of {study.damaged.sum()}", flush=True)
+
+
+def thinned_events(data: Path) -> None:
+    """Print F1 where damage is rare: buildings are hidden until 4% of the rest are damaged."""
+
+    def row(event: str) -> list[object]:
+        first, reviewed = [], []
+        for seed in range(12):
+            rng = np.random.default_rng(seed)
+            study = open_study(data, event).thinned(0.04, rng)
+            damaged = np.flatnonzero(study.damaged & study.store.assessed)
+            shown = study.mapped(study.marking(rng.choice(damaged, 20, replace=False)))
+            first.append(study.scored(shown))
+            reviewed.append(study.scored(Responder(study, shown, seed).review(30)))
+        means = mean_of(first), mean_of(reviewed)
+        return [event, *(x for m in means for x in (m["f1"], math.exp(m["log_off"])))]
+
+    header = ["4% damaged", "F1", "count: factor off", "30 answers: F1", "factor off"]
+    print_table(header, map(row, ("harvey", "michael")))
