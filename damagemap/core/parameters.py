@@ -31,7 +31,7 @@ class NcPUParameters:
     warm_up_share: float = 0.2
     # The paper moves a target by 0.99 an epoch for 1,300 epochs. Here the momentum is set so that
     # this share of the first target is left when a schedule of any length ends.
-    target_left_at_end: float = 0.05
+    target_left_at_end: float = 0.2
     robust_alignment: bool = True
     gate: bool = True
     disambiguate: bool = True
@@ -66,6 +66,7 @@ class CalibrationParameters:
     slope_spread: float = 0.5  # in its logarithm
     ceiling: float = 0.85  # where damage is subtle, even the top of the ranking is not all damaged
     two_groups: tuple[float, float] = (0.74, 0.8)  # variance between groups; a bell curve has 0.64
+    clean_split: tuple[float, float] = (0.88, 0.96)  # the same, from where context fades out
     usual_marks: float = 18  # who finds fewer than were asked for has probably seen little damage
 
 

@@ -9,7 +9,7 @@ from damagemap.core.parameters import DISTRICT
 from damagemap.features.store import FeatureStore
 from damagemap.features.surroundings import mean_around
 from damagemap.model.model import Context, Scorer
-from damagemap.training.calibration import Beliefs, LeftOut, SelectionModel
+from damagemap.training.calibration import Beliefs, LeftOut, SelectionModel, two_group_split
 from damagemap.training.scoring import all_member_scores
 from damagemap.training.validation import Folds, evidence_weights, left_out_ranks, ridge_axes
 from tiles.grid import Array
@@ -66,7 +66,10 @@ def weigh_context(
         curves = SelectionModel(scores, left_out, beliefs, tuned)
         return WeighedContext(context, weight, curves, scores, ranks)
 
-    if not mark_weights.any():
+    # Where the buildings' own scores part cleanly in two, context would only blur them.
+    between_groups = two_group_split(own_scores[population].mean(1))[1]
+    need = float(np.interp(between_groups, tuned.clean_split, (1, 0)))
+    if not (need and mark_weights.any()):
         return weighed(0)
     evidence = [weighed(weight).curves.log_evidence for weight in tuned.context_weights]
-    return weighed(float(softmax(evidence) @ tuned.context_weights))
+    return weighed(need * float(softmax(evidence) @ tuned.context_weights))

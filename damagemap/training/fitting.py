@@ -24,7 +24,7 @@ from damagemap.training.validation import Folds, labelled_folds
 from tiles.grid import Array
 
 UNKNOWN_SPREAD = (-8.0, 8.0)
-SURVEY_SHARE = 0.5  # marks on more of the damaged than this are a survey
+SURVEY_SHARE = 0.75  # marks on more of the damaged than this are a survey
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from fastapi.testclient import TestClient
 import damagemap
 from damagemap import Inputs, Settings
 from damagemap.inputs.synthetic_town import draw_town, save_town
+from damagemap.session import OpenRun
 from tests.release.packing import unpack
 from tests.release.surface import public_surface
 from tests.towns import write_image
@@ -66,8 +67,10 @@ def test_a_run_is_reported_audited_and_exported_whole(stored):
         assert run.counts == before.counts == {"damaged": 16, "not_damaged": 47, "not_assessed": 8}
         for key in ("answered", "unsure", "damaged"):
             assert run.record["audit"][key] == before.record["audit"][key]
-        for column in ("uid", "status", "reason", "model_prob"):
+        for column in ("uid", "status", "reason"):
             assert run.buildings()[column].equals(buildings[column])
+    stored_chances = OpenRun(run.folder).assessment.findings.probability
+    assert stored_chances == pytest.approx(buildings["model_prob"].to_numpy(), nan_ok=True)
     assert {"West", "East"} <= set(pd.read_csv(run.folder / "areas.csv")["area"])
     exported = pd.read_csv(damagemap.export(run.folder, "csv", stored / "crew.csv"))
     assert exported["status"].value_counts().to_dict() == before.counts

@@ -29,7 +29,7 @@ def with_audit(
     summary = AuditSummary(
         size=len(audit.items),
         answered=len(rows),
-        unsure=int(np.isnan(answers.values).sum()),
+        unsure=sum(item.answer == "unsure" for item in audit.items),
         disputed=int(labels.disputed[rows].sum()),
         to_ask_again=int(np.isin(damage_map.to_ask_again(), rows).sum()),
     )

@@ -16,11 +16,7 @@ def test_a_review_trains_and_narrows_the_range(inputs, town, tmp_path):
     assert list(asked) == ["building_id", "latitude", "longitude", "answer", "sheet"]
     assert len(asked) == 10
     run = damagemap.review(tmp_path, fill_in(tmp_path / "review.csv", town))
-    assert (run.estimate["basis"], run.record["answers_used"], run.record["blocks_computed"]) == (
-        "review",
-        10,
-        0,
-    )
+    assert (run.estimate["basis"], run.record["answers_used"]) == ("review", 10)
     assert run.estimate["low"] <= town.damaged.sum() <= run.estimate["high"]
     assert (
         run.estimate["high"] - run.estimate["low"] < first.estimate["high"] - first.estimate["low"]

@@ -116,13 +116,13 @@ def split_at(run, town, col):
     return buildings[unmarked & (right < col - 8)], buildings[unmarked & (left > col + 8)]
 
 
-def test_where_pre_is_missing_nothing_is_assessed(town, inputs, clean_run, tmp_path):
+def test_where_pre_is_missing_the_scene_after_decides(town, inputs, clean_run, tmp_path):
     pre = write_warped(tmp_path / "pre.tif", town.pre[:, :600], "EPSG:3857", coarser=2)
-    both, post_only = split_at(assess(inputs, pre=pre), town, 600)
-    assert (both["status"] == split_at(clean_run, town, 600)[0]["status"]).mean() >= 0.97
-    assert set(post_only["status"]) == {"not_assessed"}
-    assert set(post_only["reason"]) == {"no_imagery"}
-    assert post_only["damage_prob"].isna().all()
+    run = assess(inputs, pre=pre)
+    both, post_only = split_at(run, town, 600)
+    assert agreement(run, clean_run) >= 0.97
+    assert post_only["post_only"].all()
+    assert not both["post_only"].any()
 
 
 @pytest.mark.parametrize("level", [0, 255])
@@ -142,11 +142,12 @@ def test_a_collar_is_not_assessed_but_shadows_and_white_roofs_are(level, town, i
 @pytest.mark.parametrize("date", ["pre", "post"])
 def test_cloud_on_either_date_is_detected(date, town, inputs, tmp_path):
     clouded = with_cloud(type(town)(town.pre, getattr(town, date), None, None), 600, 170, 150).post
-    run = assess(inputs, **{date: write_image(tmp_path / "c.tif", clouded)})
+    buildings = assess(inputs, **{date: write_image(tmp_path / "c.tif", clouded)}).buildings()
     distance = shapely.distance(shapely.centroid(town.outlines), shapely.Point(600, 170))
-    assert set(run.buildings()[distance < 115].query("source == 'model'")["reason"]) == {"cloud"}
-    assert "not_assessed" not in set(run.buildings()["status"][distance > 190])
-    assert run.record["not_assessed"]["cloud"] == run.counts["not_assessed"]
+    noticed = buildings["post_only"] if date == "pre" else buildings["reason"].isin(["cloud"])
+    assert noticed[(distance < 115) & (buildings["source"] == "model")].all()
+    assert not noticed[distance > 190].any()
+    assert (buildings["status"] == "not_assessed").any() == (date == "post")
 
 
 @pytest.mark.parametrize("kind", ["raster", "polygons", "ard", "stac"])

@@ -9,7 +9,7 @@ import shapely
 
 import damagemap
 from damagemap import InputError
-from damagemap.inputs.synthetic_town import CRS, ORIGIN
+from damagemap.inputs.synthetic_town import CRS, ORIGIN, with_cloud
 from tests.towns import quick_map, write_image
 
 TEXTS = ["東京都", "مدرسة", "Şile & Ço", "=1+1", "<b>x</b>", 'a,"b"', "007"]
@@ -20,8 +20,8 @@ def named(inputs, town, tmp_path_factory):
     folder = tmp_path_factory.mktemp("named")
     footprints = gpd.read_file(inputs.footprints)
     footprints.assign(owner=np.resize(TEXTS, len(footprints))).to_file(folder / "f.gpkg")
-    pre = write_image(folder / "pre.tif", town.pre[:600])
-    return quick_map(inputs, folder / "run", footprints=folder / "f.gpkg", pre=pre)
+    post = write_image(folder / "post.tif", with_cloud(town, 620, 130, 100).post)
+    return quick_map(inputs, folder / "run", footprints=folder / "f.gpkg", post=post)
 
 
 def read_kml(path):

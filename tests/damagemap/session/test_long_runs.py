@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -61,12 +62,13 @@ def test_visits_under_cloud_add_to_an_audits_count(run, town, tmp_path):
     audit_truly(opened, town)
     before = opened.saved_run()
     hidden = before.buildings().query("reason == 'cloud'").index
-    assert town.damaged[hidden].any()
-    after = damagemap.update(run.folder, field_marks=visits(town, hidden, tmp_path / "v.geojson"))
+    found = replace(town, damaged=town.damaged.copy())
+    found.damaged[hidden[:3]] = True
+    after = damagemap.update(run.folder, field_marks=visits(found, hidden, tmp_path / "v.geojson"))
     for key in ("count", "low", "high"):
         added = after.estimate[key] - before.estimate[key]
-        assert added == pytest.approx(town.damaged[hidden].sum(), abs=0 if key == "count" else 1)
-    assert ((after.buildings()["status"] == "damaged") == town.damaged).mean() > 0.97
+        assert added == pytest.approx(found.damaged[hidden].sum(), abs=0 if key == "count" else 1)
+    assert ((after.buildings()["status"] == "damaged") == found.damaged).mean() > 0.97
 
 
 def test_audit_answers_given_during_an_update_reach_the_new_version(run, later):
