@@ -29,6 +29,7 @@ class Survey(NamedTuple):
 
     @classmethod
     def of(cls, half_grey: Array, visible: Array) -> "Survey":
+        """Make a survey. The edge of the visible ground is left out, because it is no feature."""
         return cls(
             half_grey.astype(np.float32),
             cv2.erode(visible[::STEP, ::STEP].astype(np.uint8), square(7)),
@@ -41,7 +42,7 @@ def patch_shifts(
     largest_px: float,
     weakest: float,
 ) -> Array:
-    """For each usable patch, where its post content lies in the pre image, in pixels."""
+    """Return, for each usable patch, where its post content lies in the pre image, in pixels."""
     details, seen = [], []
     for grey, mask in (post, pre):
         # Clipped detail, so that neither a mask's edge nor one bright roof decides.
@@ -62,7 +63,7 @@ def patch_shifts(
 
 
 def consensus(shifts: Array, agreement_px: float) -> Shift | None:
-    """The shift that most patches agree on. Damage breaks single patches."""
+    """Return the shift that most patches agree on, if any. Damage breaks single patches."""
     if not len(shifts):
         return None
     agree = np.linalg.norm(shifts[:, None] - shifts[None], axis=-1) <= agreement_px
@@ -74,7 +75,7 @@ def consensus(shifts: Array, agreement_px: float) -> Shift | None:
 
 
 def outline_fit(survey: Survey, window: Window, outlines: Array, reach_px: int) -> Array:
-    """For each shift within reach, how well image edges run along the shifted outlines."""
+    """Score each shift within reach, by how well image edges run along the shifted outlines."""
     grey, seen = survey
     gx = cv2.Sobel(grey, cv2.CV_32F, 1, 0)
     gy = cv2.Sobel(grey, cv2.CV_32F, 0, 1)
@@ -102,7 +103,7 @@ def outline_fit(survey: Survey, window: Window, outlines: Array, reach_px: int) 
 
 
 def best_outline_shift(fit: Array, expected: Shift, outline_count: int) -> Shift:
-    """The best-fitting shift. To leave the expected one, a peak must stand clear of chance."""
+    """Return the best-fitting shift. To leave the expected one, a peak must be clear of chance."""
     if fit.std() < 1e-6:
         return expected
     reach_px = len(fit) // 2 * STEP

@@ -14,7 +14,7 @@ SCRATCH_PREFIX = ".partial-"
 
 @contextmanager
 def scratch_folder(parent: Path, prefix: str = SCRATCH_PREFIX) -> Iterator[Path]:
-    """A temporary folder on the same disk as `parent`, so that a rename out of it is atomic."""
+    """Yield a temporary folder inside `parent`, so that a rename out of it is atomic."""
     # Not mkdtemp's: on Windows its owner-only access would stay with the files that leave it.
     folder = parent / f"{prefix}{secrets.token_hex(4)}"
     with writing(parent):
@@ -27,7 +27,7 @@ def scratch_folder(parent: Path, prefix: str = SCRATCH_PREFIX) -> Iterator[Path]
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """A failed write as one clear error."""
+    """Turn a failed write into one clear error."""
     try:
         yield
     except OSError as error:
@@ -36,6 +36,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def link_or_copy(file: Path, target: Path) -> None:
+    """Put a file at `target` too, as a hard link where that is possible."""
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         target.hardlink_to(file)
@@ -44,7 +45,7 @@ def link_or_copy(file: Path, target: Path) -> None:
 
 
 def flush(draft: Path) -> None:
-    """Before a rename: after a power cut, a renamed file could otherwise be empty."""
+    """Force a file onto the disk. After a power cut, a renamed file could otherwise be empty."""
     with draft.open("rb+") as file:
         os.fsync(file.fileno())
 
@@ -60,5 +61,6 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 text file, whole or not at all."""
     with atomic_path(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="")

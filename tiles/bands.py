@@ -14,6 +14,8 @@ COLOURS = ("red", "green", "blue")
 
 @dataclass(frozen=True)
 class Bands:
+    """The numbers of a file's colour bands, and why they were chosen."""
+
     rgb: tuple[int, ...]
     why: str
     alpha: int | None = None
@@ -24,6 +26,7 @@ class Bands:
 
 
 def parse_bands(text: str) -> tuple[int, ...]:
+    """Read three band numbers, as typed for --bands."""
     parts = re.split(r"[\s,;]+", text.strip())
     if len(parts) != 3 or not all(part.isdecimal() and int(part) > 0 for part in parts):
         fix = "Give the red, green and blue band numbers, counted from 1, such as 3,2,1"
@@ -32,7 +35,7 @@ def parse_bands(text: str) -> tuple[int, ...]:
 
 
 def find_alpha(dataset: Any) -> int | None:
-    """A band tagged as alpha that behaves like one. Near-infrared is often tagged so too."""
+    """Return the alpha band, if it behaves like one. Near-infrared is often tagged as alpha too."""
     if ColorInterp.alpha not in dataset.colorinterp:
         return None
     index: int = dataset.colorinterp.index(ColorInterp.alpha) + 1
@@ -49,6 +52,7 @@ def find_alpha(dataset: Any) -> int | None:
 def choose_bands(
     dataset: Any, name: str, given: tuple[int, ...] | None, listed_names: tuple[str, ...] = ()
 ) -> Bands:
+    """Choose red, green and blue: as given, else by the file's metadata, else in their order."""
     alpha = find_alpha(dataset)
     if given:
         if max(given) > dataset.count:

@@ -25,7 +25,7 @@ MAXAR_CLEAR, MAXAR_CLOUD = 1, 2
 
 
 def clip_window(source: Source, area: Any) -> Window | None:
-    """`area` is in longitude and latitude."""
+    """Return the file's pixels that cover an area, which is in longitude and latitude."""
     shared = source.outline.intersection(area)
     if not shared.area:
         return None
@@ -38,7 +38,7 @@ def clip_window(source: Source, area: Any) -> Window | None:
 
 
 def clipped_bytes(scene: Scene, area: Any) -> int:
-    """About what the copy will take, with its overviews."""
+    """Estimate the size of the copy, with its overviews."""
     windows = filter(None, (clip_window(source, area) for source in scene.sources))
     return round(sum(4 * window.width * window.height for window in windows) * STORED_SHARE)
 
@@ -46,7 +46,10 @@ def clipped_bytes(scene: Scene, area: Any) -> int:
 def write_clipped(
     scene: Scene, area: Any, folder: Path, stem: str, tags: Mapping[str, str] | None = None
 ) -> None:
-    """Files that are there already are kept. Cloud masks go beside their images, as Maxar's do."""
+    """Copy the scene's files, cut to the area, into a folder.
+
+    Files that are there already are kept. Cloud masks go beside their images, as Maxar's do.
+    """
     for index, source in enumerate(scene.sources):
         image = folder / f"{stem}-{index:05}{ARD_VISUAL}.tif"
         if image.exists() or not (window := clip_window(source, area)):
@@ -61,9 +64,8 @@ def write_clipped(
         with closing(Mosaic(replace(scene, sources=(source,)))) as mosaic:
 
             def classes(canvas: Canvas, mosaic: Mosaic = mosaic) -> tuple[Array, None]:
-                return np.where(mosaic.given_cloud(canvas), MAXAR_CLOUD, MAXAR_CLEAR).astype(
-                    np.uint8
-                )[..., None], None
+                values = np.where(mosaic.given_cloud(canvas), MAXAR_CLOUD, MAXAR_CLEAR)
+                return values.astype(np.uint8)[..., None], None
 
             if source.cloud_mask:
                 _write_cog(folder / f"{stem}-{index:05}-clouds.tif", source, window, 1, classes, {})
@@ -78,6 +80,7 @@ def _write_cog(
     read: Callable[[Canvas], tuple[Array, Array | None]],
     tags: Mapping[str, str],
 ) -> None:
+    """Write a window as a COG, piece by piece. `read` gives each piece's values and mask."""
     transform = source.transform * Affine.translation(window.col, window.row)
     whole = Window(0, 0, window.width, window.height)
     with atomic_path(path) as draft, rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True, **GDAL_OPTIONS):

@@ -17,19 +17,24 @@ UDM2_HIDDEN_BANDS = (3, 6)  # Planet's shadow and cloud, of eight bands
 
 @dataclass(frozen=True)
 class CloudRaster:
+    """A raster that says where cloud hides the ground."""
+
     source: Source
     bands: tuple[int, ...]
     hidden: tuple[int, ...] | None  # the values that hide the ground; None for all but 0
 
     def hides(self, values: Array) -> Array:
-        """`values` holds the bands in its first dimension."""
+        """Return where the ground is hidden. `values` holds the bands in its first dimension."""
         return np.asarray(
             (values > 0 if self.hidden is None else np.isin(values, self.hidden)).any(0)
         )
 
 
 def open_cloud_raster(path: str, crs: str | None, *, from_provider: bool) -> CloudRaster:
-    """`from_provider` is for the classes that come with a Maxar scene, where all may be clear."""
+    """Open a cloud mask, and work out which of its values mean cloud.
+
+    `from_provider` is for the classes that come with a Maxar scene, where all may be clear.
+    """
     source = open_source(SceneFile(path), (1, 1, 1), crs)
     with reading(path), open_raster(path) as dataset:
         names = [(name or "").lower() for name in dataset.descriptions]

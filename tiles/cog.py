@@ -23,7 +23,7 @@ TILES_AT_ONCE = 32
 
 
 def quantise(probability: Array) -> Array:
-    """Probabilities as stored; NaN becomes NoData."""
+    """Turn probabilities into the stored bytes. NaN becomes NoData."""
     return np.where(np.isnan(probability), NODATA, np.round(probability * FULL_SCALE)).astype("u1")
 
 
@@ -34,7 +34,10 @@ def write_probability_cog(
     cells: Iterable[tuple[Cell, Array]],
     tags: dict[str, str] | None = None,
 ) -> None:
-    """`extent` lists the cells that the raster must span; those not in `cells` stay NoData."""
+    """Write the cells' values as a COG with overviews.
+
+    `extent` lists the cells that the raster must span; those not in `cells` stay NoData.
+    """
     corners = np.array(list(extent))
     left, top = corners.min(0)
     across, down = np.ptp(corners, axis=0) + 1
@@ -60,6 +63,7 @@ class _Spool:
         self._levels: list[dict[Cell, tuple[int, int]]] = []  # each tile's start and size
 
     def add_level(self, tiles: Iterable[tuple[Cell, Array]]) -> Collection[Cell]:
+        """Store one level's tiles, and return their positions."""
         spans, waiting = {}, iter(tiles)
         with ThreadPoolExecutor(2) as beside:  # packs tiles while the next are drawn
             while some := [
@@ -73,6 +77,7 @@ class _Spool:
         return spans.keys()
 
     def next_overview(self) -> Iterator[tuple[Cell, Array]]:
+        """Yield the tiles of the next coarser level."""
         finer = self._levels[-1]
         for col, row in {(col // 2, row // 2) for col, row in finer}:
             quarters = np.full((2, HALF_PX, 2, HALF_PX), NODATA, np.uint8)
@@ -83,6 +88,7 @@ class _Spool:
             yield (col, row), quarters.reshape(CELL_PX, CELL_PX)
 
     def compressed(self, depth: int, tile: Cell) -> bytes:
+        """Return one tile's bytes, as they go into the COG."""
         start, size = self._levels[depth][tile]
         return self._read(start + HALF_PX**2, size - HALF_PX**2)
 
@@ -92,12 +98,13 @@ class _Spool:
 
 
 def _packed(values: Array) -> bytes:
+    """Return a tile's halved pixels, followed by the compressed tile."""
     packer = zlib.compressobj(strategy=zlib.Z_RLE)  # the raster is runs of equal values
     return _halved(values).tobytes() + packer.compress(values.tobytes()) + packer.flush()
 
 
 def _halved(values: Array) -> Array:
-    """The mean of each 2×2 square, over the pixels that hold a value."""
+    """Return the mean of each 2×2 square, over the pixels that hold a value."""
     held = (values != NODATA).view(np.uint8)
     total, count = (
         cv2.resize(4 * part.astype(np.uint16), (HALF_PX, HALF_PX), interpolation=cv2.INTER_AREA)
@@ -109,7 +116,7 @@ def _halved(values: Array) -> Array:
 
 
 def _pattern(grid: Grid, whole: Window, tags: dict[str, str]) -> bytes:
-    """An empty file of one tile, in which GDAL spells out the georeference and the scale."""
+    """Return an empty TIFF of one tile, in which GDAL spells out the georeference and the scale."""
     size = dict.fromkeys(("width", "height", "blockxsize", "blockysize"), CELL_PX)
     with rasterio.MemoryFile() as memory:
         with memory.open(
@@ -146,7 +153,7 @@ class StoredRaster:
         self.extent = [(self._left, self._top), last]
 
     def cells(self) -> list[Cell]:
-        """Those that hold any value."""
+        """Return the cells that hold any value."""
         return [
             (self._left + col, self._top + row)
             for row in range(self._dataset.height // CELL_PX)
@@ -155,6 +162,7 @@ class StoredRaster:
         ]
 
     def read(self, cell: Cell) -> Array:
+        """Return one cell's stored bytes; all NoData if it lies outside the raster."""
         tile = (cell[0] - self._left, cell[1] - self._top)
         window = rasterio.windows.Window(*Window.of_cell(tile))
         values: Array = self._dataset.read(1, window=window)

@@ -16,6 +16,8 @@ from tiles.grid import CELL_PX, Cell
 
 
 class Tag(IntEnum):
+    """The numbers of the TIFF tags that differ between levels."""
+
     IS_OVERVIEW = 254
     WIDTH = 256
     HEIGHT = 257
@@ -40,6 +42,8 @@ Tags = dict[int, tuple[int, bytes]]  # by number: the type, and the values
 
 
 class Level(NamedTuple):
+    """The full raster, or one of its overviews."""
+
     width: int
     height: int
     tiles: Collection[Cell]  # those that exist
@@ -52,7 +56,10 @@ class Level(NamedTuple):
 def write_levels(
     path: Path, pattern: bytes, levels: Sequence[Level], compressed: Callable[[int, Cell], bytes]
 ) -> None:
-    """`pattern` is a little-endian BigTIFF that lends its tags. `levels` run from the finest."""
+    """Write the COG from its compressed tiles.
+
+    `pattern` is a little-endian BigTIFF that lends its tags. `levels` run from the finest.
+    """
     lent = _first_tags(pattern)
     tags = [_level_tags(lent, level, is_overview=i > 0) for i, level in enumerate(levels)]
     with path.open("wb") as file:
@@ -71,6 +78,7 @@ def write_levels(
 
 
 def _first_tags(tiff: bytes) -> Tags:
+    """Read the tags of a BigTIFF's first image."""
     (start,) = struct.unpack_from("<Q", tiff, 8)
     (entries,) = struct.unpack_from("<Q", tiff, start)
     tags = {}
@@ -82,6 +90,7 @@ def _first_tags(tiff: bytes) -> Tags:
 
 
 def _level_tags(lent: Tags, level: Level, *, is_overview: bool) -> Tags:
+    """Return one level's tags, with empty tables for its tiles."""
     tags = dict(lent)
     if is_overview:
         tags = {t: v for t, v in lent.items() if t < Tag.FIRST_PRIVATE or t == Tag.NODATA}
@@ -96,7 +105,7 @@ def _level_tags(lent: Tags, level: Level, *, is_overview: bool) -> Tags:
 
 
 def _head(levels: Sequence[Tags]) -> bytes:
-    """All that comes before the tiles: each level's directory, then the values that they name."""
+    """Return all that comes before the tiles: each level's directory, then its long values."""
     preamble = _even(PREAMBLE)
     starts = np.cumsum([HEADER_BYTES + len(preamble), *(16 + ENTRY.size * len(t) for t in levels)])
     head = bytearray(struct.pack("<2sHHHQ", b"II", 43, 8, 0, starts[0]) + preamble)
@@ -114,4 +123,5 @@ def _head(levels: Sequence[Tags]) -> bytes:
 
 
 def _even(data: bytes) -> bytes:
+    """Pad the bytes to an even length, as TIFF offsets must be even."""
     return data + bytes(len(data) % 2)

@@ -22,6 +22,8 @@ _INNER = Window(CONTEXT_PX, CONTEXT_PX, CELL_PX, CELL_PX)
 
 
 class Image(NamedTuple):
+    """A window's colours, and each pixel's Quality."""
+
     rgb: Array
     quality: Array
 
@@ -31,6 +33,8 @@ class Image(NamedTuple):
 
 
 class _Cell(NamedTuple):
+    """One decoded cell."""
+
     colours: Callable[[Window], Array]  # of a window in the cell's own pixels
     quality: Array
     half: Array | None = None
@@ -41,7 +45,7 @@ class _Cell(NamedTuple):
 
 
 class DateReader:
-    """Each cell is decoded once, and kept while it is near. Any number of threads may read."""
+    """Reads one scene on the grid, from any number of threads. It keeps the latest cells."""
 
     def __init__(
         self,
@@ -58,45 +62,48 @@ class DateReader:
         self._cells: OrderedDict[Cell, _Cell] = OrderedDict()
 
     def read(self, window: Window) -> Image:
+        """Return a window's colours and quality."""
         rgb = np.empty((*window.shape, 3), np.uint8)
-        for cell, own, target in self._parts(window):
-            rgb[target] = cell.colours(own)
+        for cell, part, target in self._parts(window):
+            rgb[target] = cell.colours(part)
         return Image(rgb, self.quality(window))
 
     def quality(self, window: Window) -> Array:
+        """Return each pixel's Quality, without warping the colours."""
         quality = np.empty(window.shape, np.uint8)
-        for cell, own, target in self._parts(window):
-            quality[target] = cell.quality[own.within(ORIGIN)]
+        for cell, part, target in self._parts(window):
+            quality[target] = cell.quality[part.within(ORIGIN)]
         return quality
 
     def halved(self, cell: Cell) -> Array:
+        """Return a cell's colours at half resolution."""
         half = self._cell(cell).half
         return halve(self.read(Window.of_cell(cell)).rgb) if half is None else half
 
     def survey(self, cell: Cell, shift: Shift = (0, 0)) -> tuple[Survey, Window]:
-        """The cell at half resolution, and the window that it shows once `shift` is undone."""
-        window, own = Window.of_cell(cell), self._cell(cell)
-        if own.half is None:
+        """Return the cell at half resolution, and the window that it shows without `shift`."""
+        window, decoded = Window.of_cell(cell), self._cell(cell)
+        if decoded.half is None:
             image = self.read(window.shifted(*shift))
-            return Survey.of(
-                halve(cv2.cvtColor(image.rgb, cv2.COLOR_RGB2GRAY)), image.visible
-            ), window
-        visible = own.quality <= np.uint8(Quality.HAZY)
-        return Survey.of(cv2.cvtColor(own.half, cv2.COLOR_RGB2GRAY), visible), window.shifted(
-            -shift[0], -shift[1]
-        )
+            grey = halve(cv2.cvtColor(image.rgb, cv2.COLOR_RGB2GRAY))
+            return Survey.of(grey, image.visible), window
+        grey = cv2.cvtColor(decoded.half, cv2.COLOR_RGB2GRAY)
+        visible = decoded.quality <= np.uint8(Quality.HAZY)
+        return Survey.of(grey, visible), window.shifted(-shift[0], -shift[1])
 
     def close(self) -> None:
         while self._mosaics:
             self._mosaics.popitem()[1].close()
 
     def _parts(self, window: Window) -> Iterator[tuple[_Cell, Window, tuple[slice, slice]]]:
+        """Yield each cell under a window, its shared part, and that part's place in the window."""
         for cell in window.cells():
             whole = Window.of_cell(cell)
             if part := whole.intersection(window):
                 yield self._cell(cell), part.shifted(-whole.col, -whole.row), part.within(window)
 
     def _cell(self, cell: Cell) -> _Cell:
+        """Return a cell, from memory if it was read lately."""
         found = self._cells.get(cell) or self._fetch(cell)
         with self._lock:
             self._cells[cell] = found
@@ -106,6 +113,7 @@ class DateReader:
         return found
 
     def _fetch(self, cell: Cell) -> _Cell:
+        """Read a cell from the scene's files, and judge its sky."""
         if self._decoded and (kept := self._decoded.take(self._date, cell)):
             return _Cell.warped(*kept)
         grid = self._grid
@@ -119,7 +127,7 @@ class DateReader:
             half, margin = gathered.halved(), CONTEXT_PX // 2
             quality = self._judge(half, gathered.valid, mosaic, canvas)[inner]
             return _Cell(
-                lambda own: gathered.colours(own.shifted(CONTEXT_PX, CONTEXT_PX)),
+                lambda part: gathered.colours(part.shifted(CONTEXT_PX, CONTEXT_PX)),
                 quality,
                 half[margin:-margin, margin:-margin],
             )
@@ -130,6 +138,7 @@ class DateReader:
         return _Cell.warped(rgb[inner], quality)
 
     def _judge(self, half: Array, valid: Array, mosaic: Mosaic, canvas: Canvas) -> Array:
+        """Return each pixel's Quality: by the scene's cloud masks, or else by detection."""
         if not valid.any():
             return np.full(valid.shape, Quality.NO_IMAGERY, np.uint8)
         has_mask = all(source.cloud_mask for source in self._scene.sources)

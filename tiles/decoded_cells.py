@@ -20,10 +20,13 @@ CELL_BYTES = 2 * 4 * PIXELS  # both dates' colours and quality
 
 @dataclass(frozen=True)
 class DecodedCellCache:
+    """A folder of decoded cells."""
+
     folder: Path
     cells: frozenset[Cell]  # those that there is room for
 
     def keep(self, date: str, cell: Cell, rgb: Array, quality: Array) -> None:
+        """Store a cell, if there is room for it."""
         if cell in self.cells:
             draft = self.folder / uuid.uuid4().hex
             with suppress(OSError):  # a cell that is missing is only decoded again
@@ -31,6 +34,7 @@ class DecodedCellCache:
                 draft.replace(self._path(date, cell))
 
     def take(self, date: str, cell: Cell) -> tuple[Array, Array] | None:
+        """Return a stored cell's colours and quality, or None."""
         try:
             stored = np.frombuffer(self._path(date, cell).read_bytes(), np.uint8)
         except OSError:
@@ -44,7 +48,7 @@ class DecodedCellCache:
 
 @contextmanager
 def open_decoded_cells(parent: Path, cells: Iterable[Cell]) -> Iterator[DecodedCellCache]:
-    """Its files are never flushed, so it starts empty and is gone at the end."""
+    """Yield an empty cache, and delete it at the end. Its files are never flushed."""
     with scratch_folder(parent) as folder:
         room = min(MOST_BYTES, int(MOST_OF_FREE_DISK * shutil.disk_usage(folder).free))
         yield DecodedCellCache(folder, frozenset(sorted(cells)[: room // CELL_BYTES]))

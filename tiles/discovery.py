@@ -22,6 +22,8 @@ STAC_CLOUD_ASSETS = ("cloud-mask-raster", "clouds", "cloud-mask", "cloud")
 
 @dataclass(frozen=True)
 class SceneFile:
+    """One image file, with what its sidecars or its STAC item say about it."""
+
     path: str
     cloud_mask: str | None = None
     acquired: str | None = None
@@ -32,6 +34,7 @@ class SceneFile:
 
 
 def find_scene_files(location: str) -> list[SceneFile]:
+    """List the image files at a location. None of them is opened."""
     location = as_https(location)
     if suffix_of(location) == ".json" or (is_url(location) and _answers_in_json(location)):
         return [stac_scene_file(_load_json(location), location)]
@@ -59,6 +62,7 @@ def find_scene_files(location: str) -> list[SceneFile]:
 
 
 def _answers_in_json(url: str) -> bool:
+    """Whether an address without a known ending serves a STAC item."""
     if suffix_of(url) in IMAGE_SUFFIXES:
         return False
     with suppress(OSError):
@@ -67,7 +71,7 @@ def _answers_in_json(url: str) -> bool:
 
 
 def _dated(file: SceneFile, image: Path, folder: Path) -> SceneFile:
-    """Providers put the day in a file's name or folder."""
+    """Take a file's date from its name or folder, where providers put it."""
     name = image.relative_to(folder).as_posix() if folder.is_dir() else image.name
     days = re.findall(r"(?<![\da-zA-Z])(20[0-3]\d)[-_]?(0\d|1[0-2])[-_]?([0-3]\d)", name)
     return replace(file, acquired="-".join(days[-1])) if days and not file.acquired else file
@@ -78,6 +82,7 @@ def _is_hidden(path: Path) -> bool:
 
 
 def _images_among(files: list[Path]) -> list[Path]:
+    """Pick the images out of a folder's files."""
     images = sorted(f for f in files if f.suffix.lower() in IMAGE_SUFFIXES and f.is_file())
     # Beside real rasters, a picture without a world file is a preview, and a VRT repeats them.
     located = [image for image in images if not _is_preview(image)]
@@ -85,6 +90,7 @@ def _images_among(files: list[Path]) -> list[Path]:
 
 
 def _is_preview(image: Path) -> bool:
+    """Whether this is a picture without a world file."""
     if image.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         return False
     suffixes = (".pgw", ".jgw", ".wld", f"{image.suffix}w", f"{image.suffix}.aux.xml")
@@ -92,6 +98,7 @@ def _is_preview(image: Path) -> bool:
 
 
 def _with_ard_sidecars(image: Path) -> SceneFile:
+    """Add the cloud mask and the STAC item that lie beside a Maxar ARD image."""
     if not image.stem.lower().endswith(ARD_VISUAL):
         return SceneFile(str(image))
     stem = image.stem[: -len(ARD_VISUAL)]
@@ -103,7 +110,7 @@ def _with_ard_sidecars(image: Path) -> SceneFile:
 
 
 def item_credit(item: dict[str, Any]) -> tuple[str | None, str | None]:
-    """Who made a STAC item's imagery, and its licence."""
+    """Return who made a STAC item's imagery, and its licence."""
     properties = item.get("properties") or {}
     names = [p.get("name") for p in properties.get("providers") or () if isinstance(p, dict)]
     credit = ", ".join(filter(None, names)) or properties.get("oam:producer_name")
@@ -111,12 +118,14 @@ def item_credit(item: dict[str, Any]) -> tuple[str | None, str | None]:
 
 
 def item_date(item: dict[str, Any]) -> str | None:
+    """Return when a STAC item's imagery was taken."""
     properties = item.get("properties") or {}
     stamp = properties.get("datetime") or properties.get("start_datetime")
     return str(stamp) if stamp else None
 
 
 def stac_scene_file(item: dict[str, Any], location: str) -> SceneFile:
+    """Find the image and the cloud mask among a STAC item's assets."""
     listed = item.get("assets")
     assets = {
         key: asset

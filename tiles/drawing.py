@@ -8,6 +8,7 @@ from tiles.grid import Array, Window
 
 
 def fill_outline(canvas: Array, outline: shapely.Geometry, window: Window, value: int) -> Array:
+    """Fill a polygon with `value`, on a canvas that covers `window`."""
     is_one_ring = outline.geom_type == "Polygon" and not shapely.get_num_interior_rings(outline)
     rings = [outline] if is_one_ring else shapely.get_rings(shapely.get_parts(outline))
     origin = (window.col + 0.5, window.row + 0.5)

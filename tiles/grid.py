@@ -30,6 +30,8 @@ Block = tuple[Cell, ...]
 
 
 class Window(NamedTuple):
+    """A rectangle of whole pixels."""
+
     col: int
     row: int
     width: int
@@ -41,12 +43,14 @@ class Window(NamedTuple):
 
     @classmethod
     def around(cls, col: float, row: float, size_px: int) -> "Window":
+        """Return the square that is centred on a point."""
         left = math.floor(col - size_px / 2 + 0.5)
         top = math.floor(row - size_px / 2 + 0.5)
         return cls(left, top, size_px, size_px)
 
     @classmethod
     def covering(cls, bounds_px: Iterable[float]) -> "Window":
+        """Return the smallest window that holds left, top, right and bottom."""
         left, top, right, bottom = bounds_px
         col, row = math.floor(left), math.floor(top)
         return cls(col, row, max(1, math.ceil(right) - col), max(1, math.ceil(bottom) - row))
@@ -74,11 +78,12 @@ class Window(NamedTuple):
         return Window(col, row, width, height) if width > 0 and height > 0 else None
 
     def within(self, outer: "Window") -> tuple[slice, slice]:
-        """The slices that cut this window out of an array that covers `outer`."""
+        """Return the slices that cut this window out of an array that covers `outer`."""
         row, col = self.row - outer.row, self.col - outer.col
         return slice(row, row + self.height), slice(col, col + self.width)
 
     def cells(self) -> Iterator[Cell]:
+        """Yield the cells that the window touches."""
         left, top, right, bottom = self.bounds
         for row in range(top // CELL_PX, (bottom - 1) // CELL_PX + 1):
             for col in range(left // CELL_PX, (right - 1) // CELL_PX + 1):
@@ -86,11 +91,12 @@ class Window(NamedTuple):
 
 
 def cell_at(col: float, row: float) -> Cell:
+    """Return the cell that holds a pixel."""
     return math.floor(col / CELL_PX), math.floor(row / CELL_PX)
 
 
 def group_into_blocks(cells: Iterable[Cell], block_px: int) -> list[Block]:
-    """The cells in square groups, row by row, so that a striped file is read in order."""
+    """Group the cells into squares, row by row, so that a striped file is read in order."""
     side = max(1, block_px // CELL_PX)
     blocks: dict[Cell, list[Cell]] = {}
     for col, row in sorted(set(cells), key=lambda cell: cell[::-1]):
@@ -100,18 +106,23 @@ def group_into_blocks(cells: Iterable[Cell], block_px: int) -> list[Block]:
 
 @dataclass(frozen=True)
 class Grid:
+    """Square pixels in a CRS whose units are true metres."""
+
     crs: str
     resolution_m: float
 
     def transform(self, window: Window) -> Affine:
+        """Return the transform from a window's pixels to the grid's CRS."""
         size = self.resolution_m
         return Affine(size, 0, window.col * size, 0, -size, -window.row * size)
 
     def to_pixels(self, geometry: Any, crs: str) -> Any:
+        """Convert geometry from `crs` to the grid's pixels."""
         scale = np.array([1, -1]) / self.resolution_m
         return shapely.transform(reproject(geometry, crs, self.crs), lambda xy: xy * scale)
 
     def from_pixels(self, geometry: Any, crs: str) -> Any:
+        """Convert geometry from the grid's pixels to `crs`."""
         scale = np.array([1, -1]) * self.resolution_m
         return reproject(shapely.transform(geometry, lambda xy: xy * scale), self.crs, crs)
 
@@ -122,6 +133,7 @@ def transformer(source_crs: str, target_crs: str) -> pyproj.Transformer:
 
 
 def reproject_xy(xy: Array, source_crs: str, target_crs: str) -> Array:
+    """Convert (points, 2) coordinates. Longitudes come out continuous across 180°."""
     if source_crs != target_crs:
         x, y = transformer(source_crs, target_crs).transform(xy[:, 0].tolist(), xy[:, 1].tolist())
         xy = np.column_stack([x, y])
@@ -131,23 +143,24 @@ def reproject_xy(xy: Array, source_crs: str, target_crs: str) -> Array:
 
 
 def wrapped(lonlat: Array) -> Array:
-    """With longitudes from -180 to 180."""
+    """Return the coordinates with longitudes from -180 to 180."""
     return np.asarray(lonlat - np.where(lonlat[..., :1] > 180, (360, 0), 0))
 
 
 def reproject(geometry: Any, source_crs: str, target_crs: str) -> Any:
+    """Convert geometry from one CRS to another."""
     return shapely.transform(geometry, lambda xy: reproject_xy(xy, source_crs, target_crs))
 
 
 def crs_name(crs: Any) -> str:
-    """The authority code where there is an exact one, else WKT."""
+    """Return the authority code where there is an exact one, and else WKT."""
     parsed = pyproj.CRS.from_user_input(crs)
     code = parsed.to_authority(min_confidence=100)
     return ":".join(code) if code else parsed.to_wkt()
 
 
 def metric_crs(crs: str, lon: float, lat: float) -> str:
-    """`crs` itself if its units are true metres at this place, else the local UTM zone."""
+    """Return `crs` if its units are true metres at this place, and else the local UTM zone."""
     parsed = pyproj.CRS.from_user_input(crs)
     if parsed.is_projected:
         lons, lats, _ = pyproj.Geod(ellps="WGS84").fwd([lon] * 2, [lat] * 2, [0, 90], [100] * 2)
@@ -159,4 +172,5 @@ def metric_crs(crs: str, lon: float, lat: float) -> str:
 
 
 def area_km2(lonlat: Any) -> float:
+    """Return the true area of a polygon in longitude and latitude."""
     return abs(pyproj.Geod(ellps="WGS84").geometry_area_perimeter(lonlat)[0]) / 1e6

@@ -27,22 +27,24 @@ class Quality(IntEnum):
 
 
 def square(size: int) -> Array:
+    """Return a square kernel for OpenCV's morphology."""
     return np.ones((size, size), np.uint8)
 
 
 def _near(rgb: Array, level: int, tolerance: int) -> Array:
+    """Return where all three colours are near a grey level."""
     return cv2.inRange(rgb, np.full(3, level - tolerance), np.full(3, level + tolerance))
 
 
 def may_hold_collar(rgb: Array, valid: Array) -> bool:
-    """A quick look for flat black or white, which spares most files the search for a collar."""
+    """Whether any part is flat black or white. This spares most files the search for a collar."""
     thinned = cv2.resize(rgb, rgb[::2, ::2].shape[1::-1], interpolation=cv2.INTER_NEAREST)
     flat: Array = _near(thinned, 0, COLLAR_TOLERANCE) | _near(thinned, 255, COLLAR_TOLERANCE)
     return bool(flat.any() and cv2.erode(flat * valid[::2, ::2], square(5)).any())
 
 
 def find_collars(overview: Array) -> dict[int, Array]:
-    """By level, the black or white areas that run along a whole file's edge.
+    """Find the black and the white areas that run along a file's edge, by their grey level.
 
     Shadows and roofs are as dark or bright, but touch the edge briefly or not at all.
     """
@@ -61,7 +63,7 @@ def find_collars(overview: Array) -> dict[int, Array]:
 
 
 def collar_pixels(rgb: Array, collars: dict[int, Array]) -> Array:
-    """Collars at full resolution, with the fringe that JPEG leaves, and large black holes."""
+    """Return the collars at full resolution, with JPEG's fringe, and large black holes."""
     found: Array = cv2.morphologyEx(_near(rgb, 0, 0), cv2.MORPH_OPEN, square(HOLE_SMALLEST_PX))
     for level, coarse in collars.items():
         found |= _near(rgb, level, COLLAR_FRINGE_TOLERANCE) * coarse
@@ -69,6 +71,7 @@ def collar_pixels(rgb: Array, collars: dict[int, Array]) -> Array:
 
 
 def halve(image: Array) -> Array:
+    """Return the image at half its resolution."""
     return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
@@ -80,7 +83,7 @@ def judge_sky(
     *,
     detect_cloud: bool,
 ) -> Array:
-    """Each pixel's Quality. Opaque cloud is bright, grey and without detail over 20 m or more.
+    """Return each pixel's Quality. Opaque cloud is bright, grey and without detail over 20 m.
 
     `half` is the image at half the resolution of `valid`.
     """

@@ -26,11 +26,14 @@ COLLAR_OVERVIEW_PX = 1024
 
 
 class Canvas(NamedTuple):
+    """A grid of pixels to draw on."""
+
     crs: str
     transform: Affine
     shape: tuple[int, int]
 
     def outline(self) -> Any:
+        """Return its outline in longitude and latitude."""
         corners = _UNIT_CORNERS[[0, 1, 3, 2]] * self.shape[::-1]
         return shapely.polygons(
             reproject_xy(apply_affine(self.transform, corners), self.crs, LONLAT)
@@ -55,7 +58,7 @@ class Placement(NamedTuple):
         border: int = cv2.BORDER_CONSTANT,
         part: Window | None = None,
     ) -> Array:
-        """`image` holds the pixels that were read. Given a `part` of the canvas, only that."""
+        """Warp the pixels that were read onto the canvas; or onto only `part` of it."""
         part, matrix = part or self.part, self.matrix.copy()
         matrix[:, 2] += matrix[:, :2] @ (part.col - self.part.col, part.row - self.part.row)
         flags = interpolation | cv2.WARP_INVERSE_MAP
@@ -64,7 +67,7 @@ class Placement(NamedTuple):
         )
 
     def halved(self, image: Array, shape: tuple[int, int]) -> Array:
-        """The whole canvas at half its resolution, for a fraction of the work."""
+        """Warp onto the whole canvas at half its resolution, for a fraction of the work."""
         height, width = (max(side // 2, 1) for side in image.shape[:2])
         small = cv2.resize(
             image[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA
@@ -82,6 +85,8 @@ class Placement(NamedTuple):
 
 
 class FilePixels(NamedTuple):
+    """What one file adds to a canvas."""
+
     placement: Placement
     colours: Array  # as they were read
     shows: Array  # on the canvas: where no earlier file does
@@ -94,7 +99,7 @@ class Gathered(NamedTuple):
     valid: Array
 
     def colours(self, window: Window) -> Array:
-        """`window` is in the canvas's pixels."""
+        """Return the colours of a window, which is given in the canvas's pixels."""
         rgb: Array = np.zeros((*window.shape, 3), np.uint8)
         for placement, colours, shows in self.layers:
             if part := placement.part.intersection(window):
@@ -103,6 +108,7 @@ class Gathered(NamedTuple):
         return rgb
 
     def halved(self) -> Array:
+        """Return all colours at half resolution."""
         rgb: Array = np.zeros((*self.valid[::2, ::2].shape, 3), np.uint8)
         for placement, colours, shows in self.layers:
             cv2.copyTo(
@@ -117,7 +123,10 @@ def _outline_in(outline: Any, crs: str) -> Array:
 
 
 def place(source: Source, canvas: Canvas) -> Placement | None:
-    """Over one canvas, any map projection is affine to a small fraction of a pixel."""
+    """Work out which of a file's pixels a canvas needs; None if they do not overlap.
+
+    Over one canvas, any map projection is affine to a small fraction of a pixel.
+    """
     corners = apply_affine(~canvas.transform, _outline_in(source.outline, canvas.crs))
     reach = Window.covering([*corners.min(0), *corners.max(0)])
     part = reach.intersection(Window(0, 0, canvas.shape[1], canvas.shape[0]))
@@ -131,10 +140,8 @@ def place(source: Source, canvas: Canvas) -> Placement | None:
         [(b - a + d - c) / (2 * part.width), (c - a + d - b) / (2 * part.height)]
     )
     matrix = np.column_stack([slopes, (3 * a + b + c - d) / 4])
-    step = max(
-        1,
-        math.floor(math.sqrt(abs(slopes[0, 0] * slopes[1, 1] - slopes[0, 1] * slopes[1, 0])) + 0.4),
-    )
+    file_pixels_in_one = abs(slopes[0, 0] * slopes[1, 1] - slopes[0, 1] * slopes[1, 0])
+    step = max(1, math.floor(math.sqrt(file_pixels_in_one) + 0.4))
     wanted = Window.covering([*in_file.min(0), *in_file.max(0)]).padded(3 * step)
     window = wanted.intersection(Window(0, 0, source.width, source.height))
     if window is None:
@@ -166,12 +173,12 @@ class Mosaic:
             _close(self._datasets.popitem()[1])
 
     def warp(self, canvas: Canvas) -> tuple[Array, Array]:
-        """The canvas's colours, and where they are valid."""
+        """Return the canvas's colours, and where they are valid."""
         gathered = self.gather(canvas)
         return gathered.colours(Window(0, 0, *canvas.shape[::-1])), gathered.valid
 
     def gather(self, canvas: Canvas) -> Gathered:
-        """Where files overlap, the first wins."""
+        """Read the files' pixels under a canvas. Where files overlap, the first wins."""
         layers, valid = [], np.zeros(canvas.shape, bool)
         for index in np.sort(self._index.query(canvas.outline())):
             source = self.scene.sources[index]
@@ -186,6 +193,7 @@ class Mosaic:
         return Gathered(layers, valid)
 
     def given_cloud(self, canvas: Canvas) -> Array:
+        """Return where the scene's cloud masks hide the canvas."""
         cloud = np.zeros(canvas.shape, bool)
         polygons = self.scene.cloud_polygons
         if not self.scene.cloud_rasters and polygons is None:
@@ -211,6 +219,7 @@ class Mosaic:
         return cloud
 
     def _dataset(self, source: Source) -> Any:
+        """Return an open file. The least recently used are closed."""
         if source.path not in self._datasets:
             self._datasets[source.path] = open_raster(source.path)
             _OPEN.add(self._datasets[source.path])
@@ -222,6 +231,7 @@ class Mosaic:
         return self._datasets[source.path]
 
     def _read(self, source: Source, placement: Placement) -> tuple[Array, Array]:
+        """Return a file's 8-bit colours, and where they are valid."""
         with reading(source.path):
             dataset = self._dataset(source)
             values, valid = read_values(dataset, source, placement.window, placement.read_shape)
@@ -232,6 +242,7 @@ class Mosaic:
         return values, valid
 
     def _collars_in(self, source: Source, placement: Placement) -> dict[int, Array]:
+        """Return the file's collars, at the size of what is being read."""
         if source.path not in self._collars:
             step = -(-max(source.width, source.height) // COLLAR_OVERVIEW_PX)
             shape = (-(-source.height // step), -(-source.width // step))

@@ -22,6 +22,8 @@ LEARNED_AROUND_DEGREES = 0.6
 
 @dataclass(frozen=True)
 class ScenePair:
+    """The scenes from before and after, and the ground that they map."""
+
     pre: Scene | None
     post: Scene
     grid: Grid
@@ -44,7 +46,7 @@ class ScenePair:
         return cells_touching(self.mapped)
 
     def within(self, area: Any, name: str) -> "ScenePair":
-        """Limited further, to a polygon in longitude and latitude."""
+        """Limit the pair further, to a polygon in longitude and latitude."""
         inside = shapely.make_valid(self.grid.to_pixels(area, LONLAT))
         if self.area_of_interest is not None:
             inside = inside.intersection(self.area_of_interest)
@@ -63,6 +65,7 @@ class ScenePair:
 
 
 def cells_touching(region: Any) -> frozenset[Cell]:
+    """Return the cells that a region touches. It is given in pixels."""
     found: set[Cell] = set()
     for part in shapely.get_parts(region):
         near = list(Window.covering(part.bounds).cells())
@@ -143,16 +146,17 @@ class PairReader:
                 reader.close()
 
     def read(self, window: Window, pre_shift: Shift) -> tuple[Image | None, Image]:
-        """The pre and post images of a window, with pre moved into line."""
+        """Return the pre and post images of a window, with pre moved into line."""
         pre = self.pre.read(window.shifted(*pre_shift)) if self.pre else None
         return pre, self.post.read(window)
 
     def quality(self, window: Window, pre_shift: Shift) -> Array:
-        """The worse of the two dates, for each pixel."""
+        """Return each pixel's worse Quality of the two dates."""
         post = self.post.quality(window)
         return np.maximum(self.pre.quality(window.shifted(*pre_shift)), post) if self.pre else post
 
     def patch_shifts(self, cell: Cell) -> Array:
+        """Measure the shift between the dates, in each patch of a cell."""
         if self.pre is None:
             return np.empty((0, 2))
         tuned = self.pair.parameters
@@ -162,8 +166,10 @@ class PairReader:
         )
 
     def agreed_shift(self, shifts: Array, fallback: Shift) -> Shift:
+        """Return the shift that the patches agree on, or else `fallback`."""
         agreement_px = self.pair.parameters.shift_agreement_m / self.pair.grid.resolution_m
         return consensus(shifts, agreement_px) or fallback
 
     def pre_shift(self, cell: Cell, fallback: Shift) -> Shift:
+        """Return how far the pre image lies from the post image in a cell."""
         return self.agreed_shift(self.patch_shifts(cell), fallback)

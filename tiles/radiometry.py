@@ -20,6 +20,8 @@ DARKEST_MEDIAN = 0.3
 
 @dataclass(frozen=True)
 class Stretch:
+    """Maps each band's values from `low` to `high` onto 0 to 255."""
+
     low: tuple[float, ...]
     high: tuple[float, ...]
     gamma: float
@@ -35,7 +37,7 @@ class Stretch:
 def read_values(
     dataset: Any, source: Source, window: Window, shape: tuple[int, int]
 ) -> tuple[Array, Array]:
-    """The colour bands as (rows, columns, 3) in the file's own type, and where they hold data."""
+    """Read the colour bands as (rows, columns, 3) in the file's own type, and a mask of the data."""
     bands = source.bands
     left, top, right, bottom = window.bounds
     area = {"window": ((top, bottom), (left, right)), "out_shape": shape}
@@ -62,7 +64,7 @@ def read_values(
 
 
 def estimate_stretch(sources: Sequence[Source]) -> Stretch | None:
-    """From a bounded, fixed sample of the files that are deeper than 8 bits."""
+    """Estimate a stretch from a sample of the files that are deeper than 8 bits."""
     deep = [source for source in sources if not source.is_8_bit]
     if not deep:
         return None
@@ -79,6 +81,7 @@ def estimate_stretch(sources: Sequence[Source]) -> Stretch | None:
 
 
 def _sample(source: Source, per_side: int) -> Array:
+    """Return the valid pixels of a few small windows, spread over the file."""
     whole = Window(0, 0, source.width, source.height)
     steps = (np.arange(per_side) + 0.5) / per_side
     parts = []

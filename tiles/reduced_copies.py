@@ -21,9 +21,11 @@ from tiles.threads import in_threads
 
 FINER_BY = 3
 PIECE_PX = 256
+STRIP_PIXELS = 2**24
 
 
 def needs_reducing(source: Source, resolution_m: float) -> bool:
+    """Whether a file is so fine that it is quicker to read a reduced copy."""
     return (
         FINER_BY * source.pixel_m <= resolution_m
         and not source.has_overviews
@@ -32,14 +34,14 @@ def needs_reducing(source: Source, resolution_m: float) -> bool:
 
 
 def with_reduced_copies(scene: Scene, resolution_m: float, folder: Path) -> Scene:
+    """Return the scene with copies in place of such files. Missing copies are written."""
+
     def reduced(source: Source) -> Source:
         if not needs_reducing(source, resolution_m):
             return source
         step = math.floor(resolution_m / source.pixel_m + 0.4)
-        path = (
-            folder
-            / f"{hashlib.sha256(f'{source.stamp}{source.bands}'.encode()).hexdigest()[:20]}.tif"
-        )
+        key = hashlib.sha256(f"{source.stamp}{source.bands}".encode()).hexdigest()[:20]
+        path = folder / f"{key}.tif"
         width, height = source.width // step, source.height // step
         copy = replace(
             source,
@@ -58,6 +60,7 @@ def with_reduced_copies(scene: Scene, resolution_m: float, folder: Path) -> Scen
 
 
 def _write(source: Source, copy: Source, step: int) -> None:
+    """Write the copy: each of its pixels is the mean of `step` × `step`."""
     whole = Window(0, 0, copy.width, copy.height)
     with (
         reading(source.path),
@@ -67,11 +70,10 @@ def _write(source: Source, copy: Source, step: int) -> None:
     ):
         block_rows, block_cols = dataset.block_shapes[0]
         # A striped file is read in whole rows, or each strip would be decoded for every piece.
-        rows, cols = (
-            (max(1, block_rows // step, 2**24 // (source.width * step)), copy.width)
-            if block_cols == source.width
-            else (PIECE_PX, PIECE_PX)
-        )
+        rows, cols = PIECE_PX, PIECE_PX
+        if block_cols == source.width:
+            rows = max(1, block_rows // step, STRIP_PIXELS // (source.width * step))
+            cols = copy.width
         with rasterio.open(
             draft,
             "w",

@@ -22,6 +22,7 @@ SAME_GRAIN = 0.93  # two takes of one place never share their finest detail
 
 
 def repeated_tile(pre: Scene, post: Scene, grid: Grid) -> tuple[Source, Source] | None:
+    """Return a pre file and a post file that are the same image, if there are any."""
     index = shapely.STRtree([source.outline for source in pre.sources])
     pairs = [(pre.sources[i], later) for later in post.sources for i in index.query(later.outline)]
 
@@ -38,6 +39,7 @@ def repeated_tile(pre: Scene, post: Scene, grid: Grid) -> tuple[Source, Source] 
 
 
 def _is_same(scenes: tuple[Scene, Scene], grid: Grid, bounds: tuple[float, ...]) -> bool:
+    """Whether two scenes have the same pixels at several places within the bounds."""
     start = np.array(bounds[:2])
     size = np.subtract(bounds[2:], bounds[:2])
     agreeing = 0
@@ -54,9 +56,8 @@ def _is_same(scenes: tuple[Scene, Scene], grid: Grid, bounds: tuple[float, ...])
                 np.clip(image[..., 1] - blurred[..., 1], -4, 4).ravel()
                 for image, blurred in zip((a, b), soft, strict=True)
             ]
-            alike = grain[0] @ grain[1] > SAME_GRAIN * np.linalg.norm(grain[0]) * np.linalg.norm(
-                grain[1]
-            )
+            lengths = np.linalg.norm(grain[0]) * np.linalg.norm(grain[1])
+            alike = grain[0] @ grain[1] > SAME_GRAIN * lengths
             if not alike and np.abs(soft[0] - soft[1]).mean() > SAME_LEVELS:
                 return False
             agreeing += 1

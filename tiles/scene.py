@@ -27,6 +27,8 @@ RASTER_MASK_SUFFIXES = (".tif", ".tiff", ".vrt", ".jp2", ".png")
 
 @dataclass(frozen=True)
 class Scene:
+    """The checked files of one date. It holds no open file, and can be pickled."""
+
     name: str
     sources: tuple[Source, ...]
     stretch: Stretch | None
@@ -51,6 +53,7 @@ class Scene:
 
     @cached_property
     def fingerprint(self) -> str:
+        """A key that changes whenever a file, or the way that it is read, changes."""
         files = [
             (s.stamp, s.crs, s.transform[:6], s.width, s.height, s.bands.rgb) for s in self.sources
         ]
@@ -62,7 +65,7 @@ class Scene:
 
     @cached_property
     def content_key(self) -> str:
-        """Unlike the fingerprint, this stays the same when the files are copied or moved."""
+        """A key for the content, which stays the same when the files are copied or moved."""
         stamps = sorted(s.stamp if is_url(s.path) else content_stamp(s.path) for s in self.sources)
         return hashlib.sha256(repr(stamps).encode()).hexdigest()[:20]
 
@@ -103,6 +106,7 @@ def open_scene(
 def scene_of(
     name: str, sources: Sequence[Source], crs: str | None = None, *, has_own_masks: bool = True
 ) -> Scene:
+    """Make a scene of files that are already opened."""
     days = sorted({source.acquired for source in sources if source.acquired})
     tagged = " to ".join(sorted({*days[:1], *days[-1:]})) or None
     masks = sorted({s.cloud_mask for s in sources if s.cloud_mask and is_raster_mask(s.cloud_mask)})

@@ -1,6 +1,4 @@
-"""Choose a folder's images by what they hold. No other product, and no older date, may hide
-them.
-"""
+"""Choose a folder's images by what they hold, so that no other product or date hides them."""
 
 from contextlib import suppress
 from datetime import date, timedelta
@@ -33,7 +31,7 @@ class Selection(NamedTuple):
 
 @lru_cache(maxsize=64)
 def _thumbnail(path: str, stamp: str = "") -> Array:
-    """(bands, pixels), without those that are empty."""
+    """Return a small sample of a file as (bands, pixels). `stamp` keeps the cache fresh."""
     with reading(path), open_raster(path) as dataset:
         values = dataset.read(out_shape=(dataset.count, SAMPLE_PX, SAMPLE_PX), masked=True)
         if dataset.colorinterp[0].name == "palette":
@@ -43,6 +41,7 @@ def _thumbnail(path: str, stamp: str = "") -> Array:
 
 
 def _kind(path: str, stamp: str) -> str:
+    """Tell which of KINDS a file is, by its pixels."""
     values = _thumbnail(path, stamp)
     if not values.size or np.median([len(np.unique(band)) for band in values]) <= MOST_MASK_VALUES:
         return MASK
@@ -52,7 +51,7 @@ def _kind(path: str, stamp: str) -> str:
 
 
 def _colourfulness(source: Source) -> float:
-    """Infrared shown as red, and heights shown as a rainbow, are far more vivid than a town."""
+    """Measure how vivid a file is. False colour is far more vivid than a town."""
     values = _thumbnail(source.path, source.stamp)
     colours = values[:3] if source.bands.palette else values[np.array(source.bands.rgb) - 1]
     return float(colours.std(0).sum() / max(colours.mean(0).sum(), 1e-9))
@@ -66,7 +65,10 @@ def select_sources(
     on: str | None = None,
     before: str | None = None,
 ) -> Selection:
-    """`on` is the day that the user gave; a pre scene is given `before`, the post scene's day."""
+    """Open the files, and keep those that are images of the right date.
+
+    `on` is the day that the user gave; a pre scene is given `before`, the post scene's day.
+    """
 
     def opened(file: SceneFile) -> Source | InputError:
         try:
@@ -93,7 +95,7 @@ def select_sources(
 
 
 def _excuse(path: str, error: InputError, usable: list[Source]) -> str:
-    """Why a file that cannot be mapped is not needed. If it may be needed, its error stands."""
+    """Say why a file that cannot be mapped is not needed. If it may be needed, raise its error."""
     if usable:
         with suppress(InputError):
             source = open_source(SceneFile(path), (1, 1, 1), usable[0].crs)
@@ -109,7 +111,7 @@ def _excuse(path: str, error: InputError, usable: list[Source]) -> str:
 
 
 def _twins(sources: list[Source]) -> list[tuple[Source, Source]]:
-    """Pairs of files of the same ground."""
+    """Return the pairs of files that show the same ground."""
     outlines = np.array([source.outline for source in sources], object)
     first, second = shapely.STRtree(outlines).query(outlines)
     shared = shapely.area(shapely.intersection(outlines[first], outlines[second]))
@@ -120,6 +122,7 @@ def _twins(sources: list[Source]) -> list[tuple[Source, Source]]:
 
 
 def _other_products(sources: list[Source]) -> dict[str, str]:
+    """Pass over the files of a worse kind than the best. Returns the reason for each."""
     kinds = {source.path: _kind(source.path, source.stamp) for source in sources}
     best = min(kinds.values(), key=KINDS.index)
     imaged = shapely.union_all([s.outline for s in sources if kinds[s.path] == best])
@@ -135,6 +138,7 @@ def _other_products(sources: list[Source]) -> dict[str, str]:
 
 
 def _other_dates(sources: list[Source], on: str | None, before: str | None) -> dict[str, str]:
+    """Pass over the files of other days, unless they fill a gap. Returns the reasons."""
     days = {source.acquired for source in sources if source.acquired}
     if len(days) < 2:
         return {}
@@ -155,6 +159,7 @@ def _other_dates(sources: list[Source], on: str | None, before: str | None) -> d
 
 
 def _worse_twin(first: Source, second: Source) -> dict[str, str]:
+    """Pass over the worse of two files of the same ground, or stop if nothing decides."""
     if (first.is_8_bit, first.band_count > 4) != (second.is_8_bit, second.band_count > 4):
         worse = min(first, second, key=lambda source: (source.is_8_bit, -source.band_count))
         return {worse.path: "another product of the same ground"}

@@ -50,6 +50,8 @@ DATE_TAGS = (
 
 @dataclass(frozen=True)
 class Source:
+    """The facts about one raster file."""
+
     path: str
     crs: str
     transform: Affine
@@ -79,7 +81,7 @@ class Source:
 
 @contextmanager
 def reading(path: str) -> Iterator[None]:
-    """GDAL's settings for a read, and its failures as one clear error."""
+    """Apply GDAL's settings for a read, and turn its failures into one clear error."""
     remote = REMOTE_OPTIONS if is_url(path) else {}
     try:
         is_set = (
@@ -102,6 +104,7 @@ def open_raster(path: str) -> Any:
 
 
 def parse_crs(text: str) -> str:
+    """Read a coordinate system, as typed for --crs."""
     try:
         return crs_name(text)
     except pyproj.exceptions.CRSError as error:
@@ -110,6 +113,7 @@ def parse_crs(text: str) -> str:
 
 
 def parse_date(text: str) -> str | None:
+    """Read a date that starts with its year, as YYYY-MM-DD; None if it is no such date."""
     match = re.match(r"\s*(\d{4})[-:/]?(\d\d)[-:/]?(\d\d)", text)
     try:
         return date(*map(int, match.groups())).isoformat() if match else None
@@ -120,6 +124,7 @@ def parse_date(text: str) -> str | None:
 def open_source(
     file: SceneFile, bands: tuple[int, ...] | None = None, fallback_crs: str | None = None
 ) -> Source:
+    """Open a file, check that it can be placed and read, and describe it."""
     name = without_secrets(file.path)
     with reading(file.path), open_raster(file.path) as dataset:
         if dataset.transform.is_identity or dataset.transform.is_degenerate:
@@ -168,13 +173,14 @@ def open_source(
 
 
 def require_fine_pixels(source: Source) -> None:
+    """Stop at imagery that is too coarse to show buildings."""
     if source.pixel_m > COARSEST_PIXEL_M:
         cause = f"has pixels of {source.pixel_m:.1f} m, too coarse to show buildings"
         raise InputError(source.name, cause, "Use imagery of 1 m or finer")
 
 
 def file_stamp(path: str) -> str:
-    """Changes when the file does, without reading gigabytes: its size, time and first bytes."""
+    """Return a text that changes when the file does: its size, time and first bytes."""
     file = Path(path)
     if is_url(path) or not file.is_file():
         return without_secrets(path.removeprefix("/vsicurl/"))
@@ -185,7 +191,7 @@ def file_stamp(path: str) -> str:
 
 
 def content_stamp(path: str) -> str:
-    """The same for a copy of the file. Of a large one, it reads evenly spread parts."""
+    """Return a text that is the same for a copy. Of a large file, it reads only parts."""
     size = Path(path).stat().st_size
     part = 2**16
     digest = hashlib.sha256()
@@ -197,12 +203,14 @@ def content_stamp(path: str) -> str:
 
 
 def apply_affine(transform: Affine, xy: Array) -> Array:
+    """Transform (points, 2) coordinates."""
     a, b, c, d, e, f = transform[:6]
     moved: Array = xy @ np.array([[a, d], [b, e]]) + (c, f)
     return moved
 
 
 def _outline(crs: str, transform: Affine, width: int, height: int) -> shapely.Polygon | None:
+    """Return a raster's outline in longitude and latitude; None if it is not on the Earth."""
     ring = shapely.box(0, 0, width, height).segmentize(max(width, height) / 4)
     lonlat = reproject_xy(apply_affine(transform, shapely.get_coordinates(ring)), crs, LONLAT)
     if not np.isfinite(lonlat).all() or np.abs(lonlat[:, 1]).max() > 90:
@@ -211,6 +219,7 @@ def _outline(crs: str, transform: Affine, width: int, height: int) -> shapely.Po
 
 
 def _tagged_date(dataset: Any) -> str | None:
+    """Return the date in a file's tags."""
     tags = {**dataset.tags(), **dataset.tags(ns="IMAGERY")}
     plain = {key.upper().replace("_", ""): value for key, value in tags.items()}
     return next((day for key in DATE_TAGS if (day := parse_date(plain.get(key, "")))), None)

@@ -14,6 +14,7 @@ Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
+    """Count the cores that this process may use."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -21,9 +22,10 @@ def usable_cores() -> int:
 
 @contextmanager
 def one_thread_each() -> Iterator[None]:
-    """The arrays here are small: numpy's and OpenCV's own threads would only spin.
+    """Keep numpy and OpenCV to one thread each.
 
-    With a core in use by another program, that spinning costs several times the work.
+    The arrays here are small, so their own threads would only spin. With a core in use by another
+    program, that spinning costs several times the work.
     """
     before = cv2.getNumThreads()
     cv2.setNumThreads(1)
@@ -35,5 +37,6 @@ def one_thread_each() -> Iterator[None]:
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Apply a function to each item, on all cores, and keep the order."""
     with ThreadPoolExecutor(usable_cores()) as pool:
         return list(pool.map(function, items))

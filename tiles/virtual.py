@@ -89,6 +89,7 @@ def _georeference(crs: str, transform: Affine) -> str:
 
 
 def _as_8_bit(source: Source, band: int, stretch: Stretch | None) -> str:
+    """Return the VRT tags that show one band as damagemap reads it."""
     if source.bands.palette:
         return f"<ColorTableComponent>{band + 1}</ColorTableComponent>"
     if source.is_8_bit or stretch is None:
@@ -102,7 +103,7 @@ def _as_8_bit(source: Source, band: int, stretch: Stretch | None) -> str:
 def _write_warped(
     path: Path, source: Source, file: str, crs: str
 ) -> tuple[Affine, tuple[int, int]]:
-    """A north-up view of a file that is turned or in another CRS."""
+    """Write a north-up view of a file that is turned or in another CRS. Returns its grid."""
     corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * (source.width, source.height)
     xy = reproject_xy(apply_affine(source.transform, corners), source.crs, crs)
     step = np.ptp(xy, axis=0) / (source.width, source.height)

@@ -15,6 +15,8 @@ CACHE_VERSION = 3  # raise it when a block's content changes; old blocks are the
 
 @dataclass
 class BlockCache:
+    """A run's folder of finished blocks, and the way to compute more."""
+
     root: Path
     progress: Progress = silent
     runner: Runner = run_locally
@@ -23,6 +25,7 @@ class BlockCache:
     _used: set[Path] = field(default_factory=set)
 
     def folder(self, kind: str, *key: object) -> Path:
+        """Return the folder for results of this kind that follow from `key`."""
         path = self.root.resolve() / f"{kind}-{fingerprint(CACHE_VERSION, *key)}"
         path.mkdir(parents=True, exist_ok=True)
         self._used.add(path)
@@ -48,5 +51,6 @@ class BlockCache:
             self.blocks_computed += len(missing)
 
     def drop_unused(self) -> None:
+        """Delete the folders that this job did not ask for."""
         for path in set(self.root.resolve().glob("*-" + "[0-9a-f]" * 20)) - self._used:
             shutil.rmtree(path, ignore_errors=True)

@@ -32,6 +32,7 @@ class _Parcel:
 def _run_on_worker(
     function: BlockFunction, job: _Parcel, task: _Parcel, threads: int | None
 ) -> None:
+    """Compute one block in a Dask worker, which builds the job's worker only once."""
     folder = task.content.path.parent
     if not folder.is_dir():
         fix = "Mount the scenes and the output folder at the same paths on every machine"
@@ -46,6 +47,8 @@ def _run_on_worker(
 
 @dataclass(frozen=True)
 class ClusterRunner:
+    """Runs tasks on a cluster, and sends those of lost workers again."""
+
     client: Any
     threads: int | None
     progress: Progress = silent
@@ -104,6 +107,7 @@ class ClusterRunner:
 def open_runner(
     workers: int | None = None, scheduler: str | None = None, progress: Progress = silent
 ) -> Iterator[Runner]:
+    """Yield a runner: for this process, for a local cluster, or for a scheduler's cluster."""
     if not workers and not scheduler:
         yield run_locally
         return

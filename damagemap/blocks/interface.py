@@ -23,6 +23,8 @@ BlockFunction = Callable[[Any, Any], dict[str, Array] | Unencoded]
 
 
 class Task(NamedTuple):
+    """One block to compute."""
+
     path: Path  # where the result goes
     block: Any
 
@@ -31,11 +33,13 @@ class BlockJob(Protocol):
     """All that any block needs. It can be pickled; the worker that it makes holds open files."""
 
     def worker(self, threads: int, callers: int = 1) -> Any:
-        """Has `close`, `encode` and `batch_size`. `callers` threads will use it at once."""
+        """Make a worker with `close`, `encode` and `batch_size`, for `callers` threads."""
         ...
 
 
 class Runner(Protocol):
+    """Computes tasks, and calls `done` after each."""
+
     def __call__(
         self,
         function: BlockFunction,
@@ -46,11 +50,13 @@ class Runner(Protocol):
 
 
 def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    """Store a block's arrays, whole or not at all."""
     with atomic_path(path) as draft:
         np.savez(draft, **arrays)
 
 
 def run_task(function: BlockFunction, worker: Any, task: Task) -> None:
+    """Compute one block by itself, and store it."""
     result = function(worker, task.block)
     if isinstance(result, Unencoded):
         batches = [

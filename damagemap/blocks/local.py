@@ -25,7 +25,7 @@ class _Batcher:
         ] = {}
 
     def add(self, path: Path, block: dict[str, Array] | Unencoded) -> int:
-        """Returns how many blocks that finished."""
+        """Take in a block that was read. Returns how many blocks were finished by that."""
         if not isinstance(block, Unencoded) or not block.samples:
             save_arrays(path, block.finish([]) if isinstance(block, Unencoded) else block)
             return 1
@@ -35,6 +35,7 @@ class _Batcher:
         return self.encode(least=self._worker.batch_size)
 
     def encode(self, least: int) -> int:
+        """Encode batches while at least `least` samples wait. Returns the blocks finished."""
         finished = 0
         while batch := self._take(least):
             outputs = self._worker.encode([sample for *_, sample in batch])
@@ -61,7 +62,7 @@ class _Batcher:
 def run_locally(
     function: BlockFunction, job: BlockJob, tasks: Sequence[Task], done: Callable[[], None]
 ) -> None:
-    """While one thread waits for an accelerator, the others read the next batch."""
+    """Compute the tasks in threads. While one waits for an accelerator, the others read."""
     readers = min(max(2, usable_cores()), len(tasks))
     worker = job.worker(usable_cores(), readers)
     batcher = _Batcher(worker)

@@ -24,7 +24,10 @@ from tiles.grid import Array, Window
 
 
 def average_precision(scores: Array, hits: Array, misses: Array, positives: float) -> float:
-    """Each score brings `hits` true and `misses` false finds; there are `positives` to find."""
+    """Return the average precision.
+
+    Each score brings `hits` true and `misses` false finds; there are `positives` to find.
+    """
     _, level = np.unique(-scores, return_inverse=True)
     true = np.bincount(level, hits)
     false = np.bincount(level, misses)
@@ -34,6 +37,7 @@ def average_precision(scores: Array, hits: Array, misses: Array, positives: floa
 
 
 def decision_scores(found: int, flagged: int, damaged: int) -> dict[str, Any]:
+    """Return F1, precision and recall, from the counts of buildings."""
     return {
         "f1": 2 * found / max(flagged + damaged, 1),
         "precision": found / max(flagged, 1),
@@ -46,7 +50,7 @@ def decision_scores(found: int, flagged: int, damaged: int) -> dict[str, Any]:
 def evaluate(
     run: str | Path, truth: str | Path, *, reading: Reading | None = None
 ) -> dict[str, Any]:
-    """AP, F1, precision, recall and counts; without footprints also pixel_ap and median_iou."""
+    """Return AP, F1, precision, recall and counts; without footprints, also pixel_ap and IoU."""
     folder, reading = open_run(run).folder, reading or Reading()
     opened = OpenRun(folder)
     opened.save()
@@ -71,7 +75,7 @@ def evaluate(
 
 
 def _partners(graded: Buildings, buildings: Buildings) -> Array:
-    """Each graded building's row in the run, or -1: by a shared id, or else by place."""
+    """Return each graded building's row in the run, or -1: by a shared id, or else by place."""
     by_place = nearest_buildings(shapely.points(graded.anchors), buildings)
     for name in graded.frame.columns.intersection(buildings.frame.columns).drop("geometry"):
         if graded.frame[name].is_unique and buildings.frame[name].is_unique:
@@ -102,7 +106,10 @@ def _score_footprints(
 def _score_found(
     folder: Path, damage_map: DamageMap, spoken: Array, graded: Buildings, roles: Array
 ) -> dict[str, Any]:
-    """A polygon matches a building if it holds its centre or lies mostly inside it, one to one."""
+    """Score found outlines.
+
+    A polygon matches a building if it holds its centre or lies mostly inside it, one to one.
+    """
     outlines = damage_map.buildings.outlines
     probability = np.nan_to_num(damage_map.probability, nan=-1)
     polygon, building = graded.index.query(outlines, "intersects")
@@ -140,7 +147,7 @@ def _score_found(
 
 
 def _pixel_ap(folder: Path, graded: Buildings, damaged: Array, ignored: Array) -> float:
-    """Damaged footprints against all else. Damage under NoData counts as not found."""
+    """Return the AP of damaged footprints' pixels against all else. NoData counts as not found."""
     shapes = np.r_[graded.outlines[damaged], ignored]
     kinds = np.r_[np.ones(damaged.sum(), int), np.full(len(ignored), 2)]
     index, tally = shapely.STRtree(shapes), np.zeros((3, 256))

@@ -22,7 +22,7 @@ from tiles.source import reading as raster_reading
 
 
 def inspect_file(path: str | Path, *, reading: Reading | None = None) -> list[str]:
-    """Lines that describe a scene, a vector file or a model. Raises InputError for its fault."""
+    """Describe a scene, a vector file or a model, in lines. Raises InputError for its fault."""
     reading, file = reading or Reading(), Path(path)
     if file.suffix == ".safetensors":
         model = load_model(file)

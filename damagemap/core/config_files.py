@@ -24,17 +24,17 @@ def _as_text(value: Any) -> Any:
 
 
 def respell_keys(mapping: Any) -> Any:
-    """One level of keys in lower case with underscores, without those that have no value."""
+    """Put one level of keys into lower case with underscores, and drop those without a value."""
     if not isinstance(mapping, dict):
         return mapping
-    own: dict[str, Any] = {}
+    respelled: dict[str, Any] = {}
     for name, value in mapping.items():
         key = str(name).strip().lower().replace("-", "_")
-        if key in own:
+        if key in respelled:
             raise ValueError(f"{key!r} is given twice")
-        own[key] = value.strip() if isinstance(value, str) else value
-    merged = respell_keys(own.pop("<<")) if isinstance(own.get("<<"), dict) else {}
-    return {key: value for key, value in (merged | own).items() if value not in EMPTY_VALUES}
+        respelled[key] = value.strip() if isinstance(value, str) else value
+    merged = respell_keys(respelled.pop("<<")) if isinstance(respelled.get("<<"), dict) else {}
+    return {key: value for key, value in (merged | respelled).items() if value not in EMPTY_VALUES}
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
@@ -42,7 +42,7 @@ Keys = Annotated[dict[str, Any], BeforeValidator(respell_keys)]
 
 
 def read_yaml(path: Path) -> Any:
-    """Every value stays text, so that a name such as `no` or `2017-10` is not converted."""
+    """Read a YAML file. Values stay text, so that a name like `no` or `2017-10` is kept."""
     lines = read_text(path).replace("\xa0", " ").splitlines()
     text = "\n".join(line.rstrip().expandtabs(2) for line in lines)
     try:
@@ -59,6 +59,7 @@ def read_yaml(path: Path) -> Any:
 
 
 def validate(kind: type[Checked], values: Any, source: str | Path) -> Checked:
+    """Check values against a model, and turn its faults into one clear error."""
     try:
         return kind.model_validate(values)
     except ValidationError as error:

@@ -8,6 +8,7 @@ import numpy as np
 
 
 def fingerprint(*parts: object) -> str:
+    """Return a digest of mappings, arrays, geometries and plain values."""
     digest = hashlib.sha256()
     for part in parts:
         if isinstance(part, Mapping):
@@ -23,5 +24,6 @@ def fingerprint(*parts: object) -> str:
 
 
 def file_fingerprint(path: str | Path) -> str:
+    """Return a digest of a file's bytes."""
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:20]

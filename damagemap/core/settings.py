@@ -79,7 +79,7 @@ class _ConfigFile(RootModel[Keys]):
 
 
 def load_settings(config: str | Path = "default", **overrides: Any) -> Settings:
-    """A preset by name or a YAML file, with the overrides that are not None on top."""
+    """Load a preset by name, or a YAML file. Overrides that are not None go on top."""
     given = {key: value for key, value in overrides.items() if value is not None}
     base = validate(Settings, _read_config(config), config)
     return validate(Settings, base.model_dump() | given, "the options")

@@ -14,7 +14,7 @@ PROOF_IMAGES = 16
 def make_encoder(
     backbone: Backbone, device: str, precision: str, samples: Array, threads: int, callers: int = 1
 ) -> Encoder:
-    """The fastest way that agrees with float32 on the CPU, on the sample images.
+    """Return the fastest encoder that agrees with float32 on the CPU, on the sample images.
 
     `callers` threads will use it at once. int8 splits the cores among them; torch takes turns.
     """
@@ -37,6 +37,7 @@ def make_encoder(
 def _on_cpu(
     backbone: Backbone, precision: str, samples: Array, threads: int, callers: int
 ) -> Encoder:
+    """Return the int8 encoder where it is allowed and exact enough, and else torch's."""
     if precision == "auto" and len(samples):
         from damagemap.encoders.int8 import calibrated_encoder
 
@@ -50,6 +51,7 @@ def _on_cpu(
 def _proven(
     backbone: Backbone, device: str, samples: Array, threads: int, *, mixed: bool
 ) -> Encoder:
+    """Return an encoder on the device. Raises RuntimeError if it disagrees with the CPU."""
     from damagemap.encoders.torch_encoder import TorchEncoder
 
     noise = np.random.default_rng(0).integers(256, size=(2, *samples.shape[1:]), dtype=np.uint8)

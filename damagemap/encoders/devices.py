@@ -21,14 +21,14 @@ def _has_nvidia_driver() -> bool:
 
 
 def may_be_accelerated(wanted: str) -> bool:
-    """Asks the driver, because importing torch only to hear "no" costs seconds."""
+    """Whether there may be a GPU to use. It does not import torch, which costs seconds."""
     if wanted == "auto":
         return platform.system() == "Darwin" or _has_nvidia_driver()
     return wanted != "cpu"
 
 
 def present_device(wanted: str) -> str:
-    """The wanted device if this machine has it, and else the CPU."""
+    """Return the wanted device if this machine has it, and else the CPU."""
     if not may_be_accelerated(wanted):
         return "cpu"
     import torch
@@ -40,6 +40,7 @@ def present_device(wanted: str) -> str:
 
 
 def choose_device(wanted: str) -> str:
+    """Return the device to use. Stop if one was named that this machine lacks."""
     device = present_device(wanted)
     if wanted not in (device, "auto"):
         if idle_card_warning(wanted):
@@ -51,6 +52,7 @@ def choose_device(wanted: str) -> str:
 
 
 def idle_card_warning(wanted: str) -> str:
+    """Say why an NVIDIA card cannot be used; or return an empty text."""
     if wanted not in ("auto", "cuda") or not _has_nvidia_driver():
         return ""
     import torch

@@ -40,6 +40,7 @@ class _ResNetGraph(OnnxGraph):
             self.stages.append(x)
 
     def step_and_zero(self, tensor: str) -> tuple[float, int]:
+        """Return the size of one level of a quantised tensor, and the level of 0."""
         ranges = (self._ranges or {}) | {
             "input": (float(_NORMALISED.min()), float(_NORMALISED.max()))
         }
@@ -48,6 +49,7 @@ class _ResNetGraph(OnnxGraph):
         return step, round(-min(low, 0) / step)
 
     def session(self, tensors: list[str], threads: int) -> Any:
+        """Open the graph, with these tensors as its outputs, channels last."""
         kind = "uint8" if self._ranges else "float32"
         outputs = [self.node("Transpose", [t], f"{t}.out", perm=[0, 2, 3, 1]) for t in tensors]
         source = Port("images", kind, ["n", "h", "w", 12])
@@ -60,11 +62,13 @@ class _ResNetGraph(OnnxGraph):
     def _float(
         self, operator: str, inputs: list[str], name: str, *, relu: bool, **attributes: Any
     ) -> str:
+        """Add a node in float, whose range is to be measured."""
         self.measured.append(name)
         x = self.node(operator, inputs, f"{name}.linear" if relu else name, **attributes)
         return self.node("Relu", [x], name) if relu else x
 
     def _conv(self, x: str, name: str, norm: str, *, stride: int, relu: bool) -> str:
+        """Add a convolution, with its batch norm folded in."""
         w = self._weights
         gain = w[f"{norm}.weight"] / np.sqrt(w[f"{norm}.running_var"] + BATCH_NORM_EPSILON)
         kernel = w[f"{name}.weight"] * gain[:, None, None, None]
@@ -92,6 +96,7 @@ class _ResNetGraph(OnnxGraph):
         return self.node("QLinearConv", inputs, name, **shape)
 
     def _block(self, x: str, name: str, stride: int) -> str:
+        """Add a residual block."""
         depth = self._spec.convolutions
         y = x
         for i in range(1, depth + 1):
@@ -107,6 +112,8 @@ class _ResNetGraph(OnnxGraph):
 
 
 class Int8Encoder:
+    """The Encoder for CPUs."""
+
     device, precision, batch_pixels, warning = "cpu", "int8", BATCH_PIXELS, ""
 
     def __init__(self, graph: _ResNetGraph, threads: int) -> None:
@@ -128,11 +135,12 @@ class Int8Encoder:
 
 
 def _look_up(images: Array, table: Array) -> Array:
+    """Normalise 8-bit images by a table for each colour, and pack them."""
     return _packed(cv2.LUT(images.reshape(-1, images.shape[2], 3), table).reshape(images.shape))
 
 
 def _packed(images: Array) -> Array:
-    """Each 2×2 square as one pixel of 12 channels: int8 kernels are slow on only three."""
+    """Turn each 2×2 square into one pixel of 12 channels. int8 kernels are slow on only three."""
     count, height, width, _ = images.shape
     pairs = np.ascontiguousarray(images).reshape(count, height, width // 2, 6)
     whole = pairs.view(f"V{6 * pairs.itemsize}")  # one item to copy, not six
@@ -140,7 +148,7 @@ def _packed(images: Array) -> Array:
 
 
 def calibrated_encoder(backbone: Backbone, samples: Array, threads: int) -> Int8Encoder | None:
-    """None where int8 does not reproduce float32 on the samples."""
+    """Quantise the backbone by the samples' ranges. None if it then differs from float32."""
     exact = _ResNetGraph(backbone, None)
     outputs = exact.session(exact.measured, threads).run(
         None, {"images": _look_up(samples, _NORMALISED)}
@@ -151,8 +159,7 @@ def calibrated_encoder(backbone: Backbone, samples: Array, threads: int) -> Int8
     for weight_limit in backbone.weight_limits:
         encoder = Int8Encoder(_ResNetGraph(backbone, ranges, weight_limit), threads)
         result = encoder.maps(samples)[-1].ravel()
-        if result @ reference > LEAST_AGREEMENT * np.linalg.norm(result) * np.linalg.norm(
-            reference
-        ):
+        lengths = np.linalg.norm(result) * np.linalg.norm(reference)
+        if result @ reference > LEAST_AGREEMENT * lengths:
             return encoder
     return None

@@ -16,6 +16,8 @@ A batch is an array, or a named tuple of arrays, lists of arrays and Nones. Samp
 
 
 class Encoder(Protocol):
+    """A backbone that is ready to run on one device."""
+
     device: str
     precision: str
     batch_pixels: int
@@ -27,7 +29,7 @@ class Encoder(Protocol):
 
 
 def map_arrays(change: Callable[[Any], Any], batch: Any) -> Any:
-    """The same batch, with each of its arrays changed."""
+    """Return the same batch, with `change` applied to each of its arrays."""
     if isinstance(batch, list):
         return [map_arrays(change, part) for part in batch]
     if isinstance(batch, tuple):
@@ -36,10 +38,11 @@ def map_arrays(change: Callable[[Any], Any], batch: Any) -> Any:
 
 
 def batch_size(batch: Any) -> tuple[int, int]:
-    """The number of samples, and the pixels in the leading image of each."""
+    """Return the number of samples, and the pixels in the leading image of each."""
     count, rows, columns, _ = (batch[0] if isinstance(batch, tuple) else batch).shape
     return count, rows * columns
 
 
 def batch_part(batch: Any, start: int, count: int) -> Any:
+    """Return `count` samples of a batch."""
     return map_arrays(lambda array: array[start : start + count], batch)

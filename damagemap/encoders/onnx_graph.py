@@ -21,12 +21,16 @@ class Node(NamedTuple):
 
 
 class Port(NamedTuple):
+    """A graph's input, output or constant."""
+
     name: str
     dtype: str
     shape: Sequence[Any] | None = None  # a side given by name may vary
 
 
 class OnnxGraph:
+    """Collects nodes and constants. Each method that adds one returns its tensor's name."""
+
     def __init__(self) -> None:
         self._nodes: list[Node] = []
         self._constants: dict[str, Array] = {}
@@ -41,6 +45,7 @@ class OnnxGraph:
         return name
 
     def open(self, source: Port, outputs: list[Port], threads: int) -> Any:
+        """Return an ONNX Runtime session for the graph."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3

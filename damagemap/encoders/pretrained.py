@@ -12,6 +12,7 @@ FILE_NAME = "model.safetensors"
 
 
 def load_pretrained(name: str, folder: str | None) -> Backbone:
+    """Load a backbone's weights, from `folder` if one is given."""
     spec = ENCODERS[name]
     repository = spec.repository
     by_hand = (

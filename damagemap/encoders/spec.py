@@ -11,6 +11,8 @@ PIXEL_STD = (0.229, 0.224, 0.225)
 
 @dataclass(frozen=True)
 class EncoderSpec:
+    """A backbone's architecture, and where its weights come from."""
+
     name: str  # torchvision's
     repository: str
     revision: str
@@ -47,6 +49,8 @@ ENCODERS = {
 
 @dataclass(frozen=True)
 class Backbone:
+    """An architecture with its weights."""
+
     spec: EncoderSpec
     weights: Weights
     # Processors without VNNI add products in 16 bits, which weights over 63 can overflow. So int8

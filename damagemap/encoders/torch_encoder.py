@@ -45,6 +45,7 @@ class ResNet(nn.Module):
         return [output.permute(0, 2, 3, 1).float() for output in maps]
 
     def fold_batch_norm(self) -> None:
+        """Merge each batch norm into the convolution before it, for speed."""
         for module in list(self.modules()):
             children = list(module.named_children())
             for (conv_name, conv), (norm_name, norm) in zip(children, children[1:], strict=False):
@@ -58,6 +59,8 @@ class ResNet(nn.Module):
 
 
 class TorchEncoder:
+    """The Encoder for GPUs, and for CPUs in float32. It halves its batch if memory runs out."""
+
     def __init__(self, backbone: Backbone, device: str, threads: int, *, mixed: bool) -> None:
         self.precision = "float16" if mixed else "float32"
         self.device, self.batch_pixels, self.warning = device, BATCH_PIXELS[device], ""
@@ -87,6 +90,7 @@ class TorchEncoder:
         return [np.concatenate(parts) for parts in zip(*outputs, strict=True)]
 
     def _batch(self, recipe: Recipe, batch: Any, size: int) -> list[Array]:
+        """Run one batch on the device."""
         count = batch_size(batch)[0]
         if self.device == "cpu":
             # Kernels are chosen by shape; a fixed one keeps results apart from the block size.

@@ -21,7 +21,7 @@ DIMENSIONS = 64
 
 @dataclass(frozen=True)
 class Embedding:
-    """Its arrays are numpy's, or torch's while the backbone below it is trained."""
+    """A map from features to DIMENSIONS values. Its arrays are torch's during fine-tuning."""
 
     mean: Any
     scale: Any
@@ -30,13 +30,14 @@ class Embedding:
     axes: Any
 
     def __call__(self, features: Any) -> Any:
-        return (self._unit(features) - self.centre) @ self.axes
+        return (self._normalised(features) - self.centre) @ self.axes
 
     def completed(self, features: Array) -> Array:
         """Replace the features that need a pre image, where there was none, by their means."""
         return np.where(np.isnan(features), self.mean, features)
 
-    def _unit(self, features: Any) -> Any:
+    def _normalised(self, features: Any) -> Any:
+        """Standardise, take away what pre predicts, and scale each row to length 1."""
         standard = (features - self.mean) * self.scale
         kept = self.from_pre.shape[1]
         residual = standard[:, :kept] - standard[:, kept:] @ self.from_pre
@@ -46,7 +47,7 @@ class Embedding:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def domain_shift(self, features: Array) -> float:
-        """How far these features' mean lies from that of the fitted ones, in their spreads."""
+        """Measure how far these features' mean lies from the fitted ones', in their spreads."""
         offset = (self.completed(features).mean(0, dtype=np.float32) - self.mean) * self.scale
         return float(np.linalg.norm(offset[: self.from_pre.shape[1]]))
 
@@ -75,11 +76,11 @@ def fit_embedding(
     # With few buildings, a light ridge would let pre explain everything by chance.
     penalty = max(parameters.pre_ridge * len(x), 20)
     from_pre = parameters.pre_share_removed * solve_ridge(pre.T @ pre, pre.T @ post, penalty)
-    unit = Embedding(mean, scale, from_pre, None, None)._unit(x)
-    centre = unit.mean(0)
-    unit -= centre
+    normalised = Embedding(mean, scale, from_pre, None, None)._normalised(x)
+    centre = normalised.mean(0)
+    normalised -= centre
     top = (kept - DIMENSIONS, kept - 1)
     with one_thread_each():  # scipy brings a BLAS of its own
-        variances, axes = scipy.linalg.eigh(unit.T @ unit / len(x), subset_by_index=top)
+        variances, axes = scipy.linalg.eigh(normalised.T @ normalised / len(x), subset_by_index=top)
     axes = (axes / np.sqrt(variances + parameters.whitening_floor))[:, ::-1]
     return Embedding(mean, scale, from_pre, centre, np.ascontiguousarray(axes, np.float32))

@@ -33,6 +33,7 @@ BlockRows = list[tuple[Cell, Array]]  # each cell, with the numbers of its build
 
 
 def rows_by_cell(buildings: Buildings, rows: Array) -> dict[Cell, Array]:
+    """Group these buildings by the cell that each stands in."""
     cells = np.floor(buildings.anchors[rows] / CELL_PX).astype(int)
     order = np.lexsort(cells.T)
     found, starts = np.unique(cells[order][:, ::-1], axis=0, return_index=True)
@@ -41,6 +42,7 @@ def rows_by_cell(buildings: Buildings, rows: Array) -> dict[Cell, Array]:
 
 
 def plan_blocks(cells: dict[Cell, Array], block_px: int) -> list[BlockRows]:
+    """Group the cells, with their buildings, into blocks."""
     return [[(cell, cells[cell]) for cell in block] for block in group_into_blocks(cells, block_px)]
 
 
@@ -56,6 +58,7 @@ class Extractor:
 
     @cached_property
     def key(self) -> str:
+        """A fingerprint of all that decides the features."""
         pair, settings = self.pair, self.settings
         scenes = [scene and scene.fingerprint for scene in (pair.pre, pair.post)]
         how = (
@@ -70,10 +73,11 @@ class Extractor:
 
     @cached_property
     def plain_job(self) -> Job:
-        """Without footprints."""
+        """The job for work that has no footprints."""
         return self.job()
 
     def job(self, footprints: dict[Cell, Array] | None = None) -> Job:
+        """Prepare the job that workers get. `footprints` holds the outlines by cell."""
         pair = self.pair
         folder = self.cache.folder("reduced", self.pair.grid)
         pre, post = (
@@ -85,6 +89,7 @@ class Extractor:
 
 
 def outside_area(pair: ScenePair, buildings: Buildings) -> Array:
+    """Return which buildings lie outside the area of interest."""
     if pair.area_of_interest is None:
         return np.zeros(len(buildings), bool)
     return ~np.asarray(shapely.contains_xy(pair.area_of_interest, *buildings.anchors.T))
@@ -118,7 +123,7 @@ def _rows_of(block: BlockRows) -> Array:
 
 
 def _with_sample(plan: list[BlockRows], wanted: Array, settings: Settings) -> list[BlockRows]:
-    """The wanted blocks, and others at random until they hold the training sample twice over."""
+    """Keep the wanted blocks, and others at random until they hold twice the training sample."""
     order = np.random.default_rng(settings.seed).permutation(len(plan))
     held = np.cumsum([len(_rows_of(plan[index])) for index in order])
     sampled = set(order[: np.searchsorted(held, 2 * settings.max_unlabelled) + 1])
@@ -132,6 +137,7 @@ def encode_blocks(
     folder: Path,
     cache: BlockCache,
 ) -> list[StoredBlock]:
+    """Encode the planned blocks that are not in the cache yet, and say where each is kept."""
     tasks, blocks = [], []
     for block in plan:
         rows = _rows_of(block)
@@ -146,6 +152,7 @@ def encode_blocks(
 def open_store(
     extractor: Extractor, buildings: Buildings, blocks: list[StoredBlock]
 ) -> FeatureStore:
+    """Read the blocks' small arrays. The features stay on disk."""
     quality = np.full(len(buildings), Quality.NO_IMAGERY)
     footprint_shifts, pre_shifts = np.zeros((2, len(buildings), 2), np.int16)
     change, arithmetic = np.full(len(buildings), np.nan), set()

@@ -27,6 +27,8 @@ CALIBRATION_CHIPS = 3  # from each sampled cell and date
 
 @dataclass(frozen=True)
 class Job:
+    """The scenes, the backbone, and what was measured once for the whole scene."""
+
     pair: ScenePair
     settings: Settings
     parameters: Parameters
@@ -41,6 +43,8 @@ class Job:
 
 
 class Worker:
+    """A job's open files and its encoder. Any number of threads may use it."""
+
     def __init__(self, job: Job, threads: int, callers: int = 1) -> None:
         self.job = job
         self.reader = PairReader(job.pair, job.decoded)
@@ -53,7 +57,7 @@ class Worker:
 
     @property
     def encoder(self) -> Encoder:
-        """Built on first use, while other threads already read."""
+        """The encoder. It is built on first use, while other threads already read."""
         job, settings = self.job, self.job.settings
         with self._building:
             self._encoder = self._encoder or make_encoder(
@@ -63,21 +67,23 @@ class Worker:
 
     @property
     def batch_size(self) -> int:
-        return (
-            int(self.encoder.batch_pixels // round(CHIP_PX * self.job.settings.chip_zoom) ** 2) or 1
-        )
+        chip_pixels = round(CHIP_PX * self.job.settings.chip_zoom) ** 2
+        return max(1, self.encoder.batch_pixels // chip_pixels)
 
     def encode(self, chips: Sequence[tuple[Array, Array | None, Array]]) -> Array:
+        """Return the features of chips, each given as (post, pre, roof)."""
         post, pre, roof = zip(*chips, strict=True)
         stacked = Chips(np.stack(post), None if pre[0] is None else np.stack(pre), np.stack(roof))
         return encode_chips(self.encoder, stacked, self.job.settings.chip_zoom)
 
     def pre_shift(self, cell: Cell) -> Shift:
+        """Return how far the pre image lies from the post image in a cell."""
         return (
             self.reader.pre_shift(cell, self.job.pre_shift) if self.job.settings.align else (0, 0)
         )
 
     def footprint_shift(self, cell: Cell, outlines: Array, pre_shift: Shift) -> Shift:
+        """Return how far a cell's outlines must move to lie on the post image."""
         if self.job.footprint_shift is None:
             return 0, 0
         fit = _outline_fit(self.reader, cell, outlines, pre_shift)
@@ -120,17 +126,14 @@ def prepare_job(
             ]
             count = sum(len(footprints[cell]) for cell in sampled)
             footprint_shift = best_outline_shift(np.sum(fits, axis=0), (0, 0), count)
-        chips = list(
-            itertools.chain(
-                *pool.map(lambda cell: _sample_chips(reader, cell, settings.chip_zoom), sampled)
-            )
-        )
+        by_cell = pool.map(lambda cell: _sample_chips(reader, cell, settings.chip_zoom), sampled)
+        chips = list(itertools.chain(*by_cell))
     calibration = np.array(chips, np.uint8).reshape(-1, CHIP_PX, CHIP_PX, 3)
     return Job(pair, settings, parameters, backbone, calibration, pre_shift, footprint_shift)
 
 
 def _sample_chips(reader: PairReader, cell: Cell, zoom: float) -> list[Array]:
-    """The chips with the most contrast, since they set the activations' ranges."""
+    """Return a cell's chips with the most contrast, since they set the activations' ranges."""
     pre, post = reader.read(Window.of_cell(cell), (0, 0))
     chips = []
     for image in filter(None, (pre, post)):

@@ -15,6 +15,8 @@ STRIDES = (4, 4, 8, 16)
 
 
 class Chips(NamedTuple):
+    """The small images of several buildings."""
+
     post: Array  # (n, CHIP_PX, CHIP_PX, 3)
     pre: Array | None
     roof: Array  # (n, CHIP_PX, CHIP_PX): 255 on the building
@@ -65,7 +67,7 @@ class FeatureLayout:
 
 
 def _pooling_weights(roofs: Array, size_px: int) -> list[Array]:
-    """For each stage, (n, 2, cells): the weights of the mean over the roof and over the chip."""
+    """Return (n, 2, cells) for each stage: the weights of the mean over the roof and the chip."""
     by_stride, pixels = {}, roofs.astype(np.float32)
     for stride in set(STRIDES):
         shares = _overlaps(np.linspace(0, roofs.shape[1], size_px // stride + 1), roofs.shape[1])
@@ -76,20 +78,20 @@ def _pooling_weights(roofs: Array, size_px: int) -> list[Array]:
 
 
 def _resampling(size_px: int, stride: int) -> Array:
-    """(pre cells, post cells) along a side: the post cells' shares in each cell of the pre map."""
+    """Return (pre cells, post cells) along a side: each post cell's share in each pre cell."""
     cells, margin = size_px // stride, (1 - COMPARED_PX / CHIP_PX) / 2
     return _overlaps(cells * np.linspace(margin, 1 - margin, COMPARED_PX // stride + 1), cells)
 
 
 def _overlaps(edges: Array, count: int) -> Array:
-    """(spans, count): the share of each span between the edges that each unit cell takes."""
+    """Return (spans, count): the share that each unit cell takes of each span between the edges."""
     cells, edges = np.arange(count), edges[:, None]
     overlap = np.clip(np.minimum(edges[1:], cells + 1) - np.maximum(edges[:-1], cells), 0, None)
     return np.asarray(overlap / overlap.sum(1, keepdims=True), np.float32)
 
 
 def chip_batch(chips: Chips, zoom: float) -> ChipBatch:
-    """Roof damage is a few pixels wide, so the post chip is enlarged for the backbone."""
+    """Prepare chips for the backbone. The post chip is enlarged, as roof damage is small."""
     size = round(CHIP_PX * zoom)
     zoomed = np.stack(
         [cv2.resize(c, (size, size), interpolation=cv2.INTER_CUBIC) for c in chips.post]
@@ -132,5 +134,6 @@ def pooled_features(maps: Maps, batch: ChipBatch) -> list[Any]:
 
 
 def encode_chips(encoder: Encoder, chips: Chips, zoom: float) -> Array:
+    """Return (n, features) for the chips."""
     parts = encoder.run(pooled_features, chip_batch(chips, zoom))
     return np.concatenate(parts, axis=1).astype(np.float16)

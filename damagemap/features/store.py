@@ -22,6 +22,8 @@ from tiles.pair import PairReader, ScenePair
 
 
 class StoredBlock(NamedTuple):
+    """One file of features."""
+
     path: Path
     rows: Array  # the numbers of its buildings
     places: Array  # and where each stands in the file
@@ -29,6 +31,8 @@ class StoredBlock(NamedTuple):
 
 @dataclass(frozen=True)
 class FeatureStore:
+    """What the pass over the imagery found. Each array has one row for each building."""
+
     pair: ScenePair
     buildings: Buildings
     backbone: Backbone
@@ -58,12 +62,14 @@ class FeatureStore:
         return FeatureLayout(self.backbone.spec.stage_widths, self.pair.pre is not None)
 
     def _stored(self, wanted: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield the wanted buildings' rows and features, block by block."""
         for path, rows, places in self.blocks:
             if wanted[rows].any():
                 with np.load(path) as block:
                     yield rows[wanted[rows]], block["features"][places[wanted[rows]]]
 
     def features(self, sorted_rows: Array) -> Array:
+        """Read these buildings' features into memory."""
         wanted = np.zeros(len(self.buildings), bool)
         wanted[sorted_rows] = True
         features = np.zeros((len(sorted_rows), self.layout.size), np.float16)
@@ -72,7 +78,7 @@ class FeatureStore:
         return features
 
     def chips(self, rows: Array) -> list[BuildingChip]:
-        """These buildings' chips. They are read cell by cell, which spares decoding."""
+        """Read these buildings' chips. It goes cell by cell, which spares decoding."""
         by_row = {}
         with PairReader(self.pair) as reader:
             for row in sorted(rows, key=lambda row: cell_at(*self.buildings.anchors[row])[::-1]):
@@ -83,12 +89,12 @@ class FeatureStore:
         return [by_row[row] for row in rows]
 
     def cache_file(self, kind: str, *key: object) -> Path:
-        """A place beside the features for something that follows from them."""
+        """Return a path beside the features, for something that follows from them."""
         paths = [block.path for block in self.blocks]
         return paths[0].with_name(f"{kind}-{fingerprint([path.name for path in paths], *key)}")
 
     def embedded(self, embedding: Embedding) -> Array:
-        """Every building's embedded features, mapped from disk."""
+        """Return every building's embedded features, mapped from disk."""
         path = self.cache_file("embedded", embedding.arrays(), self.assessed).with_suffix(".npy")
         if not path.exists() or path.stat().st_size <= 2 * DIMENSIONS * len(self.buildings):
             with atomic_path(path) as draft:

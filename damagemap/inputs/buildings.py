@@ -21,6 +21,8 @@ RESERVED_COLUMNS = ("fid", "geom", "geometry")
 
 @dataclass(frozen=True)
 class Buildings:
+    """All buildings of a run. A building's id is its row plus 1."""
+
     frame: gpd.GeoDataFrame  # as the user gave them
     outlines: Array  # valid polygons, in the grid's pixels
     grid: Grid
@@ -49,6 +51,7 @@ class Buildings:
 
 
 def found_buildings(outlines: Array, grid: Grid) -> Buildings:
+    """Make buildings of outlines that are in the grid's pixels."""
     frame = gpd.GeoDataFrame(geometry=grid.from_pixels(outlines, grid.crs), crs=grid.crs)
     return Buildings(frame, outlines, grid)
 
@@ -60,7 +63,7 @@ def stored_buildings(frame: gpd.GeoDataFrame, grid: Grid) -> Buildings:
 
 
 def footprint_buildings(layer: Layer, grid: Grid) -> tuple[Buildings, list[Notice]]:
-    """The buildings, and warnings about what was dropped or renamed."""
+    """Make buildings of a user's layer. The notices tell what was dropped or renamed."""
     repeated = pd.Series(shapely.to_wkb(shapely.normalize(layer.lonlat))).duplicated().to_numpy()
     frame = layer.frame[~repeated].reset_index(drop=True)
     outlines = as_outlines(layer.lonlat[~repeated], grid)
@@ -75,6 +78,7 @@ def footprint_buildings(layer: Layer, grid: Grid) -> tuple[Buildings, list[Notic
 
 
 def as_outlines(lonlat: Array, grid: Grid) -> Array:
+    """Turn any geometry into valid polygons in pixels. A point becomes a small disc."""
     outlines: Array = grid.to_pixels(lonlat, LONLAT)
     kinds = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
     odd = ~np.isin(shapely.get_type_id(outlines), kinds) | ~shapely.is_valid(outlines)
@@ -95,7 +99,11 @@ def _as_polygon(shape: shapely.Geometry, radius_px: float) -> shapely.Geometry:
 def with_storable_columns(
     frame: gpd.GeoDataFrame, ours: Collection[str]
 ) -> tuple[gpd.GeoDataFrame, dict[str, str]]:
-    """GeoPackage ignores case in names and has no nested values; no attribute may be lost."""
+    """Rename and convert columns, so that a GeoPackage loses none. Also returns the new names.
+
+    GeoPackage ignores letter case in names, and has no nested values. `ours` are the names to keep
+    free.
+    """
     taken, renamed, columns = {*ours, *RESERVED_COLUMNS}, {}, {}
     for name in frame.columns.drop(frame.geometry.name):
         free, values = str(name), frame[name]
@@ -113,6 +121,7 @@ def with_storable_columns(
 
 
 def _as_scalar(value: object) -> object:
+    """Turn a list or a dict into JSON text."""
     if isinstance(value, dict | list | np.ndarray):
         return json.dumps(
             value,
@@ -123,7 +132,7 @@ def _as_scalar(value: object) -> object:
 
 
 def extended(known: Buildings, more: Buildings | None) -> Buildings:
-    """The known buildings keep their numbers; those of `more` that are new follow."""
+    """Append those of `more` that are new. The known buildings keep their numbers."""
     if more is None:
         return known
     is_new = np.ones(len(more), bool)

@@ -36,6 +36,8 @@ CREDIT_TAG = "FOOTPRINTS_CREDIT"
 
 @dataclass(frozen=True)
 class Event:
+    """An event's files, opened and checked."""
+
     inputs: Inputs
     pair: ScenePair
     place: LocationHint
@@ -45,7 +47,7 @@ class Event:
     footprints_credit: str | None = None
 
     def describe(self) -> list[str]:
-        """What was understood, in plain lines."""
+        """Say what was understood, in plain lines."""
         pair = self.pair
         scenes = (("Before", pair.pre), ("After", pair.post))
         lines = [f"{name}: {describe_scene(scene)}" for name, scene in scenes if scene]
@@ -63,6 +65,7 @@ class Event:
 
 
 def describe_scene(scene: Scene) -> str:
+    """Say in one line how a scene is read."""
     sources = scene.sources
     depth = "/".join(sorted({source.dtype for source in sources}))
     parts = [
@@ -125,7 +128,7 @@ def event_on(pair: ScenePair, inputs: Inputs) -> Event:
 
 
 def open_marks(inputs: Inputs, place: LocationHint) -> tuple[Marks, list[Notice]]:
-    """Of several files, the grade flags hold for those that they fit."""
+    """Read the files of marks and visits. The grade flags hold for those files that they fit."""
     files: list[tuple[str, Origin | None]] = [(path, None) for path in listed(inputs.marks)]
     files += [(path, "field") for path in listed(inputs.field_marks)]
     layers = [
@@ -152,6 +155,7 @@ def _flags_fit(layer: Layer, reading: Reading) -> bool:
 
 
 def place_of(pair: ScenePair) -> LocationHint:
+    """Say where the vector files of these scenes should lie."""
     return replace(location_hint(pair.post), outline=pair.extent)
 
 
@@ -160,6 +164,7 @@ def location_hint(scene: Scene) -> LocationHint:
 
 
 def read_area(files: Vectors, place: LocationHint | None, answers: Reading) -> Any:
+    """Read an area of interest, as a box or from files, in longitude and latitude."""
     given = listed(files)[0]
     if box := parse_box(given):
         return reproject(shapely.box(*box), LONLAT, LONLAT).segmentize(0.05)
@@ -173,7 +178,10 @@ def read_area(files: Vectors, place: LocationHint | None, answers: Reading) -> A
 
 
 def bands_by_date(inputs: Inputs) -> tuple[tuple[int, ...] | None, tuple[int, ...] | None]:
-    """`--bands` is for both dates, unless only one of them has more than three."""
+    """Return the given bands for post and for pre.
+
+    `--bands` is for both dates, unless only one of them has more than three.
+    """
     post = parse_bands(inputs.bands) if inputs.bands else None
     if inputs.pre_bands:
         return post, parse_bands(inputs.pre_bands)
@@ -201,6 +209,7 @@ def _open_scene(
 
 
 def with_cloud_polygons(scene: Scene, crs: str | None) -> Scene:
+    """Read those of the scene's cloud masks that are polygons."""
     files = [path for path in scene.cloud_mask_files if not is_raster_mask(path)]
     if not files:
         return scene
@@ -222,6 +231,7 @@ def scene_notices(scene: Scene) -> list[Notice]:
 
 
 def _some(names: list[str], most: int = 5) -> str:
+    """Join the first few names, and count the rest."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 
@@ -246,7 +256,7 @@ def pair_notices(pair: ScenePair) -> list[Notice]:
 
 
 def credit_of(paths: Sequence[str]) -> str | None:
-    """What fetched footprints say of their source."""
+    """Return what fetched footprints say of their source."""
     files = [path for path in paths if path.lower().endswith(".gpkg")]
     tags = (pyogrio.read_info(file, layer=0)["dataset_metadata"] or {} for file in files)
     return "; ".join(each[CREDIT_TAG] for each in tags if CREDIT_TAG in each) or None

@@ -19,6 +19,7 @@ FOOTPRINT_SERVICES = ("overture", "osm")
 
 
 def parse_box(text: str) -> list[float] | None:
+    """Read four numbers; None if the text is something else."""
     try:
         numbers = [float(part) for part in text.replace(",", " ").split()]
     except ValueError:
@@ -27,7 +28,7 @@ def parse_box(text: str) -> list[float] | None:
 
 
 def _as_files(value: Any) -> Any:
-    """One path, or a tuple of several. A box stays text; a GeoDataFrame becomes a file."""
+    """Return one path, or a tuple of several. A box stays text; a GeoDataFrame becomes a file."""
     if hasattr(value, "to_csv"):
         return str(frame_as_file(value))
     if not isinstance(value, list | tuple):
@@ -44,6 +45,7 @@ Vectors = Any
 
 
 def listed(files: Vectors) -> tuple[str, ...]:
+    """Return the files as a tuple of paths, however they were given."""
     given = _as_files(files)
     return (given,) if isinstance(given, str) else tuple(given or ())
 
@@ -144,6 +146,7 @@ class Inputs(Reading):
         return self.model_copy(update=dict.fromkeys(flags_of(Inputs, "marks", "pairs", "grades")))
 
     def local_paths(self) -> list[str]:
+        """Return all paths on this machine, without addresses, boxes and services."""
         return [
             path
             for name in LOCATIONS
@@ -152,7 +155,7 @@ class Inputs(Reading):
         ]
 
     def with_paths(self, change: Callable[[str], str]) -> Self:
-        """With each local path changed."""
+        """Return a copy, with `change` applied to each local path."""
 
         def changed(name: str) -> Any:
             return _as_files(
@@ -162,13 +165,13 @@ class Inputs(Reading):
         return self.model_copy(update={name: changed(name) for name in LOCATIONS})
 
     def resolved(self, folder: Path) -> Self:
-        """With absolute paths; relative ones are taken from `folder`."""
+        """Return a copy with absolute paths. Relative ones are taken from `folder`."""
         return self.with_paths(
             lambda p: str((folder / Path(p.replace("\\", "/")).expanduser()).resolve())
         )
 
     def as_stored(self, folder: Path) -> dict[str, Any]:
-        """For a record in `folder`: files inside it are named so that the folder can move."""
+        """Return the fields for a record in `folder`. Files inside it get relative paths."""
 
         here = folder.resolve()
         # An earlier version moves with the run that holds it.

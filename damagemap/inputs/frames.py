@@ -15,13 +15,14 @@ from tiles.errors import InputError
 
 @cache
 def frames_folder() -> Path:
+    """Return this process's temporary folder for frames."""
     folder = Path(tempfile.mkdtemp(prefix="damagemap-")).resolve()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder
 
 
 def frame_as_file(frame: Any) -> Path:
-    """Named by its content, so that the same frame is the same input."""
+    """Save a frame. It is named by its content, so that the same frame is the same input."""
     if not hasattr(frame, "crs"):
         raise InputError("The table", "has no geometry", "Give a GeoDataFrame")
     content = io.BytesIO()
@@ -33,7 +34,7 @@ def frame_as_file(frame: Any) -> Path:
 
 
 def kept_in(folder: Path, path: str) -> str:
-    """Where a run finds this input later: a frame's file is copied into `folder`."""
+    """Copy a frame's file into `folder`, and return its new path. Other paths stay as they are."""
     if not Path(path).parent.name.startswith("damagemap-") or Path(path).parent != frames_folder():
         return path
     with atomic_path(folder / Path(path).name) as draft:

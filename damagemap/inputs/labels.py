@@ -25,6 +25,8 @@ AREA_MARK_RATIO = 3  # a polygon this many times its building's size marks all t
 
 
 class Evidence(NamedTuple):
+    """A mark, matched to its building."""
+
     row: int  # the building's, or -1 for a mark on none
     mark: Mark
 
@@ -112,9 +114,10 @@ def _agreeing(marks: list[Mark]) -> list[Mark]:
 
 
 def nearest_buildings(points: Array, buildings: Buildings, shifts: Array | None = None) -> Array:
-    """Each point's building, or -1. Points are in pixels; `shifts` moves footprints onto the image.
+    """Return each point's building, or -1. Points are in pixels.
 
-    Points may have been placed on the footprints or on the imagery: the better fit is taken.
+    `shifts` moves the footprints onto the image. Points may have been placed on the footprints or
+    on the imagery, so the better fit of the two is taken.
     """
     found = np.full(len(points), -1)
     resolution_m = buildings.grid.resolution_m
@@ -144,7 +147,10 @@ def nearest_buildings(points: Array, buildings: Buildings, shifts: Array | None 
 def match_marks(
     marks: Marks, buildings: Buildings, shifts: Array | None = None
 ) -> tuple[Array, Array]:
-    """Pairs of (mark, building)."""
+    """Return the marks' numbers, and the row of the building that each lies on.
+
+    A large polygon appears once for each building that it holds.
+    """
     if not len(marks):
         return np.empty(0, int), np.empty(0, int)
     shapes = buildings.grid.to_pixels(marks.shapes, LONLAT)
@@ -160,6 +166,7 @@ def match_marks(
 
 
 def label_buildings(marks: Marks, buildings: Buildings, shifts: Array | None = None) -> Labels:
+    """Match marks to buildings and label those, with notices about marks that do not fit."""
     held = defaultdict(set)
     for index, row in zip(*match_marks(marks, buildings, shifts), strict=True):
         held[index].add(int(row))

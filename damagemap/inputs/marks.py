@@ -67,11 +67,14 @@ class Mark(NamedTuple):
 
 
 def points_of(marks: Sequence[Mark]) -> Array:
+    """Return the marks' places as points."""
     return np.asarray(shapely.points(np.reshape([(mark.lon, mark.lat) for mark in marks], (-1, 2))))
 
 
 @dataclass(frozen=True)
 class Marks:
+    """Marks that are not matched to buildings yet, and how their files were read."""
+
     items: Sequence[Mark] = ()
     description: str = ""
 
@@ -166,7 +169,7 @@ def _is_field_export(layer: Layer, frame: pd.DataFrame, grading: Grading) -> boo
 
 
 def _few_valued(frame: pd.DataFrame) -> str:
-    """Columns that sort the rows into a few groups. One of them may be a grade."""
+    """Describe the columns that sort the rows into a few groups. One of them may be a grade."""
     described = []
     for name in frame:
         texts = frame[name].astype("string").fillna("")
@@ -183,10 +186,12 @@ def _few_valued(frame: pd.DataFrame) -> str:
 
 
 def as_properties(mark: Mark) -> dict[str, Any]:
+    """Return a mark as the properties of damagemap's own files."""
     return {name: getattr(mark, name) for name in OWN_PROPERTIES} | {"grade": Grade(mark.grade).key}
 
 
 def from_properties(lon: float, lat: float, properties: Mapping[str, Any]) -> Mark:
+    """Read a mark back from the properties of damagemap's own files."""
     given = {k: v for k, v in properties.items() if k in OWN_PROPERTIES and not pd.isna(v)}
     if given["status"] not in get_args(Answer):
         raise ValueError(given["status"])

@@ -17,7 +17,7 @@ FEWEST_PAIRS = 20
 
 
 def read_pairs(path: Path, buildings: Buildings, place: LocationHint, crs: str | None) -> Array:
-    """(pairs, 2) building numbers; -1 where an end lies on no building."""
+    """Return (pairs, 2) rows of buildings; -1 where an end lies on no building."""
     if path.suffix.lower() in TABLE_SUFFIXES:
         ids = {
             name: {str(value): row for row, value in enumerate(buildings.frame[name])}
@@ -38,7 +38,7 @@ def read_pairs(path: Path, buildings: Buildings, place: LocationHint, crs: str |
 
 
 def _by_ids(path: Path, cells: Array, ids: dict[str, dict[str, int]]) -> Array:
-    """`cells` starts with the header, which may itself be a pair."""
+    """Find the two columns of footprint ids. `cells` starts with the header, which may be a pair."""
     readings = {}
     for name, rows in ids.items():
         found = np.array([[rows.get(cell, -1) for cell in line] for line in cells])

@@ -31,6 +31,8 @@ FILE_KINDS = {"pre": "tif", "post": "tif", "footprints": "gpkg", "marks": "geojs
 
 @dataclass(frozen=True)
 class Town:
+    """Two images, and the truth about each house."""
+
     pre: Array
     post: Array
     outlines: Array  # in pixels
@@ -93,6 +95,7 @@ def _paint_ruin(
 
 
 def draw_town(size_px: int = 1280, seed: int = 0) -> Town:
+    """Draw streets of houses, and a storm's track across them."""
     rng = np.random.default_rng(seed)
     pre = _landscape(rng, size_px)
     post = (pre * (1.06, 0.97, 0.95)).astype(np.uint8)
@@ -125,6 +128,7 @@ def draw_town(size_px: int = 1280, seed: int = 0) -> Town:
 
 
 def with_cloud(town: Town, col: int, row: int, radius_px: int) -> Town:
+    """Return the town with one opaque cloud on its post image."""
     size_px, rng = len(town.post), np.random.default_rng(0)
     distance = np.hypot(*np.ogrid[-row : size_px - row, -col : size_px - col])[..., None]
     opacity = np.clip((radius_px - distance + 10 * _noise(rng, size_px, 60)) / 14, 0, 1)
@@ -134,6 +138,7 @@ def with_cloud(town: Town, col: int, row: int, radius_px: int) -> Town:
 
 
 def save_town(town: Town, folder: Path) -> Inputs:
+    """Write the town's scenes, footprints, marks and truth into a folder."""
     folder.mkdir(parents=True, exist_ok=True)
     files = {name: folder / f"synthetic-{name}.{kind}" for name, kind in FILE_KINDS.items()}
     for name, image, day in (("pre", town.pre, "2000-01-01"), ("post", town.post, "2000-02-01")):

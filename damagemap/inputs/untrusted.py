@@ -41,17 +41,20 @@ CRS_NAME = re.compile(r"[A-Za-z]+(:[\w.]*)+|http://www\.opengis\.net/def/crs/[\w
 
 
 def pointing_error(name: str) -> InputError:
+    """Return the error for a file that could make this machine read something else."""
     cause = "points to other files or addresses, or is not what its name says"
     return InputError(name, cause, "Upload the data itself, or use the command line")
 
 
 def require_under(file: Path, size: int, limit: int) -> None:
+    """Stop at a file that is over an upload limit."""
     if size > limit:
         cause = f"is over the upload limit of {limit >> 20:,} MB"
         raise InputError(file.name, cause, "Clip it, or use the command line")
 
 
 def check_image(file: Path) -> None:
+    """Stop unless the file is an image of the kind that its name says, and stands alone."""
     with file.open("rb") as stream:
         start = stream.read(16)
     # GDAL looks for the XML of its virtual formats up to the first zero byte.
@@ -63,6 +66,7 @@ def check_image(file: Path) -> None:
 
 
 def check_layer(file: Path) -> None:
+    """Stop unless the file is a layer of the kind that its name says, and stands alone."""
     suffix = file.suffix.lower()
     require_under(file, file.stat().st_size, MAX_LAYER_BYTES)
     try:

@@ -38,6 +38,7 @@ VERSION_1_FINDER = FinderParameters(
 
 
 def save_model(model: Model, path: Path) -> None:
+    """Write a model as one file."""
     groups = {"backbone": model.backbone.weights}
     for index, scorer in enumerate(model.scorers):
         groups[f"embedding{index}"] = scorer.embedding.arrays()
@@ -77,6 +78,7 @@ def save_model(model: Model, path: Path) -> None:
 
 
 def load_model(path: str | Path) -> Model:
+    """Read a model's file, of any format up to the present one."""
     groups: dict[str, dict[str, Array]] = {}
     try:
         with safe_open(path, "numpy") as file:

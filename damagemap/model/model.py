@@ -14,6 +14,8 @@ from tiles.grid import Array
 
 @dataclass(frozen=True)
 class Scorer:
+    """From features to a score: an embedding, and a learner's head."""
+
     embedding: Embedding
     head: Head
 
@@ -48,6 +50,8 @@ class Finder:
 
 @dataclass(frozen=True)
 class Model:
+    """A backbone, its scorers, and the curve from scores to probabilities."""
+
     settings: Settings
     uses_pre: bool
     backbone: Backbone

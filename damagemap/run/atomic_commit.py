@@ -34,6 +34,7 @@ def move_in(draft: Path, folder: Path, last: str) -> None:
 
 
 def finish_move(folder: Path) -> None:
+    """Complete a move that a kill cut short."""
     if (pending := folder / PENDING).exists():
         for file in _files(pending, "run.json"):
             _replace(file, folder / file.relative_to(pending))
@@ -59,6 +60,7 @@ def _replace(file: Path, target: Path) -> None:
 
 
 def _take_back(moved: list[Path], draft: Path, folder: Path) -> None:
+    """Put the old files back, after one of them could not be replaced."""
     for name in moved:
         link_or_copy(folder / name, draft / name)  # so that a kill now still rolls forward
         if (draft / KEPT / name).exists():

@@ -35,9 +35,9 @@ def answers_used(damage_map: DamageMap) -> int:
     return int(((labels.votes != 0) & (labels.sources != "field")).sum())
 
 
-def model_count(damage_map: DamageMap, among: Array) -> tuple[int, int, int]:
+def model_count(damage_map: DamageMap, included: Array) -> tuple[int, int, int]:
     """Return how many of these buildings the model expects to be damaged, and the range."""
-    rows = np.flatnonzero(among)
+    rows = np.flatnonzero(included)
     chances, in_one = damage_map.probability[rows], np.zeros(len(rows), int)
     down, up = damage_map.record.spread
     if len(rows) and (~damage_map.posterior.looks.visited).sum() >= ENOUGH_ANSWERS:

@@ -50,6 +50,7 @@ RESULTS = (GEOPACKAGE, RASTER, MODEL, QGIS_PROJECT, REPORT, AREA_TABLE)
 
 
 def read_versioned(path: Path, known_format: int) -> dict[str, Any]:
+    """Read a JSON file that damagemap stored. Stop if it is damaged, or of a later format."""
     try:
         stored: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
         is_later = stored["format_version"] > known_format
@@ -159,7 +160,7 @@ def exclusive(folder: Path) -> Iterator[None]:
 
 
 def refuse_foreign(folder: Path, inputs: Inputs, fingerprints: Fingerprints) -> None:
-    """Results of other inputs are not overwritten. An edited marks file is the same input."""
+    """Stop if the folder holds results of other inputs. An edited marks file is the same input."""
     if (folder / RECORD).exists():
         record = read_record(folder)
         before = record.inputs_from(folder)
@@ -199,5 +200,5 @@ def refuse_overwriting_inputs(targets: list[Path], inputs: Inputs) -> None:
 
 
 def is_own_file(file: Path, folder: Path) -> bool:
-    """A link in a run folder that someone sent must not lead out of it."""
+    """Whether a file really lies in the folder. A link in a run that was sent may lead out."""
     return file.is_file() and file.resolve().is_relative_to(folder.resolve())

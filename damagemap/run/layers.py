@@ -21,6 +21,7 @@ def _text(values: Any) -> Any:
 
 
 def buildings_layer(damage_map: PublishedMap) -> gpd.GeoDataFrame:
+    """Return the user's footprints, with damagemap's columns added."""
     verdicts = damage_map.verdicts()
     labels = damage_map.labels
     previous = damage_map.assessment.previous
@@ -63,7 +64,7 @@ def buildings_layer(damage_map: PublishedMap) -> gpd.GeoDataFrame:
 
 
 def marks_layer(damage_map: DamageMap) -> gpd.GeoDataFrame:
-    """One point for each building that a person judged, and for each mark that lies on none."""
+    """Return one point for each building that a person judged, and for each mark on none."""
     labels = damage_map.labels
     rows = np.flatnonzero(labels.known)
     astray = [
@@ -84,7 +85,7 @@ def marks_layer(damage_map: DamageMap) -> gpd.GeoDataFrame:
 
 
 def evidence_layer(damage_map: DamageMap) -> gpd.GeoDataFrame:
-    """Every mark and answer, with its source, date and attributes, but without who gave it."""
+    """Return every mark and answer with its source, date and attributes, but not who gave it."""
     evidence = damage_map.labels.evidence
     marks = [mark for _, mark in evidence]
     table = pd.DataFrame(map(as_properties, marks), columns=PUBLISHED_PROPERTIES)

@@ -68,8 +68,8 @@ def weigh_context(
 
     # Where the buildings' own scores part cleanly in two, context would only blur them.
     between_groups = two_group_split(own_scores[population].mean(1))[1]
-    need = float(np.interp(between_groups, tuned.clean_split, (1, 0)))
-    if not (need and mark_weights.any()):
+    context_share = float(np.interp(between_groups, tuned.clean_split, (1, 0)))
+    if not (context_share and mark_weights.any()):
         return weighed(0)
     evidence = [weighed(weight).curves.log_evidence for weight in tuned.context_weights]
-    return weighed(need * float(softmax(evidence) @ tuned.context_weights))
+    return weighed(context_share * float(softmax(evidence) @ tuned.context_weights))

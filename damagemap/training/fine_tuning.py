@@ -28,7 +28,7 @@ VIEW_MAKERS = 8
 
 
 class ViewMaker:
-    """Geometry is shared between the dates and the roof mask; colour is not."""
+    """Augments chips. The dates and the roof mask share their geometry, but not their colour."""
 
     def __init__(self, chips: Chips, seed: int) -> None:
         self._chips = chips
@@ -56,6 +56,8 @@ class ViewMaker:
 
 
 class ChipViews:
+    """Makes the network's batches of augmented chips."""
+
     def __init__(self, chips: Chips, zoom: float, seed: int, device: str) -> None:
         self._chips, self._zoom, self._device = chips, zoom, device
         self._makers = [
@@ -69,9 +71,8 @@ class ChipViews:
             lambda share: [share[0].view(int(row), strong) for row in share[1]], shares
         )
         post, pre, roof = zip(*itertools.chain(*views), strict=True)
-        chips = Chips(
-            np.stack(post), None if self._chips.pre is None else np.stack(pre), np.stack(roof)
-        )
+        stacked_pre = None if self._chips.pre is None else np.stack(pre)
+        chips = Chips(np.stack(post), stacked_pre, np.stack(roof))
         return map_arrays(partial(torch.tensor, device=self._device), chip_batch(chips, self._zoom))
 
 
@@ -100,7 +101,10 @@ def fine_tune(
     device: str,
     progress: Progress,
 ) -> Backbone:
-    """`chips` holds the damage marks, the intact marks, then unlabelled buildings, by `counts`."""
+    """Train the backbone with NcPU.
+
+    `chips` holds the damage marks, the intact marks, then unlabelled buildings, by `counts`.
+    """
     damaged, intact, unlabelled = np.split(np.arange(len(chips.post)), np.cumsum(counts))
     rows = Samples(damaged, np.full(len(damaged), -1), intact, np.full(len(intact), -1), unlabelled)
     with seeded(settings.seed, usable_cores()):
@@ -110,9 +114,6 @@ def fine_tune(
         training = Training(
             trunk, DIMENSIONS, batches, settings.fine_tune_steps, parameters, device
         )
-        training.run(
-            ChipViews(chips, settings.chip_zoom, settings.seed, device),
-            progress,
-            "Tuning the backbone",
-        )
+        views = ChipViews(chips, settings.chip_zoom, settings.seed, device)
+        training.run(views, progress, "Tuning the backbone")
     return replace(backbone, weights=trunk.backbone.weights())

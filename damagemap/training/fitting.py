@@ -95,17 +95,13 @@ def train_scorers(
         folds.independence[damaged],
     )
     head = learner.fit(samples, progress)
-    if (
-        pairs is not None
-        and damaged.any()
-        and head.member_scores(x[damaged]).mean() < head.member_scores(unlabelled).mean()
-    ):
-        head = head.rescaled(-1)  # pairs cannot tell which class is which; marks can
+    if pairs is not None and damaged.any():  # pairs cannot tell which class is which; marks can
+        of_marks, of_others = (head.member_scores(rows).mean() for rows in (x[damaged], unlabelled))
+        head = head.rescaled(-1) if of_marks < of_others else head
     scorer = Scorer(embedding, head)
     if supervision.base:
-        return blend(
-            store, scorer, supervision.base, population, folds.rows[damaged], folds.fold[damaged]
-        )
+        marks, their_folds = folds.rows[damaged], folds.fold[damaged]
+        return blend(store, scorer, supervision.base, population, marks, their_folds)
     return (scorer,)
 
 

@@ -15,14 +15,17 @@ MOST_CHECKED = 200
 
 
 def log_sizes(buildings: Buildings) -> Array:
-    """A small building is destroyed outright more often, and its chip hardly shows its size."""
+    """Return each building's size as a feature. A small one is destroyed outright more often."""
     return np.asarray(SIZE_WEIGHT * np.log(buildings.area_m2 + 1))
 
 
 def fit_grader(
     table: Array, sizes: Array, population: Array, rows: Array, grades: Array
 ) -> Grader | None:
-    """A ridge direction between the two grades' means. `table` holds the embedded features."""
+    """Fit a ridge direction between the two grades' means; None if either has too few marks.
+
+    `table` holds the embedded features.
+    """
     graded = grades[rows] >= Grade.DAMAGED
     x, everyone = (
         np.column_stack([table[some], sizes[some]]) for some in (rows[graded], population)
@@ -43,16 +46,13 @@ def fit_grader(
     left_out = np.array(
         [x[row] @ axis + bias for row, (axis, bias) in zip(checked, lines, strict=True)]
     )
-    right, truth = (left_out > 0) == destroyed[checked], destroyed[checked]
-    accuracy = (
-        right[truth].sum() / max(truth.sum(), 1) + right[~truth].sum() / max((~truth).sum(), 1)
-    ) / 2
+    truth = destroyed[checked]
+    is_right = (left_out > 0) == truth
+    recalls = [is_right[grade].sum() / max(grade.sum(), 1) for grade in (truth, ~truth)]
     # For two bell curves of equal width, this scales the score to log-odds.
     margin = float(np.mean(np.where(truth, left_out, -left_out)))
-    gain = (
-        2
-        * max(margin, 0.05 * left_out.std())
-        / max(left_out.var() - margin**2, 0.05 * left_out.var(), 1e-12)
-    )
+    variance = max(left_out.var() - margin**2, 0.05 * left_out.var(), 1e-12)
+    gain = 2 * max(margin, 0.05 * left_out.std()) / variance
     axis, bias = fitted(np.ones(len(x), bool))
-    return Grader((gain * axis).astype(np.float32), float(gain * bias), round(float(accuracy), 3))
+    accuracy = round(float(np.mean(recalls)), 3)
+    return Grader((gain * axis).astype(np.float32), float(gain * bias), accuracy)

@@ -109,15 +109,14 @@ def _looks_swapped(store: FeatureStore, population: Array, folds: Folds) -> bool
     return bool(gain.mean() > max(0.05, SWAPPED_Z * gain.std() / len(gain) ** 0.5))
 
 
-def suspect_marks(own: Array, of_marks: Array, folds: Folds, grouped: float) -> Array:
+def suspect_marks(of_all: Array, of_marks: Array, folds: Folds, grouped: float) -> Array:
     """Return the damage marks that lie deep in the intact group, where there plainly is one.
 
-    `own` and `of_marks` are (members, rows) scores without context: of all, and of the marks.
+    `of_all` and `of_marks` are (members, rows) scores without context: of all, and of the marks.
     """
     if grouped < 1:
         return folds.rows[:0]
-    intact_share = np.mean(own.mean(0) < two_group_split(own.mean(0))[0])
-    ranks = left_out_ranks(own, of_marks, folds.fold)
-    return np.asarray(
-        folds.rows[folds.damaged & folds.fair & ~folds.reviewed & (ranks < 0.85 * intact_share)]
-    )
+    intact_share = np.mean(of_all.mean(0) < two_group_split(of_all.mean(0))[0])
+    ranks = left_out_ranks(of_all, of_marks, folds.fold)
+    is_own_choice = folds.damaged & folds.fair & ~folds.reviewed
+    return np.asarray(folds.rows[is_own_choice & (ranks < 0.85 * intact_share)])

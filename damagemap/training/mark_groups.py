@@ -35,6 +35,8 @@ NEVER_A_GRADE = re.compile(r"(.* )?(f?id|uid|objectid|lat\w*|lon\w*|lng|x|y|east
 
 
 class Split(NamedTuple):
+    """One way to divide a file's marks by a column."""
+
     column: str
     damaged: Array  # for each mark
     damaged_values: str  # as the flags take them
@@ -44,7 +46,10 @@ class Split(NamedTuple):
 def set_aside_ordinary(
     store: FeatureStore, labels: Labels, table: Array, population: Array
 ) -> Labels:
-    """`table` holds the embedded features. The notices that come first say what was set aside."""
+    """Set aside the groups of marks that look like ordinary buildings, and say so.
+
+    `table` holds the embedded features.
+    """
     evidence, notices = list(labels.evidence), []
     by_file = defaultdict(list)
     for index, (row, mark) in enumerate(evidence):
@@ -58,9 +63,8 @@ def set_aside_ordinary(
         columns = pd.DataFrame([json.loads(str(mark.attributes)) for mark in marks], dtype=object)
         if split := _best_split(store, columns, rows, table, population):
             for index in np.array(indices)[~split.damaged]:
-                evidence[index] = Evidence(
-                    evidence[index].row, evidence[index].mark._replace(used=False)
-                )
+                row, mark = evidence[index]
+                evidence[index] = Evidence(row, mark._replace(used=False))
             values = {"damaged": split.damaged_values, "others": split.other_values}
             count = int((~split.damaged).sum())
             notices.append(
@@ -74,6 +78,7 @@ def set_aside_ordinary(
 def _best_split(
     store: FeatureStore, columns: pd.DataFrame, rows: Array, table: Array, population: Array
 ) -> Split | None:
+    """Return the split that parts damaged-looking marks from ordinary ones beyond chance."""
     splits = [
         split
         for name in columns
@@ -82,11 +87,8 @@ def _best_split(
     ]
     visible = np.flatnonzero(store.assessed[rows])
     tested = visible[:: max(1, -(-len(visible) // MOST_TESTED))]
-    splits = [
-        s
-        for s in splits
-        if FEWEST_IN_GROUP <= s.damaged[tested].sum() <= len(tested) - FEWEST_IN_GROUP
-    ]
+    sizes = range(FEWEST_IN_GROUP, len(tested) - FEWEST_IN_GROUP + 1)
+    splits = [split for split in splits if split.damaged[tested].sum() in sizes]
     if not splits:
         return None
     from scipy.stats import mannwhitneyu
@@ -102,9 +104,8 @@ def _best_split(
 
     def ranks_by(group: Array) -> Array:
         scores = (likeness * apart)[:, group].sum(1) / np.maximum(apart[:, group].sum(1), 1)
-        return np.asarray(
-            np.searchsorted(np.sort(to_others[:, group].mean(1)), scores) / len(others)
-        )
+        of_others = np.sort(to_others[:, group].mean(1))
+        return np.asarray(np.searchsorted(of_others, scores) / len(others))
 
     found: list[tuple[float, int, int, Split]] = []
     for split in splits:
@@ -112,26 +113,21 @@ def _best_split(
         ranks = ranks_by(group)
         if ranks[group].mean() < STANDS_OUT or ranks[~group].mean() > ORDINARY:
             continue
-        # Two districts differ too. Damage is what changed, and the rest has no such look of its
-        # own.
+        # Two districts differ too. But damage is what changed, and the rest has no look in common.
         has_changed = np.isnan(change).all() or change[group].mean() > change[~group].mean()
-        if has_changed and ranks_by(~group)[~group].mean() < ranks[group].mean():
-            chance = mannwhitneyu(
-                ranks[group],
-                ranks[~group],
-                alternative="greater",
-                method="exact" if len(ranks) < 80 else "asymptotic",
-            ).pvalue
-            # The widest gap wins, so that a number's cut takes in all of the ordinary marks.
-            gap = (ranks[group].mean() - ranks[~group].mean()) * (
-                group.mean() * (1 - group.mean())
-            ) ** 0.5
-            if chance * len(splits) < FALSE_ALARMS * MOST_CUTS and chance < FALSE_ALARMS:
-                found.append((-round(gap, 3), columns[split.column].nunique(), len(found), split))
+        if not has_changed or ranks_by(~group)[~group].mean() >= ranks[group].mean():
+            continue
+        method = "exact" if len(ranks) < 80 else "asymptotic"
+        chance = mannwhitneyu(ranks[group], ranks[~group], alternative="greater", method=method)[1]
+        # The widest gap wins, so that a number's cut takes in all of the ordinary marks.
+        gap = (ranks[group].mean() - ranks[~group].mean()) * group.std()
+        if chance * len(splits) < FALSE_ALARMS * MOST_CUTS and chance < FALSE_ALARMS:
+            found.append((-round(gap, 3), columns[split.column].nunique(), len(found), split))
     return min(found)[-1] if found else None
 
 
 def _splits(name: str, column: pd.Series) -> Iterator[Split]:
+    """Yield the ways to divide the marks by a column's numbers or values."""
     texts = column.where(column.notna(), "").map(str).str.replace(r"\.0$", "", regex=True)
     numbers = texts.map(as_number).to_numpy(float)
     levels = np.unique(numbers[~np.isnan(numbers)])
@@ -145,11 +141,8 @@ def _splits(name: str, column: pd.Series) -> Iterator[Split]:
     if len(values) > MOST_GRADES:
         return
     # Every division of a few values; of more, those with up to two on one side.
-    sizes = [
-        size
-        for size in range(1, len(values))
-        if len(values) <= 7 or min(size, len(values) - size) <= 2
-    ]
+    count = len(values)
+    sizes = [size for size in range(1, count) if count <= 7 or min(size, count - size) <= 2]
     for chosen in itertools.chain(*(itertools.combinations(values, size) for size in sizes)):
         rest = [value for value in values if value not in chosen]
         yield Split(name, texts.isin(chosen).to_numpy(), ",".join(chosen), ",".join(rest))

@@ -13,24 +13,20 @@ FEWEST_BUILDINGS = 20
 
 
 def sample_population(store: FeatureStore, settings: Settings) -> Array:
-    """A bounded random sample of the assessed buildings, marked or not."""
+    """Draw a bounded random sample of the assessed buildings, marked or not."""
     rows = np.flatnonzero(store.assessed)
     if len(rows) < FEWEST_BUILDINGS:
         cause = f"shows {len(rows)} buildings, and at least {FEWEST_BUILDINGS} are needed to learn"
         raise InputError(store.pair.post.name, cause, "Give a scene with more buildings")
-    return np.sort(
-        np.random.default_rng(settings.seed).permutation(rows)[: settings.max_unlabelled]
-    )
+    shuffled = np.random.default_rng(settings.seed).permutation(rows)
+    return np.sort(shuffled[: settings.max_unlabelled])
 
 
 def embedding_of(store: FeatureStore, population: Array) -> Embedding:
+    """Fit the embedding on these buildings, or read it from the cache."""
     path = store.cache_file("embedding", population, store.parameters.embedding).with_suffix(".npz")
     if not is_whole(path):
-        save_arrays(
-            path,
-            fit_embedding(
-                store.features(population), store.layout, store.parameters.embedding
-            ).arrays(),
-        )
+        fitted = fit_embedding(store.features(population), store.layout, store.parameters.embedding)
+        save_arrays(path, fitted.arrays())
     with np.load(path) as stored:
         return Embedding(**stored)

@@ -61,24 +61,16 @@ def all_member_scores(store: FeatureStore, scorers: tuple[Scorer, ...]) -> Array
 def along_axis(store: FeatureStore, model: Model, axis: Array) -> Array:
     """Project every building's embedded features on an axis."""
     table = store.embedded(model.scorers[0].embedding)
-    return np.concatenate(
-        [
-            table[start : start + SCORED_AT_ONCE] @ axis
-            for start in range(0, len(table), SCORED_AT_ONCE)
-        ]
-    )
+    starts = range(0, len(table), SCORED_AT_ONCE)
+    return np.concatenate([table[start : start + SCORED_AT_ONCE] @ axis for start in starts])
 
 
 def score_destruction(store: FeatureStore, model: Model | None) -> Array:
     """Return each building's chance of being destroyed if it is damaged; NaN without a grader."""
     if model is None or model.grader is None or not store.assessed.any():
         return np.full(len(store.buildings), np.nan)
-    axis = model.grader.axis
-    odds = (
-        along_axis(store, model, axis[:-1])
-        + axis[-1] * log_sizes(store.buildings)
-        + model.grader.bias
-    )
+    axis, bias = model.grader.axis, model.grader.bias
+    odds = along_axis(store, model, axis[:-1]) + axis[-1] * log_sizes(store.buildings) + bias
     return np.where(store.assessed, expit(odds.astype(float)), np.nan)
 
 
@@ -88,8 +80,6 @@ def score_change(store: FeatureStore) -> Array:
     rows = np.flatnonzero(~np.isnan(store.change))
     if len(rows):
         usual = change[rows].mean()
-        around = (
-            usual + mean_around(store.xy_m, (change - usual)[:, None], rows, rows, STREET)[:, 0]
-        )
-        change[rows] = np.clip((2 * change[rows] + around) / 3, 0, 1)
+        offsets = mean_around(store.xy_m, (change - usual)[:, None], rows, rows, STREET)[:, 0]
+        change[rows] = np.clip((2 * change[rows] + usual + offsets) / 3, 0, 1)
     return change

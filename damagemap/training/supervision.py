@@ -20,27 +20,24 @@ from tiles.errors import InputError
 from tiles.grid import Array
 from tiles.masks import Quality
 
+FEWEST_MARKS = 5
+
 
 def check_teachable(event: Event, settings: Settings) -> None:
-    """Refuse before the long pass over the imagery what would be refused after it."""
+    """Refuse, before the long pass over the imagery, what would be refused after it."""
     inputs = event.inputs
     if inputs.pairs:
         if settings.learner != "nsu" or settings.fine_tune_steps:
-            raise InputError(
-                inputs.pairs,
-                "only nSU learns from pairs",
-                "Add --learner nsu, with the default preset",
-            )
+            fix = "Add --learner nsu, with the default preset"
+            raise InputError(inputs.pairs, "only nSU learns from pairs", fix)
         if event.footprints is None:
             raise InputError(inputs.pairs, "pairs need footprints", "Give --footprints")
         read_pairs(Path(inputs.pairs), event.footprints, event.place, inputs.crs)
-    elif (
-        event.footprints is None or not shapely.area(event.marks.shapes).any()
-    ):  # an area may mark many
+        return
+    may_mark_many = event.footprints is not None and shapely.area(event.marks.shapes).any()
+    if not may_mark_many:
         on_scene = shapely.intersects(event.place.outline, event.marks.shapes)
-        require_marks(
-            int((event.marks.damaged & on_scene).sum()), _marks_name(inputs), "on the scene"
-        )
+        require_marks((event.marks.damaged & on_scene).sum(), _marks_name(inputs), "on the scene")
 
 
 def _usable_pairs(event: Event, store: FeatureStore) -> Array | None:
@@ -54,9 +51,6 @@ def _usable_pairs(event: Event, store: FeatureStore) -> Array | None:
         )
         raise InputError(event.inputs.pairs, cause, "Add pairs; several hundred work well")
     return usable
-
-
-FEWEST_MARKS = 5
 
 
 @dataclass(frozen=True)
@@ -77,12 +71,8 @@ def require_marks(count: int, source: str, where: str) -> None:
 
 def require_supervision(inputs: Inputs) -> None:
     if not inputs.has_marks and not inputs.pairs:
-        raise InputError(
-            "--marks",
-            "is missing",
-            "Give a file of damaged buildings, or start with `damagemap change`",
-            "no_marks",
-        )
+        fix = "Give a file of damaged buildings, or start with `damagemap change`"
+        raise InputError("--marks", "is missing", fix, "no_marks")
 
 
 def _marks_name(inputs: Inputs) -> str:
@@ -90,21 +80,22 @@ def _marks_name(inputs: Inputs) -> str:
 
 
 def visible_damage(store: FeatureStore, labels: Labels) -> int:
+    """Count the damage marks that the learner can see."""
     return int(((labels.values == Status.DAMAGED) & labels.teaching & store.assessed).sum())
 
 
 def supervise(
     event: Event, store: FeatureStore, labels: Labels, settings: Settings, base: Model | None
 ) -> Supervision:
+    """Gather what the learner is to learn from, or stop if that is too little."""
     pairs = _usable_pairs(event, store)
     if pairs is None:
         if visible_damage(store, labels) < FEWEST_MARKS:
             _explain_too_few(event, store, labels)
         if not event.inputs.grade_column:
             population = sample_population(store, settings)
-            labels = set_aside_ordinary(
-                store, labels, store.embedded(embedding_of(store, population)), population
-            )
+            table = store.embedded(embedding_of(store, population))
+            labels = set_aside_ordinary(store, labels, table, population)
     return Supervision(labels, pairs, base)
 
 

@@ -17,18 +17,20 @@ SAMPLED_BUILDINGS = 2000
 
 
 def settings_to_apply(model: Model, settings: Settings) -> Settings:
+    """Return the model's settings, with this machine's and this map's own."""
     return model.settings.model_copy(
         update=settings.model_dump(include={*MACHINE_KEYS, *PUBLICATION_KEYS})
     )
 
 
 def settings_to_adapt(model: Model, settings: Settings) -> Settings:
-    """The old model's scores only mean something on its own kind of features."""
+    """Return the settings with the model's kind of features, as its scores need those."""
     kept = model.settings.model_dump(include=set(FEATURE_KEYS))
     return settings.model_copy(update=kept | {"fine_tune_steps": 0})
 
 
 def inputs_for(model: Model, inputs: Inputs, name: str, *, needs_finder: bool) -> Inputs:
+    """Check that the inputs suit a saved model, and drop a pre scene that it does not use."""
     if needs_finder and not (inputs.footprints or model.finder):
         fix = "Give --footprints, or train a model without them"
         raise InputError(name, "was trained with footprints, and cannot find buildings", fix)
@@ -38,7 +40,7 @@ def inputs_for(model: Model, inputs: Inputs, name: str, *, needs_finder: bool) -
 
 
 def domain_shift(store: FeatureStore, model: Model) -> float | None:
-    """How unlike the model's training imagery this event's buildings are; 0 for the same."""
+    """Measure how unlike the model's training imagery this event is; 0 for the same."""
     rows = np.flatnonzero(store.assessed)
     if not len(rows):
         return None

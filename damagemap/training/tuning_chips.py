@@ -21,7 +21,7 @@ MOST_CHIPS = 5000  # of each kind
 def tune_backbone(
     store: FeatureStore, labels: Labels, settings: Settings, progress: Progress
 ) -> tuple[Backbone, Array]:
-    """The new weights, and the marked buildings that they were trained on."""
+    """Train the backbone. Returns it, and the marked buildings that it was trained on."""
     from damagemap.training.fine_tuning import fine_tune
 
     population = sample_population(store, settings)
@@ -36,17 +36,16 @@ def tune_backbone(
     else:
         paired = population
     unmarked = np.setdiff1d(paired, marked)
-    kinds = (
-        marked[shown & damaged],
-        marked[shown & ~damaged],
-        unmarked if len(unmarked) else population,
-    )
+    unlabelled = unmarked if len(unmarked) else population
+    kinds = (marked[shown & damaged], marked[shown & ~damaged], unlabelled)
     rng = np.random.default_rng(settings.seed)
     groups = [rng.permutation(rows)[:MOST_CHIPS] for rows in kinds]
     chips = stack_chips(store.chips(np.concatenate(groups)))
     counts = (len(groups[0]), len(groups[1]))
     embedding = embedding_of(store, population)
     device = present_device(store.device)
-    return fine_tune(
-        store.backbone, embedding, chips, counts, settings, store.parameters.ncpu, device, progress
-    ), marked[shown]
+    tuned = store.parameters.ncpu
+    backbone = fine_tune(
+        store.backbone, embedding, chips, counts, settings, tuned, device, progress
+    )
+    return backbone, marked[shown]

@@ -70,14 +70,8 @@ def labelled_folds(
     for kind in (damaged, ~damaged):
         independence[kind] = count_neighbours(xy_m[kind], tuned.neighbours_m) ** -0.5
     fair = ~np.isin(rows, [] if seen_by_backbone is None else seen_by_backbone)
-    return Folds(
-        rows,
-        damaged,
-        labels.reviewed[rows],
-        neighbourhood_folds(xy_m, damaged, tuned.place_m),
-        independence,
-        fair,
-    )
+    fold = neighbourhood_folds(xy_m, damaged, tuned.place_m)
+    return Folds(rows, damaged, labels.reviewed[rows], fold, independence, fair)
 
 
 def left_out_ranks(population: Array, labelled: Array, folds: Array) -> Array:
@@ -100,9 +94,8 @@ def evidence_weights(store: FeatureStore, folds: Folds) -> Array:
         if chosen.any():
             places = count_places(store.xy_m[folds.rows[chosen]], tuned.place_m)
             most = min(tuned.most_independent_marks, (places / tuned.one_mark_places) ** 3)
-            weights[chosen] = folds.independence[chosen] * min(
-                1, most / folds.independence[chosen].sum()
-            )
+            independence = folds.independence[chosen]
+            weights[chosen] = independence * min(1, most / independence.sum())
     return weights
 
 

@@ -41,7 +41,7 @@ _ANGLE = re.compile(r"""(\d+)\s*[°ºd: ]\s*([\d.,]+)\s*['′’m:]?\s*(?:([\d.,
 
 
 def coordinate_columns(header: list[str]) -> tuple[str, ...]:
-    """One column of WKT or of "lat, lon"; or the x and y columns; or none."""
+    """Find the position's columns: one of WKT or of "lat, lon"; x and y; or none."""
     exact = {plain(name): name for name in reversed(header)}
     loose = {FILLER.sub("", plain(name)).strip(): name for name in reversed(header)} | exact
     if wkt := next((exact[name] for name in WKT_NAMES[:2] if name in exact), None):
@@ -59,7 +59,7 @@ def coordinate_columns(header: list[str]) -> tuple[str, ...]:
 
 
 def parse_coordinate(text: str, *, may_be_angle: bool = True) -> float:
-    """A number as people type it: decimal commas, grouped digits, N/S/E/W, or 38°29'43"N."""
+    """Read a number as people type it: decimal commas, grouped digits, N/S/E/W, or 38°29'43"N."""
     body = re.sub(r"\s", " ", text).replace("\u2212", "-").replace("\u2013", "-").strip(" '=")
     if body.startswith('"'):
         body = body.strip('"')
@@ -95,6 +95,7 @@ def _parse_geometry(cells: list[str]) -> shapely.Geometry:
 
 
 def parse_lat_lon(text: str) -> tuple[float, float]:
+    """Read a latitude and a longitude from one text."""
     if form := re.fullmatch(
         r"(-?\d+\.\d+) (-?\d+\.\d+) -?[\d.]+ [\d.]+", text
     ):  # with height and accuracy
@@ -107,7 +108,10 @@ def parse_lat_lon(text: str) -> tuple[float, float]:
 
 
 def located_chunks(path: Path, sheet: str | None) -> Iterator[gpd.GeoDataFrame]:
-    """Rows without coordinates get no geometry. The CRS is set only where the names state it."""
+    """Yield a table's rows with their geometry, piece by piece.
+
+    Rows without coordinates get no geometry. The CRS is set only where the names state it.
+    """
     needs = "lat and lon, latitude and longitude, x and y, or WKT"
     for table in table_chunks(path, lambda row: bool(coordinate_columns(row)), needs, sheet):
         columns = list(coordinate_columns(list(table.columns)))
@@ -122,7 +126,7 @@ def located_chunks(path: Path, sheet: str | None) -> Iterator[gpd.GeoDataFrame]:
 
 
 def _geometries(path: Path, cells: pd.DataFrame) -> Array:
-    """Plain numbers and WKT are read all at once; what people typed, row by row."""
+    """Read each row's geometry: plain numbers and WKT at once, and what people typed by row."""
     if cells.shape[1] == 2:
         xy = cells.apply(pd.to_numeric, errors="coerce").to_numpy(float)
         geometries: Array = np.where(np.isfinite(xy).all(1), shapely.points(xy), np.array(None))
@@ -141,6 +145,7 @@ def _geometries(path: Path, cells: pd.DataFrame) -> Array:
 
 
 def _refuse_rounded(path: Path, geometries: Array) -> None:
+    """Stop at degrees with too few decimals."""
     xy = shapely.get_coordinates(geometries)
     if len(xy) > 2 and np.abs(xy).max() <= 180 and (xy == xy.round(FEWEST_DECIMALS - 1)).all():
         cause = "has coordinates rounded too far to tell one building from the next"

@@ -18,7 +18,7 @@ NUMERIC = r"^\s*(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d)\b"
 
 
 def observed_days(name: str, frame: pd.DataFrame) -> tuple[list[str | None], list[Notice]]:
-    """Each row's day as YYYY-MM-DD, or None; and a warning if the spelling is ambiguous."""
+    """Return each row's day as YYYY-MM-DD, or None; and a notice if the dates are unclear."""
     columns = sorted(
         (c for c in frame if DATE_NAME.fullmatch(plain(c))), key=lambda c: c != "observed"
     )

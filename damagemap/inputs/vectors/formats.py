@@ -48,6 +48,8 @@ Box = tuple[float, float, float, float]
 
 @dataclass(frozen=True)
 class RawLayer:
+    """A layer of a file, before its features are read."""
+
     name: str
     crs: str | None
     geometry_type: str
@@ -56,6 +58,7 @@ class RawLayer:
 
 @contextmanager
 def open_layers(path: Path, sheet: str | None = None) -> Iterator[list[RawLayer]]:
+    """Yield a file's layers. `sheet` names one sheet of a workbook, or one folder of a KML."""
     if not path.exists():
         raise InputError(path, "no such file", "Check the path")
     if path.suffix.lower() not in SUFFIXES:
@@ -75,7 +78,10 @@ def open_layers(path: Path, sheet: str | None = None) -> Iterator[list[RawLayer]
 
 
 def unpack(archive: Path, folder: Path) -> list[Path]:
-    """Only known kinds of file are taken, by their bare names, so nothing can land elsewhere."""
+    """Unpack a zip's layers, and return them.
+
+    Only known kinds of file are taken, by their bare names, so nothing can land elsewhere.
+    """
     wanted = (*SHAPEFILE_PARTS, ".kml", ".gpkg", ".geojson", ".fgb")
     try:
         with zipfile.ZipFile(archive) as zipped:
@@ -104,6 +110,7 @@ def unpack(archive: Path, folder: Path) -> list[Path]:
 
 
 def _layers(path: Path, scratch: Path, sheet: str | None) -> list[RawLayer]:
+    """List the layers of a file that is no archive."""
     suffix = path.suffix.lower()
     if suffix in TABLE_SUFFIXES:
         if path.stat().st_size > MAX_TABLE_BYTES:
@@ -141,7 +148,7 @@ def _in_memory(name: str, frame: gpd.GeoDataFrame) -> RawLayer:
 
 
 def _chunked(path: Path, name: str, chunks: Callable[[], Iterator[gpd.GeoDataFrame]]) -> RawLayer:
-    """A file that is read piece by piece, of which only the features in the box are kept."""
+    """Make a layer of a file that is read piece by piece, keeping only the features in the box."""
     first = list(itertools.islice(chunks(), 2))
     layer = _in_memory(name, first[0])
     if len(first) == 1:
@@ -158,7 +165,7 @@ def _chunked(path: Path, name: str, chunks: Callable[[], Iterator[gpd.GeoDataFra
 
 
 def _feature_lines(path: Path) -> Iterator[gpd.GeoDataFrame]:
-    """Microsoft's footprints are called .csv, and hold one GeoJSON feature on each line."""
+    """Yield a file with one GeoJSON feature on each line, as Microsoft's ".csv" footprints are."""
     for text in text_chunks(path):
         lines = text.split("\n")
         lines = [line for line in lines if line.strip()]
@@ -175,6 +182,7 @@ def _require_few(path: Path, count: int) -> None:
 
 
 def _in_box(frame: gpd.GeoDataFrame, box: Box | None) -> gpd.GeoDataFrame:
+    """Keep the features whose bounds touch the box."""
     if box is None:
         return frame
     west, south, east, north = shapely.bounds(frame.geometry.to_numpy()).T

@@ -42,6 +42,8 @@ PLAINLY_DAMAGED = re.compile(
 
 @dataclass(frozen=True)
 class Grading:
+    """What each row of a layer says about its building."""
+
     roles: Array  # one Role for each row
     grades: Array  # and one Grade
     description: str
@@ -49,6 +51,7 @@ class Grading:
 
 
 def grade_rows(path: Path, frame: pd.DataFrame, reading: Reading) -> Grading:
+    """Grade a layer's rows: as the flags say, by a known scheme, or else all as damaged."""
     table = {
         str(name): _as_text(frame[name]) for name in frame if frame[name].dtype.name != "geometry"
     }
@@ -109,6 +112,7 @@ def _refuse_blank_grades(path: Path, table: dict[str, pd.Series]) -> None:
 
 
 def refuse_idle_flags(path: Path, reading: Reading, why: str) -> None:
+    """Stop at a grade flag that would have no effect."""
     for name in ("min_grade", "damaged_values", "intact_values"):
         if getattr(reading, name):
             raise InputError(
@@ -117,7 +121,7 @@ def refuse_idle_flags(path: Path, reading: Reading, why: str) -> None:
 
 
 def without_numbers(value: str) -> str:
-    """ "Lot 7 - destroyed" and "Lot 12 - destroyed" say the same."""
+    """Drop a text's numbers: "Lot 7 - destroyed" and "Lot 12 - destroyed" say the same."""
     return " ".join(re.sub(r"[\d,]+", " ", value).split())
 
 
@@ -130,12 +134,13 @@ def _all_damaged(count: int) -> Grading:
 
 
 def _as_text(column: pd.Series) -> pd.Series:
+    """Return a column as text, with 2.0 as "2" and gaps as ""."""
     text = column.astype(object).where(column.notna(), "").map(str).astype(object)
     return text.map(lambda value: re.sub(r"^(-?\d+)[.,]0+$", r"\1", value.strip()))
 
 
 def _with_derived_columns(table: dict[str, pd.Series]) -> dict[str, pd.Series]:
-    """UNOSAT's columns by date become one, the latest grade; OpenStreetMap's tags become one."""
+    """Merge UNOSAT's columns by date into the latest grade, and OpenStreetMap's tags into one."""
     dated = [name for name in table if UNOSAT.names_column(name)]
     dated.sort(key=lambda name: int(re.sub(r"\D", "", name) or 0))
     for later in dated[1:]:
@@ -160,11 +165,13 @@ def _with_derived_columns(table: dict[str, pd.Series]) -> dict[str, pd.Series]:
 
 
 def _fits(scheme: Scheme, values: pd.Series) -> bool:
+    """Whether the scheme knows every value."""
     present = {value for value in values.unique() if plain(value)}
     return bool(present) and all(scheme.rank(value) is not None for value in present)
 
 
 def _looks_like_grade(name: str, values: pd.Series) -> bool:
+    """Whether a column may be a grade, by its name and its values."""
     words = {plain(value) for value in values.unique()} - {""}
     if any(NOT_DAMAGED.fullmatch(word) for word in words):
         return True
@@ -187,6 +194,7 @@ def _looks_like_grade(name: str, values: pd.Series) -> bool:
 def _by_scheme(
     path: Path, scheme: Scheme, column: str, values: pd.Series, minimum: str | None
 ) -> Grading:
+    """Grade by a published scheme. `minimum` is the lowest grade that counts as damaged."""
     roles = [role for role, _ in scheme.grades]
     if minimum:
         graded = [rank for rank, role in enumerate(roles) if role in (Role.DAMAGED, Role.MIDDLE)]
@@ -208,6 +216,7 @@ def _by_scheme(
 
 
 def _by_listed_values(path: Path, table: dict[str, pd.Series], reading: Reading) -> Grading:
+    """Grade by the values that the flags list."""
     if not table:
         raise InputError(path, "--damaged-values needs a column", "Give --grade-column too")
     column, values = next(iter(table.items()))
@@ -242,7 +251,7 @@ def _by_listed_values(path: Path, table: dict[str, pd.Series], reading: Reading)
 
 
 def as_number(value: object) -> float:
-    """NaN if it is none. "45 %" and "0,8" are numbers."""
+    """Read a number, such as "45 %" or "0,8"; NaN if it is none."""
     try:
         return float(str(value).rstrip(" %").replace(",", "."))
     except ValueError:
@@ -250,7 +259,7 @@ def as_number(value: object) -> float:
 
 
 def _matches(value: str, listed: str) -> bool:
-    """A listed value may be a bound, such as ">=50", or a text without its numbers."""
+    """Whether a value fits a listed bound, such as ">=50", or a listed text without its numbers."""
     if bound := re.fullmatch(r"([<>])(=?) ?([-\d.]+)", listed):
         gap = (as_number(value) - as_number(bound[3])) * (1 if bound[1] == ">" else -1)
         return gap > 0 or (gap == 0 and bool(bound[2]))
@@ -260,6 +269,7 @@ def _matches(value: str, listed: str) -> bool:
 def _graded(
     source: str, column: str, values: pd.Series, meaning: dict[str, Role], grades: dict[str, Grade]
 ) -> Grading:
+    """Apply each value's meaning to the rows, and describe that."""
     used = {Role.DAMAGED: "damaged", Role.INTACT: "intact", Role.MIDDLE: "possibly damaged"}
     parts = [
         f"{value or '(empty)'} ({count:,}) as {used.get(meaning[value], 'unlabelled')}"

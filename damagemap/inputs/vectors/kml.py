@@ -1,6 +1,4 @@
-"""What a KML file says beside GDAL's columns: each pin's colour, and the table in its
-description.
-"""
+"""What a KML file says beside GDAL's columns: pins' colours, and tables in descriptions."""
 
 import re
 from contextlib import suppress
@@ -17,6 +15,7 @@ DISPLAY_COLUMNS = ("altitudeMode", "tessellate", "extrude", "visibility", "drawO
 
 
 def with_kml_attributes(frame: gpd.GeoDataFrame, path: Path) -> gpd.GeoDataFrame:
+    """Add those as columns, and drop the columns that only say how to draw."""
     frame = frame.reset_index(drop=True)
     styles = _styles_by_place(path)
     firsts = (shapely.get_coordinates(shape)[:1].round(7).ravel() for shape in frame.geometry)
@@ -33,6 +32,7 @@ def with_kml_attributes(frame: gpd.GeoDataFrame, path: Path) -> gpd.GeoDataFrame
 
 
 def _styles_by_place(path: Path) -> dict[tuple[float, ...], str]:
+    """Return each placemark's style, by its first coordinates."""
     styles = {}
     with suppress(ElementTree.ParseError, ValueError):  # GDAL forgives more; then there are none
         for placemark in ElementTree.parse(path).iterfind(".//{*}Placemark"):
@@ -43,7 +43,7 @@ def _styles_by_place(path: Path) -> dict[tuple[float, ...], str]:
 
 
 def _table_in(description: str) -> dict[str, str]:
-    """ArcGIS exports attributes as rows of two cells; My Maps as lines of "name: value"."""
+    """Read a description's attributes: ArcGIS's rows of two cells, or My Maps' "name: value"."""
     if "<" not in description:
         return {}
     page = BeautifulSoup(description, "html.parser")

@@ -28,6 +28,8 @@ class LocationHint:
 
 @dataclass
 class Layer:
+    """The features of a user's file that have a position."""
+
     path: Path
     frame: gpd.GeoDataFrame  # the user's own geometry and attributes
     lonlat: Array  # the same geometry, flat and valid
@@ -49,7 +51,9 @@ def read_layer(
     polygons: bool = False,
     clip: bool = False,
 ) -> Layer:
-    """`polygons` prefers a layer of polygons; `clip` reads only the scene's bounding box.
+    """Read one layer of a file, and check that it lies at `place`.
+
+    `polygons` prefers a layer of polygons; `clip` reads only the scene's bounding box.
 
     `flag` is the one that gives `name` in the running command, if there is one.
     """
@@ -75,7 +79,7 @@ def read_layer(
 
 
 def read_layers(paths: Sequence[str], place: LocationHint | None = None, **options: Any) -> Layer:
-    """Several files as one layer, in the first one's coordinate system. It takes `read_layer`'s."""
+    """Read several files as one layer, in the first one's CRS. The options are `read_layer`'s."""
     first, *others = layers = [read_layer(path, place, **options) for path in paths]
     if not others:
         return first
@@ -92,6 +96,7 @@ def read_layers(paths: Sequence[str], place: LocationHint | None = None, **optio
 def _choose(
     path: Path, layers: list[RawLayer], name: str | None, flag: str | None, *, polygons: bool
 ) -> RawLayer:
+    """Return the named layer, or the only one that fits."""
     if not layers:
         raise InputError(path, "holds no points or polygons", "Check that it is the right file")
     if name:
@@ -117,6 +122,7 @@ def _choose(
 
 
 def _ordered(geometry: Array, axes: _Axes) -> Array:
+    """Swap the coordinates, if the axes are swapped."""
     return (
         np.asarray(shapely.transform(geometry, lambda xy: xy[:, ::-1]))
         if axes.swapped
@@ -125,7 +131,7 @@ def _ordered(geometry: Array, axes: _Axes) -> Array:
 
 
 def valid_lonlat(geometry: Array, crs: str) -> Array:
-    """Valid geometry in longitude and latitude; None where there is none."""
+    """Return valid geometry in longitude and latitude; None where there is none."""
     lonlat: Array = reproject(geometry, crs, LONLAT)
     bounds = shapely.bounds(lonlat)
     lonlat[~np.isfinite(bounds).all(1) | (np.abs(bounds[:, 1::2]).max(1) > 90)] = None
@@ -135,6 +141,7 @@ def valid_lonlat(geometry: Array, crs: str) -> Array:
 
 
 def _box_in(outline: Any, axes: _Axes) -> Box | None:
+    """Return the box round an outline, in these axes."""
     frame = outline.envelope.segmentize(0.01)
     xy = reproject_xy(shapely.get_coordinates(frame), LONLAT, axes.crs)
     if axes.crs == LONLAT:
@@ -148,6 +155,7 @@ def _box_in(outline: Any, axes: _Axes) -> Box | None:
 def _locate(
     path: Path, raw: RawLayer, place: LocationHint | None, given_crs: str | None, *, clip: bool
 ) -> tuple[gpd.GeoDataFrame, _Axes]:
+    """Load the features, and find the one reading of their axes that puts them on the scene."""
     if place is None:
         frame = raw.load(None)
         if (

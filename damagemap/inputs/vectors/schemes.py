@@ -9,6 +9,8 @@ from damagemap.inputs.vectors.tables import plain
 
 
 class Role(StrEnum):
+    """What a row is used as."""
+
     DAMAGED = "damaged"
     MIDDLE = "middle"
     UNKNOWN = "unknown"
@@ -17,15 +19,18 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class Scheme:
+    """One publisher's grades."""
+
     name: str
     column: str  # a pattern for the column's name, in plain words
     grades: tuple[tuple[Role, str], ...]  # each with its spellings, separated by |
 
     def names_column(self, column: str) -> bool:
+        """Whether the scheme's own files have a column of this name."""
         return re.fullmatch(self.column, plain(column)) is not None
 
     def grade(self, rank: int, role: Role) -> Grade:
-        """On the Copernicus scale. A scheme with one level of damage does not say which it is."""
+        """Return the Copernicus grade. A scheme with one level of damage does not say which."""
         if role is not Role.DAMAGED:
             return {Role.MIDDLE: Grade.POSSIBLY_DAMAGED, Role.INTACT: Grade.NO_VISIBLE_DAMAGE}.get(
                 role, Grade.UNKNOWN
@@ -35,6 +40,7 @@ class Scheme:
         return Grade.DAMAGED if rank else Grade.DESTROYED
 
     def rank(self, value: str) -> int | None:
+        """Return a value's place among the grades, from the worst; None if it is unknown."""
         for spelling in (plain(value), re.sub(r"^\d+ ", "", plain(value))):
             for rank, (_, spellings) in enumerate(self.grades):
                 if spelling in spellings.split("|"):

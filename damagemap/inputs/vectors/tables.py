@@ -28,7 +28,7 @@ Rows = Iterator[tuple[int, list[str]]]  # each row that is not empty, with its l
 
 
 def plain(text: object) -> str:
-    """Lower-case words, without accents or punctuation, for comparing names and values."""
+    """Return lower-case words, without accents or punctuation, for comparing names and values."""
     letters = "".join(
         c for c in unicodedata.normalize("NFKD", str(text)) if not unicodedata.combining(c)
     )
@@ -38,13 +38,14 @@ def plain(text: object) -> str:
 def read_table(
     path: Path, is_header: Callable[[list[str]], bool], needs: str, sheet: str | None = None
 ) -> pd.DataFrame:
-    """The rows under the first row that `is_header` accepts, indexed by line number."""
+    """Read the rows under the first row that `is_header` accepts, indexed by line number."""
     return pd.concat(table_chunks(path, is_header, needs, sheet))
 
 
 def table_chunks(
     path: Path, is_header: Callable[[list[str]], bool], needs: str, sheet: str | None = None
 ) -> Iterator[pd.DataFrame]:
+    """Yield such a table in pieces. `needs` describes the header, for the error message."""
     is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
     with _sheets(path, sheet) if is_workbook else _delimited(path) as readings:
         headers = {}
@@ -73,6 +74,8 @@ def table_chunks(
 
 @contextmanager
 def _delimited(path: Path) -> Iterator[dict[str, Rows]]:
+    """Yield a text file's rows, once for each separator that it might have."""
+
     def rows(delimiter: str) -> Rows:
         lines = (line for text in text_chunks(path) for line in io.StringIO(text, newline=None))
         for line, row in enumerate(
@@ -87,6 +90,7 @@ def _delimited(path: Path) -> Iterator[dict[str, Rows]]:
 
 @contextmanager
 def _sheets(path: Path, wanted: str | None) -> Iterator[dict[str, Rows]]:
+    """Yield the rows of each visible sheet of a workbook."""
     import openpyxl
 
     def rows(sheet: Any) -> Rows:
@@ -113,6 +117,7 @@ def _sheets(path: Path, wanted: str | None) -> Iterator[dict[str, Rows]]:
 
 
 def _frame(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -> pd.DataFrame:
+    """Make a table of rows, and stop at those that a stray quote or separator has broken."""
     body = {}
     for line, row in rows:
         if row == header or row[0].startswith("# "):
