@@ -1,11 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+BIOME := @biomejs/biome@2.2.4
 
-.PHONY: demo test lint
+.PHONY: demo quick test lint
 
 demo: $(VENV)/.installed
 	$(BIN)/damagemap demo $(FLAGS)
+
+quick: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m "not slow"
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile
@@ -15,6 +19,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+	npx --yes $(BIOME) ci --error-on-warnings
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -37,7 +37,7 @@ class Stretch:
 def read_values(
     dataset: Any, source: Source, window: Window, shape: tuple[int, int]
 ) -> tuple[Array, Array]:
-    """Read the colour bands as (rows, columns, 3) in the file's own type, and a mask of the data."""
+    """Read the colour bands as (rows, columns, 3) in the file's own type, and their mask."""
     bands = source.bands
     left, top, right, bottom = window.bounds
     area = {"window": ((top, bottom), (left, right)), "out_shape": shape}

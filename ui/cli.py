@@ -28,8 +28,8 @@ from ui.terminal import (
 
 BAD_INPUT, FAILED = 2, 1
 HOW_TO_ANSWER = (
-    "Write destroyed, damaged, minor, intact or unsure for each, from the top down, and give "
-    "the file as --answers; or answer in the viewer."
+    "Write destroyed, damaged, minor, intact or unsure for each, from the top down (the last "
+    "column says what these mean), and give the file as --answers; or answer in the viewer."
 )
 
 app = typer.Typer(

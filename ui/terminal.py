@@ -41,6 +41,7 @@ errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, std
 
 @contextmanager
 def progress_bars() -> Iterator["Callable[[str, int, int], None]"]:
+    """Yield a Progress that draws bars on a terminal, and elsewhere names each stage once."""
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -94,6 +95,7 @@ def show_audit(record: dict[str, Any]) -> None:
 
 
 def show_run(run: "Run") -> None:
+    """Print how a run's files were read, its result, and the next step."""
     output.print("\n".join(run.record["understood"]), style="dim")
     if shifts := run.record["alignment"]:
         moved = f"pre {shifts['pre_median_m']} m, footprints {shifts['footprints_median_m']} m"
@@ -105,6 +107,7 @@ def show_run(run: "Run") -> None:
 
 
 def show_result(run: "Run") -> None:
+    """Print a run's counts and warnings."""
     record, counts = run.record, run.counts
     if record["model_threshold"] is None:
         output.print(

@@ -47,3 +47,13 @@ class Grade(IntEnum):
 
 
 GRADES = {str(grade.key): grade for grade in Grade if grade.key}
+
+
+# What people are told each answer means, wherever they give one.
+ANSWER_MEANINGS = {
+    "destroyed": "collapsed, burnt down, washed away, or wholly under water or mud",
+    "damaged": "much of the roof or a wall is gone, or flood water stands all round it",
+    "minor": "some of the roof covering is gone, or water reaches one side",
+    "intact": "no sign of damage",
+    "unsure": "the pictures do not show it",
+}

@@ -13,7 +13,7 @@ ROWS_AT_ONCE = 4096
 def mean_around(
     xy_m: Array, values: Array, neighbour_rows: Array, rows: Array, parameters: Surroundings
 ) -> Array:
-    """Return (rows, columns): the weighted mean of `values` over each row's neighbours in `neighbour_rows`.
+    """Return (rows, columns): the weighted mean of `values` over each row's neighbours.
 
     The building itself is left out. Values are to be centred: few or far neighbours give about 0.
     """

@@ -35,20 +35,20 @@ def _deepest_map(maps: Maps, images: Array) -> list[Array]:
 
 
 def survey_block(worker: Worker, cells: list[Cell]) -> dict[str, Array]:
+    """Describe each square of these cells by the backbone's deepest map."""
     date = worker.reader.pre or worker.reader.post  # a ruin looks like no building
-    images, seen = zip(
-        *((date.halved(cell), date.quality(Window.of_cell(cell))) for cell in cells), strict=True
-    )
-    (maps,) = worker.encoder.run(_deepest_map, np.stack(images))
-    worst = np.reshape(seen, (len(cells), -1, SQUARE_PX, CELL_PX // SQUARE_PX, SQUARE_PX)).max(
-        (2, 4)
-    )
+    images = np.stack([date.halved(cell) for cell in cells])
+    quality = np.stack([date.quality(Window.of_cell(cell)) for cell in cells])
+    (maps,) = worker.encoder.run(_deepest_map, images)
+    across = CELL_PX // SQUARE_PX
+    worst = quality.reshape(len(cells), across, SQUARE_PX, across, SQUARE_PX).max((2, 4))
     return {"maps": maps.astype(np.float16), "visible": worst <= Quality.HAZY}
 
 
 def estimate_unlisted(
     pair: ScenePair, buildings: Buildings, cache: BlockCache, key: str, job: Callable[[], Job]
 ) -> int:
+    """Estimate how many buildings stand in the cells that have no footprints."""
     rng = np.random.default_rng(0)
     held = Counter(
         cell for xy in buildings.anchors.tolist() if (cell := cell_at(*xy)) in pair.cells
@@ -72,14 +72,10 @@ def estimate_unlisted(
 
     corners = np.array(built)[:, None, None] * CELL_PX + np.indices(visible.shape[1:]).T * SQUARE_PX
     middles = shapely.points(corners[visible[: len(built)]] + SQUARE_PX / 2)
-    is_built = np.isin(
-        np.arange(len(middles)), buildings.index.query(middles, "dwithin", SQUARE_PX / 4)[0]
-    )
-    x = np.pad(
-        maps[: len(built)][visible[: len(built)]].astype(np.float32),
-        ((0, 0), (0, 1)),
-        constant_values=1,
-    )
+    is_built = np.zeros(len(middles), bool)
+    is_built[buildings.index.query(middles, "dwithin", SQUARE_PX / 4)[0]] = True
+    examples = maps[: len(built)][visible[: len(built)]].astype(np.float32)
+    x = np.pad(examples, ((0, 0), (0, 1)), constant_values=1)
     axis = solve_ridge((x.T @ x).astype(float), x.T @ is_built, RIDGE * (len(x) + 1))
     squares = ((maps @ axis[:-1].astype(np.float32) + axis[-1] > BUILT_UP) & visible).sum((1, 2))
     known, others = np.split(squares, [len(built)])

@@ -38,7 +38,7 @@ def read_pairs(path: Path, buildings: Buildings, place: LocationHint, crs: str |
 
 
 def _by_ids(path: Path, cells: Array, ids: dict[str, dict[str, int]]) -> Array:
-    """Find the two columns of footprint ids. `cells` starts with the header, which may be a pair."""
+    """Find the two columns of footprint ids. The first row of `cells` may be a header."""
     readings = {}
     for name, rows in ids.items():
         found = np.array([[rows.get(cell, -1) for cell in line] for line in cells])

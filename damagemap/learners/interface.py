@@ -37,7 +37,7 @@ class Head:
     activation: str = "relu"
 
     def member_scores(self, embedded: Array) -> Array:
-        """(members, rows); higher means more like the damage marks."""
+        """Return (members, rows) scores. Higher means more like the damage marks."""
         x = embedded
         for weights, bias in self.layers[:-1]:
             x = ACTIVATIONS[self.activation](x @ weights + bias)
@@ -45,17 +45,20 @@ class Head:
         return np.asarray(x @ weights + bias)[..., 0]
 
     def rescaled(self, gain: float, offset: float = 0) -> "Head":
+        """Return a head whose scores are `gain * score + offset`."""
         weights, bias = self.layers[-1]
         last = (weights * np.float32(gain), bias * np.float32(gain) + np.float32(offset))
         return Head((*self.layers[:-1], last), self.activation)
 
 
 class Learner(Protocol):
+    """Trains a Head on samples."""
+
     prior_: float | None  # the damaged share that the learner was given or estimated
 
     def fit(self, samples: Samples, progress: Progress) -> Head: ...
 
 
 def intact_weight(count: int) -> float:
-    """How much the intact marks' mean loss weighs: a few must not stand for all intact roofs."""
+    """Weigh the intact marks' mean loss. A few must not stand for all intact roofs."""
     return count / (count + 100)

@@ -21,6 +21,7 @@ def mixture_share(
     rng: np.random.Generator,
     largest_lambda: float = LARGEST_LAMBDA,
 ) -> float:
+    """Estimate the share of `component` in `mixture`, by the paper's algorithm 2."""
     f = rng.permutation(mixture)[:MOST_SAMPLES].astype(np.float64)
     h = rng.permutation(component)[:MOST_SAMPLES].astype(np.float64)
     in_f = np.r_[np.full(len(f), 1 / len(f)), np.zeros(len(h))]
@@ -41,6 +42,7 @@ def mixture_share(
 
 
 def _widest_gap_kernel(rows: Array, difference: Array) -> tuple[Array, float]:
+    """Return the Gaussian kernel that parts the two samples most, and their distance in it."""
     norms = (rows**2).sum(1)
     squared = np.maximum(norms[:, None] + norms - 2 * rows @ rows.T, 0)
     widths = np.sqrt(np.median(squared) + 1e-12) * np.logspace(-1, 1, 5)
@@ -50,7 +52,7 @@ def _widest_gap_kernel(rows: Array, difference: Array) -> tuple[Array, float]:
 
 
 def _distance_to_simplex(kernel: Array) -> Callable[[Array], float]:
-    """The least kernel distance from u to the simplex, as non-negative least squares."""
+    """Return a function for the least kernel distance from a vector to the simplex."""
     values, vectors = np.linalg.eigh(kernel)
     kept = values > 1e-7 * values[-1]
     root = (vectors[:, kept] * np.sqrt(values[kept])).T
@@ -62,14 +64,17 @@ def _distance_to_simplex(kernel: Array) -> Callable[[Array], float]:
 def prior_from_marks(
     marks: Array, unlabelled: Array, wrong_share: float, rng: np.random.Generator
 ) -> float:
-    """Marks that look like most buildings give no estimate. The checks on the marks say that."""
+    """Estimate the damaged share of all buildings.
+
+    Marks that look like most buildings give no estimate. The checks on the marks say that.
+    """
     return min(mixture_share(unlabelled, marks, rng) * (1 - wrong_share), LARGEST_PRIOR)
 
 
 def priors_from_pairs(
     pairs: Array, unlabelled: Array, rng: np.random.Generator
 ) -> tuple[float, float]:
-    """The majority class's share, and the share of pairs that are not of one class."""
+    """Estimate the larger class's share, and the share of pairs that are not of one class."""
     # Kernels tell little apart in many dimensions. The pairs lean toward the larger class, so
     # the difference of the means shows the one direction that matters.
     spread = np.cov(unlabelled.T)

@@ -43,6 +43,8 @@ def cosine_schedule(optimiser: torch.optim.Optimizer, steps: int) -> LambdaLR:
 
 
 class StackedLinear(nn.Module):
+    """One linear layer for each member."""
+
     def __init__(self, members: int, inputs: int, outputs: int) -> None:
         super().__init__()
         self.weight = nn.Parameter((torch.rand(members, inputs, outputs) * 2 - 1) / inputs**0.5)
@@ -56,7 +58,7 @@ class StackedLinear(nn.Module):
 
 
 class StackedBatchNorm(nn.Module):
-    """Only in the projector and predictor, which never score, so it keeps no running statistics."""
+    """Batch norm for each member. It is never used to score, so it keeps no statistics."""
 
     def forward(self, x: Tensor) -> Tensor:
         centred = x - x.mean(1, keepdim=True)
@@ -64,12 +66,14 @@ class StackedBatchNorm(nn.Module):
 
 
 def projection(members: int, inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    """Make a projector or a predictor: two linear layers, with batch norm between them."""
     first = StackedLinear(members, inputs, hidden)
     last = StackedLinear(members, hidden, outputs)
     return nn.Sequential(first, StackedBatchNorm(), nn.ReLU(), last)
 
 
 def two_class_head(hidden: StackedLinear, classifier: StackedLinear) -> Head:
+    """Turn a trained classifier into a Head that gives the log-odds of damage."""
     weights, bias = classifier.arrays()
     log_odds = (weights[..., 1:] - weights[..., :1], bias[..., 1:] - bias[..., :1])
     return Head((hidden.arrays(), log_odds))

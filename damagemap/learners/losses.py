@@ -30,6 +30,7 @@ def alignment_loss(q: Tensor, k: Tensor, same_class: Tensor, *, robust: bool = T
 
 
 def entropy(log_p: Tensor) -> Tensor:
+    """Return the mean entropy of predictions, given their logarithms."""
     return -(log_p.exp() * log_p).sum(-1).mean(-1)
 
 

@@ -33,6 +33,8 @@ Views = Callable[[Tensor, bool], Any]
 
 
 class Training:
+    """The networks, the optimiser and the phantom labels of one training."""
+
     def __init__(
         self,
         trunk: nn.Module,
@@ -52,9 +54,8 @@ class Training:
         self.online = nn.Sequential(self.encoder, projector).to(self.device)
         self.target = copy.deepcopy(self.online).requires_grad_(False)
         self.predictor = projection(members, PROJECTED, 2 * PROJECTED, PROJECTED)
-        above = nn.ModuleList([self.hidden, projector, self.predictor, self.classifier]).to(
-            self.device
-        )
+        above = nn.ModuleList([self.hidden, projector, self.predictor, self.classifier])
+        above.to(self.device)
         groups = [
             {"params": above.parameters(), "lr": parameters.learning_rate},
             {"params": trunk.parameters(), "lr": parameters.trunk_learning_rate},
@@ -69,12 +70,12 @@ class Training:
         self.gate = PhantomGate(members, self.device)
 
     def run(self, views: Views, progress: Progress, stage: str) -> Head:
+        """Train for all steps, and return the classifier."""
         pairs = list(zip(self.target.parameters(), self.online.parameters(), strict=True))
         schedule = cosine_schedule(self.optimiser, self.steps)
         for step in range(self.steps):
-            loss = self._loss(
-                views, warmth=min(1.0, step / (self.parameters.warm_up_share * self.steps))
-            )
+            warmth = min(1.0, step / (self.parameters.warm_up_share * self.steps))
+            loss = self._loss(views, warmth)
             torch.autograd.backward(loss.sum())
             self.optimiser.step()
             self.optimiser.zero_grad()
@@ -85,6 +86,11 @@ class Training:
         return two_class_head(self.hidden, self.classifier)
 
     def _loss(self, views: Views, warmth: float) -> Tensor:
+        """Return each member's loss on one batch. `warmth` rises from 0 to 1 during the warm-up.
+
+        As in the paper, `p` are the class probabilities, `q` the online network's outputs and `k`
+        the target network's.
+        """
         parameters, rows = self.parameters, self.batches.draw()
         log_p = self.classifier(self.encoder(views(rows, False))).log_softmax(-1)
         p = log_p.detach().exp()
@@ -104,9 +110,8 @@ class Training:
         if parameters.nnpu_prior is not None:
             of_marks = marked[..., 1] - marked[..., 0]
             of_rest = unlabelled[..., 1] - unlabelled[..., 0]
-            return (
-                loss + nnpu_risk(of_marks, of_rest, parameters.nnpu_prior) / parameters.nnpu_prior
-            )
+            prior = parameters.nnpu_prior
+            return loss + nnpu_risk(of_marks, of_rest, prior) / prior
         damaged = torch.zeros_like(unlabelled[..., 0])
         if parameters.disambiguate:
             damaged = self._phantom_labels(rows.to(self.device), p, q.detach(), warm=warmth == 1)
@@ -115,6 +120,7 @@ class Training:
         return loss + cross_entropy
 
     def _phantom_labels(self, rows: Tensor, p: Tensor, q: Tensor, *, warm: bool) -> Tensor:
+        """Update the prototypes, the gate and the targets. Returns the unlabelled rows' targets."""
         marks, intact, _ = self.batches.sizes
         first = marks + intact
         classes = p.argmax(-1)

@@ -11,6 +11,8 @@ from damagemap.learners.nsu import ESTIMATE_DIMENSIONS
 
 
 class NnPU:
+    """The nnPU learner. Without a prior, it estimates one with KM2."""
+
     def __init__(
         self, *, prior: float | None, steps: int, seed: int, alignment_weight: float = 0
     ) -> None:

@@ -16,7 +16,7 @@ ESTIMATE_DIMENSIONS = 8
 
 
 def pair_theta(prior: float, noise: float) -> float:
-    """The positive share among the members of the paper's pairs."""
+    """Return the positive share among the members of the paper's pairs."""
     similar = prior**2 + (1 - prior) ** 2
     if abs(prior - 0.5) < LEAST_CONTRAST or 1 - noise <= similar:
         cause = (
@@ -28,7 +28,7 @@ def pair_theta(prior: float, noise: float) -> float:
 
 
 def risk_weights(prior: float, theta: float) -> tuple[float, float]:
-    """A and B of the risk, from the positive share of all samples and of the "similar" ones."""
+    """Return A and B of the risk, from the positive share of all and of the "similar" samples."""
     if abs(theta - prior) < LEAST_CONTRAST:
         cause = (
             "nSU's risk is undefined: the marks or pairs hold the same damaged share as the rest"
@@ -42,7 +42,7 @@ def risk_weights(prior: float, theta: float) -> tuple[float, float]:
 def linear_weights(
     similar_mean: Array, unlabelled: Array, a: float, b: float, ridge: float
 ) -> Array:
-    """The exact minimiser of the risk with the squared loss, plus ridge/2 |w|²."""
+    """Return the exact minimiser of the risk with the squared loss, plus ridge/2 |w|²."""
     gram = unlabelled.T @ unlabelled / len(unlabelled)
     return solve_ridge(gram, 2 * a * similar_mean + (2 * b - 1) * unlabelled.mean(0), 2 * ridge)
 
@@ -52,6 +52,8 @@ def with_bias(rows: Array) -> Array:
 
 
 class NSU:
+    """The nSU learner, with a linear or a deep head."""
+
     def __init__(
         self,
         *,
@@ -83,6 +85,7 @@ class NSU:
         return Head(((weights[:, :-1], weights[:, -1:]),))
 
     def _shares(self, samples: Samples) -> tuple[float, float]:
+        """Return the damaged share of all buildings, and of the marks or pairs."""
         rng = np.random.default_rng(self.seed)
         leading = np.s_[..., :ESTIMATE_DIMENSIONS]  # kernels tell little apart in many dimensions
         unlabelled = samples.unlabelled[leading]
@@ -101,6 +104,7 @@ class NSU:
         return 1 - majority, pair_theta(1 - majority, noise)
 
     def _linear_member(self, samples: Samples, fold: int, a: float, b: float) -> Array:
+        """Return the weights of the member that leaves this fold out."""
         unlabelled = with_bias(samples.unlabelled)
         shown = samples.damaged_weights * (samples.damaged_folds != fold)
         similar = np.average(with_bias(samples.damaged), 0, shown)

@@ -17,6 +17,7 @@ SCORE_PENALTY = 0.02
 def fit_deep_head(
     samples: Samples, a: float, b: float, steps: int, seed: int, progress: Progress
 ) -> Head:
+    """Minimise nSU's risk, with the weights `a` and `b`, by gradient descent."""
     with seeded(seed):
         sizes = (samples.unlabelled.shape[1], HIDDEN, HIDDEN, 1)
         layers = [StackedLinear(FOLDS, *shape) for shape in zip(sizes, sizes[1:], strict=False)]

@@ -18,6 +18,7 @@ class Prototypes:
         self.vectors = torch.zeros(members, 2, size, device=device)
 
     def update(self, q: Tensor, classes: Tensor) -> None:
+        """Move each prototype toward this batch's embeddings of its class."""
         chosen = one_hot(classes, 2).to(q.dtype)
         counts = chosen.sum(1).unsqueeze(-1)
         means = chosen.transpose(1, 2) @ q / counts.clamp_min(1)
@@ -39,6 +40,7 @@ class PhantomTargets:
         return self.damaged.gather(1, rows)
 
     def move(self, rows: Tensor, classes: Tensor) -> None:
+        """Move these rows' targets one step toward their nearest prototypes' classes."""
         moved = self.momentum * self.of(rows) + (1 - self.momentum) * classes
         self.damaged.scatter_(1, rows, moved)
 
@@ -51,6 +53,7 @@ class PhantomGate:
         self.class_means = torch.full((members, 2), 0.5, device=device)
 
     def update(self, p: Tensor) -> None:
+        """Follow the classifier's mean confidence, overall and for each class."""
         confidence = p.amax(-1).mean(-1)
         self.overall = torch.lerp(confidence, self.overall, MOMENTUM).clamp_max(GATE_CAP)
         self.class_means = torch.lerp(p.mean(1), self.class_means, MOMENTUM)
@@ -59,4 +62,5 @@ class PhantomGate:
         return self.overall * self.class_means[:, 0] / self.class_means.amax(-1)
 
     def apply(self, p: Tensor, damaged: Tensor) -> Tensor:
+        """Return the targets, with 0 where the classifier is sure that a sample is intact."""
         return torch.where(p[..., 0] >= self.threshold().unsqueeze(-1), 0.0, damaged)

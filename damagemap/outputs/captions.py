@@ -18,8 +18,8 @@ CAVEAT = (
     f"{NOT_RULED_OUT} Nothing is known about what was not assessed."
 )
 REASON_TEXTS = {
-    "cloud": "hidden by cloud on one of the dates",
-    "no_imagery": "not covered by the imagery of both dates",
+    "cloud": "hidden by cloud",
+    "no_imagery": "not covered by the imagery",
     "outside_area": "outside the area chosen for mapping",
 }
 CHANGE_TEXTS = {

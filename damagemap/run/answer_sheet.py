@@ -10,7 +10,7 @@ import pandas as pd
 import shapely
 from pydantic import BaseModel
 
-from damagemap.core.status import Grade
+from damagemap.core.status import ANSWER_MEANINGS, Grade
 from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.files import Reading
 from damagemap.inputs.labels import Evidence, label_buildings, nearest_buildings
@@ -88,7 +88,10 @@ def blank_sheet(buildings: Buildings, sheet: Sheet) -> pd.DataFrame:
         "answer": "",
         "sheet": sheet.name,
     }
-    return pd.DataFrame(columns)
+    table = pd.DataFrame(columns)
+    meanings = [f"{answer}: {meaning}" for answer, meaning in ANSWER_MEANINGS.items()]
+    table["possible_answers"] = ["; ".join(meanings) if row == 0 else "" for row in table.index]
+    return table
 
 
 def sheet_of(ledger: Ledger, answers: FileAnswers, queue: Queue) -> Sheet | None:

@@ -7,7 +7,7 @@ import shapely
 
 from damagemap.core.notices import Notice
 from damagemap.core.settings import PUBLICATION_KEYS
-from damagemap.core.status import Grade, Status
+from damagemap.core.status import ANSWER_MEANINGS, Grade, Status
 from damagemap.inputs.marks import Mark, as_properties
 from damagemap.inputs.vectors.coordinates import parse_lat_lon
 from damagemap.inputs.vectors.tables import plain
@@ -55,6 +55,7 @@ def about(opened: OpenRun, imagery: RunImagery) -> dict[str, Any]:
         "colours": COLOURS | GRADE_COLOURS,
         "ramp": RAMP,
         "not_ruled_out": NOT_RULED_OUT,
+        "answer_meanings": ANSWER_MEANINGS,
     }
 
 

@@ -1,6 +1,6 @@
 // Review and audit: an answer belongs to the buildings that were on the card when it was given.
 
-import { CHOICES, choiceButtons, loaded, pairOf, showCard } from "./card.js";
+import { CHOICES, choiceButtons, loaded, meanings, pairOf, showCard } from "./card.js";
 import { byId, element, inTurn, me, patiently, post, toast } from "./page.js";
 import { live, perform, untilIdle } from "./state.js";
 
@@ -28,7 +28,7 @@ export function askNext(queue) {
   const mine = wait(queue);
   inTurn(async () => {
     if (mine !== turn) return;
-    if (queue === "review" && live.state.progress) {
+    if (queue === "review" && live.state.progress && !live.state.mapped) {
       byId("card-title").textContent = "Learning from the answers…";
       await untilIdle();
     }
@@ -48,10 +48,21 @@ function present(queue, cells) {
   shown = cells.map(({ building, pair }) => ({ building, pair, key: null }));
   const name = queue === "audit" ? "Audit" : "Review";
   if (shown.length === 1) {
-    showCard(`${name}: is the outlined building damaged?`, "asking", shown[0].pair, choiceButtons(answer, true));
+    const title = `${name}${shown[0].building.look ? ", a second look" : ""}: is the outlined building damaged?`;
+    showCard(title, "asking", shown[0].pair, choiceButtons(answer, true), meanings());
   } else {
-    const rest = element("div", { className: "line rest" }, "Then send, with all the others as", choiceButtons(answer, true));
-    showCard(`${name}: choose for the buildings that differ`, "asking grid", ...shown.map(gridCell), rest);
+    const rest = element(
+      "div",
+      { className: "line rest" },
+      "Then send, with all the others as",
+      choiceButtons(answer, true),
+    );
+    showCard(
+      `${name}: choose for the buildings that differ`,
+      "asking grid",
+      ...shown.map(gridCell),
+      rest,
+    );
   }
   byId("layout").textContent = inGrid ? "One at a time" : "Six at a time";
   byId("card").dataset.buildings = shown.map(({ building }) => building.id).join(",");
@@ -74,7 +85,11 @@ export function answer(key) {
     return { id, look, imagery_version, status, grade };
   });
   // After an undo they are shown again at once, so that the next key is for them.
-  perform(`answers/${queue}`, (signature) => ({ ...signature, replies }), () => present(queue, cells));
+  perform(
+    `answers/${queue}`,
+    (signature) => ({ ...signature, replies }),
+    () => present(queue, cells),
+  );
   askNext(queue);
 }
 

@@ -20,9 +20,18 @@ async function showHistory() {
     };
     const title = element("b", {}, `Building ${id}${disputed ? " · people disagree" : ""}`);
     const lines = said.map((each) => element("p", { className: "quiet" }, saidText(each)));
-    return element("li", {}, pairOf(said[0]), element("div", {}, title, ...lines, choiceButtons(change, false)));
+    return element(
+      "li",
+      {},
+      pairOf(said[0]),
+      element("div", {}, title, ...lines, choiceButtons(change, false)),
+    );
   });
-  const note = rows.length ? (buildings.size > PICTURED ? "Search to find the earlier ones." : "") : "There are no such answers.";
+  const note = rows.length
+    ? buildings.size > PICTURED
+      ? "Search to find the earlier ones."
+      : ""
+    : "There are no such answers.";
   byId("history-list").replaceChildren(...rows, element("li", { className: "quiet" }, note));
 }
 
@@ -33,7 +42,10 @@ async function makeVersion(form) {
     if (!(value instanceof File)) fields[name] = value;
     else if (value.name) {
       toast(`Sending ${value.name}…`);
-      await request(`incoming/${token}/${name}?${new URLSearchParams({ name: value.name })}`, { method: "PUT", body: value });
+      await request(`incoming/${token}/${name}?${new URLSearchParams({ name: value.name })}`, {
+        method: "PUT",
+        body: value,
+      });
     }
   }
   await post(`versions/${token}`, { fields });
@@ -55,7 +67,9 @@ const valuesOf = (form) => Object.fromEntries(new FormData(form));
 
 // Only what this person changed is sent: someone else may have typed the rest meanwhile.
 function savePublication(form) {
-  const changed = [...form.querySelectorAll("input")].filter((input) => input.value !== input.defaultValue);
+  const changed = [...form.querySelectorAll("input")].filter(
+    (input) => input.value !== input.defaultValue,
+  );
   const texts = Object.fromEntries(changed.map((input) => [input.name, input.value]));
   if (changed.length) perform("publication", (signature) => ({ ...signature, texts }));
 }
@@ -67,7 +81,10 @@ const DIALOGS = {
     save: savePublication,
   },
   version: { open: () => {}, save: makeVersion },
-  rename: { open: (dialog) => fill(dialog, { name: live.state.name }), save: (form) => post("name", valuesOf(form)) },
+  rename: {
+    open: (dialog) => fill(dialog, { name: live.state.name }),
+    save: (form) => post("name", valuesOf(form)),
+  },
   delete: { open: () => {}, save: deleteRun },
 };
 

@@ -1,17 +1,53 @@
 // Wires the page together: its buttons and its keys.
 
-import { answer, askAgain, askNext, asking, stopAsking, switchLayout } from "./asking.js";
+import { answer, askAgain, asking, askNext, stopAsking, switchLayout } from "./asking.js";
 import { CHOICES } from "./card.js";
 import { startDialogs } from "./dialogs.js";
 import { DamageMap } from "./map.js";
-import { chooseTool, drawing, finishArea, markSelection, setArea, startTools, undoCorner } from "./marking.js";
-import { base, byId, element, inTurn, me, myName, patiently, post, request, run, toast } from "./page.js";
+import {
+  chooseTool,
+  drawing,
+  finishArea,
+  markSelection,
+  setArea,
+  startTools,
+  undoCorner,
+} from "./marking.js";
+import {
+  base,
+  byId,
+  element,
+  inTurn,
+  me,
+  myName,
+  patiently,
+  post,
+  request,
+  run,
+  toast,
+} from "./page.js";
 import { showAbout, showState, showThreshold } from "./panel.js";
 import { watchForRestart } from "./restarts.js";
 import { act, live, refresh, undoLast, untilIdle } from "./state.js";
 
-const TOOL_KEYS = { v: "inspect", x: "destroyed", d: "damaged", i: "intact", s: "select", a: "area" };
-const BUTTON_KEYS = { z: "undo", m: "update", r: "review", f: "fit", n: "next-patch", p: "last-patch", b: "outlines", escape: "close-card" };
+const TOOL_KEYS = {
+  v: "inspect",
+  x: "destroyed",
+  d: "damaged",
+  i: "intact",
+  s: "select",
+  a: "area",
+};
+const BUTTON_KEYS = {
+  z: "undo",
+  m: "update",
+  r: "review",
+  f: "fit",
+  n: "next-patch",
+  p: "last-patch",
+  b: "outlines",
+  escape: "close-card",
+};
 
 let map;
 let wantedThreshold = null;
@@ -33,7 +69,8 @@ function show(before) {
   if (!drawing.corners.length) map.showArea(state.area);
 }
 
-const update = () => post("update", { learner: byId("learner").value, find_again: byId("find-again").checked });
+const update = () =>
+  post("update", { learner: byId("learner").value, find_again: byId("find-again").checked });
 
 async function download() {
   const kind = byId("download-kind").value;
@@ -60,7 +97,10 @@ const BUTTONS = {
   cancel: () => post("cancel").then(refresh, report),
   review: () => askNext("review"),
   audit: () => act(() => post("audit").then(() => askNext("audit"))),
-  download: () => inTurn(() => {}).then(download).catch(report),
+  download: () =>
+    inTurn(() => {})
+      .then(download)
+      .catch(report),
   "audit-again": () => act(() => post("audit?again=true").then(() => askNext("audit"))),
   layout: switchLayout,
   fit: () => map.fitAll(),
@@ -74,7 +114,8 @@ const BUTTONS = {
 
 function onKey(event) {
   const key = event.key.toLowerCase();
-  const isShortcut = !event.altKey && !event.repeat && (key === "z" || !(event.ctrlKey || event.metaKey));
+  const isShortcut =
+    !event.altKey && !event.repeat && (key === "z" || !(event.ctrlKey || event.metaKey));
   const isTyping = event.target.matches("select, input:not([type=range], [type=checkbox])");
   if (!isShortcut || isTyping || document.querySelector("dialog[open]")) return;
   const isDrawing = drawing.tool === "area";
@@ -110,8 +151,14 @@ function listen() {
   for (const [id, action] of Object.entries(BUTTONS)) byId(id).onclick = () => void action();
   byId("threshold").oninput = ({ target }) => setThreshold(Number(target.value));
   byId("opacity").oninput = byId("outlines").onchange = showOverlays;
-  Object.assign(byId("person"), { value: localStorage.person ?? "", placeholder: "Your name", title: `Your answers are kept as those of ${myName()}` });
-  byId("person").oninput = ({ target }) => (localStorage.person = target.value.trim());
+  Object.assign(byId("person"), {
+    value: localStorage.person ?? "",
+    placeholder: "Your name",
+    title: `Your answers are kept as those of ${myName()}`,
+  });
+  byId("person").oninput = ({ target }) => {
+    localStorage.person = target.value.trim();
+  };
   byId("person").onchange = () => act(() => patiently(() => post("person", me())));
   byId("person").onkeydown = ({ key, target }) => void (key === "Enter" && target.blur());
   byId("jump").onsubmit = (event) => {
@@ -120,12 +167,13 @@ function listen() {
     byId("typed-place").blur();
     inTurn(async () => map.goTo(await request(`place?${new URLSearchParams({ text })}`)));
   };
-  byId("areas-file").onchange = ({ target }) => act(async () => {
-    const [body] = target.files;
-    target.value = "";
-    await request(`areas?${new URLSearchParams({ name: body.name })}`, { method: "PUT", body });
-    toast("The report and the totals now follow your areas.");
-  });
+  byId("areas-file").onchange = ({ target }) =>
+    act(async () => {
+      const [body] = target.files;
+      target.value = "";
+      await request(`areas?${new URLSearchParams({ name: body.name })}`, { method: "PUT", body });
+      toast("The report and the totals now follow your areas.");
+    });
   asking.onChange = (building) => {
     if (building) map.goTo(building, 0.32);
     else map.pointAt(null);

@@ -20,12 +20,20 @@ const tileAddress = (name, scene) => `${base}/tiles/${name}/{z}/{x}/{y}?${scene.
 
 export class DamageMap {
   constructor(about, version) {
-    this.leaflet = L.map("map", { ...ZOOMS, attributionControl: false, zoomControl: false, doubleClickZoom: false });
+    this.leaflet = L.map("map", {
+      ...ZOOMS,
+      attributionControl: false,
+      zoomControl: false,
+      doubleClickZoom: false,
+    });
     L.control.scale({ imperial: false }).addTo(this.leaflet);
     L.control.zoom({ position: "bottomleft" }).addTo(this.leaflet);
     const imaged = L.geoJSON(about.imaged, { style: { ...DASHED, color: "#888", weight: 1 } });
     const bounds = imaged.addTo(this.leaflet).getBounds();
-    this.patches = about.patches.map(([west, south, east, north]) => [[south, west], [north, east]]);
+    this.patches = about.patches.map(([west, south, east, north]) => [
+      [south, west],
+      [north, east],
+    ]);
     this.fitAll = () => this.leaflet.fitBounds(bounds, { animate: false });
     this.patch = 0;
     byId("patches").hidden = this.patches.length < 2;
@@ -49,7 +57,13 @@ export class DamageMap {
     }
     this.setOpacity("status", 1);
     this.area = L.polygon([], DASHED).addTo(this.leaflet);
-    this.box = L.rectangle([[0, 0], [0, 0]], DASHED);
+    this.box = L.rectangle(
+      [
+        [0, 0],
+        [0, 0],
+      ],
+      DASHED,
+    );
     this.pointer = L.circleMarker([0, 0], { ...DASHED, dashArray: null, radius: 26 });
     byId("swipe").hidden = !about.scenes.before;
     if (about.scenes.before) this.#addSwipe();
@@ -82,10 +96,19 @@ export class DamageMap {
   // While it zooms, Leaflet takes a drag for a click, and the place under the pointer moves.
   onClick(handle) {
     let down, isZooming;
-    this.leaflet.on("zoomstart", () => (isZooming = true)).on("zoomend", () => (isZooming = false));
-    byId("map").addEventListener("pointerdown", ({ x, y }) => (down = isZooming ? null : { x, y }), true);
+    this.leaflet.on("zoomstart zoomend", ({ type }) => {
+      isZooming = type === "zoomstart";
+    });
+    byId("map").addEventListener(
+      "pointerdown",
+      ({ x, y }) => {
+        down = isZooming ? null : { x, y };
+      },
+      true,
+    );
     this.leaflet.on("click", ({ latlng, originalEvent: { x, y } }) => {
-      if (down && !isZooming && Math.hypot(x - down.x, y - down.y) < 6) handle({ lon: latlng.lng, lat: latlng.lat });
+      if (down && !isZooming && Math.hypot(x - down.x, y - down.y) < 6)
+        handle({ lon: latlng.lng, lat: latlng.lat });
     });
   }
 
@@ -101,18 +124,27 @@ export class DamageMap {
     const boxTo = (event) => L.latLngBounds(start, this.leaflet.mouseEventToLatLng(event));
     this.showBox(null);
     this.leaflet.dragging[handle ? "disable" : "enable"]();
-    area.onpointerdown = handle && ((event) => {
-      if (event.target.closest(".leaflet-control")) return;
-      start = this.leaflet.mouseEventToLatLng(event);
-      area.setPointerCapture(event.pointerId);
-    });
+    area.onpointerdown =
+      handle &&
+      ((event) => {
+        if (event.target.closest(".leaflet-control")) return;
+        start = this.leaflet.mouseEventToLatLng(event);
+        area.setPointerCapture(event.pointerId);
+      });
     area.onpointermove = handle && ((event) => void (start && this.showBox(boxTo(event))));
-    area.onpointerup = handle && ((event) => {
-      if (!start) return;
-      const box = boxTo(event);
-      start = null;
-      handle({ west: box.getWest(), south: box.getSouth(), east: box.getEast(), north: box.getNorth() });
-    });
+    area.onpointerup =
+      handle &&
+      ((event) => {
+        if (!start) return;
+        const box = boxTo(event);
+        start = null;
+        handle({
+          west: box.getWest(),
+          south: box.getSouth(),
+          east: box.getEast(),
+          north: box.getNorth(),
+        });
+      });
   }
 
   pointAt(place) {
@@ -173,7 +205,8 @@ export class DamageMap {
     handle.onpointermove = (event) => {
       if (handle.hasPointerCapture(event.pointerId)) clip(event.clientX / this.leaflet.getSize().x);
     };
-    handle.onkeydown = ({ key }) => clip(share + ({ ArrowLeft: -0.05, ArrowRight: 0.05 }[key] ?? 0));
+    handle.onkeydown = ({ key }) =>
+      clip(share + ({ ArrowLeft: -0.05, ArrowRight: 0.05 }[key] ?? 0));
     clip();
   }
 }

@@ -33,13 +33,17 @@ function said(key) {
 }
 
 function change(changes) {
-  perform("many-marks", (signature) => ({ changes: changes.map((each) => ({ ...each, ...signature })) }));
+  perform("many-marks", (signature) => ({
+    changes: changes.map((each) => ({ ...each, ...signature })),
+  }));
 }
 
 export function inspect(place) {
   stopAsking();
   inTurn(async () => {
-    const building = await request(`building?${new URLSearchParams({ lon: place.lon, lat: place.lat })}`);
+    const building = await request(
+      `building?${new URLSearchParams({ lon: place.lon, lat: place.lat })}`,
+    );
     if (!building || asking.queue) return;
     map.pointAt(building);
     showBuilding(building, (key) => {

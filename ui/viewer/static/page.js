@@ -22,7 +22,9 @@ export async function request(path, options) {
   if (!response) throw new Unreachable("The server does not answer, so that was not saved.");
   const answer = await response.json().catch(() => null);
   if (response.ok) return answer;
-  throw new Error(typeof answer?.detail === "string" ? answer.detail : "The server could not do that.");
+  throw new Error(
+    typeof answer?.detail === "string" ? answer.detail : "The server could not do that.",
+  );
 }
 
 export function post(path, body = {}) {
@@ -44,9 +46,18 @@ export async function patiently(send) {
 
 let hiding;
 export function toast(text, isError = false) {
-  Object.assign(byId("toast"), { textContent: text, hidden: false, className: isError ? "bad" : "" });
+  Object.assign(byId("toast"), {
+    textContent: text,
+    hidden: false,
+    className: isError ? "bad" : "",
+  });
   clearTimeout(hiding);
-  hiding = setTimeout(() => (byId("toast").hidden = true), isError ? 10000 : 5000);
+  hiding = setTimeout(
+    () => {
+      byId("toast").hidden = true;
+    },
+    isError ? 10000 : 5000,
+  );
 }
 
 // Actions run one after another, so that quick clicks and keys keep their order.
@@ -54,10 +65,18 @@ let last = Promise.resolve();
 let waiting = 0;
 export function inTurn(action) {
   waiting += 1;
-  last = last.then(action).catch((error) => toast(error.message, true)).finally(() => (waiting -= 1));
+  last = last
+    .then(action)
+    .catch((error) => toast(error.message, true))
+    .finally(() => {
+      waiting -= 1;
+    });
   return last;
 }
-addEventListener("beforeunload", (event) => waiting && !byId("offline").hidden && event.preventDefault());
+addEventListener(
+  "beforeunload",
+  (event) => waiting && !byId("offline").hidden && event.preventDefault(),
+);
 
 export const newToken = () => Math.random().toString(36).slice(2).padEnd(8, "0");
 

@@ -11,7 +11,10 @@ let polling;
 export async function refresh() {
   clearTimeout(polling);
   try {
-    const [before, next] = [live.state, await request(`state?${new URLSearchParams({ person: me().person })}`)];
+    const [before, next] = [
+      live.state,
+      await request(`state?${new URLSearchParams({ person: me().person })}`),
+    ];
     if (next.version < before.version) return;
     if (next.map_version !== before.map_version && !next.progress) location.reload();
     if (next.map_version !== before.map_version) return;
@@ -28,10 +31,11 @@ export async function refresh() {
   }
 }
 
-export const act = (action) => inTurn(async () => {
-  await action();
-  await refresh();
-});
+export const act = (action) =>
+  inTurn(async () => {
+    await action();
+    await refresh();
+  });
 
 export async function untilIdle() {
   while ((await patiently(() => request("state"))).progress) {
