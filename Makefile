@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BIOME := @biomejs/biome@2.2.4
 
+# Tests start many processes, and each would compile torch and Gradio again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo quick test lint
 
 demo: $(VENV)/.installed

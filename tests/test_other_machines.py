@@ -22,6 +22,7 @@ from ui.cli import main
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it has the conditions already")
 
 
+@pytest.mark.slow
 def test_many_tiles_are_mapped_with_256_open_files(inputs, town, tmp_path):
     for date, row, col in itertools.product(("pre", "post"), *[range(0, 768, 64)] * 2):
         write_image(
@@ -41,6 +42,7 @@ def test_many_tiles_are_mapped_with_256_open_files(inputs, town, tmp_path):
     assert damagemap.evaluate(tmp_path / "run", truth_of(inputs))["f1"] > 0.9
 
 
+@pytest.mark.slow
 def test_a_legacy_code_page_prints_what_it_can(inputs, tmp_path):
     done = command(
         "inspect", shutil.copy(inputs.post, tmp_path / "Київ.tif"), PYTHONIOENCODING="ascii"

@@ -22,7 +22,6 @@ REASONS = {
     Quality.OUTSIDE_AREA: "outside_area",
 }
 DISAGREEMENT = 2.0  # in log-odds from the threshold
-SURPRISE = 0.2  # an answer that is this likely to be a slip is asked again
 
 
 @dataclass(frozen=True)
@@ -147,7 +146,7 @@ class DamageMap:
         """Return the rows whose answers are surprising or tied, from the first answered."""
         looks, answers = self.posterior.looks, self.labels.answers
         is_doubted = self.labels.disputed.copy()
-        is_doubted[looks.rows[(self.posterior.doubt > SURPRISE) & ~looks.visited]] = True
+        is_doubted[looks.rows[self.posterior.surprising]] = True
         is_doubted &= ~np.isnan(self.probability) & (self.judged_on >= self.imagery_version)
         return [
             row

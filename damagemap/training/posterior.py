@@ -24,6 +24,8 @@ from tiles.grid import Array
 COVARIATES = 1 + 2 * DIMENSIONS  # the context's score, the features, and their mean in the street
 CROSS_FITS = 5
 SUREST_LOG_ODDS = 7  # the marks alone are never so sure that answers cannot overrule them
+SURPRISE = 0.2  # an answer that is this likely to be a slip is asked again
+FEW_ANSWERS = 50  # up to here, the other answers cannot outvote a slip
 VISITS_VARIANCE = 25  # teams go where they expect damage, so visits get an intercept of their own
 
 
@@ -137,13 +139,18 @@ class Posterior:
         fold = np.arange(len(self.looks.rows)) % CROSS_FITS
         odds = self._offset.copy()
         for held in (fold == index for index in np.unique(fold)):
-            odds[held] += self._design[held] @ self._fit(~held, self._mode)
+            odds[held] += self._design[held] @ self._fit(~held, self._mode_of_all)
         return odds
 
     @cached_property
     def doubt(self) -> Array:
         """For each answered building, the chance that the majority of its looks is wrong."""
         return np.asarray(expit(-np.sign(self.looks.votes) * (self.cross_fitted + self._evidence)))
+
+    @cached_property
+    def surprising(self) -> Array:
+        """For each answered building, whether it needs another look."""
+        return np.asarray((self.doubt > SURPRISE) & ~self.looks.visited)
 
     def covariance(self, rows: Array) -> Array:
         """Return the posterior covariance of these buildings' log-odds."""
@@ -174,8 +181,16 @@ class Posterior:
         return np.asarray(self.looks.votes * logit(1 - self.basis.tuned.slip_rate))
 
     @cached_property
-    def _mode(self) -> Array:
+    def _mode_of_all(self) -> Array:
         return self._fit(np.ones(len(self.looks.rows), bool), np.zeros(self._design.shape[1]))
+
+    @cached_property
+    def _mode(self) -> Array:
+        """The weights. While answers are few, one slip could turn the map, so those wait."""
+        if len(self.looks.rows) > FEW_ANSWERS:
+            return self._mode_of_all
+        is_waiting = self.surprising & (np.abs(self.looks.votes) == 1)
+        return self._fit(~is_waiting, np.zeros(self._design.shape[1]))
 
     def _fit(self, shown: Array, start: Array) -> Array:
         """Return the most probable weights, given the looks at the `shown` buildings."""

@@ -9,7 +9,10 @@ import damagemap
 from benchmarks.study import event_inputs, truth_file
 
 DATA = Path(os.environ.get("DAMAGEMAP_DATA", Path(__file__).parents[3] / "shared"))
-pytestmark = pytest.mark.skipif(not (DATA / "xbd").is_dir(), reason="no labelled events at hand")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not (DATA / "xbd").is_dir(), reason="no labelled events at hand"),
+]
 
 
 @pytest.mark.parametrize(

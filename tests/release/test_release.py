@@ -93,6 +93,7 @@ def test_the_viewer_shows_all_that_was_stored(name, stored):
         assert (state["audit"]["answered"], state["counts"]["damaged"]) == (51, 16)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["run", "found"])
 def test_a_run_is_updated_and_keeps_what_people_said(name, stored):
     before = damagemap.open_run(stored / name).buildings()

@@ -45,6 +45,7 @@ def test_one_stretch_serves_the_whole_scene(town, tmp_path):
     assert rgb[:, 512:].mean() < 0.6 * rgb[:, :512].mean()
 
 
+@pytest.mark.slow
 def test_an_untiled_file_is_read_in_bounded_memory(town, tmp_path):
     path = tmp_path / "strips.tif"  # 1.4 GB when unpacked
     options = {"sparse_ok": True, "bigtiff": "YES", "compress": "deflate"}

@@ -5,6 +5,7 @@ import sys
 
 import geopandas as gpd
 import numpy as np
+import pytest
 from typer.testing import CliRunner
 
 import damagemap
@@ -22,6 +23,7 @@ def test_help_does_not_import_torch():
     assert b"torch" not in done.stderr
 
 
+@pytest.mark.slow
 def test_map_then_evaluate(inputs, tmp_path):
     mapped = command("map", *flags(inputs), "--learner", "nsu", "--out", tmp_path)
     assert "unchecked model estimate" in mapped.stdout
@@ -33,6 +35,7 @@ def test_map_then_evaluate(inputs, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_bad_input_gives_one_line_and_status_2(inputs, tmp_path):
     done = command(
         "map", *flags(changed(inputs, marks=tmp_path / "[red].csv")), "--out", tmp_path / "r"

@@ -29,7 +29,9 @@ def with_audit(
     summary = AuditSummary(
         size=len(audit.items),
         answered=len(rows),
-        unsure=sum(item.answer == "unsure" for item in audit.items),
+        unsure=sum(
+            item.answer == "unsure" and not labels.disputed[item.row] for item in audit.items
+        ),
         disputed=int(labels.disputed[rows].sum()),
         to_ask_again=int(np.isin(damage_map.to_ask_again(), rows).sum()),
     )

@@ -10,6 +10,8 @@ import damagemap
 from damagemap.inputs.synthetic_town import draw_town, save_town
 from tests.towns import probabilities
 
+pytestmark = pytest.mark.slow
+
 distributed = pytest.importorskip("distributed")
 
 

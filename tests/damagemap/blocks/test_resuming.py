@@ -35,6 +35,7 @@ def assert_resumes(inputs, folder, unbroken):
     return kept
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suffix", "spared", "least_kept"),
     [(".npz", 0, 0), (".npz", 2, 1), (".npy", 0, 4), (".gpkg", 0, 4), ("run.json", 0, 4)],

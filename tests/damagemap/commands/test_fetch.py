@@ -23,6 +23,8 @@ from tests.towns import QUICK, changed, fill_in, quick_map, wards
 from tiles.scene import open_scene
 from tiles.source import GDAL_OPTIONS
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):

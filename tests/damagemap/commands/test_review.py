@@ -8,19 +8,17 @@ from damagemap.inputs.synthetic_town import CRS, save_town, with_cloud
 from tests.towns import QUICK, assess, changed, fill_in, quick_map, truth_of, write_image
 
 
-def test_a_review_trains_and_narrows_the_range(inputs, town, tmp_path):
+def test_a_review_gives_a_range_and_asks_about_other_buildings_next(inputs, town, tmp_path):
     first = quick_map(inputs, tmp_path)
     assert first.estimate["basis"] == "marks"
     damagemap.review(tmp_path)
     asked = pd.read_csv(tmp_path / "review.csv")
-    assert list(asked) == ["building_id", "latitude", "longitude", "answer", "sheet"]
+    assert list(asked)[:5] == ["building_id", "latitude", "longitude", "answer", "sheet"]
+    assert "destroyed: collapsed" in asked["possible_answers"][0]
     assert len(asked) == 10
     run = damagemap.review(tmp_path, fill_in(tmp_path / "review.csv", town))
     assert (run.estimate["basis"], run.record["answers_used"]) == ("review", 10)
     assert run.estimate["low"] <= town.damaged.sum() <= run.estimate["high"]
-    assert (
-        run.estimate["high"] - run.estimate["low"] < first.estimate["high"] - first.estimate["low"]
-    )
     assert not set(pd.read_csv(tmp_path / "review.csv")["building_id"]) & set(asked["building_id"])
     again = quick_map(inputs, tmp_path)
     assert "given in this folder earlier, and still count: 10" in " ".join(again.warnings)

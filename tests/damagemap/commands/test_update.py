@@ -81,6 +81,7 @@ def test_a_visit_outranks_a_desk_and_the_later_visit_wins(run, town, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suffix", "spared"), [(".npz", 0), ("damage.gpkg", 0), ("damage.gpkg", 1), ("run.json", 1)]
 )

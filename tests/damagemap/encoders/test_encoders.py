@@ -78,6 +78,7 @@ def test_a_missing_device_is_refused(monkeypatch):
         choose_device("cuda")
 
 
+@pytest.mark.slow
 def test_offline_weights_are_asked_for_by_hand_but_predict_needs_none(inputs, clean_run, tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
     refused = command("map", *flags(inputs), "--out", tmp_path / "a", **offline)

@@ -9,6 +9,8 @@ from damagemap.inputs.synthetic_town import ORIGIN, save_town, with_cloud
 from tests.programs import flags, killed_command
 from tests.towns import changed, probabilities, truth_of, write_image
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def found(inputs, tmp_path_factory):

@@ -94,6 +94,7 @@ def test_faults_are_named_without_a_traceback(inputs, run, tmp_path):
         damagemap.report(run.folder)
 
 
+@pytest.mark.slow
 def test_a_coloured_cell_far_away_costs_nothing(tmp_path):
     book = openpyxl.Workbook()
     for row in (("lat", "lon"), (38.48123, -122.74123)):

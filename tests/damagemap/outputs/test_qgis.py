@@ -14,6 +14,8 @@ from damagemap.outputs.styles import GRADE_COLOURS, rgb
 from tests.programs import missing, pdf_text
 from tests.towns import fill_in, quick_map, wards, write_image, write_warped
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def probe():

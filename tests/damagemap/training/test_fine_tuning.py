@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import damagemap
 from damagemap.encoders.pretrained import load_pretrained
@@ -18,6 +19,7 @@ def changed_layers(run):
     }
 
 
+@pytest.mark.slow
 def test_only_the_full_preset_changes_the_backbone(inputs, cloudy_run, tmp_path):
     settings = damagemap.load_settings("full", fine_tune_steps=3, steps=100)
     run = damagemap.map_damage(inputs, tmp_path / "run", settings=settings)

@@ -32,7 +32,7 @@ def test_answers_correct_their_own_district_most():
     shown = answered(np.arange(200)).probability
     assert PRIOR[DISTRICT == 0].sum() > 150
     assert shown[DISTRICT == 0].sum() < 45
-    assert shown[DISTRICT > 0].sum() == pytest.approx(DAMAGED.sum(), rel=0.15)
+    assert shown[DISTRICT > 0].sum() == pytest.approx(DAMAGED.sum(), rel=0.2)
 
 
 def test_answers_teach_about_buildings_that_look_alike():
@@ -87,3 +87,10 @@ def test_the_queue_goes_to_the_district_that_nobody_has_looked_at():
 def test_places_are_alike_near_by_and_independent_far_off():
     splines = place_splines(np.array([[0.0, 0], [50, 0], [2000, 0]]), 420)
     assert (splines @ splines.T).toarray()[0] == pytest.approx([1, 1, 0], abs=0.03)
+
+
+def test_one_surprising_answer_moves_the_map_only_once_it_is_confirmed():
+    row = np.abs(PRIOR - 0.02).argmin()
+    once, twice = (answered([row], [looks]).probability.sum() for looks in (1, 2))
+    assert once == pytest.approx(PRIOR.sum(), rel=0.02)
+    assert twice > 1.2 * once

@@ -99,7 +99,7 @@ def test_the_page_leads_from_two_scenes_to_a_map_with_a_range(page, server, inpu
     step.get_by_text("Start from change", exact=True).click()
     for answered in range(1, 31):
         answer_truly(page, town)
-        expect(page.locator("#answer-count")).to_contain_text(f"{answered} of 30")
+        expect(page.locator("#answer-count")).to_contain_text(f"{answered} answered")
     expect(step).to_contain_text("Audit")
     expect(page.locator("#busy")).to_be_hidden()
     step.get_by_role("button").click()

@@ -20,6 +20,8 @@ from ui.viewer.registry import RunRegistry, run_id
 from ui.viewer.server import open_app
 from ui.viewer.wording import error_text
 
+pytestmark = pytest.mark.slow
+
 
 def test_three_people_answer_each_way_through_restarts(browser, town, clean_run, tmp_path):
     folder, meant = shutil.copytree(clean_run.folder, tmp_path / "run"), {"review": {}, "audit": {}}
