@@ -23,6 +23,7 @@ OF_MARKS: dict[str, dict[str, Any]] = {
     "the slope's prior": {"slope_spread": 100},
     "the ceiling": {"ceiling": 1},
     "two groups": {"two_groups": (2, 3)},
+    "context fades at a clean split": {"clean_split": (2, 3)},
     "few marks mean little damage": {"usual_marks": 1},
 }
 OF_ANSWERS: dict[str, dict[str, Any]] = {

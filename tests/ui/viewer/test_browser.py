@@ -191,14 +191,14 @@ def test_an_answer_belongs_to_the_building_on_the_card(page, opened):
     expect(page.locator("#busy")).to_be_hidden()
     page.keyboard.press("z")
     assert on_card(page) == first
-    expect(page.locator("#answer-count")).to_contain_text("0 of 30")
+    expect(page.locator("#answer-count")).to_contain_text("0 answered")
 
 
 def test_undo_reaches_back_across_a_reload_and_a_new_name(page, opened):
     page.keyboard.press("r")
     asked = on_card(page)
     page.keyboard.press("d")
-    expect(page.locator("#answer-count")).to_contain_text("1 of 30")
+    expect(page.locator("#answer-count")).to_contain_text("1 answered")
     assert [mark.grade for mark in own_marks(opened)] == [Grade.DAMAGED]
     with page.expect_response("**/person"):
         page.fill("#person", "Team A")
