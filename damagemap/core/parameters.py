@@ -65,6 +65,7 @@ class CalibrationParameters:
     usual_slope: float = 2.2
     slope_spread: float = 0.5  # in its logarithm
     ceiling: float = 0.85  # where damage is subtle, even the top of the ranking is not all damaged
+    low_ceiling: float = 0.15  # where it is faint and rare
     two_groups: tuple[float, float] = (0.74, 0.8)  # variance between groups; a bell curve has 0.64
     clean_split: tuple[float, float] = (0.88, 0.96)  # the same, from where context fades out
     usual_marks: float = 18  # who finds fewer than were asked for has probably seen little damage

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from damagemap.core.status import Status
-from damagemap.model.curve import shifted
+from damagemap.model.curve import shift_to_sum, shifted
 from damagemap.run.damage_map import DamageMap, PublishedMap
 from damagemap.run.record import ENOUGH_ANSWERS, AuditSummary, Estimate
 from tiles.grid import Array
@@ -41,8 +41,10 @@ def model_count(damage_map: DamageMap, included: Array) -> tuple[int, int, int]:
     chances, in_one = damage_map.probability[rows], np.zeros(len(rows), int)
     down, up = damage_map.record.spread
     if len(rows) and (~damage_map.posterior.looks.visited).sum() >= ENOUGH_ANSWERS:
-        up = Z * float(damage_map.posterior.shift_deviations(rows, in_one, 1)[0])
-        down = -up
+        doubt = Z * float(damage_map.posterior.shift_deviations(rows, in_one, 1)[0])
+        # Answers that bear the marks out leave no more doubt than the marks did.
+        moved = shift_to_sum(damage_map.posterior.basis.probability[rows], chances.sum())
+        down, up = max(-doubt, down - abs(moved)), min(doubt, up + abs(moved))
     low, high = _ranges(chances, in_one, np.array([down]), np.array([up]))
     return round(chances.sum()), int(low[0]), int(high[0])
 

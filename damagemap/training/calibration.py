@@ -2,8 +2,8 @@
 
 The chance of damage at a standardised score z is `ceiling * sigmoid(slope * (z - midpoint))`.
 Damage marks are a random sample of the damaged buildings (Elkan and Noto's "selected completely
-at random"), so their left-out scores follow that curve times the scores of all buildings. Slope
-and midpoint are weighed on a grid. docs/method.md has the formulas.
+at random"), so their left-out scores follow that curve times the scores of all buildings. Slope,
+ceiling and midpoint are weighed on a grid. docs/method.md has the formulas.
 """
 
 from dataclasses import dataclass, replace
@@ -16,7 +16,8 @@ from damagemap.model.curve import Calibration, best_threshold, log_odds, shift_t
 from tiles.grid import Array
 
 QUANTILES, MIDPOINTS = 120, 100
-SLOPES = np.geomspace(0.7, 16, 12)[:, None]
+SLOPES = np.tile(np.geomspace(0.7, 16, 12), 2)[:, None]  # each with a high and a low ceiling
+IS_LOW = np.arange(len(SLOPES))[:, None] >= len(SLOPES) / 2
 WRONG_MARKS = 0.05
 GIVEN_SHARE_SPREAD, ESTIMATED_SHARE_SPREAD = 0.05, 0.7  # in log-odds
 VALLEY_SPREAD = 0.15
@@ -64,11 +65,14 @@ class SelectionModel:
         self._z = self._standard(np.quantile(scores, (np.arange(QUANTILES) + 0.5) / QUANTILES))
         self._midpoints = np.linspace(self._z[0] - 1, self._z[-1] + 4, MIDPOINTS)
         is_plain = 1 if beliefs.given_share else beliefs.grouped
-        self._ceiling = float(np.interp(is_plain, (0, 1), (tuned.ceiling, 1)))
+        high = np.interp(is_plain, (0, 1), (tuned.ceiling, 1))
+        self._ceilings = np.where(IS_LOW, tuned.low_ceiling, high)
         self._shares = self._chance(self._z).mean(-1).clip(1e-7, 1 - 1e-6)
         n_marks = int((left_out.damaged & ~left_out.reviewed).sum())
-        joint = self._log_slope_prior() + self._log_share_prior(n_marks)
-        joint += self._log_likelihood(left_out)
+        # Who finds fewer marks than were asked for may be looking at rare and faint damage.
+        rare = (1 - is_plain) * (1 - min(1, (n_marks or np.inf) / tuned.usual_marks) ** 3)
+        joint = self._log_slope_prior() + self._log_share_prior(rare)
+        joint += np.log(np.where(IS_LOW, rare, 1 - rare) + 1e-30) + self._log_likelihood(left_out)
         self.log_evidence = float(logsumexp(joint))
         self._posterior = np.exp(joint - self.log_evidence)
 
@@ -84,12 +88,13 @@ class SelectionModel:
         If a share c of the damaged is marked, the odds of the others are 1 - c times as high.
         """
         slope = float(np.exp((self._posterior * np.log(SLOPES)).sum()))
-        shares = self._ceiling * expit(slope * (self._z - self._midpoints[:, None])).mean(-1)
+        top = float(self._ceilings[-1 if (self._posterior * IS_LOW).sum() > 0.5 else 0, 0])
+        shares = top * expit(slope * (self._z - self._midpoints[:, None])).mean(-1)
         midpoint = float(np.interp(-self.share(0.5), -shares, self._midpoints))
         marked = 0 if unlabelled is None else self._beliefs.marked_share
         c = min(marked / self.share(0.5), 0.99)
-        midpoint -= np.log(1 - c * self._ceiling) / slope
-        ceiling = self._ceiling * (1 - c) / (1 - c * self._ceiling)
+        midpoint -= np.log(1 - c * top) / slope
+        ceiling = top * (1 - c) / (1 - c * top)
         curve = Calibration(slope / self._spread, self._mean + midpoint * self._spread, 0, ceiling)
 
         probability = curve.probability(self._scores if unlabelled is None else unlabelled)
@@ -105,22 +110,21 @@ class SelectionModel:
 
     def _chance(self, z: Array) -> Array:
         """Return (slopes, midpoints, z): the chance of damage under each curve."""
-        return np.asarray(self._ceiling * expit(SLOPES[..., None] * (z - self._midpoints[:, None])))
+        rise = expit(SLOPES[..., None] * (z - self._midpoints[:, None]))
+        return np.asarray(self._ceilings[..., None] * rise)
 
     def _log_slope_prior(self) -> Array:
         """Log-normal, and twice as steep where the scores fall into two groups."""
         usual = self._tuned.usual_slope * (1 + self._beliefs.grouped)
         return np.asarray(-0.5 * (np.log(SLOPES / usual) / self._tuned.slope_spread) ** 2)
 
-    def _log_share_prior(self, n_marks: int) -> Array:
+    def _log_share_prior(self, rare: float) -> Array:
         """Flat in the share. Where the scores fall into two groups, the midpoint is between."""
         beliefs = self._beliefs
         if beliefs.given_share:
             return self._log_normal(beliefs.given_share, GIVEN_SHARE_SPREAD)
         density = np.abs(np.gradient(self._shares, axis=1)) + 1e-300
-        if n_marks:  # with few marks it tends to flat in the logarithm, which favours little damage
-            exponent = min(1, n_marks / self._tuned.usual_marks) ** 3 - 1
-            density *= (self._shares + beliefs.marked_share) ** exponent
+        density /= (self._shares + beliefs.marked_share) ** rare  # at 1, flat in the logarithm
         valley = np.exp(
             -0.5 * ((self._midpoints - two_group_split(self._z)[0]) / VALLEY_SPREAD) ** 2
         )
