@@ -12,7 +12,7 @@ from benchmarks.command import print_table, run_parts
 from benchmarks.responder import Responder
 from benchmarks.study import ALL_EVENTS, open_study
 from damagemap.core.status import GRADES, Status
-from damagemap.run.counting import estimates_by_area
+from damagemap.summary.totals import totals
 
 AUDITS = 60
 AREAS, LEAST_IN_AREA = 8, 100
@@ -35,7 +35,7 @@ def _simulate(data: Path, event: str, slip_rate: float) -> list[object]:
         for key, figure in shown.record.audit.grades.items():
             true_count = (study.grades[seen] == GRADES[key]).sum()
             holds["grades"].append(figure.low <= true_count <= figure.high)
-        areas = estimates_by_area(shown, whole, area_of, AREAS).astype(int)
+        areas = totals(shown, None, area_of, np.zeros(AREAS, int))
         holds["areas"] += list(((areas["low"] <= truth) & (truth <= areas["high"]))[is_large])
     shares = (f"{np.mean(holds[key]):.0%}" for key in ("count", "grades", "areas"))
     return [event, f"{np.mean(widths):.0f}", *shares]

@@ -19,10 +19,13 @@ from damagemap.outputs.raster import RasterCoverage
 from damagemap.run.assessment import Findings
 from damagemap.run.evidence.ledger import Ledger
 from damagemap.run.evidence.log import write_log
+from damagemap.run.extras import Extras
 from damagemap.run.folder import TOWN
 from damagemap.run.publication import as_published, map_of
 from damagemap.run.scenes import Scenes
 from damagemap.run.storage import load_assessment
+from damagemap.summary.geography import Geography
+from damagemap.summary.summary import summarise
 from tiles.grid import LONLAT
 
 TOWN_PX = 1280
@@ -58,5 +61,6 @@ def city_run(towns_across: int = 17) -> Path:
     )
     write_log(folder, [])
     shown = as_published(map_of(city, Ledger()), Ledger())
-    publish(folder, shown, Ledger(), Scenes(pair), RasterCoverage(pair.cells, None), None)
+    summary = summarise(shown, Geography(city, Extras()), folder.name)
+    publish(folder, summary, Ledger(), Scenes(pair), RasterCoverage(pair.cells, None), None)
     return folder

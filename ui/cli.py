@@ -13,7 +13,7 @@ import typer
 import damagemap
 from damagemap import Inputs, Reading, Settings, load_settings
 from ui import options as opt
-from ui.options import FILES, HOW, Flags, Given, option, with_flags
+from ui.options import FILES, HOW, UNCLEAR, Flags, Given, option, with_flags
 from ui.terminal import (
     errors,
     output,
@@ -21,6 +21,7 @@ from ui.terminal import (
     show_audit,
     show_batch,
     show_imagery,
+    show_people,
     show_result,
     show_run,
     show_warnings,
@@ -259,8 +260,8 @@ def export(
         typer.Option(
             "--format",
             help=(
-                "The buildings: geojson, shp, kml, gpx, csv or parquet. The map sheet: pdf or "
-                "png. The whole run with its imagery: zip."
+                "The buildings: geojson, shp, kml, gpx, csv or parquet. A crew list to print: "
+                "crew-list. The map sheet: pdf or png. A web map: html. Everything: zip."
             ),
         ),
     ],
@@ -268,11 +269,13 @@ def export(
     only: Annotated[
         list[str] | None, typer.Option(help="Only this status, grade or change, such as damaged.")
     ] = None,
-    area: Annotated[str | None, typer.Option(help="Only the buildings of this named area.")] = None,
+    area: Annotated[str | None, typer.Option(help="Only the area of this name or code.")] = None,
     paper: Annotated[str, typer.Option(help="The sheet's size: a4 or a3.")] = "a4",
     per_area: Annotated[
         bool, typer.Option("--per-area", help="Add a page for each area to the PDF.")
     ] = False,
+    imagery: Annotated[bool, typer.Option("--imagery", help="Put it into the web map.")] = False,
+    lang: opt.Language = None,
     keep_columns: Annotated[
         list[str] | None,
         typer.Option(help="Columns of marks and visits that may leave the run. By default, none."),
@@ -289,6 +292,8 @@ def export(
             area=area,
             paper=paper,
             per_area=per_area,
+            imagery=imagery,
+            lang=lang,
             keep_columns=keep_columns,
             overwrite=overwrite,
             progress=progress,
@@ -327,11 +332,39 @@ def report(
     texts: Annotated[Given, Flags(Settings, "publication")],
     reading: Annotated[Given, Flags(Reading, "crs")],
     areas: Annotated[
-        list[str] | None, typer.Option(help="Polygons to total by, such as districts.")
+        list[str] | None, option(FILES, "Polygons to total by, such as wards.")
     ] = None,
+    areas_layer: Annotated[str | None, option(UNCLEAR, "Their layer; else the finest.")] = None,
+    area_name: Annotated[str | None, option(UNCLEAR, "The column with their names.")] = None,
+    area_code: Annotated[str | None, option(UNCLEAR, "The column with their codes.")] = None,
+    population: Annotated[
+        str | None, option(FILES, "A raster of people, or a column of the footprints.")
+    ] = None,
+    facilities: Annotated[
+        list[str] | None, option(FILES, "Points or polygons, with a name and a kind.")
+    ] = None,
+    context: Annotated[
+        list[str] | None, option(FILES, "Roads, coast or places to draw. May be repeated.")
+    ] = None,
+    logo: Annotated[str | None, option(FILES, "A PNG or JPEG.")] = None,
+    lang: opt.Language = None,
 ) -> None:
-    """Write the outputs again, with other areas or another title."""
-    done = damagemap.report(run, areas or None, **texts, reading=Reading(**reading))
+    """Write the outputs again. All that is given stays with the run; `none` removes a file."""
+    done = damagemap.report(
+        run,
+        areas or None,
+        areas_layer=areas_layer,
+        area_name=area_name,
+        area_code=area_code,
+        population=population,
+        facilities=facilities or None,
+        context=context or None,
+        logo=logo,
+        lang=lang,
+        **texts,
+        reading=Reading(**reading),
+    )
+    show_people(done.record)
     show_warnings(done.record["notices"])
     output.print(f"Written to {done.folder / 'report.html'} and {done.folder / 'areas.csv'}.")
 

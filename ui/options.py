@@ -27,6 +27,7 @@ Answers = Annotated[
 OutRun = Annotated[Path, option(FILES, "The run folder to write.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results of other inputs.")]
 RunFolder = Annotated[Path, typer.Argument(help="A run folder.", show_default=False)]
+Language = Annotated[str | None, option(PUBLISHED, "The language: en, fr or es.")]
 Config = Annotated[str, option(HOW, "A preset (default, full) or a YAML file of settings.")]
 
 

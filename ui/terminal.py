@@ -68,8 +68,16 @@ def show_warnings(warnings: list[str]) -> None:
 
 def count_text(estimate: dict[str, Any]) -> str:
     if estimate["high"] is None:
-        return f"at least {estimate['low']:,}"
+        return "about {count:,} (at least {low:,})".format(**estimate)
     return "about {count:,} ({low:,} to {high:,})".format(**estimate)
+
+
+def show_people(record: dict[str, Any]) -> None:
+    if people := record.get("people"):
+        unassessed = (
+            f"{people['in_unassessed_buildings']:,} live in buildings that were not assessed"
+        )
+        output.print(f"People in damaged buildings: {count_text(people)}; {unassessed}.")
 
 
 def show_audit(record: dict[str, Any]) -> None:
@@ -120,6 +128,7 @@ def show_result(run: "Run") -> None:
             f"Damaged buildings: {count_text(run.estimate)}, {GROUNDS[run.estimate['basis']]}.",
             style="bold",
         )
+    show_people(record)
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in record["not_assessed"].items())
     output.print(
         f"The map shows {counts['damaged']:,} damaged, {counts['not_damaged']:,} with no "

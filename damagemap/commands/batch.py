@@ -17,15 +17,16 @@ from damagemap.core.progress import Progress, silent
 from damagemap.core.settings import PRESET_NAMES, PUBLICATION_KEYS, Settings, load_settings
 from damagemap.core.status import STATUSES
 from damagemap.inputs.files import Inputs, parse_box
-from damagemap.outputs.areas import GRADE_TOTALS, read_areas
 from damagemap.outputs.spreadsheet import write_csv
 from damagemap.pipeline.first_version import run_into
 from damagemap.pipeline.job import Job, learning_job, prediction_job, ranking_job
 from damagemap.run.describe import job_fingerprint
 from damagemap.run.evidence.speaking import Speaker
+from damagemap.run.extras import ExtraFiles
 from damagemap.run.folder import MODEL, RESULTS, VERSIONS, Run, read_record
 from damagemap.run.record import Estimate
 from damagemap.session.open_run import OpenRun
+from damagemap.summary.totals import GRADE_TOTALS
 from tiles.errors import InputError
 
 SUMMARY = "summary.csv"
@@ -111,7 +112,7 @@ def _check_entry(
         overrides["weights"] = located(overrides["weights"])
     preset = load_settings(config if config.lower() in PRESET_NAMES else located(config))
     settings = validate(Settings, preset.model_dump() | overrides, source)
-    values.pop("areas", None)
+    validate(ExtraFiles, {k: values.pop(k) for k in ExtraFiles.model_fields if k in values}, source)
     if "fetch" in values:
         wanted = validate(_Fetch, values.pop("fetch"), f"{source}, fetch")
         box = wanted.aoi if parse_box(wanted.aoi) else located(wanted.aoi)
@@ -138,14 +139,14 @@ def _check_entry(
 
 
 def _brought_up_to_date(folder: Path, job: Job, path: Path, entry: dict[str, Any]) -> Run:
-    """Give a finished run the entry's title, credits and areas, and the answers in its log."""
+    """Give a finished run the entry's title, credits and extras, and the answers in its log."""
     opened = OpenRun(folder)
     record = opened.view.shown.record
     texts = job.settings.model_dump(include=set(PUBLICATION_KEYS), exclude_none=True)
     if any(getattr(record.settings, key) != text for key, text in texts.items()):
         opened.set_texts(Speaker(), texts)
-    if "areas" in entry:
-        return opened.publish(read_areas(path.parent / str(entry["areas"]), opened.assessment))
+    if extras := {key: entry[key] for key in ExtraFiles.model_fields if key in entry}:
+        opened.set_extras(ExtraFiles(**extras).resolved(path.parent), job.event.inputs.crs)
     return opened.saved_run()
 
 
@@ -212,7 +213,7 @@ def run_batch(
                 replace = overwrite or _may_replace(out / name)
                 run = run_into(job, out / name, labelled, runner, overwrite=replace)
                 (out / name / OWNED).touch()
-                if "areas" in entries[name]:
+                if entries[name].keys() & ExtraFiles.model_fields.keys():
                     run = _brought_up_to_date(out / name, job, path, entries[name])
                 outcomes[name] = Outcome(name, "mapped", run)
             except Exception as error:
@@ -225,6 +226,7 @@ def run_batch(
 def _summary_row(outcome: Outcome) -> dict[str, Any]:
     run = outcome.run
     counts = run.counts if run else dict.fromkeys(STATUSES)
+    people = (run.record.get("people") if run else None) or {}
     notes = " ".join(run.warnings) if run else str(outcome.error)
     return {
         "event": outcome.name,
@@ -237,4 +239,7 @@ def _summary_row(outcome: Outcome) -> dict[str, Any]:
             ("estimate" if key == "count" else key): run and run.estimate[key]
             for key in Estimate.model_fields
         },
+        "people": people.get("count"),
+        "people_low": people.get("low"),
+        "people_high": people.get("high"),
     }

@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from damagemap.core.config_files import validate
 from damagemap.core.progress import Progress, silent
 from damagemap.outputs.export import WRITERS
 from damagemap.run import folder as names
+from damagemap.run.extras import ExtraFiles
 from damagemap.run.folder import open_run, refuse_overwriting_inputs
 from damagemap.session.exporting import (
     FORMATS,
     SHEET_FORMATS,
     export_sheet,
     export_table,
+    export_web_map,
     export_zip,
 )
 from damagemap.session.open_run import OpenRun
@@ -40,6 +43,8 @@ def export(
     area: str | None = None,
     paper: str = "a4",
     per_area: bool = False,
+    imagery: bool = False,
+    lang: str | None = None,
     keep_columns: str | Sequence[str] | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
@@ -48,13 +53,16 @@ def export(
 
     Args:
         run: A run folder.
-        format: For the buildings: geojson, shp (zipped), kml, gpx, csv or parquet. For the map
-            sheet: pdf or png. For the whole run with its imagery: zip.
+        format: For the buildings: geojson, shp (zipped), kml, gpx, csv or parquet. For a crew
+            list to print: crew-list. For the map sheet: pdf or png. For a web map: html. For the
+            whole run with its imagery: zip.
         out: The file to write.
         only: Statuses, grades or changes; other buildings are left out.
-        area: The name of the one area whose buildings are written.
+        area: The name or code of the one area, or parent, whose buildings are written.
         paper: The sheet's size, a4 or a3.
         per_area: Whether a PDF gets one more page for each area.
+        imagery: Whether a web map holds the imagery too.
+        lang: en, fr or es, in place of the run's own language.
         keep_columns: Columns of the files of marks and visits that may leave the run. All others
             stay out, because they may name households.
         overwrite: Whether `out` may be replaced.
@@ -73,9 +81,12 @@ def export(
         )
     if per_area and kind != "pdf":
         raise InputError("--per-area", f"has no effect on a {kind}", "Give --format pdf")
+    if imagery and kind != "html":
+        raise InputError("--imagery", f"has no effect on a {kind}", "Give --format html")
+    lang = validate(ExtraFiles, {"lang": lang}, "the options").lang
     if kind == "shp" and out.suffix.lower() != ".zip":
         out = out.with_name(f"{out.name}.zip")
-    if keep_columns and kind in SHEET_FORMATS:
+    if keep_columns and kind in (*SHEET_FORMATS, "html"):
         raise InputError("--keep-columns", f"has no effect on a {kind}", "Leave it out")
     _check_target(opened, out, overwrite=overwrite)
     # The export comes from the log itself, so it is right even where the run cannot be written.
@@ -83,11 +94,13 @@ def export(
         opened.save()
     with atomic_path(out) as draft:
         if kind in WRITERS:
-            export_table(opened, kind, draft, _words(only), area, _words(keep_columns))
+            export_table(opened, kind, draft, _words(only), area, _words(keep_columns), lang)
         elif kind in SHEET_FORMATS:
             sheet = draft.with_name(f"sheet.{kind}")
-            export_sheet(opened, sheet, paper.lower(), per_area=per_area)
+            export_sheet(opened, sheet, paper.lower(), lang, per_area=per_area)
             sheet.replace(draft)
+        elif kind == "html":
+            export_web_map(opened, draft, lang, progress, imagery=imagery)
         else:
             export_zip(opened, draft, _words(keep_columns), progress)
     return out

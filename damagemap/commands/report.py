@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from damagemap.core.config_files import validate
 from damagemap.core.settings import PUBLICATION_KEYS
 from damagemap.inputs.files import Reading, Vectors
-from damagemap.outputs.areas import read_areas
 from damagemap.run.evidence.speaking import Speaker
+from damagemap.run.extras import ExtraFiles
 from damagemap.run.folder import Run, open_run
 from damagemap.session.open_run import OpenRun
 
@@ -14,6 +15,14 @@ def report(
     run: str | Path,
     areas: Vectors = None,
     *,
+    areas_layer: str | None = None,
+    area_name: str | None = None,
+    area_code: str | None = None,
+    population: str | Path | None = None,
+    facilities: Vectors = None,
+    context: Vectors = None,
+    logo: str | Path | None = None,
+    lang: str | None = None,
     title: str | None = None,
     event_id: str | None = None,
     organisation: str | None = None,
@@ -21,11 +30,31 @@ def report(
     licence: str | None = None,
     reading: Reading | None = None,
 ) -> Run:
-    """Write the outputs again. `areas`, the polygons to total by, and the texts are kept."""
+    """Write the outputs again. All that is given stays with the run; "none" removes a file.
+
+    Args:
+        run: A run folder.
+        areas: Polygons to total by.
+        areas_layer: Their layer, in a file of several. By default, the finest level.
+        area_name: The column with their names.
+        area_code: The column with their codes.
+        population: A raster of people in each cell, or a column of the footprints.
+        facilities: Points or polygons, with a name and a kind. By default, the footprints' tags.
+        context: Roads, coast or places. They are drawn, and never counted.
+        logo: A picture for the sheet, the report and the web map.
+        lang: Their language: en, fr or es.
+        title: The map's title.
+        event_id: The event's id, such as its GLIDE number.
+        organisation: Who issues the map.
+        credit: Whose imagery it is.
+        licence: The imagery's licence.
+        reading: The coordinate system of files that state none.
+    """
+    given = locals()
+    files = validate(
+        ExtraFiles, {key: given[key] for key in ExtraFiles.model_fields}, "the options"
+    )
     opened = OpenRun(open_run(run).folder)
-    polygons = None
-    if areas is not None:
-        polygons = read_areas(areas, opened.assessment, (reading or Reading()).crs)
-    texts = (title, event_id, organisation, credit, licence)
-    opened.set_texts(Speaker(), dict(zip(PUBLICATION_KEYS, texts, strict=True)))
-    return opened.publish(polygons)
+    opened.set_extras(files, (reading or Reading()).crs)
+    opened.set_texts(Speaker(), {key: given[key] for key in PUBLICATION_KEYS})
+    return opened.publish()

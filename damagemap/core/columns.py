@@ -1,4 +1,4 @@
-"""The columns that damagemap adds to the user's own, in the `buildings` layer and in exports."""
+"""The columns that damagemap adds to the user's own: for buildings, and for areas."""
 
 from typing import NamedTuple
 
@@ -19,6 +19,10 @@ BUILDING_COLUMNS = {
     "source": Column("model, mark, review, audit or field"),
     "observed": Column("the day of the image or visit that the status rests on", 2),
     "change": Column("what changed since the version before", 2),
+    "change_cause": Column("why: ground, first_view, person or model", 3),
+    "facility": Column("the school, clinic or other facility that it is, or belongs to", 3),
+    "residents": Column("the people who are taken to live in it", 3),
+    "area_code": Column("the code of the area that it is counted in", 3),
     "area_name": Column("the area that it is counted in", 2),
     "area_m2": Column("the building's area"),
     "hazy": Column("whether it lay under haze or smoke"),
@@ -31,4 +35,36 @@ BUILDING_COLUMNS = {
     "change_score": Column("from 0 to 1, how much it changed between the dates", 2),
     "imagery_version": Column("which scene from after it rests on, counted from 1", 2),
     "previous_status": Column("its status in the version before", 2),
+}
+
+AREA_COLUMNS = {
+    "area": "the area's name",
+    "area_code": "its P-code or other id",
+    "parent": "the name of the area one level above",
+    "parent_code": "the code of that",
+    "estimate": "damaged or destroyed buildings, among the assessed; empty if none was assessed",
+    "low": "the lower end of that estimate's range",
+    "high": "the upper end; empty if buildings may be missing from the map",
+    "estimate_share": "the estimate, as a share of the assessed buildings",
+    "people": "people who live in damaged or destroyed buildings",
+    "people_low": "the lower end of that number's range",
+    "people_high": "the upper end",
+    "people_not_assessed": "people who live in buildings that were not assessed",
+    "rank": "the area's place by estimate; 1 is the worst hit",
+    "rank_best": "the highest place that the ranges allow",
+    "rank_worst": "the lowest place that the ranges allow",
+    "rank_share": "its place by estimate_share",
+    "rank_people": "its place by people",
+    "damaged": "buildings that the map shows as damaged or destroyed",
+    "destroyed": "those of them that it shows as destroyed",
+    "not_damaged": "buildings that it shows as neither",
+    "possibly_damaged": "those of them that a person found possibly damaged",
+    "not_assessed": "buildings of which nothing is known, such as those under cloud",
+    "damaged_share": "damaged, as a share of the assessed buildings",
+    "assessed_share": "the share of its listed buildings that were assessed",
+    "imaged_share": "the share of its ground that was mapped; buildings elsewhere are in no column",
+    "counts_are": "whether an audit has checked the event's count",
+    "date": "the day of the latest imagery",
+    "event_id": "the event's id, such as its GLIDE number",
+    "licence": "the licence of the imagery that the figures were made from",
 }

@@ -20,7 +20,12 @@ class Audience(StrEnum):
 class Kind(NamedTuple):
     severity: Severity
     audience: Audience
-    sentence: str  # a format string of the notice's values
+    statement: str  # a format string of the notice's values
+    advice: str = ""  # what the analyst can do; a public page leaves it out
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.statement} {self.advice}".rstrip()
 
 
 def _note(sentence: str) -> Kind:
@@ -31,8 +36,8 @@ def _warning(sentence: str) -> Kind:
     return Kind(Severity.WARNING, Audience.ANALYST, sentence)
 
 
-def _public(sentence: str, severity: Severity = Severity.WARNING) -> Kind:
-    return Kind(severity, Audience.PUBLIC, sentence)
+def _public(statement: str, severity: Severity = Severity.WARNING, advice: str = "") -> Kind:
+    return Kind(severity, Audience.PUBLIC, statement, advice)
 
 
 _NO_DIFFERENT = (
@@ -41,7 +46,7 @@ _NO_DIFFERENT = (
 )
 KINDS = {
     # Releases 0.1 and 0.2 stored only sentences.
-    "stored_sentence": _public("{text}"),
+    "stored_sentence": _warning("{text}"),
     # Vector files
     "axes_swapped": _note("{file}: the two coordinates were swapped, and were put right."),
     "crs_guessed": _note("{file} does not state its coordinate system; only {crs} fits."),
@@ -95,9 +100,9 @@ KINDS = {
         Severity.NOTE,
     ),
     "nothing_seen": _public(
-        "Nothing was assessed: every building is under cloud or off the imagery. Use a clearer "
-        "scene, and check any cloud mask.",
+        "Nothing was assessed: every building is under cloud or off the imagery.",
         Severity.CRITICAL,
+        "Use a clearer scene, and check any cloud mask.",
     ),
     "ground_hidden": _public(
         "Not assessed: {km2:g} km² under cloud. Buildings there could not be found, so they are "
@@ -120,12 +125,13 @@ KINDS = {
     # Buildings
     "buildings_found": _public(
         "There were no footprints, so buildings were found in the imagery. Some are missed, split "
-        "or not buildings at all, and a missed building shows as ground. Give footprints if you "
-        "can."
+        "or not buildings at all, and a missed building shows as ground.",
+        advice="Give footprints if you can.",
     ),
     "footprints_incomplete": _public(
-        "The footprints seem incomplete: {signs}. Buildings without one are not assessed, so the "
-        "count is a lower bound."
+        "The footprints seem incomplete. Buildings without one are not assessed, so the count is "
+        "a lower bound.",
+        advice="The signs: {signs}.",
     ),
     # Marks
     "marks_on_no_building": _warning(
@@ -145,7 +151,8 @@ KINDS = {
         "Marks under cloud or off the imagery, and so not learned from: {count:,}."
     ),
     "marks_outside_area": _public(
-        "Buildings outside the area that are in the counts, because people marked them: {count:,}.",
+        "Buildings outside the chosen area that people judged, and that are on the map but not in "
+        "the estimate: {count:,}.",
         Severity.NOTE,
     ),
     "marks_set_aside": _note(
@@ -169,36 +176,38 @@ KINDS = {
         "Marks and answers that were given in this folder earlier, and still count: {count:,}."
     ),
     # The model
-    "marks_no_different": _public(_NO_DIFFERENT + " A review will tell which.", Severity.CRITICAL),
-    "marks_unusable": _public(_NO_DIFFERENT + " Do not use it before a review.", Severity.CRITICAL),
+    "marks_no_different": _public(_NO_DIFFERENT, Severity.CRITICAL, "A review will tell which."),
+    "marks_unusable": _public(_NO_DIFFERENT, Severity.CRITICAL, "Do not use it before a review."),
     "no_damage_marks": _warning(
         "No damage marks were given, so the rarer kind of building is taken as the damaged one. "
         "Check this by eye, or add a few marks."
     ),
     "most_damaged": _public(
         "Most buildings may be damaged, so the marks have little to contrast with, and damage may "
-        "be missed. A review settles it; so does a scene that takes in intact streets too."
+        "be missed.",
+        advice="A review settles it; so does a scene that takes in intact streets too.",
     ),
     "hardly_any_damaged": _public(
         "Almost no buildings may be damaged, and then most that are flagged are false alarms. "
         "Check each before acting on it."
     ),
     "scenes_swapped": _public(
-        "The marked buildings stand out more in the scene from before than in the one from after. "
-        "Check that the dates are not swapped.",
+        "The marked buildings stand out more in the scene from before than in the one from after.",
         Severity.CRITICAL,
+        "Check that the dates are not swapped.",
     ),
     "few_marks": _public(
-        "Only {count} damage marks were used: too few for a steady map. Aim for 20 or more."
+        "Only {count} damage marks were used: too few for a steady map.",
+        advice="Aim for 20 or more.",
     ),
     "marks_bunched": _public(
-        "The marks are bunched in a few places, so damage elsewhere may be missed. Review the "
-        "map, or spread them out."
+        "The marks are bunched in a few places, so damage elsewhere may be missed.",
+        advice="Review the map, or spread them out.",
     ),
     "unlike_imagery": _public(
-        "This imagery is unlike what the model was trained on, so the map may be badly wrong. "
-        "Mark some damaged buildings here, and adapt the model with `map --model`.",
+        "This imagery is unlike what the model was trained on, so the map may be badly wrong.",
         Severity.CRITICAL,
+        "Mark some damaged buildings here, and adapt the model with `map --model`.",
     ),
     # Answers and the audit
     "disputed": _warning(
@@ -229,6 +238,10 @@ KINDS = {
         "Answers outside the audit's sample, and so not used: {count:,} ({examples}). To map "
         "them, give the file to `update --marks`."
     ),
+    # People and facilities
+    "population_gaps": _public(
+        "Buildings for which the population data has no value, and so counts nobody: {count:,}."
+    ),
     # The folder
     "versions_set_aside": _note(
         "The versions of the run that this one replaced are kept in {folder}."
@@ -242,7 +255,7 @@ KINDS = {
 # Doubts about the marks, which answers take away.
 SETTLED_BY_ANSWERS = (
     "marks_no_different", "marks_unusable", "marks_bunched", "most_damaged", "hardly_any_damaged",
-    "no_damage_marks",
+    "no_damage_marks", "few_marks",
 )  # fmt: skip
 
 

@@ -23,6 +23,9 @@ class Status(IntEnum):
 STATUSES = tuple(status.key for status in Status)
 
 
+CHANGES = ("newly_damaged", "no_longer_damaged", "newly_assessed")
+
+
 def status_keys(statuses: Array) -> Array:
     return np.select([statuses == status for status in Status], STATUSES, "")
 

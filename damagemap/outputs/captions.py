@@ -1,96 +1,333 @@
 """What every output says about a run, in the same words."""
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import NamedTuple
+import re
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from damagemap.core.columns import BUILDING_COLUMNS
-from damagemap.outputs.styles import GRADE_LABELS
-from damagemap.run.project_file import name_of
-from damagemap.run.record import RunRecord
+from damagemap.core.notices import KINDS, Audience, Severity
+from damagemap.outputs.words import Words
+from damagemap.summary.geography import ELSEWHERE, NOT_CHOSEN
+from damagemap.summary.summary import Summary
 
-NOT_RULED_OUT = (
-    "“No visible damage” means none like the marked kind, seen from above: it does not rule out "
-    "lighter damage, or damage to walls and interiors."
-)
-CAVEAT = (
-    "Made from overhead imagery by a model and by people at a desk; not a ground survey. "
-    f"{NOT_RULED_OUT} Nothing is known about what was not assessed."
-)
-REASON_TEXTS = {
-    "cloud": "hidden by cloud",
-    "no_imagery": "not covered by the imagery",
-    "outside_area": "outside the area chosen for mapping",
-}
-CHANGE_TEXTS = {
-    "newly_damaged": "newly damaged",
-    "no_longer_damaged": "no longer damaged",
-    "newly_assessed": "newly assessed",
-}
+NUMBER_FORMAT = re.compile(r":[^{}]*(?=\})")  # in a notice; each language has its own
+WHOLLY_IMAGED = 0.95
 
 
 class LegendEntry(NamedTuple):
     key: str  # a grade, or not_assessed
     label: str
     buildings: int
-    audited: str  # the audit's interval, if it has one
 
 
-def title_of(folder: Path, record: RunRecord) -> str:
-    return record.settings.title or name_of(folder)
+class AreaLine(NamedTuple):
+    """One row of the totals by area, in words."""
+
+    rank: str
+    name: str
+    damaged: str
+    share: str
+    people: str
+    not_assessed: str
+    imaged: str  # empty if all of it was
 
 
-def legend_of(record: RunRecord) -> list[LegendEntry]:
-    """The grades that this run can tell apart."""
-    counts = record.grades | {"not_assessed": record.counts["not_assessed"]}
-    graded = record.grade_accuracy is not None
-    labels = GRADE_LABELS | (
-        {}
-        if graded
-        else {"destroyed": "Destroyed, by a person’s word", "damaged": "Damaged or destroyed"}
-    )
-    rare = {"possibly_damaged"} | (set() if graded else {"destroyed"})
-    audited = record.audit.grades if record.audit else {}
-    return [
-        LegendEntry(
-            key,
-            label,
-            counts[key],
-            f"{audited[key].low:,} to {audited[key].high:,}" if key in audited else "",
+class Captions:
+    """Words a summary. It computes no figure of its own. `area` is a row of the summary's areas."""
+
+    def __init__(self, summary: Summary, lang: str | None = None) -> None:
+        self.summary, self.record = summary, summary.record
+        self.words = Words(lang or summary.extras.lang)
+
+    # The count
+
+    def headline(self, area: int | None = None) -> str:
+        _, estimate = self.words, self.record.stated_estimate
+        if not self.record.has_model:
+            return _("No count yet: buildings are ranked by change")
+        if not self.summary.shown.in_area.any():
+            return _("No building is listed here")
+        if self.summary.tally(area)["not_assessed"] == self.summary.among(area).sum():
+            return _("Nothing was assessed here")
+        figures = estimate.count, estimate.low, estimate.high
+        if area is not None:
+            figures = self.summary.areas.loc[area, ["estimate", "low", "high"]]
+        elif not self.summary.shown.in_area.all():
+            ranged = self.ranged(*figures)
+            return _("About {ranged} buildings damaged in the chosen area", ranged=ranged)
+        return _("About {ranged} buildings damaged", ranged=self.ranged(*figures))
+
+    def ranged(self, count: Any, low: Any, high: Any) -> str:
+        _ = self.words
+        if pd.isna(count):
+            return "–"
+        if pd.isna(high):
+            return _("{count} (at least {low})", count=count, low=low)
+        return _("{count} ({low} to {high})", count=count, low=low, high=high)
+
+    def grounds(self, area: int | None = None) -> str:
+        """Say what the count rests on."""
+        _, estimate = self.words, self.record.stated_estimate
+        if not self.record.has_model:
+            return _("Only a person’s answer calls a building damaged or intact so far.")
+        text = {
+            "marks": _("A model’s estimate from marked buildings. It has not been checked."),
+            "review": _("A model’s estimate, corrected by people’s answers. It is not audited."),
+            "audit": _("From a random sample that was checked by eye, with 95% confidence."),
+        }[estimate.basis]
+        if area is not None and estimate.basis == "audit":
+            text = _("A model’s estimate of this area’s part of the audited count.")
+        if estimate.high is None:
+            text += " " + _("Buildings are missing from this map, so there is no upper bound.")
+        return text
+
+    def destroyed(self) -> str:
+        """Say how many of the damaged the audit found destroyed; empty if it did not tell."""
+        _, audit = self.words, self.record.audit
+        if not (audit and (found := audit.grades.get("destroyed"))):
+            return ""
+        high = None if self.record.stated_estimate.high is None else found.high
+        ranged = self.ranged(found.estimate, found.low, high)
+        return _("By the audit, about {ranged} of them are destroyed.", ranged=ranged)
+
+    def people(self, area: int | None = None) -> str:
+        """Say how many people live in the damaged buildings; empty if that is unknown."""
+        _, people = self.words, self.record.people
+        if people is None:
+            return ""
+        figures = [people.count, people.low, people.high, people.in_unassessed_buildings]
+        if area is not None:
+            columns = ["people", "people_low", "people_high", "people_not_assessed"]
+            figures = list(self.summary.areas.loc[area, columns])
+        *ranged, unassessed = figures
+        sentences = []
+        if not pd.isna(ranged[0]):
+            sentences.append(_("About {ranged} people live in them.", ranged=self.ranged(*ranged)))
+        if unassessed:
+            sentences.append(_("People in buildings that were not assessed: {n}.", n=unassessed))
+        return " ".join(sentences)
+
+    def people_method(self) -> str:
+        """Say what the people's figure assumes, and where the rest of the source's people live."""
+        _, people = self.words, self.record.people
+        if people is None:
+            return ""
+        assumed = _("People are those of the buildings’ column “{source}”.", source=people.source)
+        if self.summary.extras.population:
+            assumed = _(
+                "Each cell’s people in {source} are shared out over its buildings by their size, "
+                "as if all were homes of one height.",
+                source=people.source,
+            )
+        others = _(
+            "Of all {total}, {assessed} live in assessed buildings, {unassessed} in buildings "
+            "that were not assessed, {without} where no building is listed, and {elsewhere} "
+            "outside the mapped area.",
+            total=people.total,
+            assessed=people.in_assessed_buildings,
+            unassessed=people.in_unassessed_buildings,
+            without=people.without_building,
+            elsewhere=people.elsewhere,
         )
-        for key, label in labels.items()
-        if counts[key] or key not in rare
-    ]
+        limit = _("They are residents, not casualties. The range leaves out that source’s error.")
+        return f"{assumed} {others} {limit}"
+
+    # The map
+
+    def grade_labels(self) -> dict[str, str]:
+        """Name each grade as far as this run can tell it apart, and not_assessed."""
+        _, is_graded = self.words, self.record.grade_accuracy is not None
+        return {
+            "destroyed": _("Destroyed") if is_graded else _("Destroyed (checked)"),
+            "damaged": _("Damaged") if is_graded else _("Damaged or destroyed"),
+            "possibly_damaged": _("Possibly damaged"),
+            "no_visible_damage": _("No visible damage"),
+            "not_assessed": _("Not assessed"),
+        }
+
+    def legend(self, area: int | None = None) -> list[LegendEntry]:
+        """List the grades that the map can show, with their numbers of buildings."""
+        counts = self.summary.tally(area)
+        usual = {"damaged", "no_visible_damage", "not_assessed"}
+        if self.record.grade_accuracy is not None:
+            usual.add("destroyed")
+        return [
+            LegendEntry(key, label, counts[key])
+            for key, label in self.grade_labels().items()
+            if key in usual or self.record.grades[key]
+        ]
+
+    def reason_labels(self) -> dict[str, str]:
+        _ = self.words
+        return {
+            "cloud": _("hidden by cloud"),
+            "no_imagery": _("not covered by the imagery"),
+            "outside_area": _("outside the chosen area"),
+            "no_building": _("no building is listed there"),
+        }
+
+    def reasons(self, area: int | None = None) -> list[LegendEntry]:
+        """List why buildings were not assessed."""
+        counts = self.summary.tally(area)
+        labels = self.reason_labels().items()
+        return [LegendEntry(key, label, counts[key]) for key, label in labels if counts.get(key)]
+
+    def changes(self) -> list[str]:
+        """Say what changed since the version before, and why."""
+        _, lines = self.words, []
+        causes = {
+            "ground": _("Changed on the ground, as a new image shows"),
+            "person": _("Corrected by a person"),
+            "model": _("Revised by the model, with no clear change on the ground"),
+        }
+        if seen := self.record.change_causes.get("first_view"):
+            count, damaged = sum(seen.values()), seen.get("damaged", 0)
+            lines.append(
+                _("Assessed for the first time: {n}, of which {d} damaged.", n=count, d=damaged)
+            )
+        for key, cause in causes.items():
+            if found := self.record.change_causes.get(key):
+                new, gone = found.get("damaged", 0), found.get("not_damaged", 0)
+                text = _(
+                    "{cause}: {new} now damaged, {gone} no longer.", cause=cause, new=new, gone=gone
+                )
+                lines.append(text)
+        told = sum(sum(found.values()) for found in self.record.change_causes.values())
+        if untold := sum(self.record.changes.values()) - told:
+            lines.append(_("Changed, with no cause recorded: {n}.", n=untold))
+        return lines or [_("No building has changed its status.")]
+
+    # Areas and facilities
+
+    def area_name(self, name: str) -> str:
+        _ = self.words
+        ours = {ELSEWHERE: _("Outside all areas"), NOT_CHOSEN: _("Outside the chosen area")}
+        if not self.record.own_areas and name not in ours:
+            return _("Square at {place}", place=name.rpartition(" at ")[2])
+        return ours.get(name, name)
+
+    def area_line(self, row: pd.Series) -> AreaLine:
+        """Word one row of the summary's areas or parents."""
+        _, name = self.words, self.area_name(row["area"])
+        imaged = row.get("imaged_share", 1)
+        is_part = self.record.own_areas and imaged < WHOLLY_IMAGED
+        rest = _.number(row["not_assessed"]), _.percent(imaged) if is_part else ""
+        if pd.isna(row["estimate"]):
+            return AreaLine("", name, _("not assessed"), "–", "–", *rest)
+        rank = "–".join(dict.fromkeys(map(str, row[["rank_best", "rank_worst"]])))
+        damaged = self.ranged(row["estimate"], row["low"], row["high"])
+        people = self.ranged(*map(row.get, ("people", "people_low", "people_high")))
+        return AreaLine(rank, name, damaged, _.percent(row["estimate_share"]), people, *rest)
+
+    def worst_hit(self) -> list[str]:
+        """Name the first area by count, by share and by people; and say if that is in doubt."""
+        _, areas = self.words, self.summary.areas
+        if not self.record.own_areas or (areas["estimate"] > 0).sum() < 2:
+            return []
+        sentences = []
+        for column, text in (
+            ("rank", _("Most damaged buildings")),
+            ("rank_share", _("Highest share")),
+            ("rank_people", _("Most people")),
+        ):
+            if column in areas:
+                name = self.area_name(areas["area"][areas[column].idxmin()])
+                sentences.append(_("{what}: {which}.", what=text, which=name))
+        rivals = [self.area_name(name) for name in areas["area"][areas["rank_best"] == 1]]
+        if len(rivals) > 1:
+            names = ", ".join(rivals[:4]) + (", …" if rivals[4:] else "")
+            sentences.append(
+                _("The ranges overlap, so any of these may be first: {names}.", names=names)
+            )
+        return sentences
+
+    def facility_line(self, row: pd.Series) -> tuple[str, str]:
+        """Return a facility's name and its status."""
+        _ = self.words
+        kinds = {
+            "hospital": _("hospital"),
+            "clinic": _("clinic"),
+            "school": _("school"),
+            "fire station": _("fire station"),
+            "police": _("police"),
+            "town hall": _("town hall"),
+        }
+        name = _("Unnamed") if pd.isna(row["name"]) else row["name"]
+        if not pd.isna(row["kind"]):
+            name = f"{name} ({kinds.get(row['kind'], row['kind'])})"
+        if row["status"] == "not_assessed":
+            return name, _("Not assessed")
+        label = _("Destroyed") if row["grade"] == "destroyed" else self.grade_labels()[row["grade"]]
+        checked = _("checked") if row["checked"] else _("unchecked")
+        return name, f"{label}, {checked}"
+
+    # Sources and limits
+
+    def subtitle(self) -> str:
+        _, settings = self.words, self.record.settings
+        kind = _("Building damage assessment")
+        parts = [None if kind.lower() in self.summary.title.lower() else kind]
+        return " · ".join(filter(None, [*parts, settings.event_id, settings.organisation]))
+
+    def sources(self) -> dict[str, str]:
+        """Describe the imagery and the footprints, without any path."""
+        _, record = self.words, self.record
+
+        def dated(day: str | None) -> str:
+            return _.day(day) if day else _("date unknown")
+
+        outlines = _("given by the analyst") if record.has_footprints else _("found in the imagery")
+        after = dict.fromkeys(map(dated, (*record.earlier_dates, record.acquired.post)))
+        release = record.versions["damagemap"]
+        return {
+            _("Imagery before"): dated(record.acquired.pre)
+            if "pre" in record.inputs
+            else _("none"),
+            _("Imagery after"): ", ".join(after),
+            _("Imagery credit"): record.credit or _("not stated"),
+            _("Imagery licence"): record.licence or _("not stated"),
+            _("Building outlines"): record.footprints_credit or outlines,
+            _("Area analysed"): f"{_.number(max(record.area_km2, 0.1))} km²",
+            _("Version"): _(
+                "{n}, made with damagemap {release}", n=record.version, release=release
+            ),
+        }
+
+    def source_lines(self) -> list[str]:
+        _ = self.words
+        return [_("{what}: {which}.", what=k, which=v) for k, v in self.sources().items()]
+
+    def not_ruled_out(self) -> str:
+        _ = self.words
+        return _(
+            "“No visible damage” means none like the marked kind, seen from above: it does not "
+            "rule out lighter damage, or damage to walls and interiors."
+        )
+
+    def caveat(self) -> str:
+        _ = self.words
+        made = _(
+            "Made from overhead imagery by a model and by people at a desk; not a ground survey."
+        )
+        unknown = _("Nothing is known about what was not assessed.")
+        return f"{made} {self.not_ruled_out()} {unknown}"
+
+    def notices(self, *, critical: bool) -> list[str]:
+        """Word the notices that every reader needs: the critical ones, or the others."""
+        _ = self.words
+        return [
+            _(NUMBER_FORMAT.sub("", KINDS[each.code].statement), **each.values)
+            for each in self.record.all_notices
+            if each.audience is Audience.PUBLIC and (each.severity is Severity.CRITICAL) == critical
+        ]
 
 
-def headline(record: RunRecord) -> str:
-    if not record.has_model:
-        return "No count yet: buildings are ranked by change"
-    said = str(record.stated_estimate)
-    return f"{said[0].upper()}{said[1:]} buildings damaged"
-
-
-def sources_of(record: RunRecord) -> dict[str, str]:
-    """Never a path."""
-    before = record.acquired.pre or "date unknown" if "pre" in record.inputs else "none"
-    outlines = record.footprints_credit or (
-        "given by the analyst" if record.has_footprints else "found in the imagery"
-    )
-    return {
-        "Imagery before": before,
-        "Imagery after": record.acquired.post or "date unknown",
-        "Imagery credit": record.credit or "not stated",
-        "Imagery licence": record.licence or "not stated",
-        "Building outlines": outlines,
-        "Area analysed": f"{record.area_km2:,.1f} km²",
-        "Version": f"{record.version}, made with damagemap {record.versions['damagemap']}",
-    }
-
-
-def metadata_of(title: str, record: RunRecord) -> dict[str, str]:
-    """As tags of a GeoPackage or a TIFF."""
+def metadata_of(summary: Summary) -> dict[str, str]:
+    """Describe the run as the tags of a GeoPackage or a TIFF."""
+    record, captions = summary.record, Captions(summary, "en")
     tags = {
-        "TITLE": title,
+        "TITLE": summary.title,
         "EVENT_ID": record.settings.event_id,
         "ORGANISATION": record.settings.organisation,
         "IMAGERY_CREDIT": record.credit,
@@ -99,19 +336,20 @@ def metadata_of(title: str, record: RunRecord) -> dict[str, str]:
         "IMAGERY_AFTER": record.acquired.post,
         "FOOTPRINTS": record.footprints_credit,
         "MAP_VERSION": str(record.version),
-        "ESTIMATE": f"{headline(record)}. {record.stated_estimate.grounds}",
-        "CAVEAT": CAVEAT,
+        "ESTIMATE": f"{captions.headline()}. {captions.grounds()}",
+        "CAVEAT": captions.caveat(),
     }
     return {key: value for key, value in tags.items() if value}
 
 
-def readme_text(metadata: Mapping[str, str], record: RunRecord, contents: str) -> str:
-    issued = [metadata[key] for key in ("TITLE", "EVENT_ID", "ORGANISATION") if key in metadata]
+def readme_text(summary: Summary, contents: str) -> str:
+    """Describe the run and its columns, for a zip."""
+    metadata = metadata_of(summary)
     parts = (
-        issued,
-        [metadata["ESTIMATE"], CAVEAT],
+        [metadata[key] for key in ("TITLE", "EVENT_ID", "ORGANISATION") if key in metadata],
+        [metadata["ESTIMATE"], metadata["CAVEAT"]],
         [contents],
-        [f"{what}: {value}" for what, value in sources_of(record).items()],
+        Captions(summary, "en").source_lines(),
         ["Columns", *(f"  {name}: {each.meaning}" for name, each in BUILDING_COLUMNS.items())],
     )
     return "\n\n".join("\n".join(part) for part in parts) + "\n"

@@ -37,8 +37,9 @@ def field_check_table(shown: DamageMap) -> pd.DataFrame:
     if not visited.any():
         return pd.DataFrame()
     desk = [each for each in shown.labels.evidence if each.mark.source != "field"]
-    without = shown.assessment.previous
-    if without is None:
+    if shown.assessment.previous:
+        without = shown.assessment.previous.status
+    else:
         without = judged_map(shown.assessment, resolve(desk, len(shown))).verdicts()
     found = pd.Series([Grade(grade).key for grade in shown.grades()[visited]], name="field")
     table = pd.crosstab(found, status_keys(without[visited])).reindex(

@@ -2,8 +2,8 @@
 
 import zipfile
 from collections.abc import Callable
+from datetime import date
 from pathlib import Path
-from typing import NamedTuple
 
 import geopandas as gpd
 import numpy as np
@@ -13,67 +13,98 @@ import shapely
 
 from damagemap.core.columns import BUILDING_COLUMNS
 from damagemap.inputs.buildings import with_storable_columns
+from damagemap.outputs.captions import Captions, metadata_of, readme_text
+from damagemap.outputs.pages import write_page
 from damagemap.outputs.spreadsheet import write_csv
 from damagemap.outputs.xml_formats import write_gpx, write_kml
+from damagemap.summary.summary import Summary
 from tiles.atomic import scratch_folder
 from tiles.grid import LONLAT
 
 SHAPEFILE_NAME_BYTES = 10
+SHAPEFILE_NOTE = "The Shapefile cuts long names short; attributes.csv has them whole."
+CREW_COLUMNS = (
+    "status",
+    "damage_prob",
+    "building_id",
+    "grade",
+    "area_name",
+    "area_code",
+    "facility",
+)
 
 
-def crew_list(table: gpd.GeoDataFrame) -> pd.DataFrame:
-    """The likeliest damage first; buildings that were not assessed come last, and say so."""
+def crew_list(table: gpd.GeoDataFrame, summary: Summary) -> pd.DataFrame:
+    """Order the buildings for crews: facilities first, and then area by area.
+
+    The likeliest damage leads. Buildings that were not assessed come last, and say so.
+    """
     ranked, _ = with_storable_columns(table, ("rank", "latitude", "longitude"))
     ranked = ranked.sort_values("damage_prob", ascending=False, kind="stable")
+    if summary.record.own_areas:
+        areas = summary.areas["area"]
+        place = pd.Series(range(len(areas)), areas)
+        ranked = ranked.sort_values("area_name", key=lambda names: names.map(place), kind="stable")
+    if "facility" in ranked:
+        is_urgent = ranked["facility"].notna() & (ranked["status"] != "not_damaged")
+        ranked = pd.concat([ranked[is_urgent], ranked[~is_urgent]])
     points = ranked.geometry.make_valid().representative_point().to_crs(LONLAT)
     leading = {
         "rank": range(1, len(ranked) + 1),
         "latitude": points.y.round(7),
         "longitude": points.x.round(7),
     }
-    verdict = [
-        name
-        for name in ("status", "damage_prob", "building_id", "grade", "area_name")
-        if name in table
-    ]
-    return pd.concat(
-        [pd.DataFrame(leading), ranked[verdict], ranked.drop(columns=[*verdict, "geometry"])],
-        axis=1,
-    )
+    first = [name for name in CREW_COLUMNS if name in table]
+    others = ranked.drop(columns=[*first, "geometry"])
+    return pd.concat([pd.DataFrame(leading), ranked[first], others], axis=1)
 
 
-class Described(NamedTuple):
-    """What an exported file says about itself."""
-
-    metadata: dict[str, str]
-    readme: str
-    by_area: bool  # whether a crew list goes area by area
-
-
-def _for_crews(table: gpd.GeoDataFrame, described: Described) -> pd.DataFrame:
-    """By area, the one with the likeliest damage comes first."""
-    ranked = crew_list(table)
-    if not described.by_area:
-        return ranked
-    return ranked.iloc[np.argsort(pd.factorize(ranked["area_name"])[0], kind="stable")]
+def _write_csv(table: gpd.GeoDataFrame, path: Path, captions: Captions) -> None:
+    rows = crew_list(table, captions.summary)
+    if captions.words.lang != "en":  # the other columns are for programs, and stay as they are
+        labels = rows["grade"].fillna("not_assessed").map(captions.grade_labels())
+        rows.insert(3, f"grade_{captions.words.lang}", labels, allow_duplicates=True)
+    write_csv(rows, path)
 
 
-def _write_parquet(table: gpd.GeoDataFrame, path: Path, described: Described) -> None:
+def _write_gpx(table: gpd.GeoDataFrame, path: Path, captions: Captions) -> None:
+    summary = captions.summary
+    write_gpx(crew_list(table, summary), path, metadata_of(summary), captions.grade_labels())
+
+
+def _write_kml(table: gpd.GeoDataFrame, path: Path, captions: Captions) -> None:
+    write_kml(table.to_crs(LONLAT), path, metadata_of(captions.summary))
+
+
+def _write_printable(table: gpd.GeoDataFrame, path: Path, captions: Captions) -> None:
+    """Write a crew list to print, with a new page for each area."""
+    summary = captions.summary
+    rows = crew_list(table, summary)
+    groups, unassessed = [("", rows)], {"": summary.tally()["not_assessed"]}
+    if summary.record.own_areas and len(rows):
+        groups = list(rows.groupby("area_name", sort=False))
+        unassessed = summary.areas.set_index("area")["not_assessed"].to_dict()
+    listed = [(name, part.to_dict("records")) for name, part in groups]
+    today = str(date.today())
+    write_page(path, "crew-list.html", captions, groups=listed, unassessed=unassessed, today=today)
+
+
+def _write_parquet(table: gpd.GeoDataFrame, path: Path, captions: Captions) -> None:
     table = table.copy()
-    table.attrs = described.metadata
+    table.attrs = metadata_of(captions.summary)
     table.to_parquet(path)
 
 
-def _write_geojson(table: gpd.GeoDataFrame, path: Path, described: Described) -> None:
+def _write_geojson(table: gpd.GeoDataFrame, path: Path, captions: Captions) -> None:
     options = {"RFC7946": "YES", "COORDINATE_PRECISION": "9", "AUTODETECT_JSON_STRINGS": "NO"}
-    options["DESCRIPTION"] = " | ".join(described.metadata.values())
+    options["DESCRIPTION"] = " | ".join(metadata_of(captions.summary).values())
     pyogrio.write_dataframe(
         table.to_crs(LONLAT), path, driver="GeoJSON", layer="buildings", layer_options=options
     )
 
 
-def _write_shapefile(table: gpd.GeoDataFrame, path: Path, described: Described) -> None:
-    """The format cuts names and long texts short, so the whole table goes beside it as CSV."""
+def _write_shapefile(table: gpd.GeoDataFrame, path: Path, captions: Captions) -> None:
+    """Write a zipped Shapefile. That cuts texts short, so the table goes in as CSV too."""
     short: dict[str, str] = {}
     for name in sorted(
         table.columns.drop("geometry"), key=lambda name: name not in BUILDING_COLUMNS
@@ -111,17 +142,20 @@ def _write_shapefile(table: gpd.GeoDataFrame, path: Path, described: Described) 
                 encoding="UTF-8",
                 promote_to_multi=part.geom_type.nunique() > 1,
             )
-        (folder / "README.txt").write_text(described.readme, encoding="utf-8-sig")
+        (folder / "README.txt").write_text(
+            readme_text(captions.summary, SHAPEFILE_NOTE), encoding="utf-8-sig"
+        )
         write_csv(table.drop(columns="geometry"), folder / "attributes.csv")
         for file in sorted(folder.iterdir()):
             archive.write(file, file.name)
 
 
-WRITERS: dict[str, Callable[[gpd.GeoDataFrame, Path, Described], None]] = {
+WRITERS: dict[str, Callable[[gpd.GeoDataFrame, Path, Captions], None]] = {
     "geojson": _write_geojson,
     "shp": _write_shapefile,
-    "kml": lambda table, path, about: write_kml(table.to_crs(LONLAT), path, about.metadata),
-    "gpx": lambda table, path, about: write_gpx(_for_crews(table, about), path, about.metadata),
-    "csv": lambda table, path, about: write_csv(_for_crews(table, about), path),
+    "kml": _write_kml,
+    "gpx": _write_gpx,
+    "csv": _write_csv,
     "parquet": _write_parquet,
+    "crew-list": _write_printable,
 }

@@ -12,29 +12,79 @@ import shapely
 
 from damagemap.core.status import Status
 from damagemap.outputs import styles
-from damagemap.outputs.captions import legend_of
+from damagemap.outputs.captions import Captions, metadata_of
 from damagemap.run.damage_map import DamageMap
 from damagemap.run.layers import evidence_layer, marks_layer
+from damagemap.summary.summary import Summary
 from tiles.grid import LONLAT, reproject
 
 OLDER_QGIS_READS = {"VERSION": "1.2"}
 DENSITY_SQUARE_M = 200
+CHANGE_COLUMNS = ["building_id", "status", "previous_status", "change", "change_cause"]
+# An empty layer must be told its kind of geometry.
+KINDS = dict.fromkeys(("marks", "evidence", "changes", "context_places"), "Point") | {
+    "context_lines": "LineString"
+}
 
 # Waiting for the disk after each layer is most of a small run's writing. Drafts are flushed once.
 pyogrio.set_gdal_config_options({"OGR_SQLITE_SYNCHRONOUS": "OFF"})
 
 
-def layer_styles(shown: DamageMap) -> dict[str, str]:
-    shapes = shown.buildings.frame.geometry
+def layer_styles(summary: Summary) -> dict[str, str]:
+    """Return the style of each layer that the run has."""
+    shapes, captions = summary.shown.buildings.frame.geometry, Captions(summary)
     points = len(shapes) > 0 and bool((shapely.get_dimensions(shapes) == 0).all())
-    labels = {entry.key: entry.label for entry in legend_of(shown.record)}
-    return {
+    labels = {entry.key: entry.label for entry in captions.legend()}
+    found = {
         "buildings": styles.buildings_style(labels, points=points),
         "marks": styles.marks_style(),
         "areas": styles.areas_style(),
         "density": styles.density_style(),
         "coverage": styles.coverage_style(),
     }
+    if len(summary.facilities):
+        found["facilities"] = styles.facilities_style(labels)
+    if summary.shown.assessment.previous:
+        found["changes"] = styles.changes_style()
+    if summary.extras.context is not None:
+        found["context_lines"] = styles.context_lines_style()
+        found["context_places"] = styles.context_places_style()
+    return found
+
+
+def _optional_layers(summary: Summary) -> dict[str, gpd.GeoDataFrame]:
+    layers = {}
+    if len(summary.facilities):
+        layers["facilities"] = summary.facilities.reset_index(drop=True)
+    if summary.shown.assessment.previous:
+        changed = summary.buildings["change"].notna().to_numpy()
+        points = shapely.points(summary.shown.buildings.lonlat[changed])
+        table = summary.buildings.loc[changed, CHANGE_COLUMNS].reset_index(drop=True)
+        layers["changes"] = gpd.GeoDataFrame(table, geometry=points, crs=LONLAT)
+    if (context := summary.extras.context) is not None:
+        is_place = context.geom_type == "Point"
+        lines = context.geometry.where(context.geom_type != "Polygon", context.boundary)
+        layers["context_lines"] = context.set_geometry(lines)[~is_place]
+        layers["context_places"] = context[is_place]
+    if summary.record.own_areas:
+        layers["area_pages"] = _area_pages(summary)
+    return layers
+
+
+def _area_pages(summary: Summary) -> gpd.GeoDataFrame:
+    """Return what the print layouts say about each area, on the ground that was mapped of it."""
+    captions, geography, grid = Captions(summary), summary.geography, summary.shown.buildings.grid
+    pages, outlines = [], []
+    for index, row in summary.areas.iterrows():
+        texts = {"headline": captions.headline(index), "residents": captions.people(index)}
+        pages.append(
+            captions.area_line(row)._asdict() | texts | {"grounds": captions.grounds(index)}
+        )
+        mapped = shapely.intersection(geography.area_outlines[index], geography.coverage_px)
+        outlines.append(
+            grid.from_pixels(mapped.envelope, grid.crs) if mapped and mapped.area else None
+        )
+    return gpd.GeoDataFrame(pages, geometry=outlines, crs=grid.crs)
 
 
 def _density_layer(shown: DamageMap) -> gpd.GeoDataFrame:
@@ -51,21 +101,18 @@ def _density_layer(shown: DamageMap) -> gpd.GeoDataFrame:
     )
 
 
-def write_geopackage(
-    path: Path,
-    shown: DamageMap,
-    buildings: gpd.GeoDataFrame,
-    areas: gpd.GeoDataFrame,
-    metadata: dict[str, str],
-) -> None:
+def write_geopackage(path: Path, summary: Summary) -> None:
+    """Write all layers, and their styles."""
+    shown, metadata = summary.shown, metadata_of(summary)
     crs = shown.buildings.grid.crs
     layers = {
-        "buildings": buildings,
+        "buildings": summary.buildings,
         "marks": marks_layer(shown),
         "evidence": evidence_layer(shown),
-        "areas": areas,
+        "areas": summary.areas.reset_index(drop=True),
         "density": _density_layer(shown),
         "coverage": gpd.GeoDataFrame(geometry=[reproject(shown.coverage, LONLAT, crs)], crs=crs),
+        **_optional_layers(summary),
     }
     rows = [
         {
@@ -82,18 +129,17 @@ def write_geopackage(
             "ui": "",
             "update_time": pd.Timestamp(0),
         }
-        for name, style in layer_styles(shown).items()
+        for name, style in layer_styles(summary).items()
     ]
     # SQLite's locks fail on many network shares, so the file is made on this machine's own disk.
     with tempfile.TemporaryDirectory() as scratch:
         local = Path(scratch) / path.name
         for name, frame in layers.items():
-            kind = "Point" if name in ("marks", "evidence") else "Polygon"
             pyogrio.write_dataframe(
                 frame,
                 local,
                 layer=name,
-                geometry_type=None if len(frame) else kind,
+                geometry_type=None if frame.geom_type.notna().any() else KINDS.get(name, "Polygon"),
                 promote_to_multi=frame.geom_type.nunique() > 1,  # QGIS takes one type to a layer
                 dataset_options=OLDER_QGIS_READS,
                 dataset_metadata=metadata,

@@ -6,131 +6,145 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
+from scipy.spatial import KDTree
 
 from damagemap.core.status import Status
 from damagemap.run.damage_map import DamageMap
 from tiles.grid import LONLAT, Array, Window, wrapped
 
-LEAST_FILLED = 0.2  # a panel that is emptier than this is split into several
-WELL_FILLED = 0.55
-PANEL_GRID = (3, 2)
+Box = tuple[float, float, float, float]  # left, top, width and height, in shares of the whole
+THIRD = 1 / 3
+# For each number of panels, boxes that fill the whole space.
+LAYOUTS: dict[int, list[Box]] = {
+    1: [(0, 0, 1, 1)],
+    2: [(0, 0, 0.5, 1), (0.5, 0, 0.5, 1)],
+    3: [(0, 0, 2 * THIRD, 1), (2 * THIRD, 0, THIRD, 0.5), (2 * THIRD, 0.5, THIRD, 0.5)],
+    4: [(x, y, 0.5, 0.5) for y in (0, 0.5) for x in (0, 0.5)],
+    5: [(0, 0, 0.5, 0.5), (0.5, 0, 0.5, 0.5), *((x * THIRD, 0.5, THIRD, 0.5) for x in range(3))],
+    6: [(x * THIRD, y, THIRD, 0.5) for y in (0, 0.5) for x in range(3)],
+}
+GUTTER = 0.012
+WELL_FILLED = 0.45  # a panel's share of imagery, from which more would not read better
 NEIGHBOURHOOD_M = 250
+MOST_CANDIDATES = 600
+CLOUD_MARGIN_M = 25
+
+
+class Frame(NamedTuple):
+    """A panel: its place on the page, and the ground that it shows."""
+
+    box: Box
+    window: Window
 
 
 class Hotspot(NamedTuple):
+    """A square with many damaged buildings."""
+
     window: Window
     damaged: int
     assessed: int
     lonlat: tuple[float, float]
-    imagery_version: int  # that most of its damaged buildings rest on
+    imagery_version: int  # that its middle rests on
 
 
-def fitted(bounds: Sequence[float], aspect: float, margin: float = 1.08) -> Window:
-    """The window of this width over height that holds the bounds."""
+def fitted(bounds: Sequence[float], aspect: float, margin: float = 1.04) -> Window:
+    """Return the window of this width over height that holds the bounds."""
     left, top, right, bottom = bounds
     width = margin * max(right - left, (bottom - top) * aspect, 1)
-    return _centred((left + right) / 2, (top + bottom) / 2, width, aspect)
-
-
-def _centred(col: float, row: float, width: float, aspect: float) -> Window:
-    return Window(
-        round(col - width / 2),
-        round(row - width / aspect / 2),
-        max(round(width), 1),
-        max(round(width / aspect), 1),
-    )
-
-
-def panel_windows(shown: DamageMap, coverage_px: Any, aspect: float) -> list[Window]:
-    """One window; or, for scattered scenes, several at one scale, where they hold most damage."""
-    whole = fitted(coverage_px.bounds, aspect)
-    inside = shapely.contains_xy(coverage_px, *shown.buildings.anchors.T)
-    if (
-        shapely.get_num_geometries(coverage_px) == 1
-        or _filled([whole], coverage_px) >= LEAST_FILLED
-        or not inside.any()
-    ):
-        return [whole]
-    weights = np.where(shown.verdicts() == Status.DAMAGED, 1, 0.02)[inside]
-    width, (across, down) = float(whole.width), PANEL_GRID
-    while True:
-        width /= 1.25
-        windows = _heaviest(
-            shown.buildings.anchors[inside], weights, width, aspect * down / across, across * down
-        )
-        windows = [_recentred(window, coverage_px) for window in windows]
-        if _filled(windows, coverage_px) >= WELL_FILLED or width < 800:
-            return windows
-
-
-def _filled(windows: list[Window], coverage_px: Any) -> float:
-    return float(
-        np.mean(
-            [
-                shapely.clip_by_rect(coverage_px, *w.bounds).area / (w.width * w.height)
-                for w in windows
-            ]
-        )
-    )
-
-
-def _recentred(window: Window, coverage_px: Any) -> Window:
-    left, top, right, bottom = shapely.box(*window.bounds).intersection(coverage_px).bounds
-    return _centred(
-        (left + right) / 2, (top + bottom) / 2, window.width, window.width / window.height
-    )
-
-
-def _heaviest(
-    xy: Array, weights: Array, width: float, aspect: float, count: int, apart: float = 0.5
-) -> list[Window]:
-    """Windows that hold the most weight, each of what lies `apart` sides from the ones before."""
-    size = np.array([width, width / aspect])
-    windows: list[Window] = []
-    while len(xy) and len(windows) < count:
-        candidates = []
-        for offset in itertools.product((0, 0.5), repeat=2):
-            squares = np.floor(xy / size + offset).astype(np.int64)
-            _, square = np.unique(squares[:, 0] * 2**32 + squares[:, 1], return_inverse=True)
-            totals = np.bincount(square, weights)
-            candidates.append((totals.max(), square == totals.argmax()))
-        held = xy[max(candidates, key=lambda candidate: candidate[0])[1]]
-        centre = (held.min(0) + held.max(0)) / 2
-        windows.append(_centred(centre[0], centre[1], width, aspect))
-        rest = (np.abs(xy - centre) > size * apart).any(1)
-        xy, weights = xy[rest], weights[rest]
-    return windows
+    col, row = (left + right - width) / 2, (top + bottom - width / aspect) / 2
+    return Window(round(col), round(row), max(round(width), 1), max(round(width / aspect), 1))
 
 
 def holds(window: Window, xy: Array) -> Array:
     return np.asarray(((xy >= window.bounds[:2]) & (xy < window.bounds[2:])).all(1))
 
 
-def hotspots(
-    shown: DamageMap, count: int, among: Array | None = None, side_m: float = NEIGHBOURHOOD_M
-) -> list[Hotspot]:
-    """The neighbourhoods with most damaged buildings. No building counts in two."""
-    verdicts = shown.verdicts()
-    anchors = shown.buildings.anchors
-    grid = shown.buildings.grid
-    free = np.ones(len(shown), bool) if among is None else among.copy()
-    damaged = anchors[free & (verdicts == Status.DAMAGED)]
-    found = []
-    for window in _heaviest(
-        damaged, np.ones(len(damaged)), side_m / grid.resolution_m, 1, count, apart=1.5
-    ):
-        here = free & holds(window.padded(1), anchors)
-        free &= ~here
-        centre = grid.from_pixels(shapely.box(*window.bounds).centroid, LONLAT)
-        lon, lat = wrapped(shapely.get_coordinates(centre))[0].tolist()
-        versions = shown.imagery_version[here & (verdicts == Status.DAMAGED)]
-        found.append(
-            Hotspot(
-                window,
-                int((verdicts[here] == Status.DAMAGED).sum()),
-                int((verdicts[here] != Status.NOT_ASSESSED).sum()),
-                (lon, lat),
-                int(np.bincount(versions, minlength=1).argmax()),
-            )
+def panel_frames(shown: DamageMap, coverage_px: Any, aspect: float) -> list[Frame]:
+    """Choose the panels that show the most damage on the least blank paper, and no ground twice.
+
+    `aspect` is that of the space for all panels together.
+    """
+    best = _laid_out([coverage_px.bounds], aspect)
+    parts = shapely.envelope(shapely.get_parts(coverage_px))
+    if len(parts) < 2:
+        return best
+    inside = shapely.contains_xy(coverage_px, *shown.buildings.anchors.T)
+    anchors = shown.buildings.anchors[inside]
+    weights = np.where(shown.verdicts()[inside] == Status.DAMAGED, 1, 0.02)
+    tree = shapely.STRtree(shapely.points(anchors))
+
+    def merit(frames: list[Frame]) -> float:
+        ground = [shapely.clip_by_rect(coverage_px, *frame.window.bounds) for frame in frames]
+        for one, other in itertools.combinations(frames, 2):
+            both = one.window.intersection(other.window)
+            if both and shapely.clip_by_rect(coverage_px, *both.bounds).area:
+                return -1
+        filled = sum(
+            part.area / (window.width * window.height) * box[2] * box[3]
+            for part, (box, window) in zip(ground, frames, strict=True)
         )
+        held = sum(weights[holds(frame.window, anchors)].sum() for frame in frames)
+        return float((held + 1e-9) * min(filled / WELL_FILLED, 1))
+
+    candidates = [best]
+    for gap in best[0].window.width / 2.0 ** np.arange(3, 11):
+        groups = shapely.get_parts(
+            shapely.union_all(shapely.buffer(parts, gap, join_style="mitre"))
+        )
+        group, point = tree.query(groups, "intersects")
+        heaviest = groups[np.argsort(-np.bincount(group, weights[point], len(groups)))]
+        bounds = [shapely.total_bounds(parts[shapely.within(parts, g)]) for g in heaviest[:6]]
+        candidates += [_laid_out(bounds[:n], aspect) for n in range(len(bounds), 0, -1)]
+    return max(candidates, key=merit)
+
+
+def _laid_out(bounds: list[Any], aspect: float) -> list[Frame]:
+    frames = []
+    for (left, top, width, height), each in zip(LAYOUTS[len(bounds)], bounds, strict=True):
+        width, height = width * (1 + GUTTER) - GUTTER, height * (1 + 3 * GUTTER) - 3 * GUTTER
+        box = (left * (1 + GUTTER), top * (1 + 3 * GUTTER), width, height)
+        frames.append(Frame(box, fitted(each, aspect * width / height)))
+    return frames
+
+
+def hotspots(
+    shown: DamageMap, count: int, among: Array, side_m: float, clear_within: Any = None
+) -> list[Hotspot]:
+    """Return the squares with most damaged buildings. No building counts in two.
+
+    With `clear_within`, an outline in pixels, they lie inside it, and one image shows each clearly.
+    """
+    verdicts, anchors, grid = shown.verdicts(), shown.buildings.anchors, shown.buildings.grid
+    side = round(side_m / grid.resolution_m)
+    damaged = np.flatnonzero(among & (verdicts == Status.DAMAGED))
+    if not len(damaged):
+        return []
+    centres = damaged[:: -(-len(damaged) // MOST_CANDIDATES)]
+    counts = KDTree(anchors[damaged]).query_ball_point(
+        anchors[centres], side / 2, p=np.inf, return_length=True
+    )
+    is_whole_view = ~np.isnan(shown.probability) & ~shown.assessment.findings.post_only
+
+    def is_clear(window: Window, version: int) -> bool:
+        around = window.padded(round(CLOUD_MARGIN_M / grid.resolution_m))
+        near = shown.buildings.index.query(shapely.box(*around.bounds))
+        near = near[shown.in_area[near]]
+        is_seen = is_whole_view[near].all() and (shown.imagery_version[near] == version).all()
+        return bool(is_seen and clear_within.contains(shapely.box(*window.bounds)))
+
+    found: list[Hotspot] = []
+    for row in centres[np.argsort(-counts, kind="stable")]:
+        window = Window.around(anchors[row, 0], anchors[row, 1], side)
+        version = int(shown.imagery_version[row])
+        if any(window.intersection(spot.window) for spot in found):
+            continue
+        if clear_within is not None and not is_clear(window, version):
+            continue
+        here = verdicts[among & holds(window, anchors)]
+        centre = grid.from_pixels(shapely.Point(anchors[row]), LONLAT)
+        lon, lat = wrapped(shapely.get_coordinates(centre))[0].tolist()
+        tallies = int((here == Status.DAMAGED).sum()), int((here != Status.NOT_ASSESSED).sum())
+        found.append(Hotspot(window, *tallies, (lon, lat), version))
+        if len(found) == count:
+            break
     return sorted(found, key=lambda spot: -spot.damaged)

@@ -1,12 +1,14 @@
 """One panel of a printed map, as pixels. The sheet and the report add their own lettering."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import shapely
 from affine import Affine
+from scipy.spatial import KDTree
 
 from damagemap.core.status import Grade
 from damagemap.outputs.map_frames import holds
@@ -22,7 +24,7 @@ PAPER = (247, 247, 245)
 GROUND = (222, 219, 208)
 HATCH = (196, 196, 196)
 INK = (25, 25, 25)
-WHITE = (255, 255, 255)
+OUTLINE_GAP_M = 1.5
 DENSITY_SQUARE_PX = 14
 DRAWING_ORDER = (
     Grade.NO_VISIBLE_DAMAGE,
@@ -40,6 +42,7 @@ class Panel(NamedTuple):
 
 
 def round_length(most_m: float) -> int:
+    """Return the largest length up to this that starts with 1, 2 or 5, followed by zeros."""
     return max(
         (
             digit * 10**power
@@ -56,14 +59,22 @@ def length_text(metres: int) -> str:
 
 
 class PanelPainter:
+    """Draws panels of one map."""
+
     def __init__(self, shown: DamageMap) -> None:
         self.shown, self.grid = shown, shown.buildings.grid
         self.coverage = shapely.make_valid(self.grid.to_pixels(shown.coverage, LONLAT))
         self._grades = shown.grades()
 
     def draw(
-        self, window: Window, width_px: int, imagery: Mosaic | None, *, buildings: bool = True
+        self,
+        window: Window,
+        width_px: int,
+        imagery: Mapping[int, Mosaic],
+        *,
+        buildings: bool = True,
     ) -> Panel:
+        """Draw the ground and its buildings. `imagery` has the scenes by their versions."""
         pixel_m = window.width * self.grid.resolution_m / width_px
         pixels = self._ground(window, width_px, imagery, muted=pixel_m > OUTLINES_UP_TO_M)
         square_m = None
@@ -78,9 +89,9 @@ class PanelPainter:
         return Panel(pixels, window, square_m)
 
     def _ground(
-        self, window: Window, width_px: int, imagery: Mosaic | None, *, muted: bool
+        self, window: Window, width_px: int, imagery: Mapping[int, Mosaic], *, muted: bool
     ) -> Array:
-        """The imagery where it was analysed, and hatching everywhere else."""
+        """Draw the imagery where it was analysed, and hatching everywhere else."""
         shape = (max(round(width_px * window.height / window.width), 1), width_px)
         scale = width_px / window.width
         pixels: Array = np.full((*shape, 3), GROUND, np.uint8)
@@ -89,14 +100,20 @@ class PanelPainter:
         analysed = (
             fill_outline(np.zeros(shape, np.uint8), outline, Window(0, 0, *shape[::-1]), 1) > 0
         )
-        if imagery:
+        imaged = np.zeros(shape, bool) | (not imagery)
+        clear_on = (
+            self._clear_versions(window, shape) if len(imagery) > 1 and len(self.shown) else 0
+        )
+        for version, mosaic in sorted(imagery.items()):
             transform = self.grid.transform(window) * Affine.scale(1 / scale)
-            colours, valid = imagery.warp(Canvas(self.grid.crs, transform, shape))
+            colours, valid = mosaic.warp(Canvas(self.grid.crs, transform, shape))
             if muted:  # so that the symbols stand out, in grey too
                 grey = cv2.cvtColor(cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
                 colours = cv2.addWeighted(colours, 0.4, grey, 0.1, 132)
-            pixels = cv2.copyTo(colours, valid.view(np.uint8), pixels)
-            analysed &= valid | (self.shown.record.imagery_version > 1)
+            is_wanted = valid & (~imaged | (clear_on >= version))
+            pixels = cv2.copyTo(colours, is_wanted.view(np.uint8), pixels)
+            imaged |= valid
+        analysed &= imaged
         blank = np.full_like(pixels, PAPER)
         for start in range(0, sum(shape), 12):
             cv2.line(blank, (start, 0), (start - shape[0], shape[0]), HATCH, 1)
@@ -104,16 +121,25 @@ class PanelPainter:
         draw_outline(pixels, outline, Window(0, 0, *shape[::-1]), (70, 70, 70))
         return pixels
 
+    def _clear_versions(self, window: Window, shape: tuple[int, int]) -> Array:
+        """Return, for each pixel, the imagery version that the nearest building rests on."""
+        coarse = np.indices((shape[0] // 4 + 1, shape[1] // 4 + 1)).transpose(1, 2, 0)
+        places = coarse[..., ::-1] * 4 * window.width / shape[1] + window[:2]
+        versions = self.shown.imagery_version[self._nearest.query(places)[1]]
+        return np.asarray(versions.repeat(4, 0).repeat(4, 1)[: shape[0], : shape[1]])
+
+    @cached_property
+    def _nearest(self) -> KDTree:
+        return KDTree(self.shown.buildings.anchors)
+
     def _outlines(self, pixels: Array, window: Window) -> None:
         buildings = self.shown.buildings
         rows = buildings.index.query(shapely.box(*window.bounds))
         for grade in DRAWING_ORDER:
             for outline in buildings.outlines[rows[self._grades[rows] == grade]]:
-                if grade >= Grade.POSSIBLY_DAMAGED:
-                    draw_outline(pixels, outline, window, WHITE, 3)
-                draw_outline(
-                    pixels, outline, window, _colour(grade), 1 + (grade >= Grade.POSSIBLY_DAMAGED)
-                )
+                # A thin line a little outside the building leaves its roof to be seen.
+                around = outline.buffer(OUTLINE_GAP_M / self.grid.resolution_m, join_style="mitre")
+                draw_outline(pixels, around, window, _colour(grade), 1 + (grade >= Grade.DAMAGED))
                 if grade is Grade.UNKNOWN:
                     centre = (
                         (shapely.get_coordinates(outline.centroid)[0] - window[:2])
@@ -127,7 +153,7 @@ class PanelPainter:
     def _dots(
         self, pixels: Array, window: Window, grades: Sequence[Grade], radius_px: float
     ) -> None:
-        """Size and shape tell the grades apart too, for a print in grey."""
+        """Draw buildings as dots. Size and shape tell the grades apart too, for a print in grey."""
         anchors = self.shown.buildings.anchors
         near = holds(window, anchors)
         for grade in grades:

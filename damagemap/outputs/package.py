@@ -11,8 +11,7 @@ import geopandas as gpd
 
 from damagemap.core.progress import Progress
 from damagemap.inputs.files import Inputs
-from damagemap.outputs.areas import stored_areas
-from damagemap.outputs.captions import metadata_of, readme_text, title_of
+from damagemap.outputs.captions import readme_text
 from damagemap.outputs.publish import publish
 from damagemap.outputs.raster import stored_coverage
 from damagemap.run import folder as names
@@ -21,12 +20,16 @@ from damagemap.run.evidence.ledger import Ledger
 from damagemap.run.evidence.log import EvidenceLog, write_log
 from damagemap.run.evidence.migration import migrated_actions
 from damagemap.run.evidence.privacy import anonymous
+from damagemap.run.extras import load_extras
 from damagemap.run.folder import is_own_file
+from damagemap.run.project_file import name_of
 from damagemap.run.publication import as_published, map_of
-from damagemap.run.record import EarlierScene, RunRecord
+from damagemap.run.record import EarlierScene
 from damagemap.run.scenes import Scenes, reopen_scenes
 from damagemap.run.storage import load_assessment
 from damagemap.run.versions import version_folder
+from damagemap.summary.geography import Geography
+from damagemap.summary.summary import Summary, summarise
 from tiles.atomic import scratch_folder
 from tiles.clipping import clipped_bytes, write_clipped
 from tiles.grid import LONLAT
@@ -70,9 +73,8 @@ def write_package(
                 _copy_run(
                     kept, version_folder(copy, number), old, log.read(), clipped, kept_columns
                 )
-        record = _copy_run(folder, copy, assessment, ledger, clipped, kept_columns)
-        readme = readme_text(metadata_of(title_of(copy, record), record), record, CONTENTS)
-        (copy / "README.txt").write_text(readme, encoding="utf-8-sig")
+        summary = _copy_run(folder, copy, assessment, ledger, clipped, kept_columns)
+        (copy / "README.txt").write_text(readme_text(summary, CONTENTS), encoding="utf-8-sig")
         with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
             for file in sorted(copy.rglob("[!.]*")):
                 packing = zipfile.ZIP_STORED if file.suffix == ".tif" else zipfile.ZIP_DEFLATED
@@ -106,7 +108,7 @@ def _copy_run(
     ledger: Ledger,
     clipped: dict[str, Scene],
     kept_columns: Collection[str],
-) -> RunRecord:
+) -> Summary:
     """Publish one version again in `copy`, from a log without names and free columns."""
     (copy / names.UPLOADS).mkdir(parents=True)
     ledger = Ledger(anonymous(ledger.actions, kept_columns))
@@ -114,7 +116,7 @@ def _copy_run(
     if is_own_file(folder / names.MODEL, folder):
         shutil.copyfile(folder / names.MODEL, copy / names.MODEL)
     record = assessment.record
-    private = {"weights": None, "title": title_of(folder, record)}
+    private = {"weights": None, "title": record.settings.title or name_of(folder)}
     assessment = assessment.with_record(
         **_copied_inputs(copy, assessment, clipped),
         settings=record.settings.model_copy(update=private),
@@ -125,15 +127,12 @@ def _copy_run(
         checksums={},
     )
     has_imagery = f"post-{record.imagery_version}" in clipped
-    run = publish(
-        copy,
-        as_published(map_of(assessment, ledger), ledger),
-        ledger,
-        reopen_scenes(copy, assessment.record) if has_imagery else None,
-        stored_coverage(folder / names.RASTER, not record.has_footprints),
-        areas=stored_areas(folder),
-    )
-    return RunRecord.model_validate(run.record)
+    shown = as_published(map_of(assessment, ledger), ledger)
+    summary = summarise(shown, Geography(assessment, load_extras(folder)), name_of(folder))
+    scenes = reopen_scenes(copy, assessment.record) if has_imagery else None
+    coverage = stored_coverage(folder / names.RASTER, not record.has_footprints)
+    publish(copy, summary, ledger, scenes, coverage)
+    return summary
 
 
 def _copied_inputs(copy: Path, assessment: Assessment, clipped: dict[str, Scene]) -> dict[str, Any]:

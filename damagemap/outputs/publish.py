@@ -7,17 +7,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import geopandas as gpd
 import pandas as pd
 import pyogrio
 
+from damagemap.core.columns import AREA_COLUMNS
 from damagemap.core.notices import Notice, notice
 from damagemap.core.progress import Stopwatch
 from damagemap.model.file import save_model
 from damagemap.model.model import Model
 from damagemap.outputs import raster
-from damagemap.outputs.areas import stored_areas, total_by_area
-from damagemap.outputs.captions import metadata_of, title_of
+from damagemap.outputs.captions import metadata_of
 from damagemap.outputs.evidence_tables import conflicts_table, field_check_table
 from damagemap.outputs.geopackage import write_geopackage
 from damagemap.outputs.qgis_project import write_qgis_files
@@ -30,28 +29,27 @@ from damagemap.run.audit.sample import current_audit
 from damagemap.run.damage_map import PublishedMap
 from damagemap.run.evidence.files import audit_text, marks_text
 from damagemap.run.evidence.ledger import Ledger
+from damagemap.run.extras import save_extras
 from damagemap.run.folder import Run, read_record
-from damagemap.run.layers import buildings_layer
 from damagemap.run.record import RunRecord
 from damagemap.run.scenes import Scenes
 from damagemap.run.storage import save_assessment
 from damagemap.run.versions import keep_version
+from damagemap.summary.summary import Summary
 from tiles.atomic import scratch_folder, writing
 from tiles.errors import InputError
-from tiles.grid import crs_name
 
 WRITING = "Writing the results"
 
 
 def publish(
     folder: Path,
-    shown: PublishedMap,
+    summary: Summary,
     ledger: Ledger,
     scenes: Scenes | None,
     coverage: raster.RasterCoverage,
     model: Model | None = None,
     *,
-    areas: gpd.GeoDataFrame | None = None,
     clock: Stopwatch | None = None,
     new_version: bool = False,
 ) -> Run:
@@ -59,35 +57,31 @@ def publish(
 
     Args:
         folder: The run folder.
-        shown: The map.
+        summary: The map and its figures.
         ledger: The log's state that the map was made from.
         scenes: The imagery. Without it, the QGIS project stays as it is.
         coverage: The ground that the raster spans.
         model: A new model; None keeps the one that is there.
-        areas: New polygons to total by; None keeps those from before.
         clock: Gets the time that the writing takes.
         new_version: Whether the files that are there are first kept as a version.
     """
-    before = _earlier_record(folder)
-    areas = stored_areas(folder) if areas is None else areas
+    before, shown = _earlier_record(folder), summary.shown
     with _failing_clearly(folder):
         if before:
             untouched = () if scenes else (names.QGIS_PROJECT,)
             rewritten = [name for name in edited_files.EDITABLE if name not in untouched]
             edited_files.keep_edited_files(folder, before, rewritten)
+    notices = shown.record.publication_notices + folder_notices(folder, shown, scenes)
     record = shown.record.relocated(folder, folder).model_copy(
-        update={
-            "own_areas": areas is not None,
-            "publication_notices": shown.record.publication_notices
-            + folder_notices(folder, shown, scenes),
-        }
+        update={"publication_notices": notices}
     )
     shown = replace(shown, assessment=replace(shown.assessment, record=record))
     with scratch_folder(folder, names.RESULTS_DRAFT) as draft, _failing_clearly(folder):
         with (clock or Stopwatch()).stage("write"):
-            _write_outputs(draft, folder, shown, scenes, coverage, areas)
+            _write_outputs(draft, folder, replace(summary, shown=shown), scenes, coverage)
             _write_evidence(draft, shown, ledger)
             save_assessment(shown.assessment, draft)
+            save_extras(summary.extras, draft)
             if model:
                 save_model(model, draft / names.MODEL)
             if before and not scenes:
@@ -115,38 +109,38 @@ def folder_notices(folder: Path, shown: PublishedMap, scenes: Scenes | None) -> 
     return notices
 
 
-def buildings_table(
-    shown: PublishedMap, areas: gpd.GeoDataFrame | None
-) -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame]:
-    """Return the `buildings` layer with each one's area, and the totals by area."""
-    totals, area_names = total_by_area(shown, areas)
-    return buildings_layer(shown).assign(area_name=pd.array(area_names, "string")), totals
-
-
 def _write_outputs(
     draft: Path,
     folder: Path,
-    shown: PublishedMap,
+    summary: Summary,
     scenes: Scenes | None,
     coverage: raster.RasterCoverage,
-    areas: gpd.GeoDataFrame | None,
 ) -> None:
-    table, totals = buildings_table(shown, areas)
-    title = title_of(folder, shown.record)
-    metadata = metadata_of(title, shown.record)
-    tables = {names.CONFLICTS: conflicts_table(shown), names.FIELD_CHECK: field_check_table(shown)}
+    shown, areas = summary.shown, summary.areas.drop(columns="geometry")
+    ours = [name for name in AREA_COLUMNS if name in areas]
+    facilities = summary.facilities
+    tables = {
+        names.AREA_TABLE: areas,
+        names.AREA_COLUMNS: pd.DataFrame({"column": ours, "meaning": map(AREA_COLUMNS.get, ours)}),
+        names.PARENT_TABLE: pd.DataFrame() if summary.parents is None else summary.parents,
+        names.FACILITY_TABLE: pd.DataFrame(facilities.drop(columns="geometry")).assign(
+            latitude=facilities.geometry.y.round(7), longitude=facilities.geometry.x.round(7)
+        ),
+        names.CONFLICTS: conflicts_table(shown),
+        names.FIELD_CHECK: field_check_table(shown),
+    }
     with ThreadPoolExecutor(2) as beside:
+        metadata = metadata_of(summary)
         others = [
             beside.submit(raster.write_raster, draft / names.RASTER, shown, coverage, metadata),
-            beside.submit(write_report, draft / names.REPORT, shown, totals, scenes, title),
+            beside.submit(write_report, draft / names.REPORT, summary, scenes),
         ]
-        write_geopackage(draft / names.GEOPACKAGE, shown, table, totals, metadata)
-        write_csv(totals.drop(columns="geometry"), draft / names.AREA_TABLE)
+        write_geopackage(draft / names.GEOPACKAGE, summary)
         for name, rows in tables.items():
-            if len(rows) or (folder / name).exists():
+            if len(rows) or name == names.AREA_TABLE or (folder / name).exists():
                 write_csv(rows, draft / name)
         if scenes:
-            write_qgis_files(draft, folder, shown, scenes, crs_name(totals.crs), title)
+            write_qgis_files(draft, folder, summary, scenes)
         for other in others:
             other.result()
 

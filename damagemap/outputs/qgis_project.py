@@ -9,13 +9,14 @@ from xml.sax.saxutils import escape, quoteattr
 import pyproj
 
 from damagemap.outputs import styles
+from damagemap.outputs.captions import Captions
 from damagemap.outputs.geopackage import layer_styles
-from damagemap.outputs.qgis_layout import print_layout
+from damagemap.outputs.qgis_layout import print_layouts
 from damagemap.outputs.xml_formats import xml_safe
-from damagemap.run.damage_map import DamageMap
 from damagemap.run.folder import GEOPACKAGE, IMAGERY, QGIS_PROJECT, RASTER
 from damagemap.run.record import RunRecord
 from damagemap.run.scenes import Scenes
+from damagemap.summary.summary import Summary
 from tiles.grid import LONLAT, crs_name, reproject
 from tiles.virtual import write_virtual_scene
 
@@ -27,42 +28,52 @@ class _Layer(NamedTuple):
     crs: str
     visible: bool = True
     scales: tuple[int, int] | None = None  # the denominators between which it shows
-    in_legend: bool = False
 
     @property
     def identifier(self) -> str:
         return "damagemap_" + re.sub(r"\W", "_", self.name)
 
 
-def write_qgis_files(
-    draft: Path, folder: Path, damage_map: DamageMap, scenes: Scenes, areas_crs: str, title: str
-) -> None:
-    (draft / RASTER).with_suffix(".qml").write_text(
-        styles.as_qml(styles.probability_style()), encoding="utf-8"
-    )
-    vector, crs = layer_styles(damage_map), scenes.pair.grid.crs
-
-    def from_geopackage(name: str, layer_crs: str, **options: Any) -> _Layer:
-        return _Layer(name, f"./{GEOPACKAGE}|layername={name}", vector[name], layer_crs, **options)
-
-    named = from_geopackage("areas", areas_crs)._replace(
-        name="area names", style=styles.area_names_style()
-    )
+def write_qgis_files(draft: Path, folder: Path, summary: Summary, scenes: Scenes) -> None:
+    """Write the project, the raster's style and the imagery's virtual rasters into the draft."""
+    style_file = (draft / RASTER).with_suffix(".qml")
+    style_file.write_text(styles.as_qml(styles.probability_style()), encoding="utf-8")
+    crs, record = scenes.pair.grid.crs, summary.record
     layers = [
-        from_geopackage("marks", LONLAT, scales=(0, styles.STREET_SCALE)),
-        *([named] if damage_map.record.own_areas else []),
-        from_geopackage("density", crs, scales=(styles.TOWN_SCALE, 10**9), in_legend=True),
-        from_geopackage("buildings", crs_name(damage_map.buildings.frame.crs), in_legend=True),
-        from_geopackage("areas", areas_crs, visible=False),
-        from_geopackage("coverage", crs, in_legend=True),
+        *_vector_layers(summary),
         _Layer("probability", f"./{RASTER}", styles.probability_style(), crs, visible=False),
+        *_imagery_layers(draft, folder.resolve(), scenes, record),
     ]
-    layers += _imagery_layers(draft, folder.resolve(), scenes, damage_map.record)
-    extent = reproject(damage_map.coverage, LONLAT, crs).bounds
-    listed_layers = {layer.name: layer.identifier for layer in layers if layer.in_legend}
-    layout = print_layout(title, damage_map.record, extent, listed_layers)
+    layouts = print_layouts(Captions(summary), {layer.name: layer.identifier for layer in layers})
+    extent = reproject(summary.shown.coverage, LONLAT, crs).bounds
     with zipfile.ZipFile(draft / QGIS_PROJECT, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("damage.qgs", _project(layers, crs, extent, title, layout))
+        archive.writestr("damage.qgs", _project(layers, crs, extent, summary.title, layouts))
+
+
+def _vector_layers(summary: Summary) -> list[_Layer]:
+    """Return the GeoPackage's layers, from the top one."""
+    found, crs = layer_styles(summary), summary.record.grid.crs
+    if summary.record.own_areas:
+        found |= {"area names": styles.area_names_style(), "area_pages": styles.coverage_style()}
+    areas_crs = crs_name(summary.areas.crs)
+    options: dict[str, dict[str, Any]] = {
+        "marks": {"crs": LONLAT, "scales": (0, styles.STREET_SCALE)},
+        "facilities": {"crs": LONLAT},
+        "changes": {"crs": LONLAT, "visible": False},
+        "context_places": {"crs": LONLAT},
+        "area names": {"crs": areas_crs},
+        "density": {"crs": crs, "scales": (styles.TOWN_SCALE, 10**9)},
+        "buildings": {"crs": crs_name(summary.shown.buildings.frame.crs)},
+        "context_lines": {"crs": LONLAT},
+        "areas": {"crs": areas_crs, "visible": False},
+        "area_pages": {"crs": crs, "visible": False},
+        "coverage": {"crs": crs},
+    }
+    layers = []
+    for name in filter(found.get, options):
+        source = f"./{GEOPACKAGE}|layername={'areas' if name == 'area names' else name}"
+        layers.append(_Layer(name, source, found[name], **options[name]))
+    return layers
 
 
 def _imagery_layers(draft: Path, folder: Path, scenes: Scenes, record: RunRecord) -> list[_Layer]:

@@ -1,59 +1,101 @@
 """report.html: one page that needs no network, for a reader who knows nothing of the method."""
 
-import base64
+import math
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from functools import cache
+from datetime import date
 from pathlib import Path
 from typing import Any
 
-import geopandas as gpd
-import jinja2
 import numpy as np
 import shapely
 
-from damagemap.core.status import Status
-from damagemap.outputs.captions import (
-    CHANGE_TEXTS,
-    NOT_RULED_OUT,
-    REASON_TEXTS,
-    legend_of,
-    sources_of,
-)
+from damagemap.core.notices import Audience
+from damagemap.core.status import Grade, Status
+from damagemap.outputs.captions import Captions
 from damagemap.outputs.evidence_tables import field_check_table
 from damagemap.outputs.map_frames import (
     NEIGHBOURHOOD_M,
-    PANEL_GRID,
     Hotspot,
+    fitted,
     holds,
     hotspots,
-    panel_windows,
+    panel_frames,
 )
 from damagemap.outputs.map_panels import PanelPainter, length_text, round_length
+from damagemap.outputs.overlays import overlay
+from damagemap.outputs.pages import data_url, write_page
 from damagemap.outputs.pictures import building_picture, encode_image
-from damagemap.outputs.styles import COLOURS, DENSITY_CLASSES, GRADE_COLOURS, LABELS, density_labels
+from damagemap.outputs.styles import DENSITY_CLASSES, SHARE_CLASSES, density_labels
 from damagemap.run.damage_map import PublishedMap
 from damagemap.run.scenes import Scenes
-from tiles.grid import Window
+from damagemap.summary.summary import Summary
+from tiles.grid import Array, Window
 from tiles.mosaic import Mosaic
 from tiles.scene import Scene
 
-LISTED_AREAS = 15
+LISTED_AREAS = 20
 EXAMPLE_RANKS = {Status.DAMAGED: (0.95, 0.7, 0.4, 0.05), Status.NOT_DAMAGED: (0.95, 0.4)}
 EXAMPLE_PX = 220
 MAP_PX, MAP_ASPECT = 1200, 1.5
-CLOSE_UP_PX = 440
+LETTER_PX = 19
+CLOSE_UP_PX, CLOSE_UP_M = 440, 120
 LISTED_HOTSPOTS = 5
+NEAR_M = 1500
 QUICKLY_READ_PX = 2**23  # of a larger scene, only the sheet shows the imagery under the overview
 
 
-def _data_url(image: bytes) -> str:
-    kind = "png" if image.startswith(b"\x89PNG") else "jpeg"
-    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
+def write_report(path: Path, summary: Summary, scenes: Scenes | None) -> None:
+    """Write the report, in the run's language."""
+    captions, shown = Captions(summary), summary.shown
+    spots = hotspots(shown, LISTED_HOTSPOTS, shown.in_area, NEIGHBOURHOOD_M)
+    write_page(
+        path,
+        "report.html",
+        captions,
+        estimate=shown.record.stated_estimate,
+        today=str(date.today()),
+        density=list(zip(density_labels(), DENSITY_CLASSES, strict=True)),
+        share_classes=SHARE_CLASSES,
+        spots=[(spot, _place_name(captions, spot)) for spot in spots],
+        spot_m=NEIGHBOURHOOD_M,
+        listed_areas=LISTED_AREAS,
+        examples=_examples(shown, scenes) if scenes else None,
+        field_check=field_check_table(shown).to_dict("records"),
+        conflicts=int(shown.labels.conflicts.sum()),
+        notes=[n for n in shown.record.all_notices if n.audience is Audience.ANALYST],
+        **_maps(summary, scenes, spots),
+    )
+
+
+def _place_name(captions: Captions, spot: Hotspot) -> str:
+    """Name a place by its area, and by a named place or facility near it; or else by direction."""
+    _, geography = captions.words, captions.summary.geography
+    centre = shapely.box(*spot.window.bounds).centroid
+    parts = []
+    (area,) = geography.area_at(shapely.get_coordinates(centre))
+    if captions.record.own_areas and area >= 0:
+        parts.append(geography.areas["area"][area])
+    named = [(shape.distance(centre), name) for shape, name in geography.context_outlines if name]
+    distance_px, name = min(named, default=(math.inf, ""))
+    if distance_px * captions.record.grid.resolution_m < NEAR_M:
+        parts.append(_("near {place}", place=name))
+    if parts:
+        return ", ".join(parts)
+    left, top, right, bottom = geography.coverage_px.bounds
+    ninths = (
+        (_("North-west"), _("North"), _("North-east")),
+        (_("West"), _("Centre"), _("East")),
+        (_("South-west"), _("South"), _("South-east")),
+    )
+    shares = np.array([(centre.y - top) / (bottom - top), (centre.x - left) / (right - left)])
+    row, col = (3 * shares).astype(int).clip(0, 2)
+    return str(ninths[row][col])
 
 
 def _examples(shown: PublishedMap, scenes: Scenes) -> list[dict[str, Any]]:
     """Picture a few of the model's verdicts, at fixed ranks so that they do not flatter it."""
-    verdicts, rows = shown.verdicts(), []
+    verdicts, grades, rows = shown.verdicts(), shown.grades(), []
     can_be_shown = np.isin(shown.imagery_version, [shown.record.imagery_version, *scenes.earlier])
     for verdict, ranks in EXAMPLE_RANKS.items():
         judged = np.flatnonzero((verdicts == verdict) & shown.judged & can_be_shown)
@@ -63,7 +105,7 @@ def _examples(shown: PublishedMap, scenes: Scenes) -> list[dict[str, Any]]:
     examples = []
     for row in rows:
         example = {
-            "status": Status(verdicts[row]).key,
+            "grade": Grade(grades[row]).key,
             "probability": shown.final_probability()[row],
             "lonlat": shown.buildings.lonlat[row],
         }
@@ -73,88 +115,80 @@ def _examples(shown: PublishedMap, scenes: Scenes) -> list[dict[str, Any]]:
                 with closing(Mosaic(scene)) as mosaic:
                     outline = shown.buildings.outlines[row]
                     picture = building_picture(mosaic, scenes.pair.grid, outline, EXAMPLE_PX)
-                example[name] = _data_url(picture)
+                example[name] = data_url(picture)
         examples.append(example)
     return examples
 
 
-def _maps(shown: PublishedMap, scenes: Scenes | None, spots: list[Hotspot]) -> dict[str, Any]:
-    painter = PanelPainter(shown)
-    resolution_m = shown.buildings.grid.resolution_m
-
-    def figure(
-        window: Window, width_px: int, imagery: Mosaic | None, *, buildings: bool = True
-    ) -> dict[str, Any]:
-        panel = painter.draw(window, width_px, imagery, buildings=buildings)
-        width_m = window.width * resolution_m
-        bar_m = round_length(width_m / 4)
-        return {
-            "image": _data_url(encode_image(panel.pixels, ".jpg")),
-            "bar": length_text(bar_m),
-            "bar_percent": round(100 * bar_m / width_m, 1),
-            "density": panel.density_square_m and length_text(panel.density_square_m),
-        }
-
-    windows = panel_windows(shown, painter.coverage, MAP_ASPECT)
-    pair = scenes.pair if scenes else None
+def _maps(summary: Summary, scenes: Scenes | None, spots: list[Hotspot]) -> dict[str, Any]:
+    """Draw the panels, the map of the areas, and a close-up of the worst place that is clear."""
+    shown, painter = summary.shown, PanelPainter(summary.shown)
+    frames = panel_frames(shown, painter.coverage, MAP_ASPECT)
+    tagged = [(spot.window, str(number)) for number, spot in enumerate(spots, 1)]
     with ExitStack() as stack:
 
-        def opened(scene: Scene) -> Mosaic:
-            return stack.enter_context(closing(Mosaic(scene)))
+        def opened(by_version: dict[int, Scene]) -> dict[int, Mosaic]:
+            return {n: stack.enter_context(closing(Mosaic(each))) for n, each in by_version.items()}
 
-        under_panels = None
-        if pair:
-            shown_px = sum(shapely.clip_by_rect(painter.coverage, *w.bounds).area for w in windows)
-            if shown_px * (resolution_m / pair.post.pixel_m) ** 2 <= QUICKLY_READ_PX:
-                under_panels = opened(pair.post)
-        width_px = MAP_PX // min(len(windows), PANEL_GRID[0])
-        panels = [figure(window, width_px, under_panels) for window in windows]
-        close_ups = []
-        if scenes and spots:
-            window, after = spots[0].window, scenes.after(spots[0].imagery_version)
-            if before := scenes.pair.pre:
-                close_ups.append(figure(window, CLOSE_UP_PX, opened(before), buildings=False))
-            close_ups.append(figure(window, CLOSE_UP_PX, opened(after)))
-    held = np.any([holds(window, shown.buildings.anchors) for window in windows], axis=0)
+        under_panels, close_ups = {}, []
+        if scenes:
+            post = scenes.pair.post
+            shown_px = sum(
+                shapely.clip_by_rect(painter.coverage, *w.bounds).area for _, w in frames
+            )
+            if shown_px * (painter.grid.resolution_m / post.pixel_m) ** 2 <= QUICKLY_READ_PX:
+                under_panels = opened(scenes.earlier | {shown.record.imagery_version: post})
+            for spot in hotspots(shown, 1, shown.in_area, CLOSE_UP_M, painter.coverage):
+                if before := scenes.pair.pre:
+                    close_ups.append(
+                        _figure(painter, spot.window, CLOSE_UP_PX, opened({0: before}), False)
+                    )
+                after = opened({0: scenes.after(spot.imagery_version)})
+                close_ups.append(_figure(painter, spot.window, CLOSE_UP_PX, after, True))
+        panels = []
+        for box, window in frames:
+            width_px = round(MAP_PX * box[2])
+            drawn = overlay(summary, window, LETTER_PX / width_px, tagged)
+            figure = _figure(painter, window, width_px, under_panels, True)
+            panels.append(figure | {"box": box, "overlay": drawn})
+
+    whole = fitted(painter.coverage.bounds, 2, 1.1)
+    drawn = overlay(summary, whole, LETTER_PX / MAP_PX, choropleth=True)
+    choropleth = _figure(painter, whole, MAP_PX, {}, False) | {"overlay": drawn}
+    damaged = shown.buildings.anchors[shown.in_area & (shown.verdicts() == Status.DAMAGED)]
+    held = np.any([holds(window, damaged) for _, window in frames], axis=0)
     return {
         "panels": panels,
         "close_ups": close_ups,
-        "in_panels": int((shown.verdicts()[held] == Status.DAMAGED).sum()),
+        "choropleth": choropleth,
+        "held": (int(held.sum()), len(held)),
+        "svg_path": _svg_path,
     }
 
 
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {"number": "{:,.0f}".format, "percent": "{:.0%}".format}
-    return environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
+def _figure(
+    painter: PanelPainter,
+    window: Window,
+    width_px: int,
+    imagery: dict[int, Mosaic],
+    buildings: bool,
+) -> dict[str, Any]:
+    panel = painter.draw(window, width_px, imagery, buildings=buildings)
+    width_m = window.width * painter.grid.resolution_m
+    bar_m = round_length(width_m / 4)
+    return {
+        "image": data_url(encode_image(panel.pixels, ".jpg")),
+        "window": window,
+        "unit": window.width / width_px,
+        "bar": length_text(bar_m),
+        "bar_percent": round(100 * bar_m / width_m, 1),
+        "density": panel.density_square_m and length_text(panel.density_square_m),
+    }
 
 
-def write_report(
-    path: Path, shown: PublishedMap, totals: gpd.GeoDataFrame, scenes: Scenes | None, title: str
-) -> None:
-    record, spots = shown.record, hotspots(shown, LISTED_HOTSPOTS)
-    listed_areas = totals.head(LISTED_AREAS).drop(columns="geometry").astype(object)
-    page = _template().render(
-        title=title,
-        run=record,
-        estimate=record.stated_estimate,
-        colours=GRADE_COLOURS | {"not_damaged": COLOURS["not_damaged"]},
-        labels=LABELS,
-        legend=legend_of(record),
-        density=zip(density_labels(), DENSITY_CLASSES, strict=True),
-        not_ruled_out=NOT_RULED_OUT,
-        spots=spots,
-        spot_m=NEIGHBOURHOOD_M,
-        areas=listed_areas.where(listed_areas.notna(), None).to_dict("records"),
-        other_areas=totals[LISTED_AREAS:],
-        examples=_examples(shown, scenes) if scenes else None,
-        reasons=REASON_TEXTS,
-        change_texts=CHANGE_TEXTS,
-        field_check=field_check_table(shown).to_dict("records"),
-        conflicts=int(shown.labels.conflicts.sum()),
-        marked_damaged=int((shown.labels.values == Status.DAMAGED).sum()),
-        sources=sources_of(record),
-        **_maps(shown, scenes, spots),
-    )
-    path.write_text(page, encoding="utf-8")
+def _svg_path(shapes: Sequence[Array] | shapely.Geometry, window: Window) -> str:
+    """Write lines, or a polygon's rings, as an SVG path from the window's corner."""
+    if isinstance(shapes, shapely.Geometry):
+        shapes = [shapely.get_coordinates(r) for r in shapely.get_rings(shapely.get_parts(shapes))]
+    points = (" ".join(f"{x:.0f},{y:.0f}" for x, y in line - window[:2]) for line in shapes)
+    return "".join(f"M{each}" for each in points)

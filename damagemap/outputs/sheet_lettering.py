@@ -1,5 +1,6 @@
 """The sheet's lettering and map furniture. Sizes are points on A4, and grow with the paper."""
 
+import io
 import math
 import textwrap
 import warnings
@@ -12,21 +13,37 @@ import numpy as np
 import shapely
 from matplotlib import font_manager, patheffects
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
-from matplotlib.patches import Rectangle
+from matplotlib.image import imread
+from matplotlib.lines import Line2D
+from matplotlib.patches import PathPatch, Rectangle
+from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
 from damagemap.outputs.map_panels import Panel, length_text, round_length
-from tiles.grid import LONLAT, Array, Grid, Window
+from damagemap.outputs.overlays import Overlay
+from damagemap.outputs.styles import GRADE_COLOURS
+from tiles.grid import LONLAT, Grid, Window
 
 A4_WIDTH_IN = 11.69
 USUAL_FONT = "DejaVu Sans"
+SIGNS = {
+    "no_visible_damage": "•",
+    "not_assessed": "×",
+    "cloud": "☁",
+    "no_imagery": "",
+    "hatch": "▨",
+    "facility": "✚",
+    "border": "╌",
+    "context": "─",
+}
 Box = tuple[float, float, float, float]
 
 
 def fonts_for(texts: Iterable[str]) -> list[str]:
-    """Font families that between them have these texts' letters. Warns of those that none has."""
+    """Return font families that have these texts' letters. Warn of letters that none has."""
     missing = {letter for text in texts for letter in text if letter.isprintable()}
     families = []
     usual = font_manager.findfont(FontProperties(family=[USUAL_FONT]))
@@ -58,12 +75,18 @@ def _halo(width: float = 2) -> list[Any]:
 
 
 class Page:
+    """A page. Places on it are shares of its width and height, from the bottom left."""
+
     def __init__(self, size_in: tuple[float, float]) -> None:
         self.figure = Figure(size_in)
         self.scale = size_in[0] / A4_WIDTH_IN
         self.line_height = (
             1.3 / 72 * self.scale / size_in[1]
         )  # of one point, as a share of the page
+
+    def letter_share(self, size: float, box: Box) -> float:
+        """Return a letter's height as a share of the box's width."""
+        return size / 72 / A4_WIDTH_IN / box[2]
 
     def width_of(self, text: str, size: float, weight: Any = "normal") -> float:
         points = text_to_path.get_text_width_height_descent(
@@ -81,7 +104,7 @@ class Page:
         lines: int = 12,
         **style: Any,
     ) -> float:
-        """Wrapped to the width. Returns its height."""
+        """Write a text, wrapped to the width. Returns its height."""
         text = " ".join(text.split())
         weight = style.get("weight", "normal")
         while lines == 1 and size > 11 and self.width_of(text, size, weight) > width:
@@ -124,69 +147,44 @@ class Page:
             bbox=backing,
         )
 
-    def box(self, axes: Axes, window: Window, name: str) -> None:
-        axes.add_patch(
-            Rectangle(
-                (window.col, window.row),
-                window.width,
-                window.height,
-                fill=False,
-                linewidth=0.8,
-                path_effects=_halo(),
+    def overlay(self, axes: Axes, drawn: Overlay, size: float) -> None:
+        """Draw areas, context, facilities and names."""
+        for shape, colour in drawn.fills:
+            oriented = shapely.orient_polygons(shapely.get_parts(shape))
+            rings = [Path(ring.coords, closed=True) for ring in shapely.get_rings(oriented)]
+            if rings:
+                outline = Path.make_compound_path(*rings)
+                axes.add_patch(
+                    PathPatch(outline, facecolor=colour, edgecolor="#555", linewidth=0.2)
+                )
+        axes.add_collection(LineCollection(drawn.context, colors="#3d5a6c", linewidths=0.45))
+        border: Any = {"linewidths": 0.7, "linestyles": (0, (5, 2)), "path_effects": _halo(1.5)}
+        axes.add_collection(LineCollection(drawn.borders, colors="#222222", **border))
+        axes.plot(*drawn.places.T, "o", color="#222222", markersize=2 * self.scale)
+        for box in drawn.boxes:
+            corner = (box.col, box.row)
+            axes.add_patch(
+                Rectangle(corner, *box[2:], fill=False, linewidth=0.7, path_effects=_halo())
             )
-        )
-        axes.annotate(
-            name,
-            (window.col + window.width, window.row),
-            (1.5, -2),
-            textcoords="offset points",
-            size=7.5 * self.scale,
-            weight="bold",
-            path_effects=_halo(),
-            annotation_clip=True,
-        )
+        for x, y, grade in drawn.facilities:
+            colours: Any = {"markerfacecolor": GRADE_COLOURS[grade], "markeredgecolor": "black"}
+            axes.plot(x, y, "P", markersize=6.5 * self.scale, markeredgewidth=0.6, **colours)
+        styles: dict[str, Any] = {"area": {"style": "italic"}, "tag": {"weight": "bold"}}
+        for x, y, text, kind in drawn.labels:
+            style = {"ha": "center", "va": "center", **styles.get(kind, {})}
+            axes.text(x, y, text, size=size * self.scale, path_effects=_halo(), **style)
 
-    def dots(self, axes: Axes, xy: Array, colour: str) -> None:
-        step = max(np.ptp(axes.get_xlim()) / 300, 1)
-        spots = np.unique((xy / step).round(), axis=0) * step
-        axes.plot(
-            spots[:, 0],
-            spots[:, 1],
-            ".",
-            color=colour,
-            markersize=1.6 * self.scale,
-            markeredgewidth=0,
-        )
+    def picture(self, box: Box, png: bytes) -> None:
+        """Show a picture in the top right corner of a box."""
+        axes = self.figure.add_axes(box, anchor="NE")
+        axes.imshow(imread(io.BytesIO(png)), cmap="gray", vmin=0, vmax=1)
+        axes.set_axis_off()
 
-    def areas(self, axes: Axes, window: Window, shapes: Array, names: Iterable[str]) -> None:
-        frame = shapely.box(*window.bounds)
-        for shape, name in zip(shapes, names, strict=True):
-            if shape is None or not shape.intersects(frame):
-                continue
-            part = shape.intersection(frame)
-            edges = shape.simplify(window.width / 2000).buffer(0).boundary.intersection(frame)
-            for edge in shapely.get_parts(edges):
-                axes.plot(
-                    *shapely.get_coordinates(edge).T,
-                    color="#222222",
-                    linewidth=0.7,
-                    dashes=(5, 2),
-                    path_effects=_halo(1.6),
-                )
-            if part.area > 0.01 * frame.area:
-                centre = part.representative_point()
-                axes.text(
-                    centre.x,
-                    centre.y,
-                    textwrap.shorten(str(name), 40, placeholder="…"),
-                    ha="center",
-                    size=7.5 * self.scale,
-                    style="italic",
-                    path_effects=_halo(2.2),
-                    clip_on=True,
-                )
+    def rule(self, left: float, width: float, y: float) -> None:
+        self.figure.add_artist(Line2D([left, left + width], [y, y], color="#aaaaaa", linewidth=0.4))
 
-    def scale_bar(self, axes: Axes, window: Window, grid: Grid, *, north: bool) -> None:
+    def scale_bar(self, axes: Axes, window: Window, grid: Grid, ratio: str, *, north: bool) -> None:
+        """Draw a scale bar, with the numeric scale `ratio` after its length."""
         length_m = round_length(window.width * grid.resolution_m / 4)
         x, y = window.col + 0.03 * window.width, window.row + 0.96 * window.height
         axes.plot(
@@ -198,7 +196,7 @@ class Page:
             path_effects=_halo(4),
         )
         axes.annotate(
-            length_text(length_m),
+            f"{length_text(length_m)}   {ratio}",
             (x, y),
             (0, 4),
             textcoords="offset points",
@@ -227,7 +225,10 @@ class Page:
                 path_effects=_halo(2.5),
             )
 
-    def graticule(self, axes: Axes, window: Window, grid: Grid, lines: int) -> None:
+    def graticule(
+        self, axes: Axes, window: Window, grid: Grid, lines: int, *, is_leftmost: bool
+    ) -> None:
+        """Draw meridians and parallels. Their names stand outside the left and bottom edges."""
         west, south, east, north = grid.from_pixels(shapely.box(*window.bounds), LONLAT).bounds
         for axis, (low, high, letters) in enumerate(((west, east, "EW"), (south, north, "NS"))):
             step = round_length((high - low) / lines * 1.6e5) / 1e5
@@ -247,6 +248,8 @@ class Page:
                         f"{abs(value):.{max(0, -math.floor(math.log10(step)))}f}"
                         f"°{letters[int(value < 0)]}"
                     )
+            if axis and not is_leftmost:
+                continue
             (axes.set_yticks if axis else axes.set_xticks)(
                 ticks,
                 labels,
@@ -269,30 +272,40 @@ class Column:
     def paragraph(self, text: str, size: float, after: float = 0.004, **style: Any) -> None:
         self.top -= self.page.text(self.left, self.top, text, size, self.width, **style) + after
 
-    def heading(self, text: str, note: str = "") -> None:
-        self.top -= 0.009
-        self.page.text(
-            self.left + self.width, self.top - 0.002, note, 5.8, ha="right", color="#555555"
+    def heading(self, text: str) -> None:
+        self.top -= 0.007
+        self.paragraph(text, 7, after=0.002, weight="bold")
+        self.page.rule(self.left, self.width, self.top + 0.001)
+
+    def cells(self, texts: Sequence[str], widths: Sequence[float], **style: Any) -> None:
+        """Write a table's row. `widths` are shares, for all cells but the first, which wraps."""
+        right = self.left + self.width
+        for text, share in zip(texts[:0:-1], widths[::-1], strict=True):
+            self.page.text(right, self.top, text, 6, ha="right", **style)
+            right -= share * self.width
+        height = self.page.text(
+            self.left, self.top, texts[0], 6, right - self.left, lines=2, **style
         )
-        self.paragraph(text, 7, weight="bold")
+        self.top -= height + 0.0015
 
     def row(self, name: str, figure: str, indent: float = 0) -> None:
         self.page.text(self.left + self.width, self.top, figure, 6.8, ha="right")
         room = self.width - indent - self.page.width_of(figure, 6.8) - 0.004
         self.top -= self.page.text(self.left + indent, self.top, name, 6.8, room, lines=2) + 0.002
 
-    def key(self, kind: str, colour: str, label: str, figure: str) -> None:
-        sign, size = {
-            "not_assessed": ("×", 8),
-            "hatch": ("▨", 8),
-            "no_visible_damage": ("•", 8),
-        }.get(kind, ("●", 8))
-        rim = [patheffects.withStroke(linewidth=0.7, foreground="#222222")] if sign in "●•" else []
+    def key(self, kind: str, colour: str, label: str, figure: str = "") -> None:
+        """Write a line of the legend."""
+        sign = SIGNS.get(kind, "●")
+        rim = (
+            [patheffects.withStroke(linewidth=0.7, foreground="#222222")]
+            if sign in ("●", "•", "☁", "✚")
+            else []
+        )
         self.page.text(
             self.left + 0.005,
             self.top + 0.002,
             sign,
-            size,
+            8,
             ha="center",
             color="#444444" if sign == "×" else colour,
             path_effects=rim,

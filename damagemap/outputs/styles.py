@@ -2,10 +2,10 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import Any
 from xml.sax.saxutils import quoteattr
 
 COLOURS = {"damaged": "#d55e00", "not_damaged": "#56b4e9", "not_assessed": "#b3b3b3"}
-LABELS = {"damaged": "Damaged", "not_damaged": "No visible damage", "not_assessed": "Not assessed"}
 # From dark to light, so that a grey print keeps their order.
 GRADE_COLOURS = {
     "destroyed": "#a50f15",
@@ -14,23 +14,16 @@ GRADE_COLOURS = {
     "no_visible_damage": COLOURS["not_damaged"],
     "not_assessed": COLOURS["not_assessed"],
 }
-GRADE_LABELS = {
-    "destroyed": "Destroyed",
-    "damaged": "Damaged",
-    "possibly_damaged": "Possibly damaged",
-    "no_visible_damage": "No visible damage (may have lighter)",
-    "not_assessed": "Not assessed",
+# Each class holds from so many damaged buildings up.
+DENSITY_CLASSES = ((1, "#fdd49e"), (3, "#fc8d59"), (10, "#d7301f"), (30, "#7f0000"))
+STREET_SCALE = 4000  # closer than this, outlines leave the rubble visible
+TOWN_SCALE = 25_000  # farther than this, the density shows
+CAUSE_COLOURS = {
+    "ground": "#d7191c",
+    "first_view": "#1a9641",
+    "person": "#7b3294",
+    "model": "#8c8c8c",
 }
-DENSITY_CLASSES = (
-    (1, "#fdd49e"),
-    (3, "#fc8d59"),
-    (10, "#d7301f"),
-    (30, "#7f0000"),
-)  # from so many up
-STREET_SCALE, TOWN_SCALE = (
-    4000,
-    25_000,
-)  # closer, outlines leave the rubble visible; further, density
 RAMP = ("#1b0c41", "#6a176e", "#bc3754", "#f37819", "#fcffa4")  # probability 0 to 1
 SHARE_CLASSES = (
     (0, 0.05, "#fef0d9"),
@@ -49,7 +42,7 @@ def _colour(colour: str, alpha: int = 255) -> str:
     return ",".join(map(str, (*rgb(colour), alpha)))
 
 
-def _symbol(name: int, kind: str, /, *, hollow_close_up: bool = False, **options: str) -> str:
+def _symbol(name: int, kind: str, /, hollow_close_up: bool = False, **options: str) -> str:
     listed = "".join(
         f'<Option type="QString" name="{key}" value="{value}"/>' for key, value in options.items()
     )
@@ -60,7 +53,7 @@ def _symbol(name: int, kind: str, /, *, hollow_close_up: bool = False, **options
         f"value=\"if(@map_scale &lt; {STREET_SCALE}, 'no', 'solid')\"/>"
         "</Option></Option></Option></data_defined_properties>"
     )
-    layer = "SimpleFill" if kind == "fill" else "SimpleMarker"
+    layer = f"Simple{kind.title()}"
     return (
         f'<symbol name="{name}" type="{kind}" alpha="1"><layer class="{layer}" enabled="1">'
         f"<Option "
@@ -91,11 +84,11 @@ def _by_status(labels: dict[str, str], symbols: list[str]) -> str:
 
 
 def buildings_style(labels: Mapping[str, str], *, points: bool) -> str:
-    """`labels` names the grades to show, and not_assessed."""
+    """Style the buildings by grade. `labels` names the grades to show, and not_assessed."""
     rules, symbols = [], []
     for number, (key, label) in enumerate(labels.items()):
         unseen, intact = key == "not_assessed", key == "no_visible_damage"
-        rules.append(('"grade" IS NULL' if unseen else f"\"grade\" = '{key}'", label))
+        rules.append((_has_grade(key), label))
         symbol = _symbol(
             number,
             "marker" if points else "fill",
@@ -111,7 +104,7 @@ def buildings_style(labels: Mapping[str, str], *, points: bool) -> str:
 
 def density_labels() -> list[str]:
     starts = [start for start, _ in DENSITY_CLASSES]
-    return [f"{a} to {b - 1}" for a, b in itertools.pairwise(starts)] + [f"{starts[-1]} or more"]
+    return [f"{a}–{b - 1}" for a, b in itertools.pairwise(starts)] + [f"{starts[-1]}+"]
 
 
 def density_style() -> str:
@@ -123,21 +116,72 @@ def density_style() -> str:
         _symbol(i, "fill", color=_colour(c, 220), outline_style="no")
         for i, (_, c) in enumerate(DENSITY_CLASSES)
     ]
-    return _by_rule(
-        list(zip(tests, (f"{label} damaged" for label in density_labels()), strict=True)), symbols
+    return _by_rule(list(zip(tests, density_labels(), strict=True)), symbols)
+
+
+def _labelled_by(column: str, size: int) -> str:
+    return (
+        f'<labeling type="simple"><settings><text-style fieldName="{column}" fontSize="{size}" '
+        'textColor="20,20,20,255" textOpacity="1">'
+        '<text-buffer bufferDraw="1" bufferSize="0.8" bufferColor="255,255,255,255" '
+        'bufferOpacity="1"/></text-style>'
+        '<placement placement="0"/><rendering drawLabels="1"/></settings></labeling>'
     )
+
+
+def _single(symbol: str) -> str:
+    return f'<renderer-v2 type="singleSymbol"><symbols>{symbol}</symbols></renderer-v2>'
 
 
 def area_names_style() -> str:
     symbol = _symbol(0, "fill", style="no", outline_color=_colour("#8a8a8a"), outline_width="0.5")
-    return (
-        f'<renderer-v2 type="singleSymbol"><symbols>{symbol}</symbols></renderer-v2>'
-        '<labeling type="simple"><settings><text-style fieldName="area" fontSize="10" '
-        'textColor="20,20,20,255" textOpacity="1">'
-        '<text-buffer bufferDraw="1" bufferSize="1" bufferColor="255,255,255,255" '
-        'bufferOpacity="1"/></text-style>'
-        '<placement placement="0"/><rendering drawLabels="1"/></settings></labeling>'
+    return _single(symbol) + _labelled_by("area", 9)
+
+
+def context_lines_style() -> str:
+    return _single(_symbol(0, "line", line_color=_colour("#3d5a6c"), line_width="0.25"))
+
+
+def context_places_style() -> str:
+    return _single(_symbol(0, "marker", color=_colour("#222222"), size="1")) + _labelled_by(
+        "name", 8
     )
+
+
+def facilities_style(labels: Mapping[str, str]) -> str:
+    """Style the facilities as crosses, in the colours of their grades."""
+    look: dict[str, Any] = {
+        "name": "cross_fill",
+        "size": "3.5",
+        "outline_color": _colour("#000000"),
+    }
+    symbols = [
+        _symbol(number, "marker", color=_colour(GRADE_COLOURS[key]), **look)
+        for number, key in enumerate(labels)
+    ]
+    rules = [(_has_grade(key), label) for key, label in labels.items()]
+    return _by_rule(rules, symbols) + _labelled_by("name", 7)
+
+
+def changes_style() -> str:
+    """Style the buildings that changed as rings, by the cause."""
+    labels = {
+        "ground": "Changed on the ground",
+        "first_view": "Assessed for the first time",
+        "person": "Corrected by a person",
+        "model": "Revised by the model",
+    }
+    look: dict[str, Any] = {"size": "2.6", "color": _colour("#ffffff", 0), "outline_width": "0.5"}
+    symbols = [
+        _symbol(number, "marker", outline_color=_colour(CAUSE_COLOURS[key]), **look)
+        for number, key in enumerate(labels)
+    ]
+    rules = [(f"\"change_cause\" = '{key}'", label) for key, label in labels.items()]
+    return _by_rule(rules, symbols)
+
+
+def _has_grade(key: str) -> str:
+    return '"grade" IS NULL' if key == "not_assessed" else f"\"grade\" = '{key}'"
 
 
 def marks_style() -> str:
@@ -158,7 +202,7 @@ def marks_style() -> str:
 def areas_style() -> str:
     rules = [
         (
-            f'"damaged_share" >= {low} AND "damaged_share" {"<=" if high == 1 else "<"} {high}',
+            f'"estimate_share" >= {low} AND "estimate_share" {"<=" if high == 1 else "<"} {high}',
             f"{low:.0%} to {high:.0%} damaged",
         )
         for low, high, _ in SHARE_CLASSES
@@ -175,12 +219,12 @@ def areas_style() -> str:
         style="diagonal_x",
         outline_color=edge,
     )
-    return _by_rule([*rules, ('"damaged_share" IS NULL', "Nothing assessed")], [*symbols, unseen])
+    return _by_rule([*rules, ('"estimate_share" IS NULL', "Nothing assessed")], [*symbols, unseen])
 
 
 def coverage_style() -> str:
     symbol = _symbol(0, "fill", style="no", outline_style="dash", outline_color=_colour("#606060"))
-    return f'<renderer-v2 type="singleSymbol"><symbols>{symbol}</symbols></renderer-v2>'
+    return _single(symbol)
 
 
 def probability_style() -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 import shapely
 
 from damagemap.core.status import GRADES
-from damagemap.outputs.styles import GRADE_COLOURS, GRADE_LABELS
+from damagemap.outputs.styles import GRADE_COLOURS
 
 HEADER = '<?xml version="1.0" encoding="UTF-8"?>\n'
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -89,7 +89,9 @@ def write_kml(table: gpd.GeoDataFrame, path: Path, metadata: dict[str, str]) -> 
         file.write("</Document></kml>\n")
 
 
-def write_gpx(crew_list: pd.DataFrame, path: Path, metadata: dict[str, str]) -> None:
+def write_gpx(
+    crew_list: pd.DataFrame, path: Path, metadata: dict[str, str], labels: dict[str, str]
+) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.write(
             f'{HEADER}<gpx version="1.1" creator="damagemap" xmlns="http://www.topografix.com/GPX/1/1">\n'
@@ -100,7 +102,7 @@ def write_gpx(crew_list: pd.DataFrame, path: Path, metadata: dict[str, str]) -> 
             details = "; ".join(f"{name}: {value}" for name, value in _filled(row).items())
             file.write(
                 f'<wpt lat="{row["latitude"]:.7f}" lon="{row["longitude"]:.7f}">'
-                f"<name>{row['building_id']} {GRADE_LABELS[_kind(row)]}{chance}</name>"
+                f"<name>{row['building_id']} {labels[_kind(row)]}{chance}</name>"
                 f"<desc>{_text(details)}</desc><type>{row['status']}</type></wpt>\n"
             )
         file.write("</gpx>\n")

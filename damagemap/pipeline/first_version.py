@@ -21,12 +21,15 @@ from damagemap.run.evidence.log import EvidenceLog
 from damagemap.run.evidence.migration import migrated_actions
 from damagemap.run.evidence.placing import start_again
 from damagemap.run.evidence.sources import MAP_FILES
+from damagemap.run.extras import load_extras
 from damagemap.run.folder import Run, exclusive, read_record
-from damagemap.run.project_file import read_project, unmapped_project
+from damagemap.run.project_file import name_of, read_project, unmapped_project
 from damagemap.run.publication import as_published, map_of
 from damagemap.run.scenes import Scenes
 from damagemap.run.storage import load_assessment
 from damagemap.run.versions import set_versions_aside
+from damagemap.summary.geography import Geography
+from damagemap.summary.summary import summarise
 from tiles.errors import InputError
 
 
@@ -53,8 +56,11 @@ def run_into(
             _record_start(ledger, job, result, out)
         ledger = log.read()
         shown = as_published(map_of(result.assessment, ledger), ledger, notices)
+        summary = summarise(shown, Geography(result.assessment, load_extras(out)), name_of(out))
         scenes = Scenes(job.event.pair)
-        run = publish(out, shown, ledger, scenes, result.coverage, result.model, clock=cache.clock)
+        run = publish(
+            out, summary, ledger, scenes, result.coverage, result.model, clock=cache.clock
+        )
         shutil.rmtree(out / names.VERSIONS, ignore_errors=True)
         if result.model is None:
             (out / names.MODEL).unlink(missing_ok=True)

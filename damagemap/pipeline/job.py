@@ -15,14 +15,13 @@ from damagemap.inputs.open_data.footprints import with_fetched_footprints
 from damagemap.model.file import load_model
 from damagemap.model.model import Finder, Model
 from damagemap.pipeline.tasks import Apply, Learn, Rank, Task
-from damagemap.run.assessment import Assessment
+from damagemap.run.assessment import Assessment, Previous
 from damagemap.run.describe import input_fingerprints
 from damagemap.run.folder import UPLOADS
 from damagemap.run.record import Fingerprints, Lineage
 from damagemap.training.supervision import check_teachable, require_supervision
 from damagemap.training.transfer import inputs_for, settings_to_adapt, settings_to_apply
 from tiles.errors import InputError
-from tiles.grid import Array
 
 FilePath = str | Path
 
@@ -42,7 +41,7 @@ class Job:
     # For a run that goes on:
     lineage: Lineage = field(default_factory=Lineage)
     earlier: Assessment | None = None  # its buildings keep their numbers, and their last clear view
-    previous: Array | None = None  # each building's Status in the version before
+    previous: Previous | None = None
 
 
 def learning_job(

@@ -3,13 +3,10 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from damagemap.blocks.cache import BlockCache
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.notices import Notice
 from damagemap.core.parameters import DEFAULT_PARAMETERS
-from damagemap.core.status import Status
 from damagemap.encoders.pretrained import load_pretrained
 from damagemap.features.extraction import Extractor
 from damagemap.features.store import FeatureStore
@@ -127,8 +124,7 @@ def _merge(
     """Keep what earlier imagery showed of the buildings and the ground that are hidden now."""
     coverage = searched_coverage(job.event.pair, encoded.heatmaps)
     if job.previous is not None:
-        new_buildings = np.full(len(assessment) - len(job.previous), Status.NOT_ASSESSED)
-        assessment = replace(assessment, previous=np.r_[job.previous, new_buildings])
+        assessment = replace(assessment, previous=job.previous.extended(len(assessment)))
     if job.earlier is None or not job.earlier.record.has_model:
         return assessment, coverage
     if job.lineage.imagery_version > 1 and not job.lineage.drawn_area:

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from damagemap.core.parameters import DEFAULT_PARAMETERS, PosteriorParameters
+from damagemap.core.status import Status
 from damagemap.inputs.buildings import Buildings
 from damagemap.run.record import RunRecord
 from damagemap.training.posterior import COVARIATES, Basis
@@ -45,6 +46,26 @@ class Findings:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
+class Previous(NamedTuple):
+    """What the version before showed for each building."""
+
+    status: Array
+    probability: Array  # the model's
+    by_person: Array
+    imagery_version: Array  # 0 where that is unknown
+
+    @classmethod
+    def unknown(cls, count: int) -> "Previous":
+        """Return the entries for buildings that the version before did not list."""
+        unassessed, zeros = np.full(count, Status.NOT_ASSESSED), np.zeros(count, int)
+        return cls(unassessed, np.full(count, np.nan), zeros > 0, zeros)
+
+    def extended(self, count: int) -> "Previous":
+        """Add entries for new buildings, up to this many in all."""
+        more = self.unknown(count - len(self.status))
+        return Previous(*(np.r_[known, new] for known, new in zip(self, more, strict=True)))
+
+
 @dataclass(frozen=True)
 class Assessment:
     """The result of one pass of the pipeline. `record.stage` says whether it had a model."""
@@ -56,7 +77,7 @@ class Assessment:
     suspects: Array  # rows whose damage marks look wrong
     coverage: Any  # the mapped area, in longitude and latitude
     record: RunRecord
-    previous: Array | None = None  # each building's Status in the version before
+    previous: Previous | None = None
 
     def __len__(self) -> int:
         return len(self.buildings)
@@ -91,9 +112,15 @@ def carried_forward(new: Assessment, earlier: Assessment) -> Assessment:
         np.maximum(kept, threshold),
         np.minimum(kept, 0.999 * threshold),
     )
+    accuracy = new.record.grade_accuracy
+    if accuracy is None and new.record.imagery_version > 1:
+        # The graded marks are hidden on this scene. What they taught still holds for known ruins.
+        ruins = np.flatnonzero(before.probability >= (earlier.record.model_threshold or 0))
+        merged["destruction"][ruins] = before.destruction[ruins]
+        accuracy = earlier.record.grade_accuracy
     coverage = new.coverage
     if not new.record.drawn_area and not coverage.covers(earlier.coverage):
         coverage = coverage.union(earlier.coverage)
     area_km2 = reproject(coverage, LONLAT, new.buildings.grid.crs).area / 1e6
     carried = replace(new, findings=Findings(**merged), coverage=coverage)
-    return carried.with_record(area_km2=round(area_km2, 3))
+    return carried.with_record(area_km2=round(area_km2, 3), grade_accuracy=accuracy)

@@ -1,12 +1,10 @@
-"""How many buildings are damaged, with a range: in all, and in each area."""
+"""How many buildings are damaged, with a range."""
 
 import numpy as np
-import pandas as pd
 
-from damagemap.core.status import Status
 from damagemap.model.curve import shift_to_sum, shifted
-from damagemap.run.damage_map import DamageMap, PublishedMap
-from damagemap.run.record import ENOUGH_ANSWERS, AuditSummary, Estimate
+from damagemap.run.damage_map import DamageMap
+from damagemap.run.record import ENOUGH_ANSWERS, AuditSummary, Estimate, Figure
 from tiles.grid import Array
 
 Z = 1.96
@@ -21,6 +19,8 @@ def estimate_of(shown: DamageMap, audit: AuditSummary | None) -> Estimate:
         high = round(found.high) if is_bounded else None
         return Estimate(count=round(found.estimate), low=round(found.low), high=high, basis="audit")
     count, low, high = (shown.known_damaged + n for n in model_count(shown, shown.judged))
+    if record.hand_threshold is None:  # a range that left out the map's own count would puzzle
+        low, high = min(low, shown.shown_damaged), max(high, shown.shown_damaged)
     return Estimate(
         count=count,
         low=low,
@@ -45,28 +45,27 @@ def model_count(damage_map: DamageMap, included: Array) -> tuple[int, int, int]:
         # Answers that bear the marks out leave no more doubt than the marks did.
         moved = shift_to_sum(damage_map.posterior.basis.probability[rows], chances.sum())
         down, up = max(-doubt, down - abs(moved)), min(doubt, up + abs(moved))
-    low, high = _ranges(chances, in_one, np.array([down]), np.array([up]))
+    low, high = count_ranges(chances, in_one, np.array([down]), np.array([up]))
     return round(chances.sum()), int(low[0]), int(high[0])
 
 
-def estimates_by_area(
-    shown: PublishedMap, whole: Estimate, area_of: Array, areas: int
-) -> pd.DataFrame:
-    """Return the columns estimate, low and high. The estimates add up to the whole's."""
-    rows = np.flatnonzero(shown.judged)
-    chances, area = shown.final_probability()[rows], area_of[rows]
-    known = np.bincount(area_of[shown.labels.values == Status.DAMAGED], minlength=areas)
-    counts = whole_numbers(np.bincount(area, chances, areas), whole.count - known.sum())
-    shifts = Z * shown.posterior.shift_deviations(rows, area, areas)
-    low, high = _ranges(chances, area, -shifts, shifts)
-    table = pd.DataFrame({"estimate": known + counts, "low": known + np.minimum(low, counts)})
-    if whole.high is None:
-        return table.assign(high=None).astype("Int64")
-    high = np.minimum(np.maximum(high, counts), whole.high - known.sum())
-    return table.assign(high=known + high).astype("Int64")
+def within_whole(grades: dict[str, Figure], whole: Figure) -> dict[str, Figure]:
+    """Scale the audit's destroyed and damaged, so that they add up to the whole count."""
+    if "destroyed" not in grades:
+        return grades
+    pair = {key: grades[key] for key in ("destroyed", "damaged")}
+    scale = whole.estimate / max(sum(figure.estimate for figure in pair.values()), 1)
+    counts = whole_numbers(
+        np.array([f.estimate + 1e-6 for f in pair.values()]), int(whole.estimate)
+    )
+    for (key, figure), count in zip(pair.items(), counts.tolist(), strict=True):
+        high = min(max(round(scale * figure.high), count), whole.high)
+        low = min(round(scale * figure.low), count, whole.low)
+        pair[key] = Figure(estimate=count, low=low, high=high)
+    return grades | pair
 
 
-def _ranges(chances: Array, groups: Array, down: Array, up: Array) -> tuple[Array, Array]:
+def count_ranges(chances: Array, groups: Array, down: Array, up: Array) -> tuple[Array, Array]:
     """Return each group's range: its count under these shifts of the log-odds, plus chance."""
 
     def total(values: Array) -> Array:

@@ -10,7 +10,7 @@ from damagemap.core.status import GRADES, Grade, Status
 from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.labels import MOST_LOOKS, Labels
 from damagemap.model.curve import best_threshold, log_odds
-from damagemap.run.assessment import Assessment
+from damagemap.run.assessment import Assessment, Previous
 from damagemap.run.record import RunRecord
 from damagemap.training.posterior import Basis, Looks, Posterior
 from tiles.grid import Array
@@ -79,7 +79,16 @@ class DamageMap:
 
     @property
     def known_damaged(self) -> int:
-        return int((self.labels.values == Status.DAMAGED).sum())
+        return int(((self.labels.values == Status.DAMAGED) & self.in_area).sum())
+
+    @cached_property
+    def in_area(self) -> Array:
+        """Which buildings the estimate is about. Verdicts on the others stay on the map."""
+        return np.asarray(self.quality != Quality.OUTSIDE_AREA)
+
+    @property
+    def shown_damaged(self) -> int:
+        return int(((self.verdicts() == Status.DAMAGED) & self.in_area).sum())
 
     def best_threshold(self) -> float:
         """Return the model's own threshold, which follows the answers."""
@@ -118,11 +127,31 @@ class DamageMap:
     def changes(self) -> Array:
         """Return what changed for each building since the version before; None for nothing."""
         now, changes = self.verdicts(), np.full(len(self), None, object)
-        if (before := self.assessment.previous) is not None:
+        if self.assessment.previous:
+            before = self.assessment.previous.status
             changes[(before == Status.NOT_ASSESSED) & (now != before)] = "newly_assessed"
             changes[(before == Status.NOT_DAMAGED) & (now == Status.DAMAGED)] = "newly_damaged"
             changes[(before == Status.DAMAGED) & (now == Status.NOT_DAMAGED)] = "no_longer_damaged"
         return changes
+
+    def change_causes(self) -> Array:
+        """Return why each building's status changed; None if it did not, or if that is unknown."""
+        causes, before = np.full(len(self), None, object), self.assessment.previous
+        if not before:
+            return causes
+        # A small step across the threshold is the model's doing, also on a new image.
+        step = np.abs(log_odds(self.probability) - log_odds(before.probability))
+        is_seen_anew = (self.imagery_version > before.imagery_version) & (step > 2 * DISAGREEMENT)
+        causes[before.imagery_version > 0] = "model"
+        causes[is_seen_anew] = "ground"
+        causes[self.labels.known | before.by_person] = "person"
+        causes[before.status == Status.NOT_ASSESSED] = "first_view"
+        causes[np.equal(self.changes(), np.array(None))] = None
+        return causes
+
+    def as_previous(self) -> Previous:
+        """Return what the next version is to be compared with."""
+        return Previous(self.verdicts(), self.probability, self.labels.known, self.imagery_version)
 
     @cached_property
     def judged_on(self) -> Array:

@@ -58,7 +58,8 @@ def buildings_layer(damage_map: PublishedMap) -> gpd.GeoDataFrame:
         if not np.isnan(values).all():
             table[name] = values
     if previous is not None:
-        table["previous_status"] = _text(status_keys(previous))
+        table["previous_status"] = _text(status_keys(previous.status))
+        table["change_cause"] = _text(damage_map.change_causes())
         table["imagery_version"] = damage_map.imagery_version
     return table
 

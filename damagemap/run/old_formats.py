@@ -4,15 +4,16 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 
 from damagemap.core.columns import BUILDING_COLUMNS
-from damagemap.core.status import Status
+from damagemap.core.status import STATUSES, Status
 from damagemap.inputs.buildings import stored_buildings, with_storable_columns
-from damagemap.run.assessment import Assessment, Findings
+from damagemap.run.assessment import Assessment, Findings, Previous
 from damagemap.run.damage_map import REASONS
-from damagemap.run.folder import GEOPACKAGE, VERSIONS, read_output_layer, read_record
+from damagemap.run.folder import GEOPACKAGE, VERSIONS, open_run, read_output_layer, read_record
 from damagemap.run.record import EarlierScene, RunRecord
 from damagemap.run.scenes import as_earlier_scene
 from tiles.errors import InputError
@@ -20,6 +21,8 @@ from tiles.grid import LONLAT, Array, reproject
 from tiles.masks import Quality
 
 NEEDED_COLUMNS = {"building_id", "model_prob", "reason", "hazy"}
+FORMAT_1_TOTALS = (*STATUSES, "damaged_share", "counts_are")
+FORMAT_2_TOTALS = ("destroyed", "possibly_damaged", "estimate", "low", "high", "imaged_share")
 
 
 def old_assessment(folder: Path, record: RunRecord, run_format: int) -> Assessment:
@@ -41,7 +44,8 @@ def old_assessment(folder: Path, record: RunRecord, run_format: int) -> Assessme
 
     previous = None
     if "previous_status" in own:
-        previous = own["previous_status"].map({s.key: s.value for s in Status}).to_numpy(int)
+        statuses = own["previous_status"].map({s.key: s.value for s in Status}).to_numpy(int)
+        previous = Previous.unknown(count)._replace(status=statuses)
     coverage = read_output_layer(folder, "coverage").geometry.iloc[0]
     return Assessment(
         stored_buildings(frame, record.grid),
@@ -53,6 +57,19 @@ def old_assessment(folder: Path, record: RunRecord, run_format: int) -> Assessme
         record=record.model_copy(update={"earlier_scenes": _earlier_scenes(folder, record)}),
         previous=previous,
     )
+
+
+def old_areas(folder: Path) -> gpd.GeoDataFrame | None:
+    """Return the areas that the user gave a run of format 1 or 2, without their totals."""
+    try:
+        record = open_run(folder).record
+        if record["format_version"] > 2 or not record.get("own_areas"):
+            return None
+        totals = read_output_layer(folder, "areas")
+    except InputError:
+        return None
+    ours = FORMAT_1_TOTALS + (FORMAT_2_TOTALS if record["format_version"] == 2 else ())
+    return totals[totals.geometry.notna()].drop(columns=list(ours)).reset_index(drop=True)
 
 
 def _findings(own: pd.DataFrame, imagery_version: int, taught: Array) -> Findings:

@@ -45,6 +45,7 @@ def as_published(
         counts=shown.counts(),
         grades=shown.grade_counts(),
         changes=dict(Counter(filter(None, shown.changes()))),
+        change_causes=_by_cause(shown),
         counts_are=AUDITED if estimate.basis == "audit" else UNCHECKED,
         audit=summary,
         not_assessed={REASONS[q]: n for q, n in unassessed.most_common() if q in REASONS},
@@ -53,6 +54,14 @@ def as_published(
         **_texts(shown.record, ledger),
     )
     return replace(shown, assessment=assessment)
+
+
+def _by_cause(shown: DamageMap) -> dict[str, dict[str, int]]:
+    causes, verdicts = shown.change_causes(), shown.verdicts()
+    return {
+        cause: dict(Counter(Status(each).key for each in verdicts[causes == cause]))
+        for cause in sorted(set(causes) - {None})
+    }
 
 
 def _texts(record: RunRecord, ledger: Ledger) -> dict[str, object]:

@@ -66,16 +66,22 @@ class Estimate(BaseModel):
 
     def __str__(self) -> str:
         if self.high is None:
-            return f"at least {self.low:,}"
+            return f"about {self.count:,} (at least {self.low:,})"
         return f"about {self.count:,} ({self.low:,} to {self.high:,})"
 
-    @property
-    def grounds(self) -> str:
-        return {
-            "marks": "From marks alone, and unchecked: a review narrows the range.",
-            "review": "From marks and review answers. Only an audit gives a count to quote.",
-            "audit": "From a random sample that was checked by eye, with 95% confidence.",
-        }[self.basis]
+
+class People(BaseModel):
+    """Those who live in damaged buildings, and where all the others of the source live."""
+
+    count: int
+    low: int
+    high: int | None
+    source: str
+    in_assessed_buildings: int  # damaged or not
+    in_unassessed_buildings: int
+    without_building: int  # on mapped ground where no building is listed
+    elsewhere: int  # outside the mapped area
+    total: int
 
 
 class AuditSummary(BaseModel):
@@ -163,10 +169,12 @@ class RunRecord(Lineage):
     counts: dict[str, int]
     grades: dict[str, int] = {}
     changes: dict[str, int] = {}
+    change_causes: dict[str, dict[str, int]] = {}  # by cause, the changed buildings' statuses now
     publication_notices: list[Notice] = []  # each publication decides these anew
     counts_are: str = UNCHECKED
     not_assessed: dict[str, int] = {}
     audit: AuditSummary | None = None
+    people: People | None = None
     own_areas: bool = False
     log_revision: int | None = None  # how much of the evidence log the files show
     checksums: dict[str, str] = {}  # of the files that people may edit in other programs

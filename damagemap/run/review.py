@@ -1,6 +1,6 @@
 """Which buildings a review asks about next, and when it has asked enough."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -14,11 +14,13 @@ PAUSE_BEFORE_SECOND_LOOK = 5  # answers, so that a person does not just repeat t
 LEAST_GAIN = 0.05  # of a further round, in log loss for each damaged building
 
 
-def review_rows(damage_map: DamageMap, audited: Collection[int], count: int) -> list[int]:
+def review_rows(
+    damage_map: DamageMap, audited: Collection[int], count: int, facilities: Sequence[int] = ()
+) -> list[int]:
     """Return the next rows to ask about.
 
-    First come those where a later image disagrees with a person, then second looks, and then
-    those that teach the model most. The audit asks about its own buildings.
+    First come facilities, then those where a later image disagrees with a person, then second
+    looks, and then those that teach the model most. The audit asks about its own buildings.
     """
     waiting = _never_asked(damage_map, audited)
     if damage_map.record.has_model:
@@ -26,7 +28,14 @@ def review_rows(damage_map: DamageMap, audited: Collection[int], count: int) -> 
     else:
         rows = change_order(damage_map.change_score, waiting, count)
     again = [row for row in due_second_looks(damage_map) if row not in audited]
-    return list(dict.fromkeys([*damage_map.to_recheck().tolist(), *again, *rows.tolist()]))[:count]
+    first = [*unchecked(damage_map, audited, facilities), *damage_map.to_recheck().tolist()]
+    return list(dict.fromkeys([*first, *again, *rows.tolist()]))[:count]
+
+
+def unchecked(damage_map: DamageMap, audited: Collection[int], rows: Sequence[int]) -> list[int]:
+    """Return those of the rows that rest on the model's word, the likeliest damaged first."""
+    waiting = _never_asked(damage_map, audited) & damage_map.judged
+    return sorted((row for row in rows if waiting[row]), key=lambda r: -damage_map.probability[r])
 
 
 def due_second_looks(damage_map: DamageMap) -> list[int]:

@@ -8,13 +8,14 @@ import numpy as np
 import shapely
 
 from damagemap.inputs.buildings import stored_buildings
-from damagemap.run.assessment import Assessment, Findings
+from damagemap.run.assessment import Assessment, Findings, Previous
 from damagemap.run.folder import ASSESSMENT, BUILDINGS, open_run
 from damagemap.run.old_formats import old_assessment
 from damagemap.run.record import RunRecord
 from tiles.errors import InputError
 
 ASSESSMENT_FORMAT = 1
+PREVIOUS_KEYS = [f"previous_{name}" for name in Previous._fields]
 
 
 def save_assessment(assessment: Assessment, folder: Path) -> None:
@@ -29,7 +30,7 @@ def save_assessment(assessment: Assessment, folder: Path) -> None:
         "coverage": np.frombuffer(assessment.coverage.wkb, np.uint8),
     }
     if assessment.previous is not None:
-        arrays["previous"] = assessment.previous
+        arrays |= {f"previous_{key}": x for key, x in assessment.previous._asdict().items()}
     np.savez(folder / ASSESSMENT, allow_pickle=False, **arrays)
 
 
@@ -44,13 +45,14 @@ def load_assessment(folder: Path) -> Assessment:
             arrays = dict(file)
         if arrays.pop("format_version") > ASSESSMENT_FORMAT:
             raise InputError(folder, "was saved by a later damagemap", "Upgrade damagemap")
+        previous = [arrays.pop(key) for key in PREVIOUS_KEYS if key in arrays]
         return Assessment(
             stored_buildings(gpd.read_parquet(folder / BUILDINGS), record.grid),
             outside=arrays.pop("outside"),
             taught=arrays.pop("taught"),
             suspects=arrays.pop("suspects"),
             coverage=shapely.from_wkb(arrays.pop("coverage").tobytes()),
-            previous=arrays.pop("previous", None),
+            previous=Previous(*previous) if previous else None,
             findings=Findings(**arrays),
             record=record,
         )

@@ -22,6 +22,9 @@ KEPT_FILES = (
     names.AUDIT_SHEET,
     names.CONFLICTS,
     names.FIELD_CHECK,
+    names.PARENT_TABLE,
+    names.AREA_COLUMNS,
+    names.FACILITY_TABLE,
     PROJECT_FILE,
     "probability.qml",
 )
@@ -42,6 +45,8 @@ def keep_version(folder: Path, draft: Path) -> None:
         if (folder / name).is_file():
             (kept / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(folder / name, kept / name)
+    if (folder / names.EXTRAS).exists():
+        shutil.copytree(folder / names.EXTRAS, kept / names.EXTRAS)
     for file in (folder / IMAGERY).glob("*.vrt"):
         text = RELATIVE_SOURCE.sub(rf"\1../../../{IMAGERY}/", file.read_text(encoding="utf-8"))
         (kept / IMAGERY / file.name).write_text(text, encoding="utf-8")

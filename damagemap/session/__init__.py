@@ -5,6 +5,7 @@ API: it changes with the page.
 """
 
 from damagemap.core.notices import Notice
+from damagemap.outputs.pages import LEAFLET
 from damagemap.run.evidence.speaking import Speaker
 from damagemap.session import downloads, map_tiles, new_runs, serializers, shelf, uploads
 from damagemap.session.handouts import hand_out
@@ -13,6 +14,7 @@ from damagemap.session.open_run import OpenRun
 from damagemap.session.statements import Click, Reply
 
 __all__ = [
+    "LEAFLET",
     "Click",
     "Notice",
     "OpenRun",

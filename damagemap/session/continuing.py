@@ -115,7 +115,7 @@ def next_version_job(
         if any(source.credit for source in event.pair.post.sources):
             next_values |= {"credit": None, "licence": None}
     lineage = job.lineage.model_copy(update=next_values)
-    return replace(job, lineage=lineage, previous=view.shown.verdicts())
+    return replace(job, lineage=lineage, previous=view.shown.as_previous())
 
 
 def _changed_inputs(

@@ -6,15 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from damagemap.inputs.labels import Evidence
-from damagemap.outputs.areas import stored_areas
-from damagemap.outputs.captions import metadata_of, title_of
 from damagemap.outputs.export import WRITERS
 from damagemap.outputs.geopackage import write_geopackage
-from damagemap.outputs.publish import buildings_table
 from damagemap.run import folder as names
 from damagemap.run.evidence.files import marks_text
 from damagemap.run.folder import is_own_file
-from damagemap.session.exporting import export_sheet, export_table, export_zip
+from damagemap.session.exporting import export_sheet, export_table, export_web_map, export_zip
 from damagemap.session.open_run import OpenRun
 from damagemap.session.uploads import safe_name
 from tiles.atomic import link_or_copy, write_text, writing
@@ -25,6 +22,9 @@ OWN_FILES = {
     "model": names.MODEL,
     "report": names.REPORT,
     "areas": names.AREA_TABLE,
+    "area-columns": names.AREA_COLUMNS,
+    "area-parents": names.PARENT_TABLE,
+    "facilities": names.FACILITY_TABLE,
     "conflicts": names.CONFLICTS,
 }
 
@@ -35,12 +35,16 @@ def _table(kind: str, only: tuple[str, ...] = ()) -> Callable[[OpenRun, Path], N
 
 # Each with the ending of its file's name.
 EXPORTS: dict[str, tuple[str, Callable[[OpenRun, Path], None]]] = {
-    **{kind: (".shp.zip" if kind == "shp" else f".{kind}", _table(kind)) for kind in WRITERS},
-    "pdf": (".pdf", export_sheet),
-    "png": (".png", export_sheet),
+    **{kind: (f"-buildings.{kind}", _table(kind)) for kind in WRITERS},
+    "shp": ("-buildings.shp.zip", _table("shp")),
+    "crew-list": ("-crew-list.html", _table("crew-list")),
+    "html": ("-web-map.html", export_web_map),
+    "html-imagery": ("-web-map-imagery.html", partial(export_web_map, imagery=True)),
+    "pdf": ("-sheet.pdf", export_sheet),
+    "png": ("-sheet.png", export_sheet),
     "zip": (".zip", export_zip),
-    "pdf-a3": ("-a3.pdf", partial(export_sheet, paper="a3")),
-    "pdf-areas": ("-by-area.pdf", partial(export_sheet, per_area=True)),
+    "pdf-a3": ("-sheet-a3.pdf", partial(export_sheet, paper="a3")),
+    "pdf-areas": ("-sheet-by-area.pdf", partial(export_sheet, per_area=True)),
     "crew-csv": ("-crew-list.csv", _table("csv", ("damaged",))),
     "crew-gpx": ("-crew-list.gpx", _table("gpx", ("damaged",))),
 }
@@ -77,6 +81,4 @@ def _without_free_columns(opened: OpenRun) -> list[Evidence]:
 def _write_geopackage(opened: OpenRun, path: Path) -> None:
     shown = opened.view.shown
     shown = replace(shown, labels=replace(shown.labels, evidence=_without_free_columns(opened)))
-    table, totals = buildings_table(shown, stored_areas(opened.folder))
-    metadata = metadata_of(title_of(opened.folder, shown.record), shown.record)
-    write_geopackage(path, shown, table, totals, metadata)
+    write_geopackage(path, replace(opened.view.summary, shown=shown))

@@ -1,29 +1,27 @@
 """An open run in another format. Every export is made from the log as it is now."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
 
 from damagemap.core.progress import Progress, silent
-from damagemap.core.status import GRADES, STATUSES
+from damagemap.core.status import CHANGES, GRADES, STATUSES
 from damagemap.inputs.vectors.tables import plain
-from damagemap.outputs.areas import stored_areas, total_by_area
-from damagemap.outputs.captions import CHANGE_TEXTS, metadata_of, readme_text, title_of
-from damagemap.outputs.export import WRITERS, Described
+from damagemap.outputs.captions import Captions
+from damagemap.outputs.export import WRITERS
 from damagemap.outputs.package import package_bytes, write_package
-from damagemap.outputs.publish import buildings_table
+from damagemap.outputs.web_map import write_web_map
 from damagemap.run.damage_map import PublishedMap
 from damagemap.run.evidence.privacy import named_columns, require_columns
 from damagemap.session.open_run import OpenRun
+from damagemap.summary.summary import Summary
 from tiles.errors import InputError
 from tiles.grid import Array
 
 SHEET_FORMATS = ("pdf", "png")
-FORMATS = (*WRITERS, *SHEET_FORMATS, "zip")
-SHAPEFILE_NOTE = "The Shapefile cuts long names short; attributes.csv has them whole."
+FORMATS = (*WRITERS, *SHEET_FORMATS, "html", "zip")
 
 
 def export_table(
@@ -33,39 +31,54 @@ def export_table(
     only: Sequence[str] = (),
     area: str | None = None,
     kept_columns: Sequence[str] = (),
+    lang: str | None = None,
 ) -> None:
     """Write the buildings: all, or those with `only` these statuses, or of one area."""
-    shown, areas = opened.view.shown, stored_areas(opened.folder)
-    table, totals = buildings_table(shown, areas)
-    table = _with_kept_columns(table, shown, kept_columns)
+    summary = opened.view.summary
+    table = _with_kept_columns(summary.buildings, summary.shown, kept_columns)
+    is_wanted = np.ones(len(table), bool)
     if only:
-        table = table[_is_one_of(table, only)]
+        is_wanted = _is_one_of(table, only)
+    elif kind == "crew-list":
+        is_wanted = _is_one_of(table, ["damaged"]) & summary.shown.in_area
+        facilities = summary.geography.facility_rows
+        is_wanted[facilities] |= _is_one_of(table, ["not_assessed"])[facilities]
     if area:
-        if plain(area) not in set(totals["area"].map(plain)):
-            fix = f"Choose one of {', '.join(totals['area'][:12])}"
-            raise InputError("--area", f"cannot be {area!r}", fix)
-        table = table[table["area_name"].map(plain) == plain(area)]
-    metadata = metadata_of(title_of(opened.folder, shown.record), shown.record)
-    readme = readme_text(metadata, shown.record, SHAPEFILE_NOTE)
-    WRITERS[kind](
-        table.reset_index(drop=True), path, Described(metadata, readme, areas is not None)
-    )
+        is_wanted = is_wanted & np.isin(summary.geography.area_of, _areas_called(summary, area))
+    WRITERS[kind](table[is_wanted].reset_index(drop=True), path, Captions(summary, lang))
 
 
-def export_sheet(opened: OpenRun, path: Path, paper: str = "a4", *, per_area: bool = False) -> None:
+def export_sheet(
+    opened: OpenRun,
+    path: Path,
+    paper: str = "a4",
+    lang: str | None = None,
+    *,
+    per_area: bool = False,
+) -> None:
     """Write the map sheet. `path` ends in .pdf or .png."""
     from damagemap.outputs.sheet import PAPERS_IN, write_sheet  # matplotlib takes a second
 
     if paper not in PAPERS_IN:
         raise InputError("--paper", f"cannot be {paper!r}", f"Choose {' or '.join(PAPERS_IN)}")
-    shown, areas = opened.view.shown, stored_areas(opened.folder)
-    if per_area and areas is None:
+    summary = opened.view.summary
+    if per_area and not summary.record.own_areas:
         fix = "Give them to `report --areas` first"
         raise InputError("--per-area", "needs named areas", fix, "no_areas")
-    shown = replace(shown, assessment=shown.assessment.with_record(own_areas=areas is not None))
-    totals, _ = total_by_area(shown, areas)
-    title = title_of(opened.folder, shown.record)
-    write_sheet(path, shown, totals, opened.require_scenes(), title, paper, per_area=per_area)
+    write_sheet(path, Captions(summary, lang), opened.require_scenes(), paper, per_area=per_area)
+
+
+def export_web_map(
+    opened: OpenRun,
+    path: Path,
+    lang: str | None = None,
+    progress: Progress = silent,
+    *,
+    imagery: bool = False,
+) -> None:
+    """Write the web map, with or without the imagery."""
+    scenes = opened.require_scenes() if imagery else None
+    write_web_map(path, Captions(opened.view.summary, lang), scenes, progress)
 
 
 def export_zip(
@@ -97,8 +110,21 @@ def _with_kept_columns(
 
 def _is_one_of(table: gpd.GeoDataFrame, only: Sequence[str]) -> Array:
     wanted = {plain(word).replace(" ", "_") for word in only}
-    choices = dict.fromkeys((*STATUSES, *GRADES, *CHANGE_TEXTS))
+    choices = dict.fromkeys((*STATUSES, *GRADES, *CHANGES))
     if unknown := wanted - choices.keys():
         fix = f"Choose among {', '.join(choices)}"
         raise InputError("--only", f"cannot be {min(unknown)!r}", fix)
     return np.asarray(table[["status", "grade", "change"]].isin(wanted).any(axis=1))
+
+
+def _areas_called(summary: Summary, name: str) -> list[int]:
+    """Return the area with this code or name; or else all areas of the parent with it."""
+    areas = summary.areas
+    for column in ("area_code", "area", "parent_code", "parent"):
+        known = areas[column].dropna()
+        for is_called in (known == name, known.map(plain) == plain(name)):
+            if is_called.any():
+                return list(known.index[is_called])
+    similar = areas["area"][areas["area"].map(plain).str.startswith(plain(name))]
+    fix = f"Choose one of {', '.join((similar if len(similar) else areas['area'])[:12])}"
+    raise InputError("--area", f"cannot be {name!r}", fix)

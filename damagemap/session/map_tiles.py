@@ -1,25 +1,22 @@
 """Web-map tiles of imagery and buildings. A tile stays small however many there are."""
 
 from functools import lru_cache
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 import shapely
-from affine import Affine
 
 from damagemap.core.status import Grade
 from damagemap.outputs.map_panels import DRAWING_ORDER
 from damagemap.outputs.pictures import encode_image
 from damagemap.outputs.styles import GRADE_COLOURS, RAMP, rgb
+from damagemap.outputs.web_tiles import TILE_PX, encode_tile
+from damagemap.outputs.web_tiles import Tile as Tile
 from damagemap.session.imagery import Imagery
 from damagemap.session.snapshot import Snapshot
 from tiles.drawing import fill_outline
 from tiles.grid import LONLAT, Array, Window
-from tiles.mosaic import Canvas
 
-TILE_PX = 256
-MERCATOR, WORLD_M = "EPSG:3857", 40_075_016.685578488
 OUTLINES_FROM_ZOOM = 17  # further out, a building is a dot
 MARGIN_PX = 8
 CACHED_TILES = 512
@@ -44,24 +41,9 @@ _RAMP = np.column_stack(
 ).astype(np.uint8)
 
 
-class Tile(NamedTuple):
-    zoom: int
-    x: int
-    y: int
-
-    def canvas(self, window: Window) -> Canvas:
-        step = WORLD_M / 2**self.zoom / TILE_PX
-        left, top = self.x * TILE_PX + window.col, self.y * TILE_PX + window.row
-        transform = Affine(step, 0, left * step - WORLD_M / 2, 0, -step, WORLD_M / 2 - top * step)
-        return Canvas(MERCATOR, transform, window.shape)
-
-
 @lru_cache(CACHED_TILES)
 def imagery_tile(imagery: Imagery, tile: Tile) -> bytes:
-    colours, valid = imagery.warp(tile.canvas(Window(0, 0, TILE_PX, TILE_PX)))
-    if valid.all():
-        return encode_image(colours, ".jpg")
-    return encode_image(np.dstack([colours, valid.astype(np.uint8) * 255]), ".png")
+    return encode_tile(*imagery.warp(tile.canvas()))
 
 
 def _drawn(view: Snapshot, tile: Tile, levels: Array) -> Array:

@@ -9,8 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import geopandas as gpd
-
 from damagemap.blocks.cache import BlockCache
 from damagemap.core.notices import Notice
 from damagemap.core.progress import Progress, Stopwatch
@@ -32,15 +30,16 @@ from damagemap.run.evidence.log import EvidenceLog
 from damagemap.run.evidence.migration import migrated_actions
 from damagemap.run.evidence.placing import placing
 from damagemap.run.evidence.speaking import Speaker
+from damagemap.run.extras import ExtraFiles, load_extras, with_files
 from damagemap.run.folder import Run, open_run
 from damagemap.run.project_file import change_project, name_of, read_project, unmapped_project
-from damagemap.run.publication import as_published
 from damagemap.run.scenes import Scenes, reopen_scenes
 from damagemap.run.storage import load_assessment
 from damagemap.session.continuing import event_of, next_version_job, retraining_job, within_area
 from damagemap.session.saving import DelayedSave, FolderHold
 from damagemap.session.snapshot import Snapshot
 from damagemap.session.statements import Click, Reply, record_clicks, record_replies
+from damagemap.summary.geography import Geography
 from tiles.atomic import write_text
 from tiles.errors import InputError
 
@@ -77,7 +76,8 @@ class OpenRun:
             self._assessment = load_assessment(folder)
             self._open_scenes()
         self._log = EvidenceLog(folder, partial(migrated_actions, folder, self._assessment))
-        self._saved_assessment: Assessment | None = self._assessment
+        self._geography = Geography(self._assessment, load_extras(folder))
+        self._saved_assessment = self._assessment
         self._saved_revision = self._assessment.record.log_revision
         self._place_entries()
         if self.is_behind:
@@ -99,9 +99,11 @@ class OpenRun:
         with self._lock:
             view = self._view
             is_current = view and view.ledger.revision == self._log.revision()
-            if not (view and is_current and view.assessment is self._assessment):
+            if self._geography.assessment is not self._assessment:
+                self._geography = Geography(self._assessment, self._geography.extras)
+            if not (view and is_current and view.geography is self._geography):
                 taken_us = time.time_ns() // 1000
-                view = self._view = Snapshot(self._assessment, self._log.read(), taken_us)
+                view = self._view = Snapshot(self._geography, self._log.read(), self.name, taken_us)
             return view
 
     @property
@@ -204,7 +206,15 @@ class OpenRun:
     def rename(self, name: str) -> None:
         with self._lock:
             change_project(self.folder, name=name)
-            self._saved_assessment = None  # the name is the title, unless one was given
+            self._assessment = replace(self._assessment)  # the name is the title, by default
+        self._changed()
+
+    def set_extras(self, files: ExtraFiles, crs: str | None = None) -> None:
+        """Take in areas, people, facilities and the like. They are kept by the next save."""
+        extras = with_files(self._geography.extras, files, self._assessment, crs)
+        with self._lock:
+            self._assessment = replace(self._assessment)
+            self._geography = Geography(self._assessment, extras)
         self._changed()
 
     def change_record(self, **changes: Any) -> None:
@@ -279,10 +289,10 @@ class OpenRun:
             write_text(self.folder / names.VIEWER_MARKS, marks_text(view.ledger.evidence()))
             self._saved_assessment, self._saved_revision = view.assessment, view.ledger.revision
 
-    def publish(self, areas: gpd.GeoDataFrame | None = None, notices: Sequence[Notice] = ()) -> Run:
-        """Write the outputs again in any case; with `areas`, as the polygons to total by."""
+    def publish(self, notices: Sequence[Notice] = ()) -> Run:
+        """Write the outputs again in any case, and tell of these notices too."""
         with self.writing:
-            return self._publish(areas=areas, notices=notices)
+            return self._publish(notices)
 
     def saved_run(self) -> Run:
         """Bring the files up to the log, and open them."""
@@ -291,7 +301,6 @@ class OpenRun:
 
     def _publish(
         self,
-        areas: gpd.GeoDataFrame | None = None,
         notices: Sequence[Notice] = (),
         clock: Stopwatch | None = None,
         *,
@@ -305,14 +314,13 @@ class OpenRun:
             was_searched = not view.assessment.record.has_footprints
             run = publish(
                 self.folder,
-                as_published(view.damage_map, view.ledger, notices) if notices else view.shown,
+                view.summary_with(notices) if notices else view.summary,
                 view.ledger,
                 scenes,
                 unsaved.coverage
                 if unsaved
                 else stored_coverage(self.folder / names.RASTER, was_searched),
                 unsaved.model if unsaved else None,
-                areas=areas,
                 clock=clock,
                 new_version=new_version,
             )

@@ -11,7 +11,7 @@ from damagemap.core.status import ANSWER_MEANINGS, Grade, Status
 from damagemap.inputs.marks import Mark, as_properties
 from damagemap.inputs.vectors.coordinates import parse_lat_lon
 from damagemap.inputs.vectors.tables import plain
-from damagemap.outputs.captions import CHANGE_TEXTS, NOT_RULED_OUT, headline, legend_of
+from damagemap.outputs.captions import Captions
 from damagemap.outputs.package import package_bytes
 from damagemap.outputs.publish import folder_notices
 from damagemap.outputs.styles import COLOURS, GRADE_COLOURS, RAMP
@@ -54,7 +54,7 @@ def about(opened: OpenRun, imagery: RunImagery) -> dict[str, Any]:
         "usual_answers": USUAL_ANSWERS,
         "colours": COLOURS | GRADE_COLOURS,
         "ramp": RAMP,
-        "not_ruled_out": NOT_RULED_OUT,
+        "not_ruled_out": Captions(view.summary, "en").not_ruled_out(),
         "answer_meanings": ANSWER_MEANINGS,
     }
 
@@ -68,6 +68,7 @@ def notices_of(opened: OpenRun, view: Snapshot) -> list[Notice]:
 def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
     """Describe the map as it is now."""
     record, labels = view.shown.record, view.shown.labels
+    captions = Captions(view.summary, "en")
     by_hand = labels.sources != "audit"
     loose: list[str] = [mark.status for row, mark in labels.evidence if row < 0 and mark.used]
     marked = {"damaged": Status.DAMAGED, "intact": Status.NOT_DAMAGED}
@@ -78,11 +79,12 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
         "ranked": view.is_assessed and not view.is_mapped,
         "has_footprints": record.has_footprints,
         "counts": record.counts,
-        "legend": [entry._asdict() for entry in legend_of(record)],
+        "legend": [entry._asdict() for entry in captions.legend()],
         "estimate": record.stated_estimate.model_dump(),
-        "headline": headline(record),
-        "grounds": record.stated_estimate.grounds,
-        "changes": {CHANGE_TEXTS[key]: count for key, count in record.changes.items()},
+        "headline": captions.headline(),
+        "grounds": captions.grounds(),
+        "people": captions.people(),
+        "changes": {key.replace("_", " "): count for key, count in record.changes.items()},
         "marks": {
             key: int(((labels.values == status) & by_hand).sum()) + loose.count(key)
             for key, status in marked.items()

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import shapely
 
+from damagemap.core.notices import Notice
 from damagemap.core.status import Status
 from damagemap.inputs.buildings import Buildings
 from damagemap.run.assessment import Assessment
@@ -15,7 +16,15 @@ from damagemap.run.damage_map import DamageMap, PublishedMap
 from damagemap.run.evidence.ledger import Ledger
 from damagemap.run.publication import as_published, map_of
 from damagemap.run.record import Stage
-from damagemap.run.review import ROUND_SIZE, due_second_looks, has_enough_answers, review_rows
+from damagemap.run.review import (
+    ROUND_SIZE,
+    due_second_looks,
+    has_enough_answers,
+    review_rows,
+    unchecked,
+)
+from damagemap.summary.geography import Geography
+from damagemap.summary.summary import Summary, summarise
 from damagemap.training.supervision import FEWEST_MARKS
 from tiles.grid import LONLAT, Array
 
@@ -24,9 +33,14 @@ from tiles.grid import LONLAT, Array
 class Snapshot:
     """An assessment and the log, and all that follows from the two."""
 
-    assessment: Assessment
+    geography: Geography
     ledger: Ledger
+    run_name: str
     version: int  # when it was taken, in microseconds
+
+    @property
+    def assessment(self) -> Assessment:
+        return self.geography.assessment
 
     @property
     def buildings(self) -> Buildings:
@@ -55,8 +69,17 @@ class Snapshot:
         return current_audit(self.damage_map, self.ledger)
 
     @cached_property
+    def summary(self) -> Summary:
+        return self.summary_with(())
+
+    def summary_with(self, notices: Sequence[Notice]) -> Summary:
+        """Sum the map up, with more notices for this one publication."""
+        shown = as_published(self.damage_map, self.ledger, notices)
+        return summarise(shown, self.geography, self.run_name)
+
+    @property
     def shown(self) -> PublishedMap:
-        return as_published(self.damage_map, self.ledger)
+        return self.summary.shown
 
     @cached_property
     def grades(self) -> Array:
@@ -96,7 +119,8 @@ class Snapshot:
 
     @cached_property
     def has_enough_answers(self) -> bool:
-        return has_enough_answers(self.damage_map)
+        facilities = unchecked(self.damage_map, self.sampled, self.geography.facility_rows)
+        return not facilities and has_enough_answers(self.damage_map)
 
     def next_look(self, row: int) -> int:
         """Return the number of the look that an answer about this building would now be."""
@@ -104,7 +128,7 @@ class Snapshot:
 
     def to_review(self, count: int) -> list[int]:
         """Return the next buildings that a review asks about."""
-        return review_rows(self.damage_map, self.sampled, count)
+        return review_rows(self.damage_map, self.sampled, count, self.geography.facility_rows)
 
     def to_audit(self) -> list[int]:
         """Return the sampled buildings that still need an answer, or another look."""

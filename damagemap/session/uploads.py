@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from damagemap.core.config_files import validate
 from damagemap.core.flags import flags_of
 from damagemap.inputs.files import Inputs, Reading
 from damagemap.inputs.untrusted import (
@@ -20,7 +21,7 @@ from damagemap.inputs.untrusted import (
     require_under,
 )
 from damagemap.inputs.vectors.formats import SHAPEFILE_PARTS, SUFFIXES
-from damagemap.outputs.areas import read_areas
+from damagemap.run.extras import REMOVE, ExtraFiles
 from damagemap.run.folder import UPLOADS
 from damagemap.session.open_run import OpenRun
 from tiles.atomic import link_or_copy
@@ -36,6 +37,8 @@ LIMITS = (
 # What a person may type beside the files, and the part of it that can differ in a later version.
 TYPED_FIELDS = (*Reading.model_fields, "pre_date", "post_date")
 VERSION_FIELDS = ("bands", "post_date", *flags_of(Inputs, "crs", "grades"))
+VERSION_FILES = ("post", "marks", "field_marks")
+EXTRA_CHOICES = ("areas_layer", "area_name", "area_code", "lang")
 WORLD_FILES = (".tfw", ".tifw", ".pgw", ".pngw", ".jgw", ".jpgw", ".j2w", ".wld")
 
 
@@ -113,7 +116,7 @@ def take_version_files(received: Path, run_folder: Path) -> tuple[dict[str, Any]
     kept = run_folder / UPLOADS / f"update-{secrets.token_hex(4)}"
     files = {}
     try:
-        for kind in sorted(received.glob("*")):
+        for kind in filter(Path.exists, (received / name for name in VERSION_FILES)):
             take = take_scene if kind.name == "post" else take_layer
             files[kind.name] = take(sorted(kind.iterdir()), kept / kind.name)
         if not files:
@@ -127,7 +130,29 @@ def take_version_files(received: Path, run_folder: Path) -> tuple[dict[str, Any]
     return files, kept
 
 
-def take_areas(opened: OpenRun, file: Path) -> None:
-    """Check an uploaded layer of polygons, and total the run by it."""
-    layer = take_layer([file], file.parent / ".checked")
-    opened.publish(read_areas(layer, opened.mapped_view().assessment))
+def take_extras(opened: OpenRun, received: Path, fields: Mapping[str, str]) -> None:
+    """Check uploaded areas, facilities and the like, and publish the run with them.
+
+    `received` has a folder for each kind. `fields` are typed choices, which never name a file.
+    """
+    frame = opened.mapped_view().buildings.frame
+    given: dict[str, Any] = {key: text.strip() for key, text in fields.items() if text.strip()}
+    for key, text in given.items():
+        is_column = key == "population" and text in frame
+        if key not in EXTRA_CHOICES and text != REMOVE and not is_column:
+            raise InputError(key, f"cannot be {text!r}", "Choose a file")
+    try:
+        for kind in sorted(received.glob("*")):
+            files, checked = sorted(kind.iterdir()), received / ".checked" / kind.name
+            if kind.name in ("population", "logo"):
+                given[kind.name] = next(take_scene(files[:1], checked).iterdir())
+            elif kind.name == "context":
+                stems = sorted({file.stem for file in files})
+                layers = [[file for file in files if file.stem == stem] for stem in stems]
+                given[kind.name] = [take_layer(x, checked / str(n)) for n, x in enumerate(layers)]
+            else:
+                given[kind.name] = take_layer(files, checked)
+        opened.set_extras(validate(ExtraFiles, given, "The form"))
+    finally:
+        shutil.rmtree(received, ignore_errors=True)
+    opened.save()

@@ -146,7 +146,7 @@ class SelectionModel:
         z, bins = np.unique(self._standard(left_out.scores).round(1), return_inverse=True)
         shares = self._shares[..., None]
         chance = (1 - WRONG_MARKS) * self._chance(z) + WRONG_MARKS * shares
-        total = np.zeros_like(self._shares)
+        total: Array = np.zeros_like(self._shares)
         for is_class, of_score, of_class in (
             (left_out.damaged, chance, self._shares),
             (~left_out.damaged, 1 - chance, 1 - self._shares),

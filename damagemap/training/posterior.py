@@ -74,7 +74,8 @@ class Basis:
         scenes, self._scene_of = np.unique(imagery_version, return_inverse=True)
         self._n_scenes = len(scenes)
         seen = prior_log_odds(probability[~np.isnan(probability)])
-        self._mean, self._spread = (seen.mean(), seen.std() + 0.1) if len(seen) else (0, 1)
+        self._mean = float(seen.mean()) if len(seen) else 0.0
+        self._spread = float(seen.std()) + 0.1 if len(seen) else 1.0
 
     def design(self, rows: Array, prior: Array | None = None) -> Any:
         """Return (rows, weights). `prior` stands in for these buildings' probabilities."""

@@ -37,16 +37,17 @@ async def _receive(request: Request, file: Path) -> None:
 @router.put("/areas")
 async def total_by_areas(served: Served, name: str, request: Request) -> None:
     with tempfile.TemporaryDirectory(dir=request.app.state.scratch) as scratch:
-        received = Path(scratch) / uploads.safe_name(name)
-        await _receive(request, received)
-        await run_in_threadpool(uploads.take_areas, served.opened, received)
+        await _receive(request, Path(scratch) / "areas" / uploads.safe_name(name))
+        await run_in_threadpool(uploads.take_extras, served.opened, Path(scratch), {})
 
 
 @router.put("/incoming/{token}/{kind}")
-async def receive_for_version(
+async def receive(
     served: Served,
     token: Token,
-    kind: Literal["post", "marks", "field_marks"],
+    kind: Literal[
+        "post", "marks", "field_marks", "areas", "population", "facilities", "context", "logo"
+    ],
     name: str,
     request: Request,
 ) -> None:
@@ -65,6 +66,17 @@ def make_version(
     received = request.app.state.scratch / token
     files, kept = uploads.take_version_files(received, served.opened.folder)
     served.start_version(typed | files, kept)
+
+
+@router.post("/extras/{token}")
+def take_extras(
+    served: Served,
+    token: Token,
+    fields: Annotated[dict[str, str], Body(embed=True)],
+    request: Request,
+) -> None:
+    """Give the run the areas, people and facilities that came in under this token."""
+    uploads.take_extras(served.opened, request.app.state.scratch / token, fields)
 
 
 @router.post("/downloads/{kind}")

@@ -18,7 +18,7 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from damagemap import InputError
-from damagemap.session import shelf, uploads
+from damagemap.session import LEAFLET, shelf, uploads
 from ui.terminal import output
 from ui.viewer.guards import Guard, is_loopback
 from ui.viewer.registry import RunRegistry, run_id
@@ -36,6 +36,7 @@ def open_app(registry: RunRegistry, password: str | None) -> Iterator[Guard]:
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
     app.state.registry = registry
     app.include_router(router)
+    app.mount("/viewer/leaflet", StaticFiles(directory=LEAFLET))
     app.mount("/viewer", StaticFiles(directory=STATIC))
 
     @app.exception_handler(InputError)

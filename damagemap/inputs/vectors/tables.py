@@ -35,6 +35,15 @@ def plain(text: object) -> str:
     return " ".join(re.findall(r"[^\W_]+", letters.casefold()))
 
 
+def column_named(table: pd.DataFrame, name: str, flag: str) -> str:
+    """Return the column that the user named with this flag, in any letter case."""
+    columns = [column for column in table if column != "geometry"]
+    for column in columns:
+        if plain(column) == plain(name):
+            return str(column)
+    raise InputError(flag, f"there is no column {name!r}", f"Choose among {', '.join(columns)}")
+
+
 def read_table(
     path: Path, is_header: Callable[[list[str]], bool], needs: str, sheet: str | None = None
 ) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from damagemap.core.status import Grade, Status
 from damagemap.model.curve import shift_to_sum, shifted, threshold_for
 from damagemap.run.audit.estimates import Answers, AuditEstimate
 from damagemap.run.audit.sample import FEWEST_ANSWERS, Audit
-from damagemap.run.counting import model_count
+from damagemap.run.counting import model_count, within_whole
 from damagemap.run.damage_map import DamageMap, PublishedMap
 from damagemap.run.record import AuditSummary, Figure
 from tiles.grid import Array
@@ -46,16 +46,16 @@ def with_audit(
 
     probability = damage_map.probability
     calibrated = shifted(probability, shift_to_sum(probability[judged], max(count - known, 0.25)))
-    flagged = shown.counts()["damaged"]
+    flagged = shown.shown_damaged
     if not low <= flagged <= high:
         wanted = int(np.clip(flagged, low, high)) - known
         shown = replace(shown, threshold=threshold_for(probability[judged], wanted))
     shown = replace(shown, calibrated=calibrated)
     precision, recall = found.precision_and_recall(answers.chances >= shown.threshold)
-    grades = found.grades()
+    damaged = Figure(estimate=count, low=low, high=high)
+    grades = within_whole(found.grades(), damaged)
     if destroyed := grades.get("destroyed"):
         shown = _with_destroyed(shown, destroyed.estimate)
-    damaged = Figure(estimate=count, low=low, high=high)
     figures = {"damaged": damaged, "precision": precision, "recall": recall, "grades": grades}
     return shown, summary.model_copy(update=figures)
 

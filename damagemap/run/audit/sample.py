@@ -98,7 +98,7 @@ def current_audit(damage_map: DamageMap, ledger: Ledger) -> Audit | None:
         )
         for row in rows
     ]
-    outside = labels.known & ~in_frame
+    outside = labels.known & ~in_frame & damage_map.in_area
     judged_outside = Counter(
         Grade(grade).key or f"{verdicts[value]}_ungraded"
         for grade, value in zip(labels.grades[outside], labels.values[outside], strict=True)

@@ -1,0 +1,1 @@
+"""Every number that is published, computed once. Writers only word and draw them."""

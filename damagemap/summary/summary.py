@@ -1,0 +1,186 @@
+"""The summary of a map: its figures for the event, for each area and for each facility."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from damagemap.core.columns import AREA_COLUMNS
+from damagemap.core.notices import count_notices
+from damagemap.core.status import GRADES, Grade, Status
+from damagemap.run.damage_map import REASONS, PublishedMap
+from damagemap.run.extras import Extras
+from damagemap.run.layers import buildings_layer
+from damagemap.run.record import RunRecord
+from damagemap.summary.geography import ELSEWHERE, NOT_CHOSEN, Geography
+from damagemap.summary.totals import as_stated, people_of, totals
+from tiles.grid import LONLAT, Array
+
+# A facility is as bad as its worst building, and intact only if all of them were seen.
+WORST_FIRST = (Status.DAMAGED, Status.NOT_ASSESSED, Status.NOT_DAMAGED)
+FACILITY_COLUMNS = ("status", "grade", "checked", "reason", "building_id")
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """All that the outputs say. Make it with `summarise`."""
+
+    shown: PublishedMap
+    geography: Geography
+    title: str
+
+    @property
+    def record(self) -> RunRecord:
+        return self.shown.record
+
+    @property
+    def extras(self) -> Extras:
+        return self.geography.extras
+
+    @cached_property
+    def areas(self) -> gpd.GeoDataFrame:
+        """The totals by area, from the worst hit. The index is the row in `geography.areas`."""
+        areas, parent_of = self.geography.areas, self._parent_of
+        residents, area_of = self.geography.residents, self.geography.area_of
+        if self._parent_totals is None:
+            table = totals(self.shown, residents, area_of, np.zeros(len(areas), int))
+        else:
+            table = totals(self.shown, residents, area_of, parent_of, self._parent_totals)
+        table = areas.assign(**self._stated(table, areas["area"]))
+        return self._ranked(table.assign(imaged_share=self.geography.imaged_shares))
+
+    @cached_property
+    def parents(self) -> pd.DataFrame | None:
+        """The same for the areas' parents, if they have any."""
+        if self._parent_totals is None:
+            return None
+        areas = self.geography.areas
+        columns = {"area": self._parent_names, "area_code": areas["parent_code"]}
+        names = pd.DataFrame(columns).groupby(self._parent_of).first()
+        return self._ranked(names.assign(**self._stated(self._parent_totals, names["area"])))
+
+    @cached_property
+    def facilities(self) -> gpd.GeoDataFrame:
+        """Each facility with its status: the damaged first, then those that were not assessed."""
+        listed, geography = self.geography.facilities, self.geography
+        found = pd.DataFrame(map(self._facility, listed["rows"]), columns=FACILITY_COLUMNS)
+        kinds = dict.fromkeys(found, "string") | {"checked": bool, "building_id": "Int64"}
+        table = listed.drop(columns="rows").assign(**found.astype(kinds))
+        points = self.shown.buildings.grid.to_pixels(table.geometry.to_numpy(), LONLAT)
+        xy = shapely.get_coordinates(points)
+        is_imaged = shapely.intersects_xy(geography.coverage_px, *xy.T)
+        table.loc[table["building_id"].isna() & ~is_imaged, "reason"] = "no_imagery"
+        table["area_name"] = geography.areas["area"].reindex(geography.area_at(xy)).array
+        order = {status.key: place for place, status in enumerate(WORST_FIRST)}
+        table = table.sort_values("grade", ascending=False, kind="stable")
+        return table.sort_values("status", key=lambda keys: keys.map(order), kind="stable")
+
+    @cached_property
+    def buildings(self) -> gpd.GeoDataFrame:
+        """The `buildings` layer, with each one's area, facility and residents."""
+        geography = self.geography
+        areas = geography.areas.iloc[geography.area_of]
+        table = buildings_layer(self.shown).assign(area_name=areas["area"].array)
+        if areas["area_code"].notna().any():
+            table["area_code"] = areas["area_code"].array
+        if geography.facility_rows:
+            listed, names = geography.facilities, np.full(len(table), None, object)
+            labels = listed["name"].fillna(listed["kind"]).fillna("facility")
+            for label, rows in zip(labels, listed["rows"], strict=True):
+                names[rows] = label
+            table["facility"] = pd.array(names, "string")
+        if geography.residents:
+            table["residents"] = geography.residents.of_building.round(3)
+        return table
+
+    def among(self, area: int | None) -> Array:
+        """Return which buildings belong to an area; for None, to the event."""
+        return self.shown.in_area if area is None else np.asarray(self.geography.area_of == area)
+
+    def tally(self, area: int | None = None) -> dict[str, int]:
+        """Count the buildings of the event or of an area by grade, and the unassessed by reason."""
+        among = self.among(area)
+        grades, quality = self._grades[among], self.shown.quality[among]
+        unassessed = grades == Grade.UNKNOWN
+        counts = {key: grades == grade for key, grade in GRADES.items()}
+        counts["not_assessed"] = unassessed
+        counts |= {reason: unassessed & (quality == code) for code, reason in REASONS.items()}
+        return {key: int(found.sum()) for key, found in counts.items()}
+
+    @cached_property
+    def _grades(self) -> Array:
+        return self.shown.grades()
+
+    @cached_property
+    def _verdicts(self) -> Array:
+        return self.shown.verdicts()
+
+    @cached_property
+    def _parent_names(self) -> pd.Series:
+        areas = self.geography.areas
+        return areas["parent"].fillna(areas["area"].where(areas["area"] == NOT_CHOSEN, ELSEWHERE))
+
+    @cached_property
+    def _parent_of(self) -> Array:
+        return np.asarray(pd.factorize(self._parent_names)[0])
+
+    @cached_property
+    def _parent_totals(self) -> pd.DataFrame | None:
+        if self.geography.areas["parent"].isna().all():
+            return None
+        group_of, in_one = self._parent_of[self.geography.area_of], self._parent_of.max() + 1
+        return totals(self.shown, self.geography.residents, group_of, np.zeros(in_one, int))
+
+    def _stated(self, table: pd.DataFrame, names: pd.Series) -> pd.DataFrame:
+        record = self.record
+        is_bounded = record.stated_estimate.high is not None
+        is_counted = (names != NOT_CHOSEN).to_numpy(bool)
+        return as_stated(table, is_counted, is_bounded=is_bounded).assign(
+            counts_are=record.counts_are,
+            date=pd.array([self.last_day] * len(table), "string"),
+            event_id=pd.array([record.settings.event_id] * len(table), "string"),
+            licence=pd.array([record.licence] * len(table), "string"),
+        )
+
+    @property
+    def last_day(self) -> str | None:
+        """The day of the latest imagery."""
+        dates = filter(None, (*self.record.earlier_dates, self.record.acquired.post))
+        return max((date[-10:] for date in dates), default=None)
+
+    def _ranked(self, table: pd.DataFrame) -> Any:
+        ours = [name for name in AREA_COLUMNS if name in table]
+        table = table[[*ours, *table.columns.drop(ours)]]
+        return table.sort_values(["estimate", "damaged"], ascending=False, kind="stable")
+
+    def _facility(self, rows: Array) -> tuple[object, ...]:
+        """Return the values of FACILITY_COLUMNS for a facility with these buildings."""
+        if not len(rows):
+            return Status.NOT_ASSESSED.key, None, False, "no_building", None
+        shown, verdicts = self.shown, self._verdicts[rows]
+        status = next(each for each in WORST_FIRST if each in verdicts)
+        deciding = rows[verdicts == status]
+        row = max(deciding, key=lambda each: (self._grades[each], shown.labels.known[each]))
+        by_people = shown.labels.known[deciding]
+        is_checked = by_people.any() if status is Status.DAMAGED else by_people.all()
+        reason = REASONS.get(shown.quality[row]) if status is Status.NOT_ASSESSED else None
+        return status.key, Grade(self._grades[row]).key, is_checked, reason, row + 1
+
+
+def summarise(shown: PublishedMap, geography: Geography, run_name: str) -> Summary:
+    """Sum the map up, and add its people to the record."""
+    record, extras, people = shown.record, geography.extras, None
+    notices = record.publication_notices
+    if (residents := geography.residents) and record.has_model:
+        people = people_of(shown, residents, str(extras.population_source))
+        gaps = np.isnan(residents.of_building[shown.in_area]).sum()
+        notices = notices + count_notices(population_gaps=gaps)
+    assessment = shown.assessment.with_record(
+        people=people, own_areas=extras.areas is not None, publication_notices=notices
+    )
+    title = record.settings.title or run_name
+    return Summary(replace(shown, assessment=assessment), geography, title)
