@@ -25,7 +25,7 @@ from damagemap.core.progress import silent
 from damagemap.inputs.synthetic_town import with_cloud
 from damagemap.session import OpenRun, Reply
 from tests.people import GRADED, answer, click, looking
-from tests.towns import write_image
+from tests.towns import population_raster, wards, write_image
 
 WALKS = int(os.environ.get("DAMAGEMAP_WALKS", 0))
 people, grades = st.sampled_from("ab"), st.sampled_from(list(GRADED))
@@ -147,7 +147,10 @@ class Walk(RuleBasedStateMachine):
 
     @rule()
     def report(self):
-        damagemap.report(self.folder, title=f"Step {next(self.serial)}")
+        people = population_raster(self.town, self.scratch / "people.tif")
+        extras = {"population": people, "facilities": self.places[self.rows[:2]]}
+        areas = wards(self.town, "West", "East")
+        damagemap.report(self.folder, areas, title=f"Step {next(self.serial)}", **extras)
         self.opened = OpenRun(self.folder)
 
     @rule()
@@ -218,7 +221,9 @@ class Walk(RuleBasedStateMachine):
         assert statuses.to_dict() == run.counts == areas[list(run.counts)].sum().to_dict()
         assert areas["estimate"].sum() == run.estimate["count"] >= run.estimate["low"]
         by_people = table.query("source != 'model' and status == 'damaged'")
-        assert run.estimate["low"] >= len(by_people)
+        assert run.estimate["low"] >= (by_people["area_name"] != "Outside the chosen area").sum()
+        if people := run.record["people"]:
+            assert areas["people"].sum() == people["count"]
         page = (self.folder / "report.html").read_text(encoding="utf-8")
         assert f'id="damaged">{run.counts["damaged"]}<' in page
         with rasterio.open(self.folder / "probability.tif") as raster:

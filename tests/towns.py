@@ -150,3 +150,13 @@ def wards(town, *names):
     return gpd.GeoDataFrame(
         {"name": names}, geometry=shapely.box(edges[:-1], south, edges[1:], north), crs=CRS
     )
+
+
+def population_raster(town, path, crs=CRS, cell=100, nodata=None):
+    """Forty people in every cell, in a raster that reaches beyond the town."""
+    west, south, east, north = town.truth().buffer(350).to_crs(crs).total_bounds
+    shape = (int((north - south) / cell), int((east - west) / cell), 1)
+    people = np.full(shape, 40, np.float32)
+    people[0] = -99999
+    transform = rasterio.Affine(cell, 0, west, 0, -cell, north)
+    return write_image(path, people, crs, transform, nodata=nodata)

@@ -27,7 +27,7 @@ OF_MARKS: dict[str, dict[str, Any]] = {
     "few marks mean little damage": {"usual_marks": 1},
 }
 OF_ANSWERS: dict[str, dict[str, Any]] = {
-    **{name: {name: 0} for name in ("intercept", "score", "context", "features", "neighbours")},
+    **{name: {name: 0} for name in ("intercept", "context", "features", "neighbours")},
     "place": {"place": 0},
     "slips": {"slip_rate": 1e-6},
 }

@@ -76,7 +76,6 @@ class PosteriorParameters:
     """The constants of the model of the answers: the prior variance of each term, in log-odds."""
 
     intercept: float = 4
-    score: float = 0.5
     context: float = 2
     features: float = 4
     neighbours: float = 1.5

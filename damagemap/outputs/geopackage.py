@@ -20,6 +20,7 @@ from tiles.grid import LONLAT, reproject
 
 OLDER_QGIS_READS = {"VERSION": "1.2"}
 DENSITY_SQUARE_M = 200
+LEAST_FILLED = 0.15
 CHANGE_COLUMNS = ["building_id", "status", "previous_status", "change", "change_cause"]
 # An empty layer must be told its kind of geometry.
 KINDS = dict.fromkeys(("marks", "evidence", "changes", "context_places"), "Point") | {
@@ -75,15 +76,21 @@ def _area_pages(summary: Summary) -> gpd.GeoDataFrame:
     """Return what the print layouts say about each area, on the ground that was mapped of it."""
     captions, geography, grid = Captions(summary), summary.geography, summary.shown.buildings.grid
     pages, outlines = [], []
+    is_damaged = summary.shown.verdicts() == Status.DAMAGED
     for index, row in summary.areas.iterrows():
         texts = {"headline": captions.headline(index), "residents": captions.people(index)}
         pages.append(
             captions.area_line(row)._asdict() | texts | {"grounds": captions.grounds(index)}
         )
         mapped = shapely.intersection(geography.area_outlines[index], geography.coverage_px)
-        outlines.append(
-            grid.from_pixels(mapped.envelope, grid.crs) if mapped and mapped.area else None
-        )
+        if not (mapped and mapped.area):
+            outlines.append(None)
+            continue
+        if mapped.area < LEAST_FILLED * mapped.envelope.area:  # scattered scenes would be stamps
+            ruins = summary.shown.buildings.anchors[is_damaged & summary.among(index)].T
+            parts = sorted(shapely.get_parts(mapped), key=lambda part: -part.area)
+            mapped = max(parts, key=lambda part: shapely.contains_xy(part, *ruins).sum())
+        outlines.append(grid.from_pixels(mapped.envelope, grid.crs))
     return gpd.GeoDataFrame(pages, geometry=outlines, crs=grid.crs)
 
 

@@ -11,7 +11,7 @@ from affine import Affine
 from scipy.spatial import KDTree
 
 from damagemap.core.status import Grade
-from damagemap.outputs.map_frames import holds
+from damagemap.outputs.map_frames import CLOUD_MARGIN_M, holds
 from damagemap.outputs.pictures import draw_outline
 from damagemap.outputs.styles import DENSITY_CLASSES, GRADE_COLOURS, rgb
 from damagemap.run.damage_map import DamageMap
@@ -126,6 +126,9 @@ class PanelPainter:
         coarse = np.indices((shape[0] // 4 + 1, shape[1] // 4 + 1)).transpose(1, 2, 0)
         places = coarse[..., ::-1] * 4 * window.width / shape[1] + window[:2]
         versions = self.shown.imagery_version[self._nearest.query(places)[1]]
+        # Cloud reaches a little beyond the buildings that it hides.
+        reach = 1 + 2 * round(CLOUD_MARGIN_M / self.grid.resolution_m * shape[1] / window.width / 4)
+        versions = cv2.erode(versions.astype(np.uint8), np.ones((reach, reach), np.uint8))
         return np.asarray(versions.repeat(4, 0).repeat(4, 1)[: shape[0], : shape[1]])
 
     @cached_property

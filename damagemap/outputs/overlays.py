@@ -13,6 +13,7 @@ from damagemap.summary.summary import Summary
 from tiles.grid import LONLAT, Array, Window
 
 LONGEST_NAME = 28
+HALF_OPAQUE = "80"
 LETTER_ASPECT = 0.6
 NAMED_FROM = 0.012  # an area's share of the panel
 
@@ -70,9 +71,11 @@ def overlay(
         if shape is None or not shape.intersects(frame):
             continue
         part = shape.intersection(frame)
-        if choropleth:  # the colour holds only for the ground that was mapped
-            mapped = part.intersection(geography.coverage_px).simplify(tolerance)
-            fills.append((mapped, share_colour(area["estimate_share"])))
+        if choropleth:
+            colour = share_colour(area["estimate_share"])
+            if summary.record.own_areas:  # off the imagery, the hatching shows through
+                fills.append((part.simplify(tolerance), colour + HALF_OPAQUE))
+            fills.append((part.intersection(geography.coverage_px).simplify(tolerance), colour))
         if summary.record.own_areas:
             borders += _lines(shape.buffer(0).boundary, frame, tolerance)
             if part.area > NAMED_FROM * frame.area:

@@ -25,7 +25,7 @@ def data_url(image: bytes) -> str:
 def _environment() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(WEB)
     environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.tests["blank"] = pd.isna

@@ -5,7 +5,7 @@ from xml.sax.saxutils import quoteattr
 
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.geopackage import DENSITY_SQUARE_M
-from damagemap.outputs.map_frames import Frame, panel_frames
+from damagemap.outputs.map_frames import Frame, fitted, panel_frames
 from damagemap.outputs.map_panels import length_text, round_length
 from damagemap.outputs.styles import TOWN_SCALE
 from damagemap.outputs.xml_formats import xml_safe
@@ -35,7 +35,7 @@ def print_layouts(captions: Captions, layer_ids: Mapping[str, str]) -> str:
         f'<Atlas enabled="1" coverageLayer="{pages}" pageNameExpression="name" hideCoverage="1" '
         'filterFeatures="1" featureFilter="$geometry IS NOT NULL" sortFeatures="0"/>'
     )
-    whole = Frame((0, 0, 1, 1), frames[0].window)
+    whole = Frame((0, 0, 1, 1), fitted(frames[0].window.bounds, MAPS_MM[2] / MAPS_MM[3]))
     title = f'{_literal(summary.title)}: [% "name" %]'
     of_area = [
         _map(captions, whole, 0, '<AtlasMap atlasDriven="1" scalingMode="2" margin="0.05"/>'),

@@ -114,19 +114,19 @@ def _areas(column: Column, captions: Captions, count: int) -> None:
     _, areas = captions.words, captions.summary.areas
     lines = [captions.area_line(row) for _index, row in areas[:count].iterrows()]
     has_people = captions.record.people is not None
-    rows = [[_("Rank, area"), _("Damaged"), _("Share"), _("People"), _("Unseen")]]
+    rows = [[_("Area"), _("Damaged"), _("Share"), _("People"), _("Unseen"), _("Rank")]]
     for line, (_index, row) in zip(lines, areas[:count].iterrows(), strict=True):
         people = "–" if pd.isna(row.get("people")) else _.number(row["people"])
-        name = ". ".join(filter(None, (line.rank, line.name))) + ("*" if line.imaged else "")
-        rows.append([name, line.damaged, line.share, people, line.not_assessed])
+        name = line.name + ("*" if line.imaged else "")
+        rows.append([name, line.damaged, line.share, people, line.not_assessed, line.rank])
     if len(rest := areas[count:]):
         sums = [_.number(rest.get(key, pd.Series([0])).sum()) for key in SUMMED]
-        rows.append([_("{n} more", n=len(rest)), sums[0], "", *sums[1:]])
-    rows = [row if has_people else [*row[:3], row[4]] for row in rows]
+        rows.append([_("{n} more", n=len(rest)), sums[0], "", *sums[1:], ""])
+    rows = [row if has_people else [*row[:3], *row[4:]] for row in rows]
 
     column.heading(_("By area"))
     widths = [
-        max(column.page.width_of(text, 6) for text in texts) / column.width + 0.025
+        max(column.page.width_of(text, 6) for text in texts) / column.width + 0.018
         for texts in list(zip(*rows, strict=True))[1:]
     ]
     for index, row in enumerate(rows):

@@ -177,7 +177,7 @@ class Page:
     def picture(self, box: Box, png: bytes) -> None:
         """Show a picture in the top right corner of a box."""
         axes = self.figure.add_axes(box, anchor="NE")
-        axes.imshow(imread(io.BytesIO(png)), cmap="gray", vmin=0, vmax=1)
+        axes.imshow(imread(io.BytesIO(png)), cmap="gray", vmin=0, vmax=1, interpolation="none")
         axes.set_axis_off()
 
     def rule(self, left: float, width: float, y: float) -> None:

@@ -15,8 +15,9 @@ from damagemap.inputs.facilities import names_of
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.overlays import share_colour
 from damagemap.outputs.pages import data_url, write_page
+from damagemap.outputs.pictures import encode_image
 from damagemap.outputs.styles import GRADE_COLOURS, SHARE_CLASSES
-from damagemap.outputs.web_tiles import Tile, encode_tile, world_shares
+from damagemap.outputs.web_tiles import Tile, world_shares
 from damagemap.run.scenes import Scenes
 from damagemap.summary.summary import Summary
 from tiles.grid import LONLAT
@@ -25,6 +26,7 @@ from tiles.mosaic import Mosaic
 STEPS = 2**28  # across the world, so that one step is at most 15 cm
 OUTLINE_TOLERANCE_M, BORDER_TOLERANCE_M = 0.3, 3
 FINEST_ZOOM, COARSEST_ZOOM = 18, 11
+BACKGROUND = (228, 228, 224)
 MOST_TILES = 2500  # about 50 MB
 
 
@@ -100,7 +102,7 @@ def _buildings(captions: Captions) -> dict[str, Any]:
 
 def _areas(captions: Captions) -> list[dict[str, Any]]:
     _, summary, areas = captions.words, captions.summary, []
-    for index, row in summary.areas[summary.areas["imaged_share"] > 0].iterrows():
+    for index, row in summary.areas[summary.areas.geometry.notna()].iterrows():
         line, outline = captions.area_line(row), summary.geography.area_outlines[index]
         details = {
             _("Code"): "" if pd.isna(row["area_code"]) else row["area_code"],
@@ -120,6 +122,7 @@ def _areas(captions: Captions) -> list[dict[str, Any]]:
                 "colour": share_colour(row["estimate_share"]),
                 "outline": _geojson(summary, outline),
                 "mapped": _geojson(summary, outline.intersection(summary.geography.coverage_px)),
+                "middle": _geojson(summary, outline.representative_point())["coordinates"][::-1],
             }
         )
     return areas
@@ -148,9 +151,9 @@ def _imagery(captions: Captions, scenes: Scenes, progress: Progress) -> list[dic
         pictures = {}
         with closing(Mosaic(scene)) as mosaic:
             for done, tile in enumerate(tiles, number * len(tiles) + 1):
-                pictures["/".join(map(str, tile))] = data_url(
-                    encode_tile(*mosaic.warp(tile.canvas()))
-                )
+                colours, valid = mosaic.warp(tile.canvas())
+                colours[~valid] = BACKGROUND
+                pictures["/".join(map(str, tile))] = data_url(encode_image(colours, ".jpg"))
                 progress("Cutting the imagery", done, len(tiles) * len(dated))
         label = f"{name} · {_.day(day)}" if day else f"{name} ({number + 1})"
         layers.append({"name": label, "tiles": pictures, "zooms": [tiles[0].zoom, tiles[-1].zoom]})

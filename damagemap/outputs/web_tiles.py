@@ -1,11 +1,10 @@
-"""The tiles of a web map, and imagery cut into them."""
+"""The tiles of a web map."""
 
 from typing import NamedTuple
 
 import numpy as np
 from affine import Affine
 
-from damagemap.outputs.pictures import encode_image
 from tiles.grid import Array, Window
 from tiles.mosaic import Canvas
 
@@ -24,13 +23,6 @@ class Tile(NamedTuple):
         left, top = self.x * TILE_PX + window.col, self.y * TILE_PX + window.row
         transform = Affine(step, 0, left * step - WORLD_M / 2, 0, -step, WORLD_M / 2 - top * step)
         return Canvas(MERCATOR, transform, window.shape)
-
-
-def encode_tile(colours: Array, valid: Array) -> bytes:
-    """Return a JPEG; or a PNG, if part of the tile has no imagery."""
-    if valid.all():
-        return encode_image(colours, ".jpg")
-    return encode_image(np.dstack([colours, valid.astype(np.uint8) * 255]), ".png")
 
 
 def world_shares(lonlat: Array) -> Array:

@@ -10,7 +10,7 @@ from damagemap.core.status import Grade
 from damagemap.outputs.map_panels import DRAWING_ORDER
 from damagemap.outputs.pictures import encode_image
 from damagemap.outputs.styles import GRADE_COLOURS, RAMP, rgb
-from damagemap.outputs.web_tiles import TILE_PX, encode_tile
+from damagemap.outputs.web_tiles import TILE_PX
 from damagemap.outputs.web_tiles import Tile as Tile
 from damagemap.session.imagery import Imagery
 from damagemap.session.snapshot import Snapshot
@@ -43,7 +43,11 @@ _RAMP = np.column_stack(
 
 @lru_cache(CACHED_TILES)
 def imagery_tile(imagery: Imagery, tile: Tile) -> bytes:
-    return encode_tile(*imagery.warp(tile.canvas()))
+    """Return a JPEG; or a PNG, if part of the tile has no imagery."""
+    colours, valid = imagery.warp(tile.canvas())
+    if valid.all():
+        return encode_image(colours, ".jpg")
+    return encode_image(np.dstack([colours, valid.astype(np.uint8) * 255]), ".png")
 
 
 def _drawn(view: Snapshot, tile: Tile, levels: Array) -> Array:

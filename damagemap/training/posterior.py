@@ -1,7 +1,7 @@
 """The model of the answers: a Gaussian-process classifier above the learner's probabilities.
 
-A building's log-odds of damage are those from the marks, plus an intercept, linear terms in the
-score, its context, the features and the street's features, and a smooth term of the place. It is
+A building's log-odds of damage are those from the marks, plus an intercept, linear terms in its
+context, its features and the street's features, and a smooth term of the place. It is
 fitted in weight space by Laplace's method (Rasmussen and Williams, sections 2.1 and 3.4), so that
 the work grows only in step with the answers. docs/method.md has the formulas.
 """
@@ -67,19 +67,17 @@ class Basis:
         tuned: PosteriorParameters,
     ) -> None:
         self.tuned, self.probability = tuned, probability
-        self._covariates = covariates
-        variances = (tuned.context, tuned.features, tuned.neighbours)
-        self._scales = np.sqrt(np.repeat(variances, (1, DIMENSIONS, DIMENSIONS)))
+        variances = (tuned.intercept, tuned.context, tuned.features, tuned.neighbours)
+        self._terms = np.ones((len(covariates), 1 + COVARIATES), np.float32)
+        self._terms[:, 1:] = covariates
+        self._terms *= np.sqrt(np.repeat(variances, (1, 1, DIMENSIONS, DIMENSIONS)))
         self._place = tuned.place**0.5 * place_splines(xy_m, tuned.place_m)
         scenes, self._scene_of = np.unique(imagery_version, return_inverse=True)
         self._n_scenes = len(scenes)
-        seen = prior_log_odds(probability[~np.isnan(probability)])
-        self._mean = float(seen.mean()) if len(seen) else 0.0
-        self._spread = float(seen.std()) + 0.1 if len(seen) else 1.0
 
-    def design(self, rows: Array, prior: Array | None = None) -> Any:
-        """Return (rows, weights). `prior` stands in for these buildings' probabilities."""
-        terms = self._linear_terms(rows, self.probability[rows] if prior is None else prior)
+    def design(self, rows: Array) -> Any:
+        """Return these buildings' terms, as (rows, weights)."""
+        terms = self._terms[rows]
         by_scene = [
             sparse.csr_array(terms * (self._scene_of[rows] == scene)[:, None])
             for scene in range(self._n_scenes)
@@ -89,7 +87,7 @@ class Basis:
     def shifts(self, weights: Array) -> Array:
         """Return what these weights add to every building's log-odds."""
         n_linear = len(weights) - self._place.shape[1]
-        by_scene = self._all_terms @ weights[:n_linear].reshape(self._n_scenes, -1).T.astype("f4")
+        by_scene = self._terms @ weights[:n_linear].reshape(self._n_scenes, -1).T.astype("f4")
         linear = by_scene[np.arange(len(by_scene)), self._scene_of]
         return np.asarray(linear + self._place @ weights[n_linear:])
 
@@ -97,21 +95,10 @@ class Basis:
         """Return `by_group @ design` for all buildings, without building that design."""
         by_scene = [
             (by_group @ sparse.diags_array((self._scene_of == scene).astype("f4"))).astype("f4")
-            @ self._all_terms
+            @ self._terms
             for scene in range(self._n_scenes)
         ]
         return np.hstack([*by_scene, (by_group @ self._place).toarray()])
-
-    @cached_property
-    def _all_terms(self) -> Array:
-        return self._linear_terms(slice(None), np.nan_to_num(self.probability, nan=0.5))
-
-    def _linear_terms(self, rows: Array | slice, prior: Array) -> Array:
-        terms = np.empty((len(prior), 2 + len(self._scales)), np.float32)
-        terms[:, 0] = self.tuned.intercept**0.5
-        terms[:, 1] = self.tuned.score**0.5 * (prior_log_odds(prior) - self._mean) / self._spread
-        np.multiply(self._covariates[rows], self._scales, out=terms[:, 2:], dtype=np.float32)
-        return terms
 
 
 def prior_log_odds(probability: Array) -> Array:
@@ -173,7 +160,7 @@ class Posterior:
     @cached_property
     def _design(self) -> Any:
         visits = sparse.csr_array(VISITS_VARIANCE**0.5 * self.looks.visited[:, None])
-        design = self.basis.design(self.looks.rows, self.looks.prior)
+        design = self.basis.design(self.looks.rows)
         return sparse.hstack([design, visits], format="csr")
 
     @cached_property

@@ -6,7 +6,13 @@ const data = JSON.parse(byId("data").textContent);
 const OUTLINES_FROM_ZOOM = 16;
 const MOST_FOUND = 60;
 const MOST_NAMED_AREAS = 40;
-const DRAWING_ORDER = ["no_visible_damage", "not_assessed", "possibly_damaged", "damaged", "destroyed"];
+const DRAWING_ORDER = [
+  "no_visible_damage",
+  "not_assessed",
+  "possibly_damaged",
+  "damaged",
+  "destroyed",
+];
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -15,7 +21,10 @@ function element(tag, properties = {}, ...children) {
 }
 
 function popupOf(title, details) {
-  const lines = details.flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]);
+  const lines = details.flatMap(([name, text]) => [
+    element("dt", {}, name),
+    element("dd", {}, text),
+  ]);
   return element("div", {}, element("b", {}, title), element("dl", {}, ...lines));
 }
 
@@ -44,7 +53,10 @@ const map = L.map("map", { maxZoom: 20, attributionControl: false, preferCanvas:
 function trace(context, row, left, top, scale) {
   const { xy, starts } = shapes;
   for (let i = starts[row]; i < starts[row + 1]; i += 2) {
-    context[i === starts[row] ? "moveTo" : "lineTo"]((xy[i] - left) * scale, (xy[i + 1] - top) * scale);
+    context[i === starts[row] ? "moveTo" : "lineTo"](
+      (xy[i] - left) * scale,
+      (xy[i + 1] - top) * scale,
+    );
   }
 }
 
@@ -61,7 +73,8 @@ function drawTile({ x, y, z }) {
   }
   for (const key of DRAWING_ORDER.filter((each) => !hidden.has(each))) {
     const grade = legend.findIndex((entry) => entry.key === key);
-    context.fillStyle = context.strokeStyle = key === "not_assessed" ? "#777" : legend[grade].colour;
+    context.fillStyle = context.strokeStyle =
+      key === "not_assessed" ? "#777" : legend[grade].colour;
     const size = (key === "no_visible_damage" ? 1.5 : 3) + (z === OUTLINES_FROM_ZOOM - 1);
     for (const row of byGrade[grade]) {
       if (z < OUTLINES_FROM_ZOOM) {
@@ -96,7 +109,8 @@ function buildingAt(latlng) {
   const { x, y } = map.project(latlng, stepsZoom);
   const context = element("canvas").getContext("2d");
   return grades.findIndex((grade, row) => {
-    if (Math.hypot(shapes.x[row] - x, shapes.y[row] - y) > 2000 || hidden.has(legend[grade].key)) return false;
+    if (Math.hypot(shapes.x[row] - x, shapes.y[row] - y) > 2000 || hidden.has(legend[grade].key))
+      return false;
     context.beginPath();
     trace(context, row, x, y, 1);
     return context.isPointInPath(0, 0);
@@ -104,14 +118,24 @@ function buildingAt(latlng) {
 }
 
 function addGround() {
-  const style = { color: "#777", weight: 1, fillColor: "#fbfbf8", fillOpacity: data.imagery.length ? 0 : 1 };
+  const style = {
+    color: "#777",
+    weight: 1,
+    fillColor: "#fbfbf8",
+    fillOpacity: data.imagery.length ? 0 : 1,
+  };
   map.createPane("ground").style.zIndex = 150;
   const coverage = L.geoJSON(data.coverage, { style, pane: "ground", interactive: false });
   map.fitBounds(coverage.getBounds());
   coverage.addTo(map);
   const dates = data.imagery.map(({ name, tiles, zooms }) => {
-    const Imagery = L.TileLayer.extend({ getTileUrl: ({ x, y, z }) => tiles[`${z}/${x}/${y}`] ?? L.Util.emptyImageUrl });
-    return [name, new Imagery("", { minNativeZoom: zooms[0], maxNativeZoom: zooms[1], maxZoom: 20 })];
+    const Imagery = L.TileLayer.extend({
+      getTileUrl: ({ x, y, z }) => tiles[`${z}/${x}/${y}`] ?? L.Util.emptyImageUrl,
+    });
+    return [
+      name,
+      new Imagery("", { minNativeZoom: zooms[0], maxNativeZoom: zooms[1], maxZoom: 20 }),
+    ];
   });
   if (dates.length) {
     dates[0][1].addTo(map);
@@ -131,17 +155,23 @@ function addAreas() {
   const entries = data.areas.map((area) => {
     const popup = () => popupOf(area.name, area.details);
     const style = { color: "#555", weight: 0.5, fillColor: area.colour, fillOpacity: 0.7 };
-    const filled = L.geoJSON(area.mapped, { style }).bindPopup(popup).addTo(shares);
-    const centre = filled.getBounds().getCenter();
+    const whole = L.geoJSON(area.outline, { style: { ...style, fillOpacity: 0.25 } });
+    const centre = area.middle;
+    whole.bindPopup(popup).addTo(shares);
+    L.geoJSON(area.mapped, { style, interactive: false }).addTo(shares);
     if (data.own_areas) {
       const border = { color: "#222", weight: 1, dashArray: "6 3", fill: false };
       L.geoJSON(area.outline, { style: border, interactive: false }).addTo(map);
     }
     if (data.own_areas && data.areas.length <= MOST_NAMED_AREAS) {
       const options = { permanent: true, direction: "center", className: "area-name" };
-      L.tooltip(options).setContent(element("span", {}, area.name)).setLatLng(centre).addTo(map);
+      L.tooltip(options)
+        .setContent(element("span", {}, area.name))
+        .setLatLng(centre)
+        .addTo(map);
     }
-    const go = () => map.fitBounds(filled.getBounds(), { animate: false }).openPopup(popup(), centre);
+    const go = () =>
+      map.fitBounds(whole.getBounds(), { animate: false }).openPopup(popup(), centre);
     return { ...area, go };
   });
   byId("shares").onchange = ({ target }) => {
@@ -170,18 +200,34 @@ const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCas
 function search(text, entries) {
   const wanted = plain(text);
   const found = entries.filter(({ name, code }) => plain(`${name} ${code ?? ""}`).includes(wanted));
-  const building = (row, name) => ({ name, figure: legend[grades[row]].label, go: () => showBuilding(row) });
+  const building = (row, name) => ({
+    name,
+    figure: legend[grades[row]].label,
+    go: () => showBuilding(row),
+  });
   if (/^\d+$/.test(wanted) && grades[wanted - 1] !== undefined) {
     found.unshift(building(wanted - 1, `${byId("found").dataset.building} ${wanted}`));
   }
   const position = wanted.match(/^(-?\d+\.\d+)[,; ]+(-?\d+\.\d+)$/);
-  if (position) found.unshift({ name: text, figure: "", go: () => map.setView(position.slice(1).map(Number), 18) });
+  if (position)
+    found.unshift({
+      name: text,
+      figure: "",
+      go: () => map.setView(position.slice(1).map(Number), 18),
+    });
   const fitting = names.values.map((name) => wanted && plain(name).includes(wanted));
   for (let row = 0; row < grades.length && found.length < MOST_FOUND; row++) {
     if (fitting[names.codes[row]]) found.push(building(row, names.values[names.codes[row]]));
   }
-  const lines = found.slice(0, MOST_FOUND).map(({ name, figure, go }) =>
-    element("li", {}, element("button", { onclick: go }, element("bdi", {}, name), element("span", {}, figure))));
+  const lines = found
+    .slice(0, MOST_FOUND)
+    .map(({ name, figure, go }) =>
+      element(
+        "li",
+        {},
+        element("button", { onclick: go }, element("bdi", {}, name), element("span", {}, figure)),
+      ),
+    );
   byId("found").replaceChildren(...lines);
 }
 
@@ -192,7 +238,8 @@ const buildings = new Buildings({ pane: "buildings", maxZoom: 20 }).addTo(map);
 const entries = [...addAreas().filter(() => data.own_areas), ...addFacilities()];
 search("", entries);
 byId("search").oninput = ({ target }) => search(target.value, entries);
-byId("search").onkeydown = ({ key }) => void (key === "Enter" && byId("found").querySelector("button")?.click());
+byId("search").onkeydown = ({ key }) =>
+  void (key === "Enter" && byId("found").querySelector("button")?.click());
 map.on("click", ({ latlng }) => {
   const row = buildingAt(latlng);
   if (row >= 0) showBuilding(row);

@@ -18,7 +18,7 @@ from damagemap import InputError
 from damagemap.session.open_run import OpenRun
 from tests.people import click, looking
 from tests.programs import pdf_text
-from tests.towns import quick_map, wards
+from tests.towns import population_raster, quick_map, wards, write_image
 
 TITLE = "Séisme à Αθήνα, Київ $5 & $6 <b>"
 
@@ -153,3 +153,40 @@ def test_a_locked_output_leaves_the_run_as_it_was(run, monkeypatch):
     with pytest.raises(InputError, match="Close it in Excel"):
         damagemap.report(run.folder, title="Another")
     assert outputs() == before
+
+
+def test_a_wards_page_has_its_own_count_and_no_page_has_analysts_notes(issued, tmp_path):
+    pages = pdf_text(damagemap.export(issued.folder, "pdf", tmp_path / "a.pdf", per_area=True))
+    areas = pd.read_csv(issued.folder / "areas.csv").itertuples()
+    for page, area in zip(pages.split("\f")[1:], areas, strict=False):
+        assert f"About {area.estimate} ({area.low} to {area.high})" in page
+    assert "hidden by cloud" in pages
+    assert "A review" not in pages
+
+
+def test_what_report_was_given_stays_through_an_update_and_a_zip(cloudy_quick_run, town, tmp_path):
+    folder = shutil.copytree(cloudy_quick_run.folder, tmp_path / "run")
+    roads = town.truth()[:2].set_geometry(town.truth().boundary[:2])
+    files = {
+        "population": population_raster(town, tmp_path / "people.tif"),
+        "logo": write_image(tmp_path / "logo.png", town.pre[:40], None, driver="PNG"),
+    }
+    areas, facilities = wards(town, "Oeste", "Este"), town.truth()[:1].assign(name="Escuela")
+    damagemap.report(folder, areas, facilities=facilities, context=roads, lang="ES", **files)
+    for file in files.values():
+        file.unlink()
+    damagemap.update(folder, post=write_image(tmp_path / "later.tif", town.post))
+    shutil.unpack_archive(damagemap.export(folder, "zip", tmp_path / "a.zip"), tmp_path / "there")
+    run = damagemap.report(tmp_path / "there")
+    assert run.record["people"]["source"] == "people.tif"
+    assert run.record["change_causes"]["first_view"]
+    assert "ground" not in run.record["change_causes"]
+    layers = set(pyogrio.list_layers(run.folder / "damage.gpkg")[:, 0])
+    assert layers >= {"facilities", "changes", "context_lines"}
+    crew = damagemap.export(run.folder, "crew-list", tmp_path / "crew.html").read_text("utf-8")
+    assert crew.count("☐") == run.counts["damaged"]
+    assert "Lista para los equipos · <bdi>Oeste" in crew
+    assert "Escuela" in pdf_text(damagemap.export(run.folder, "pdf", tmp_path / "a.pdf"))
+    described = pd.read_csv(run.folder / "areas-columns.csv")["column"]
+    assert set(pd.read_csv(run.folder / "areas.csv")) - set(described) == {"name"}
+    assert damagemap.report(run.folder, population="none").record["people"] is None

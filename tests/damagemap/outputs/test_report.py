@@ -15,12 +15,8 @@ def test_the_report_prints_offline_with_the_runs_figures(run, browser, tmp_path)
     page.on("request", lambda request: requests.append(request.url))
     page.goto((run.folder / "report.html").as_uri())
     count = run.record["audit"]["damaged"]
-    figures = run.counts | {
-        "audited": count["estimate"],
-        "low": count["low"],
-        "high": count["high"],
-    }
-    assert {name: int(page.inner_text(f"#{name}")) for name in figures} == figures
+    assert {name: int(page.inner_text(f"#{name}")) for name in run.counts} == run.counts
+    assert "About {estimate} ({low} to {high})".format(**count) in page.inner_text("#headline")
     for text in ("<script>alert(1)</script>", "2000-02-01", "hidden by cloud", "SYNTHETIC"):
         assert text in page.inner_text("body")
     assert len([url for url in requests if not url.startswith("data:")]) == 1
