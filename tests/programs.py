@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 
@@ -71,3 +72,14 @@ def pdf_text(path):
     """Each page ends in a form feed."""
     text = subprocess.check_output([program("pdftotext"), path, "-"], encoding="utf-8")
     return re.sub(r"[ \n]+", " ", text)
+
+
+@cache
+def qgis_python():
+    pythons = filter(shutil.which, (os.environ.get("QGIS_PYTHON", ""), "/usr/bin/python3"))
+    usable = (p for p in pythons if not subprocess.run([p, "-c", "import qgis.core"]).returncode)
+    return next(usable, None) or missing("QGIS's Python; name it in QGIS_PYTHON")
+
+
+def qgis_environment(**more):
+    return os.environ | {"QT_QPA_PLATFORM": "offscreen"} | more

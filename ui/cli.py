@@ -5,6 +5,7 @@ import json
 import shlex
 import sys
 import warnings
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
@@ -12,15 +13,17 @@ import typer
 
 import damagemap
 from damagemap import Inputs, Reading, Settings, load_settings
+from ui import json_lines
 from ui import options as opt
 from ui.options import FILES, HOW, UNCLEAR, Flags, Given, option, with_flags
 from ui.terminal import (
-    errors,
     output,
     progress_bars,
     show_audit,
     show_batch,
+    show_error,
     show_imagery,
+    show_notices,
     show_people,
     show_result,
     show_run,
@@ -29,8 +32,8 @@ from ui.terminal import (
 
 BAD_INPUT, FAILED = 2, 1
 HOW_TO_ANSWER = (
-    "Write destroyed, damaged, minor, intact or unsure for each, from the top down (the last "
-    "column says what these mean), and give the file as --answers; or answer in the viewer."
+    "Open {0}.html, answer, and save; or fill in the answer column of {0}.csv, from the top down. "
+    "Then give that file as --answers."
 )
 
 app = typer.Typer(
@@ -39,6 +42,22 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        output.print(f"damagemap {version('damagemap')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -83,6 +102,7 @@ def learn(
     if isinstance(done, list):
         show_warnings(done)
         output.print(f"Model saved as {out}.")
+        json_lines.emit("result", file=out.resolve())
     else:
         show_run(done)
 
@@ -152,7 +172,9 @@ def review(
         )
     if answers:
         show_result(done)
-    output.print(f"Look at the buildings in {run / 'review.csv'}. {HOW_TO_ANSWER}")
+    else:
+        show_notices(done, of_mapping=False)
+    output.print(HOW_TO_ANSWER.format(run / "review"))
 
 
 @app.command()
@@ -172,6 +194,7 @@ def update(
 
 
 @app.command()
+@with_flags
 def fetch(
     aoi: Annotated[str, typer.Option(help="WEST,SOUTH,EAST,NORTH, or a polygon file.")],
     event_date: Annotated[str, typer.Option(help="As YYYY-MM-DD.")],
@@ -192,6 +215,7 @@ def fetch(
             aoi, event_date, out, pre=pre, post=post, footprints=footprints, progress=progress
         )
     files = inputs.model_dump(include={"pre", "post", "footprints"}, exclude_none=True)
+    json_lines.emit("result", files=files)
     flags = " ".join(f"--{name} {shlex.quote(path)}" for name, path in files.items())
     output.print(f"Saved. Give these to `damagemap map` or `damagemap change`:\n  {flags}")
 
@@ -222,7 +246,7 @@ def inspect(
         try:
             lines = damagemap.inspect_file(file, reading=Reading(**reading))
         except damagemap.InputError as error:
-            errors.print(f"Error: {error}", style="red")
+            show_error(error)
             status = BAD_INPUT
         else:
             output.print("\n  ".join([file, *lines]))
@@ -253,6 +277,7 @@ def serve_viewer(
 
 
 @app.command()
+@with_flags
 def export(
     run: opt.RunFolder,
     file_format: Annotated[
@@ -300,6 +325,7 @@ def export(
         )
     show_warnings([str(each.message) for each in caught if each.category is UserWarning])
     output.print(f"Written to {file}.")
+    json_lines.emit("result", file=file.resolve())
 
 
 @app.command()
@@ -316,13 +342,12 @@ def audit(
     ] = False,
 ) -> None:
     """Check a random sample, for a count that can be quoted."""
-    record = damagemap.audit(
-        run, answers or None, size=size, again=again, reading=Reading(**reading)
-    ).record
+    done = damagemap.audit(run, answers or None, size=size, again=again, reading=Reading(**reading))
+    record = done.record
     show_audit(record)
-    show_warnings(record["notices"])
+    show_notices(done, of_mapping=False)
     if record["audit"]["answered"] < record["audit"]["size"]:
-        output.print(f"Look at the buildings in {run / 'audit.csv'}. {HOW_TO_ANSWER}")
+        output.print(HOW_TO_ANSWER.format(run / "audit"))
 
 
 @app.command()
@@ -365,11 +390,12 @@ def report(
         reading=Reading(**reading),
     )
     show_people(done.record)
-    show_warnings(done.record["notices"])
+    show_notices(done, of_mapping=False)
     output.print(f"Written to {done.folder / 'report.html'} and {done.folder / 'areas.csv'}.")
 
 
 @app.command()
+@with_flags
 def relink(
     run: opt.RunFolder,
     pre: Annotated[str | None, typer.Option(help="Where the scene from before is now.")] = None,
@@ -380,11 +406,12 @@ def relink(
 ) -> None:
     """Say where a run's scenes have moved to."""
     done = damagemap.relink(run, pre=pre, post=post or None, cloud_mask=cloud_mask)
-    show_warnings(done.record["notices"])
+    show_notices(done, of_mapping=False)
     output.print(f"Linked, and written again to {done.folder}.")
 
 
 @app.command()
+@with_flags
 def batch(
     events: Annotated[Path, typer.Argument(help="A YAML file of events.")],
     out: Annotated[Path, typer.Option(help="The folder for one run per event.")],
@@ -413,6 +440,15 @@ def batch(
         )
 
 
+@app.command("qgis-plugin")
+def qgis_plugin(out: Annotated[Path, typer.Option(help="The zip file to write.")]) -> None:
+    """Write the QGIS plugin."""
+    from ui.plugin_zip import write_plugin_zip
+
+    write_plugin_zip(out)
+    output.print(f"Written to {out}. In QGIS: Plugins > Manage and Install > Install from ZIP.")
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a legacy code page lacks "²" and many names
@@ -420,7 +456,7 @@ def main() -> None:
     try:
         app(windows_expand_args=False)  # a quoted glob is one scene
     except (damagemap.DamagemapError, OSError) as error:
-        errors.print(f"Error: {error}", style="red")
+        show_error(error)
         sys.exit(BAD_INPUT if isinstance(error, damagemap.InputError) else FAILED)
 
 

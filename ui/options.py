@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from damagemap import Inputs, Reading, Settings
+from ui import json_lines
 
 FILES, HOW, UNCLEAR = "Files", "How to map", "If a file is ambiguous"
 PUBLISHED = "What the outputs say"
@@ -71,8 +72,16 @@ def _parameter(name: str, field: FieldInfo, *, is_required: bool) -> inspect.Par
     )
 
 
+PROGRESS = inspect.Parameter(
+    "progress",
+    inspect.Parameter.KEYWORD_ONLY,
+    default="bars",
+    annotation=Annotated[str, typer.Option(help="bars; or json, as one object a line on stderr.")],
+)
+
+
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace each parameter that is marked with `Flags` by those options."""
+    """Replace each parameter that is marked with `Flags` by those options. Adds --progress."""
     groups: dict[str, list[str]] = {}
     parameters = []
     for name, parameter in inspect.signature(command).parameters.items():
@@ -85,11 +94,13 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def expanded(**values: Any) -> None:
+        json_lines.choose_style(values.pop(PROGRESS.name, "json" if json_lines.is_on else "bars"))
         for group, names in groups.items():
             given = {name: values.pop(name, None) for name in names}
             values[group] = {k: value for k, value in given.items() if value not in (None, [])}
         command(**values)
 
+    parameters.append(PROGRESS)
     expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     expanded.__annotations__ = {each.name: each.annotation for each in parameters}
     return expanded

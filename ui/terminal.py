@@ -16,6 +16,8 @@ from rich.progress import (
 )
 from rich.table import Table
 
+from ui import json_lines
+
 if TYPE_CHECKING:
     from collections.abc import Callable
 
@@ -42,6 +44,11 @@ errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, std
 @contextmanager
 def progress_bars() -> Iterator["Callable[[str, int, int], None]"]:
     """Yield a Progress that draws bars on a terminal, and elsewhere names each stage once."""
+    if json_lines.is_on:
+        yield lambda stage, done, total: json_lines.emit(
+            "progress", stage=stage, done=done, total=total
+        )
+        return
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -64,6 +71,35 @@ def progress_bars() -> Iterator["Callable[[str, int, int], None]"]:
 def show_warnings(warnings: list[str]) -> None:
     for warning in warnings:
         output.print(f"Warning: {warning}", style="yellow")
+        json_lines.emit("notice", code=None, severity="warning", values={}, text=warning)
+
+
+def show_notices(run: "Run", *, of_mapping: bool) -> None:
+    """Print a run's notices: those of its last publication, and perhaps those of its mapping."""
+    from damagemap.session import run_notices
+
+    for notice in run_notices(run.record, of_mapping=of_mapping):
+        is_note = notice.severity == "note"
+        output.print(
+            f"{'Note' if is_note else 'Warning'}: {notice}", style="" if is_note else "yellow"
+        )
+        fields = notice.model_dump(include={"code", "severity", "values"})
+        json_lines.emit("notice", **fields, text=str(notice))
+    fields = {key: run.record.get(key) for key in ("version", "counts", "estimate", "people")}
+    text = (
+        f"Damaged buildings: {count_text(run.estimate)}." if run.record["model_threshold"] else ""
+    )
+    json_lines.emit(
+        "result", folder=run.folder.resolve(), **fields | {"estimate": run.estimate}, text=text
+    )
+
+
+def show_error(error: Exception, where: str = "") -> None:
+    if json_lines.is_on:
+        parts = {key: getattr(error, key, None) for key in ("source", "cause", "fix")}
+        json_lines.emit("error", **parts, text=str(error))
+    else:
+        errors.print(f"Error{where}: {error}", style="red")
 
 
 def count_text(estimate: dict[str, Any]) -> str:
@@ -151,7 +187,7 @@ def show_result(run: "Run") -> None:
         )
     if record["audit"]:
         show_audit(record)
-    show_warnings(run.warnings)
+    show_notices(run, of_mapping=True)
     for mark in record["suspect_marks"][:LISTED_SUSPECTS]:
         output.print(f"  Check the mark at {mark['latitude']:.6f}, {mark['longitude']:.6f}")
 
@@ -203,4 +239,6 @@ def show_batch(outcomes: list["Outcome"]) -> None:
     output.print(table)
     for outcome in outcomes:
         if outcome.error:
-            errors.print(f"Error in {outcome.name}: {outcome.error}", style="red")
+            show_error(outcome.error, f" in {outcome.name}")
+    states = {outcome.name: outcome.state for outcome in outcomes}
+    json_lines.emit("result", events=states)

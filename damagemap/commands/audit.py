@@ -40,9 +40,9 @@ def audit(
             sheet.replace(sheet.with_stem(f"audit-superseded-{file_fingerprint(sheet)[:8]}"))
     if not sheet.exists():
         write_sheet(opened, "audit", opened.view.ledger.facts["audit"]["rows"], sheet)
-    _, outside = take_answers(opened, "audit", answers, reading, sheet)
+    read, outside = take_answers(opened, "audit", answers, reading, sheet)
     _ask_again(opened)
-    return opened.publish(notices=_outside_notices(outside))
+    return opened.publish(notices=read + _outside_notices(outside))
 
 
 def _ask_again(opened: OpenRun) -> None:
@@ -54,6 +54,7 @@ def _ask_again(opened: OpenRun) -> None:
         write_sheet(opened, "audit", rows, sheet)
     else:
         sheet.unlink(missing_ok=True)
+        sheet.with_suffix(".html").unlink(missing_ok=True)
 
 
 def _refuse_sheets(opened: OpenRun, answers: Vectors, reading: Reading | None) -> None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from damagemap.core.notices import notice
+from damagemap.core.notices import Notice, notice
 from damagemap.core.progress import Progress, silent
 from damagemap.inputs.files import Reading, Vectors, listed
 from damagemap.run.folder import REVIEW_SHEET, Run, open_run
@@ -21,17 +21,19 @@ def review(
     device: str | None = None,
     progress: Progress = silent,
 ) -> Run:
-    """Learn from any answers, and write the next buildings to look at as the run's review.csv.
+    """Learn from any answers, and write the next buildings to look at into the run's folder.
 
+    They stand in review.csv, and with pictures in review.html.
     `answers` is that sheet, filled in; or a graded layer, of which the sheet's buildings count.
     """
     if size < 1:
         raise InputError("--size", "is under 1", f"Review {ROUND_SIZE} at a time")
     opened = OpenRun(open_run(run).folder, {"device": device})
     sheet = opened.folder / REVIEW_SHEET
+    notices: list[Notice] = []
     if answers is not None:
-        taken, _ = take_answers(opened, "review", answers, reading, sheet)
-        if not taken:
+        notices, _ = take_answers(opened, "review", answers, reading, sheet)
+        if not notices:
             fix = (
                 "Write damaged, intact or unsure in the answer column of review.csv; other marks "
                 "go to `update --marks`"
@@ -40,7 +42,9 @@ def review(
         if opened.view.unlearned:
             opened.retrain(None, progress)
     if opened.view.has_enough_answers:
-        opened.publish(notices=[notice("enough_answers")])
+        notices.append(notice("enough_answers"))
+    if notices:
+        opened.publish(notices)
     opened.save()
     if not has_unread_answers(opened, sheet):
         write_sheet(opened, "review", opened.view.to_review(size), sheet)

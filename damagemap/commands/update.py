@@ -3,10 +3,14 @@
 from pathlib import Path
 
 from damagemap.core.progress import Progress, silent
-from damagemap.inputs.files import Reading, Vectors
+from damagemap.inputs.files import Reading, Vectors, listed
+from damagemap.run.evidence.speaking import Speaker
 from damagemap.run.folder import Run, open_run
+from damagemap.session.edits import edited_layer, replies_in_file
 from damagemap.session.open_run import OpenRun
 from tiles.errors import InputError
+
+EDITOR = "editor of damage.gpkg"
 
 
 def update(
@@ -28,7 +32,7 @@ def update(
         post: A later scene. Each building then rests on its latest clear view.
         post_date: When that was taken, if its files do not say.
         cloud_mask: Cloud in that scene.
-        marks: More marks.
+        marks: More marks; or the run's damage.gpkg, whose edited grades are then taken.
         field_marks: Reports of visits, which outrank marks made at a desk.
         reading: How to read the new files.
         device: Where to encode; by default the best that this machine has.
@@ -51,5 +55,20 @@ def update(
             run, "has nothing to be updated with", "Give --post, --marks or --field-marks"
         )
     opened = OpenRun(open_run(run).folder, {"device": device})
+    if marks is not None:
+        changes["marks"] = _without_edited_layers(opened, listed(marks))
     changes |= (reading or Reading()).model_dump(exclude_none=True)
     return opened.make_next_version(changes, progress)
+
+
+def _without_edited_layers(opened: OpenRun, files: tuple[str, ...]) -> list[str]:
+    """Take in the edits of those files that are the run's own output. Returns the other files."""
+    others = []
+    for file in files:
+        edited = edited_layer(Path(file))
+        if edited is None:
+            others.append(file)
+            continue
+        editor = Speaker(EDITOR, seen_until=opened.view.version)
+        opened.answer(editor, "mark", replies_in_file(Path(file), edited, opened.view))
+    return others

@@ -23,6 +23,8 @@ BUILDING_COLUMNS = {
     "facility": Column("the school, clinic or other facility that it is, or belongs to", 3),
     "residents": Column("the people who are taken to live in it", 3),
     "area_code": Column("the code of the area that it is counted in", 3),
+    "published_grade": Column("in damage.gpkg: a copy of grade, by which your edits are found", 3),
+    "published_status": Column("the same for status", 3),
     "area_name": Column("the area that it is counted in", 2),
     "area_m2": Column("the building's area"),
     "hazy": Column("whether it lay under haze or smoke"),

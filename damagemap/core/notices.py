@@ -210,6 +210,10 @@ KINDS = {
         "Mark some damaged buildings here, and adapt the model with `map --model`.",
     ),
     # Answers and the audit
+    "answers_read": _note(
+        "{file}: read {count:,} of {asked:,} answers: {damaged:,} damaged, {intact:,} not damaged "
+        "and {unsure:,} unsure."
+    ),
     "disputed": _warning(
         "Buildings where people disagree, and the model's word stands: {count:,}."
     ),

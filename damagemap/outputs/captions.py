@@ -72,7 +72,7 @@ class Captions:
         if not self.record.has_model:
             return _("Only a person’s answer calls a building damaged or intact so far.")
         text = {
-            "marks": _("A model’s estimate from marked buildings. It has not been checked."),
+            "marks": _("An unchecked model estimate, from marked buildings alone."),
             "review": _("A model’s estimate, corrected by people’s answers. It is not audited."),
             "audit": _("From a random sample that was checked by eye, with 95% confidence."),
         }[estimate.basis]
@@ -183,9 +183,7 @@ class Captions:
         }
         if seen := self.record.change_causes.get("first_view"):
             count, damaged = sum(seen.values()), seen.get("damaged", 0)
-            lines.append(
-                _("Assessed for the first time: {n}, of which {d} damaged.", n=count, d=damaged)
-            )
+            lines.append(_("{n} newly assessed, of which {d} damaged.", n=count, d=damaged))
         for key, cause in causes.items():
             if found := self.record.change_causes.get(key):
                 new, gone = found.get("damaged", 0), found.get("not_damaged", 0)

@@ -111,9 +111,11 @@ def _density_layer(shown: DamageMap) -> gpd.GeoDataFrame:
 def write_geopackage(path: Path, summary: Summary) -> None:
     """Write all layers, and their styles."""
     shown, metadata = summary.shown, metadata_of(summary)
-    crs = shown.buildings.grid.crs
+    crs, buildings = shown.buildings.grid.crs, summary.buildings
     layers = {
-        "buildings": summary.buildings,
+        "buildings": buildings.assign(
+            published_grade=buildings["grade"], published_status=buildings["status"]
+        ),
         "marks": marks_layer(shown),
         "evidence": evidence_layer(shown),
         "areas": summary.areas.reset_index(drop=True),

@@ -74,17 +74,17 @@ def panel_frames(shown: DamageMap, coverage_px: Any, aspect: float) -> list[Fram
     tree = shapely.STRtree(shapely.points(anchors))
 
     def merit(frames: list[Frame]) -> float:
-        ground = [shapely.clip_by_rect(coverage_px, *frame.window.bounds) for frame in frames]
         for one, other in itertools.combinations(frames, 2):
             both = one.window.intersection(other.window)
             if both and shapely.clip_by_rect(coverage_px, *both.bounds).area:
                 return -1
-        filled = sum(
-            part.area / (window.width * window.height) * box[2] * box[3]
-            for part, (box, window) in zip(ground, frames, strict=True)
-        )
-        held = sum(weights[holds(frame.window, anchors)].sum() for frame in frames)
-        return float((held + 1e-9) * min(filled / WELL_FILLED, 1))
+        total = 0.0
+        for box, window in frames:
+            ground = shapely.clip_by_rect(coverage_px, *window.bounds).area
+            filled = min(ground / (window.width * window.height) / WELL_FILLED, 1)
+            held = weights[holds(window, anchors)].sum() + 1e-9
+            total += held * filled**0.5 * (box[2] * box[3]) ** 0.1  # larger is a little better
+        return total
 
     candidates = [best]
     for gap in best[0].window.width / 2.0 ** np.arange(3, 11):

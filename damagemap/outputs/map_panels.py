@@ -25,6 +25,7 @@ GROUND = (222, 219, 208)
 HATCH = (196, 196, 196)
 INK = (25, 25, 25)
 OUTLINE_GAP_M = 1.5
+DENSE_BELOW_M2 = 250  # of ground for each building
 DENSITY_SQUARE_PX = 14
 DRAWING_ORDER = (
     Grade.NO_VISIBLE_DAMAGE,
@@ -138,11 +139,16 @@ class PanelPainter:
     def _outlines(self, pixels: Array, window: Window) -> None:
         buildings = self.shown.buildings
         rows = buildings.index.query(shapely.box(*window.bounds))
+        is_dense = (
+            len(rows) * DENSE_BELOW_M2 > window.width * window.height * self.grid.resolution_m**2
+        )
+        gap_px = 0 if is_dense else OUTLINE_GAP_M / self.grid.resolution_m
         for grade in DRAWING_ORDER:
             for outline in buildings.outlines[rows[self._grades[rows] == grade]]:
                 # A thin line a little outside the building leaves its roof to be seen.
-                around = outline.buffer(OUTLINE_GAP_M / self.grid.resolution_m, join_style="mitre")
-                draw_outline(pixels, around, window, _colour(grade), 1 + (grade >= Grade.DAMAGED))
+                around = outline.buffer(gap_px, join_style="mitre")
+                is_bold = grade >= Grade.DAMAGED and not is_dense
+                draw_outline(pixels, around, window, _colour(grade), 1 + is_bold)
                 if grade is Grade.UNKNOWN:
                     centre = (
                         (shapely.get_coordinates(outline.centroid)[0] - window[:2])

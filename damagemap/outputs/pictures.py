@@ -9,12 +9,14 @@ from tiles.grid import Array, Grid, Window
 from tiles.mosaic import Canvas, Mosaic
 
 SMALLEST_VIEW_M = 44
+ANSWERING_VIEW_M = 72  # a flood is seen round a house
 
 
-def encode_image(pixels: Array, suffix: str) -> bytes:
-    """RGB or RGBA pixels as a .jpg or .png file."""
+def encode_image(pixels: Array, suffix: str, quality: int = 95) -> bytes:
+    """Encode RGB or RGBA pixels as a .jpg or .png file."""
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
     order = [2, 1, 0, 3][: pixels.shape[2]]
-    return cv2.imencode(suffix, pixels[..., order])[1].tobytes()
+    return cv2.imencode(suffix, pixels[..., order], options)[1].tobytes()
 
 
 def view_of(mosaic: Mosaic, grid: Grid, window: Window, size_px: int) -> Array:
@@ -51,8 +53,9 @@ def building_picture(
     outline: shapely.Geometry,
     size_px: int,
     view_m: float = SMALLEST_VIEW_M,
+    quality: int = 95,
 ) -> bytes:
-    """A JPEG, with a thin line a little outside the building, so that it hides no damage."""
+    """Return a JPEG, with a thin line a little outside the building, where it hides nothing."""
     left, top, right, bottom = outline.bounds
     side = round(max(view_m / grid.resolution_m, 1.4 * max(right - left, bottom - top)))
     window = Window.around((left + right) / 2, (top + bottom) / 2, side)
@@ -64,4 +67,4 @@ def building_picture(
         (255, 255, 255),
         1 + size_px // 400,
     )
-    return encode_image(rgb, ".jpg")
+    return encode_image(rgb, ".jpg", quality)

@@ -7,11 +7,12 @@ import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import shapely
-from matplotlib import font_manager, patheffects
+from matplotlib import font_manager, patheffects, rcParams
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -70,6 +71,17 @@ def fonts_for(texts: Iterable[str]) -> list[str]:
     return families
 
 
+@cache
+def _advance(letter: str, weight: Any, families: tuple[str, ...]) -> float:
+    """Return the room that a letter takes at size 1. Measuring whole texts is slow."""
+    font = FontProperties(family=families, size=1, weight=weight)
+    framed, frame = (
+        text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+        for text in (f"|{letter}|", "||")
+    )
+    return float(framed - frame)
+
+
 def _halo(width: float = 2) -> list[Any]:
     return [patheffects.withStroke(linewidth=width, foreground="white")]
 
@@ -89,10 +101,10 @@ class Page:
         return size / 72 / A4_WIDTH_IN / box[2]
 
     def width_of(self, text: str, size: float, weight: Any = "normal") -> float:
-        points = text_to_path.get_text_width_height_descent(
-            text, FontProperties(size=size, weight=weight), ismath=False
-        )[0]
-        return float(points / 72 / A4_WIDTH_IN)
+        """Return a text's width as a share of the page's."""
+        families = tuple(rcParams["font.family"])
+        points = size * sum(_advance(letter, weight, families) for letter in text)
+        return points / 72 / A4_WIDTH_IN
 
     def text(
         self,

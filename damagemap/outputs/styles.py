@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
+from damagemap.core.status import GRADES
+
 COLOURS = {"damaged": "#d55e00", "not_damaged": "#56b4e9", "not_assessed": "#b3b3b3"}
 # From dark to light, so that a grey print keeps their order.
 GRADE_COLOURS = {
@@ -99,7 +101,20 @@ def buildings_style(labels: Mapping[str, str], *, points: bool) -> str:
             outline_width="0.2" if intact else "0.45",
         )
         symbols.append(symbol)
-    return _by_rule(rules, symbols)
+    return _by_rule(rules, symbols) + _grade_menu()
+
+
+def _grade_menu() -> str:
+    """Let QGIS offer the grades as a list, for those who edit one."""
+    grades = "".join(
+        f'<Option type="Map"><Option type="QString" name="{key}" value="{key}"/></Option>'
+        for key in GRADES
+    )
+    return (
+        '<fieldConfiguration><field name="grade"><editWidget type="ValueMap"><config>'
+        f'<Option type="Map"><Option type="List" name="map">{grades}</Option></Option>'
+        "</config></editWidget></field></fieldConfiguration>"
+    )
 
 
 def density_labels() -> list[str]:
@@ -249,4 +264,5 @@ def imagery_style() -> str:
 
 
 def as_qml(style: str) -> str:
-    return f'<!DOCTYPE qgis><qgis version="3.22.0" styleCategories="Symbology">{style}</qgis>'
+    categories = 'styleCategories="Symbology|Labeling|Fields|Forms" labelsEnabled="1"'
+    return f'<!DOCTYPE qgis><qgis version="3.22.0" {categories}>{style}</qgis>'

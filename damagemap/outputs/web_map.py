@@ -153,7 +153,7 @@ def _imagery(captions: Captions, scenes: Scenes, progress: Progress) -> list[dic
             for done, tile in enumerate(tiles, number * len(tiles) + 1):
                 colours, valid = mosaic.warp(tile.canvas())
                 colours[~valid] = BACKGROUND
-                pictures["/".join(map(str, tile))] = data_url(encode_image(colours, ".jpg"))
+                pictures["/".join(map(str, tile))] = data_url(encode_image(colours, ".jpg", 80))
                 progress("Cutting the imagery", done, len(tiles) * len(dated))
         label = f"{name} · {_.day(day)}" if day else f"{name} ({number + 1})"
         layers.append({"name": label, "tiles": pictures, "zooms": [tiles[0].zoom, tiles[-1].zoom]})

@@ -40,6 +40,7 @@ SPELLINGS: dict[tuple[Answer, Grade], tuple[str, ...]] = {
     ),
     ("unsure", Grade.UNKNOWN): ("unsure", "u", "can t tell", "cant tell", "cannot tell", "unknown"),
 }  # fmt: skip
+MEANINGS = {spelling: answer for answer, spellings in SPELLINGS.items() for spelling in spellings}
 
 
 class Sheet(BaseModel):
@@ -167,13 +168,10 @@ def _is_sheet(header: list[str]) -> bool:
 
 
 def _from_sheet(path: Path, table: pd.DataFrame, buildings: Buildings) -> list[Evidence]:
-    meaning = {
-        spelling: answer for answer, spellings in SPELLINGS.items() for spelling in spellings
-    }
     answers: dict[int, tuple[Answer, Grade]] = {}
     for line, cells in table[table["answer"] != ""].iterrows():
         number, text = cells["building id"], cells["answer"]
-        answer = meaning.get("unsure" if text == "?" else plain(text))
+        answer = MEANINGS.get("unsure" if text == "?" else plain(text))
         if answer is None:
             raise InputError(
                 path,

@@ -97,7 +97,9 @@ class Run:
 
     def buildings(self) -> gpd.GeoDataFrame:
         """The `buildings` layer of damage.gpkg."""
-        return read_output_layer(self.folder, "buildings")
+        table = read_output_layer(self.folder, "buildings")
+        is_present = self.record["format_version"] == RUN_FORMAT
+        return table.drop(columns=["published_grade", "published_status"] if is_present else [])
 
 
 def open_run(folder: str | Path) -> Run:

@@ -280,3 +280,9 @@ class RunRecord(Lineage):
         paths = [Path(path) for each in stored for path in Inputs(**each).local_paths()]
         home = str(target.resolve()) if any(path.is_absolute() for path in paths) else None
         return self.model_copy(update={"inputs": inputs, "earlier_scenes": scenes, "home": home})
+
+
+def run_notices(stored: dict[str, Any], *, of_mapping: bool) -> list[Notice]:
+    """Return the notices of a run.json: those of its publication, or all that still hold."""
+    record = RunRecord.model_validate(stored)
+    return record.all_notices if of_mapping else record.publication_notices

@@ -7,11 +7,13 @@ API: it changes with the page.
 from damagemap.core.notices import Notice
 from damagemap.outputs.pages import LEAFLET
 from damagemap.run.evidence.speaking import Speaker
-from damagemap.session import downloads, map_tiles, new_runs, serializers, shelf, uploads
+from damagemap.run.record import run_notices
+from damagemap.session import downloads, edits, map_tiles, new_runs, serializers, shelf, uploads
 from damagemap.session.handouts import hand_out
 from damagemap.session.imagery import RunImagery
 from damagemap.session.open_run import OpenRun
 from damagemap.session.statements import Click, Reply
+from tiles.atomic import atomic_path
 
 __all__ = [
     "LEAFLET",
@@ -21,10 +23,13 @@ __all__ = [
     "Reply",
     "RunImagery",
     "Speaker",
+    "atomic_path",
     "downloads",
+    "edits",
     "hand_out",
     "map_tiles",
     "new_runs",
+    "run_notices",
     "serializers",
     "shelf",
     "uploads",

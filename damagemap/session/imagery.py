@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from damagemap.inputs.buildings import Buildings
-from damagemap.outputs.pictures import building_picture
+from damagemap.outputs.pictures import ANSWERING_VIEW_M, building_picture
 from damagemap.run.assessment import Assessment
 from damagemap.run.scenes import Scenes
 from tiles.grid import Array
@@ -14,7 +14,6 @@ from tiles.scene import Scene
 
 READERS = 4
 PICTURE_PX = 480
-VIEW_M = 72  # a flood is seen round a house
 
 
 class Imagery:
@@ -30,7 +29,7 @@ class Imagery:
     def picture(self, buildings: Buildings, row: int, size_px: int) -> bytes:
         with self._mosaic() as mosaic:
             return building_picture(
-                mosaic, buildings.grid, buildings.outlines[row], size_px, VIEW_M
+                mosaic, buildings.grid, buildings.outlines[row], size_px, ANSWERING_VIEW_M
             )
 
     def close(self) -> None:

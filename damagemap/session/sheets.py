@@ -1,10 +1,13 @@
 """Review and audit in files: sheets that go out, and answers that come back."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from damagemap.core.notices import Notice, notice
 from damagemap.inputs.files import Reading, Vectors, listed
 from damagemap.inputs.labels import Evidence
+from damagemap.outputs.answer_page import write_answer_page
 from damagemap.outputs.spreadsheet import write_csv
 from damagemap.run.answer_sheet import (
     FileAnswers,
@@ -23,22 +26,26 @@ from tiles.errors import InputError
 
 
 def write_sheet(opened: OpenRun, queue: Queue, rows: Sequence[int], path: Path) -> None:
-    """Write a sheet that asks about these buildings, and note it in the log."""
+    """Write a sheet that asks about these buildings, and its page with pictures beside it."""
     with opened.recording() as ledger:
         sheet = issue_sheet(ledger, opened.assessment, queue, rows)
-    write_csv(blank_sheet(opened.assessment.buildings, sheet), path)
+    table, page = blank_sheet(opened.assessment.buildings, sheet), path.with_suffix(".html")
+    page.unlink(missing_ok=True)
+    write_csv(table, path)
+    if opened.scenes and rows:
+        write_answer_page(page, opened.view.summary, sheet, table, opened.scenes)
 
 
 def take_answers(
     opened: OpenRun, queue: Queue, files: Vectors, reading: Reading | None, own_sheet: Path
-) -> tuple[int, list[Evidence]]:
+) -> tuple[list[Notice], list[Evidence]]:
     """Record the answers in filled-in sheets or in graded layers, all of them or none.
 
-    A layer answers the run's `own_sheet`. Returns how many answers were taken, and a layer's
-    other points.
+    A layer answers the run's `own_sheet`. Returns what was read from each file that held
+    answers, and a layer's other points.
     """
     given = [read_answers(Path(f), opened.assessment, reading or Reading()) for f in listed(files)]
-    taken, unasked = 0, []
+    read, unasked = [], []
     with opened.recording() as ledger:
         for answers in given:
             sheet = _sheet_for(ledger, opened, queue, answers, own_sheet)
@@ -47,9 +54,17 @@ def take_answers(
                 cause = f"building {others[0].row + 1} is not in the sample"
                 raise InputError(answers.path, cause, "Use this run's own sheet")
             take_in_answers(ledger, opened.folder, opened.assessment, sheet, answers)
-            taken += len(answers.evidence) - len(others)
+            said = Counter(mark.status for row, mark in answers.evidence if row in sheet.rows)
+            if said:
+                counts = {status: said[status] for status in ("damaged", "intact", "unsure")}
+                values = {
+                    "file": answers.path.name,
+                    "count": said.total(),
+                    "asked": len(sheet.rows),
+                }
+                read.append(notice("answers_read", **values, **counts))
             unasked += others
-    return taken, unasked
+    return read, unasked
 
 
 def has_unread_answers(opened: OpenRun, path: Path) -> bool:

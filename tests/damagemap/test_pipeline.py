@@ -14,7 +14,6 @@ import damagemap
 from damagemap import InputError, Settings
 from damagemap.inputs.synthetic_town import CRS, ORIGIN, draw_town, save_town
 from damagemap.learners.interface import Head
-from damagemap.outputs.sheet import UNPROVEN_CODES
 from damagemap.run.folder import exclusive
 from damagemap.training import fitting
 from tests.towns import QUICK, assess, changed, probabilities, quick_map, truth_of, write_image
@@ -90,7 +89,10 @@ def test_poor_marks_are_warned_of(tmp_path):
         return assess(inputs, marks=marks)
 
     damaged = truth[town.damaged]
-    assert mapped(truth.sample(50, random_state=0)).codes[0] in UNPROVEN_CODES
+    assert mapped(truth.sample(50, random_state=0)).codes[0] in (
+        "marks_no_different",
+        "marks_unusable",
+    )
     assert "too few" in " ".join(mapped(damaged[::12]).warnings)
     good = mapped(pd.concat([damaged[::3], truth[~town.damaged][5:6]]))
     assert not any(

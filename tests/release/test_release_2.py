@@ -59,7 +59,10 @@ def test_every_verdict_and_the_audit_come_through(name, stored):
     assert after.buildings().query("source != 'model'")[VERDICT].equals(judged[VERDICT])
     for key in ("size", "answered", "unsure"):
         assert after.record["audit"][key] == before.record["audit"][key]
-    assert after.estimate == pytest.approx(before.estimate, abs=1)
+    assert after.estimate["count"] == pytest.approx(before.estimate["count"], abs=1)
+    # The interval now also allows for slips, so it may be wider.
+    assert after.estimate["low"] - 1 <= before.estimate["low"]
+    assert before.estimate["high"] - 1 <= after.estimate["high"] <= 1.1 * before.estimate["high"]
     assert after.record["settings"]["title"] == "Two days"
     assert {"West", "East"} <= set(pd.read_csv(after.folder / "areas.csv")["area"])
     assert not list(after.folder.glob("*-edited-*"))

@@ -87,3 +87,13 @@ def test_from_change_through_review_and_an_update_to_a_crew_list(inputs, town, t
         len(gpd.read_file(tmp_path / "crew.gpx", layer="waypoints"))
         == damagemap.open_run(run).counts["damaged"]
     )
+
+
+def test_progress_json_gives_only_objects_on_stderr(run, tmp_path):
+    arguments = ["export", str(run.folder), "--format=zip", f"--out={tmp_path / 'a.zip'}"]
+    done = CliRunner().invoke(app, [*arguments, "--progress=json"], catch_exceptions=False)
+    *steps, result = map(json.loads, done.stderr.splitlines())
+    assert {"type": "progress", "stage": "Clipping the imagery", "done": 1, "total": 2} in steps
+    assert result == {"type": "result", "file": str(tmp_path / "a.zip")}
+    done = CliRunner().invoke(app, ["inspect", "lost.tif", "--progress=json"])
+    assert json.loads(done.stderr)["fix"] == "Check the path"

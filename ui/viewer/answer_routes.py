@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body
 from pydantic import BaseModel, Field
 
 from damagemap import InputError
-from damagemap.session import Click, Reply, hand_out, serializers
+from damagemap.session import Click, Reply, edits, hand_out, serializers
 from ui.viewer.registry import ServedRun
 from ui.viewer.requests import Latitude, Longitude, Name, Served, Signed
 
@@ -37,6 +37,18 @@ class BuildingReply(Said):
 
 class Replies(Signed):
     replies: Annotated[list[BuildingReply], Field(max_length=MOST_AT_ONCE)]
+
+
+class EditedRow(BaseModel):
+    building_id: int
+    grade: str | None
+    status: str | None
+    published_grade: str | None
+    published_status: str | None
+
+
+class EditedRows(Signed):
+    rows: list[EditedRow]
 
 
 class Undo(Signed):
@@ -125,6 +137,15 @@ def answer(served: Served, queue: Literal["review", "audit", "mark"], given: Rep
     """Record answers by the buildings' ids. Sent twice, it is the same answer."""
     replies = [Reply(r.id, r.status, r.grade, r.look, r.imagery_version) for r in given.replies]
     served.opened.answer(given.speaker, queue, replies)
+    served.update_if_due()
+
+
+@router.post("/edited-grades")
+def take_edited_grades(served: Served, given: EditedRows) -> None:
+    """Record rows of the buildings layer that were edited in QGIS, and write the outputs."""
+    replies = edits.replies_of((row.model_dump() for row in given.rows), "The buildings layer")
+    served.opened.answer(given.speaker, "mark", replies)
+    served.opened.save()
     served.update_if_due()
 
 

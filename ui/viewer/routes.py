@@ -88,7 +88,7 @@ def typed_place(served: Served, text: str) -> dict[str, float]:
 @router.post("/update")
 def update(
     served: Served,
-    learner: Annotated[Literal["ncpu", "nsu", "nnpu"], Body()],
+    learner: Annotated[Literal["ncpu", "nsu", "nnpu"] | None, Body()] = None,
     find_again: Annotated[bool, Body()] = False,
 ) -> None:
     served.start_update(learner, find_again=find_again)

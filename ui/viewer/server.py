@@ -19,6 +19,7 @@ from fastapi.staticfiles import StaticFiles
 
 from damagemap import InputError
 from damagemap.session import LEAFLET, shelf, uploads
+from ui import json_lines
 from ui.terminal import output
 from ui.viewer.guards import Guard, is_loopback
 from ui.viewer.registry import RunRegistry, run_id
@@ -119,9 +120,9 @@ def serve(
         name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(
             host, f"[{host}]" if ":" in host else host
         )
-        address = (
-            f"http://{name}:{listener.getsockname()[1]}/{f'?run={run_id(run)}' if run else ''}"
-        )
+        root = f"http://{name}:{listener.getsockname()[1]}"
+        address = f"{root}/?run={run_id(run)}" if run else f"{root}/"
+        json_lines.emit("result", address=address, run_address=run and f"{root}/runs/{run_id(run)}")
         output.print(f"The viewer is at {address} (Ctrl-C stops it).")
         if browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()

@@ -204,4 +204,4 @@ def test_built_up_ground_without_footprints_or_marks_is_told_of(tmp_path):
         footprints=truth[west],
         marks=truth[west & town.damaged][::4].centroid,
     )
-    assert "incomplete: the imagery shows built-up ground" in " ".join(run.warnings)
+    assert "signs: the imagery shows built-up ground" in " ".join(run.warnings)

@@ -52,7 +52,8 @@ def test_an_area_limits_the_result_and_not_the_learning(inputs, town, tmp_path):
     buildings, inside = run.buildings(), town.truth().representative_point().within(area[0])
     assert ((buildings["status"] == "damaged") == town.damaged)[inside].all()
     assert set(buildings["reason"][~inside & (buildings["source"] == "model")]) == {"outside_area"}
-    assert "outside the area that are in the counts" in " ".join(run.warnings)
+    assert "marks_outside_area" in run.codes
+    assert run.record["estimate"]["count"] == pytest.approx((town.damaged & inside).sum(), abs=1)
 
 
 def test_swapped_dates_and_full_cloud_are_named(inputs, town, tmp_path):

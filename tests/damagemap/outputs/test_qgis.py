@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,7 +10,7 @@ import shapely
 import damagemap
 from damagemap.inputs.synthetic_town import ORIGIN
 from damagemap.outputs.styles import GRADE_COLOURS, rgb
-from tests.programs import missing, pdf_text
+from tests.programs import pdf_text, qgis_environment, qgis_python
 from tests.towns import fill_in, quick_map, wards, write_image, write_warped
 
 pytestmark = pytest.mark.slow
@@ -19,10 +18,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def probe():
-    environment = os.environ | {"QT_QPA_PLATFORM": "offscreen"}
-    pythons = filter(shutil.which, (os.environ.get("QGIS_PYTHON", ""), "/usr/bin/python3"))
-    usable = (p for p in pythons if not subprocess.run([p, "-c", "import qgis.core"]).returncode)
-    python = next(usable, None) or missing("QGIS's Python; name it in QGIS_PYTHON")
+    python, environment = qgis_python(), qgis_environment()
 
     def opened(folder, places):
         script = Path(__file__).with_name("qgis_probe.py")

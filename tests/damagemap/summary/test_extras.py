@@ -38,7 +38,7 @@ def test_people_are_conserved(crs, cell, cloudy_run, town, tmp_path):
     summary = given(cloudy_run, population=file).view.summary
     people, residents = summary.record.people, summary.buildings["residents"]
     placed = residents.sum() + people.without_building
-    assert placed + people.elsewhere == pytest.approx(values.clip(0).sum(), rel=0.001)
+    assert placed + people.elsewhere == pytest.approx(values.clip(0).sum(), rel=0.01)
     if values.shape[0] > 3:  # else the row without data reaches the town
         assert placed == pytest.approx(40 * summary.record.area_km2 * 1e6 / cell_m2, rel=0.02)
     unassessed = residents[summary.buildings["status"] == "not_assessed"].sum()

@@ -1,0 +1,70 @@
+"""Grades that someone edited in the `buildings` layer, taken in as their marks."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import shapely
+
+from damagemap.inputs.vectors.formats import open_layers
+from damagemap.inputs.vectors.tables import plain
+from damagemap.run.answer_sheet import MEANINGS
+from damagemap.session.snapshot import Snapshot
+from damagemap.session.statements import Reply
+from tiles.errors import InputError
+from tiles.grid import LONLAT
+
+EDITABLE = ("grade", "status")  # where both were changed, the first decides
+
+
+def edited_layer(path: Path) -> pd.DataFrame | None:
+    """Return the edited rows of a run's `buildings` layer; None if the file is no such layer."""
+    if path.suffix.lower() != ".gpkg":
+        return None
+    with open_layers(path) as layers:
+        named = [layer for layer in layers if len(layers) == 1 or layer.name == "buildings"]
+        table = named[0].load(None) if named else pd.DataFrame()
+    if "published_grade" not in table:
+        return None
+    return table[[bool(_new_word(row)) for row in table.to_dict("records")]]
+
+
+def replies_in_file(path: Path, edited: pd.DataFrame, view: Snapshot) -> list[Reply]:
+    """Turn a file's edited rows into replies, after checking that they are this run's buildings."""
+    if edited.empty:
+        fix = "Change a building's grade in the buildings layer, and save it"
+        raise InputError(path, "is a run's own output, and has no edited grade", fix)
+    ids, buildings = edited["building_id"].to_numpy(int), view.buildings
+    places = buildings.grid.to_pixels(edited.to_crs(LONLAT).geometry.to_numpy(), LONLAT)
+    if (
+        ids.max() > len(buildings)
+        or not shapely.intersects(places, buildings.outlines[ids - 1]).all()
+    ):
+        raise InputError(path, "is the output of another run", "Give it to that run")
+    return replies_of(edited.to_dict("records"), str(path))
+
+
+def replies_of(rows: Iterable[Mapping[str, Any]], source: str) -> list[Reply]:
+    """Turn the rows whose grade or status differs from the published one into replies."""
+    replies = []
+    for row in rows:
+        if not (word := _new_word(row)):
+            continue
+        if word not in MEANINGS:
+            cause = f"building {row['building_id']}: {word!r} is not a grade"
+            raise InputError(source, cause, "Write destroyed, damaged, minor, intact or unsure")
+        status, grade = MEANINGS[word]
+        replies.append(Reply(int(row["building_id"]), status, grade.key))
+    return replies
+
+
+def _new_word(row: Mapping[str, Any]) -> str | None:
+    """Return what a person has written in place of the published grade or status."""
+    for column in EDITABLE:
+        now, before = (
+            "" if pd.isna(row[c]) else plain(row[c]) for c in (column, f"published_{column}")
+        )
+        if now != before:
+            return "unsure" if now in ("", "not assessed") else now
+    return None

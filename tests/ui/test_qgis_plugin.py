@@ -1,0 +1,70 @@
+"""The plugin in real QGIS. QGIS_PYTHON may name the Python of another QGIS."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import damagemap
+from damagemap.session import OpenRun
+from damagemap.session.sheets import write_sheet
+from tests.programs import pdf_text, qgis_environment, qgis_python
+from tests.towns import fill_in
+from ui import qgis_plugin
+from ui.plugin_zip import write_plugin_zip
+
+
+@pytest.mark.slow
+def test_from_layers_through_ten_answers_to_a_sheet(inputs, clean_run, town, tmp_path):
+    write_plugin_zip(tmp_path / "plugin.zip")
+    given = inputs.model_dump(include={"pre", "post", "footprints", "marks"})
+    given |= {
+        "zip": str(tmp_path / "plugin.zip"),
+        "folder": str(tmp_path),
+        "damaged": town.damaged.tolist(),
+    }
+    done = subprocess.run(
+        [qgis_python(), Path(__file__).with_name("qgis_walk.py")],
+        env=qgis_environment(
+            WALK=json.dumps(given), QGIS_CUSTOM_CONFIG_PATH=str(tmp_path / "profile")
+        ),
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert (tmp_path / "found.json").exists(), done.stderr
+    found = json.loads((tmp_path / "found.json").read_text())
+
+    assert "Mark more damaged buildings" in found["error"][1]
+    assert found["cancelled"][0] is None
+    assert not found["left running"]
+    assert found["blocks computed"] < clean_run.record["blocks_computed"]
+    assert not list(tmp_path.rglob("pwned"))
+    assert found["first statuses"] == clean_run.buildings()["status"].tolist()
+    assert found["mapped"]["COUNT"] == clean_run.estimate["count"]
+
+    # The same ten answers, given to the command line.
+    twin = damagemap.map_damage(
+        inputs, tmp_path / "twin", settings=damagemap.Settings(learner="nsu")
+    )
+    opened = OpenRun(twin.folder)
+    write_sheet(
+        opened, "review", [number - 1 for number in found["answered"]], twin.folder / "review.csv"
+    )
+    twin = damagemap.review(twin.folder, fill_in(twin.folder / "review.csv", town))
+    assert found["statuses"] == twin.buildings()["status"].tolist()
+    assert "Damaged or destroyed" in found["legend"]
+    assert found["headline"] in pdf_text(found["sheet"])
+
+    is_visible, known = found["audit shows"]
+    assert not is_visible
+    assert not {"status", "grade", "probability"} & set(known)
+    edited = damagemap.open_run(found["mapped"]["OUTPUT"]).buildings().iloc[found["edited"] - 1]
+    assert (edited["grade"], edited["source"]) == ("destroyed", "mark")
+
+
+def test_the_plugin_uses_only_scoped_enums_of_qt():
+    for file in Path(qgis_plugin.__file__).parent.glob("*.py"):
+        assert not re.findall(r"\bQt\.\w+\b(?!\.)", file.read_text(encoding="utf-8")), file
