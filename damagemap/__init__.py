@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from damagemap.commands.demo import make_demo
     from damagemap.commands.evaluate import evaluate
     from damagemap.commands.export import export
-    from damagemap.commands.fetch import fetch, list_imagery
+    from damagemap.commands.fetch import check_services, fetch, list_imagery
     from damagemap.commands.inspect import inspect_file
     from damagemap.commands.mapping import change, map_damage, predict, train
     from damagemap.commands.relink import relink
@@ -36,6 +36,7 @@ __all__ = [
     "Settings",
     "audit",
     "change",
+    "check_services",
     "evaluate",
     "export",
     "fetch",
@@ -62,7 +63,7 @@ _HOMES = {
     "commands.export": ("export",),
     "commands.inspect": ("inspect_file",),
     "commands.mapping": ("change", "map_damage", "predict", "train"),
-    "commands.fetch": ("fetch", "list_imagery"),
+    "commands.fetch": ("check_services", "fetch", "list_imagery"),
     "commands.review": ("review",),
     "commands.update": ("update",),
     "commands.relink": ("relink",),

@@ -84,7 +84,7 @@ class Handler(BaseHTTPRequestHandler):
         kind = fault["kind"] if fault["from"] <= number < fault["to"] else None
         if kind == "timeout" and self.path == "/overpass":
             part = json.dumps({"elements": [], "remark": "runtime error: Query timed out"}).encode()
-        self.send_response(kind if kind in (429, 503) else 206 if asked else 200)
+        self.send_response(kind if kind in (429, 503, 504) else 206 if asked else 200)
         self.send_header("Retry-After", 0)
         self.send_header("ETag", f'"{zlib.crc32(data)}"')
         self.send_header("Accept-Ranges", "bytes")

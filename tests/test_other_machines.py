@@ -3,21 +3,30 @@
 import itertools
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
-from pathlib import Path
+import threading
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from types import SimpleNamespace
 
+import numpy as np
 import pyogrio
 import pytest
 import typer.core
 
 import damagemap
+from damagemap.encoders import devices
+from damagemap.encoders.pretrained import load_pretrained
+from damagemap.encoders.torch_encoder import TorchEncoder
 from damagemap.inputs.synthetic_town import ORIGIN
+from damagemap.inputs.untrusted import sqlite_address
 from tests.programs import command, flags
 from tests.towns import agreement, assess, changed, truth_of, write_image
 from tiles.atomic import scratch_folder
 from tiles.radiometry import read_values
 from ui.cli import main
+from ui.terminal import quoted
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it has the conditions already")
 
@@ -108,3 +117,42 @@ def test_a_fine_scene_without_overviews_is_decoded_once(
     assert sum(pixels) < 1.05 * (5 * 768) ** 2
     assert agreement(run, clean_run) == 1
     assert "no overviews" in " ".join(run.warnings)
+
+
+def test_a_windows_share_has_an_address_that_sqlite_takes(tmp_path):
+    assert (
+        sqlite_address(PureWindowsPath(r"\\office\maps\a b.gpkg"))
+        == "file:////office/maps/a%20b.gpkg"
+    )
+    sqlite3.connect(sqlite_address(PurePosixPath(f"/{tmp_path}/a b.db")), uri=True).close()
+
+
+def test_printed_commands_have_the_quotes_of_cmd_exe(monkeypatch):
+    monkeypatch.setattr("ui.terminal.sys", SimpleNamespace(platform="win32"))
+    assert [quoted(path) for path in (r"C:\run", r"C:\my run")] == [r"C:\run", r'"C:\my run"']
+
+
+def test_a_driver_that_is_too_old_is_named(monkeypatch):
+    monkeypatch.setattr(devices, "_has_nvidia_driver", lambda: True)
+    monkeypatch.setattr("torch.version.cuda", "13.0")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert "may be too old" in devices.idle_card_warning("auto")
+
+
+def test_all_runs_share_one_thread_of_mps_and_halve_their_batch_when_it_is_full(monkeypatch):
+    threads = set()
+
+    def batch_on_mps(encoder, recipe, batch, size):
+        threads.add(threading.get_ident())
+        if len(batch) > 2:
+            raise RuntimeError("MPS backend out of memory (MPS allocated: 9 GB)")
+        return [batch[:, 0, 0, 0]]
+
+    monkeypatch.setattr("torch.nn.Module.to", lambda *_, **__: None)
+    monkeypatch.setattr("torch.mps.empty_cache", lambda: threads.add(threading.get_ident()))
+    monkeypatch.setattr(TorchEncoder, "_batch", batch_on_mps)
+    backbone, images = load_pretrained("resnet18", None), np.zeros((9, 64, 64, 3), np.uint8)
+    encoders = [TorchEncoder(backbone, "mps", 1, mixed=False) for _ in range(2)]
+    assert [len(each.run(None, images)[0]) for each in encoders] == [9, 9]
+    assert threads == {devices.on_device("mps", threading.get_ident)}

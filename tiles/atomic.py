@@ -4,8 +4,10 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from tiles.errors import InputError
 
@@ -23,6 +25,18 @@ def scratch_folder(parent: Path, prefix: str = SCRATCH_PREFIX) -> Iterator[Path]
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def locked_scratch(parent: Path, prefix: str) -> Iterator[Path]:
+    """Yield a temporary folder for long work. Those that killed programs left are removed."""
+    for left in parent.glob(f"{prefix}*"):
+        with suppress(OSError):  # a program that still runs holds its lock
+            with FileLock(left / ".lock", timeout=0):
+                pass
+            shutil.rmtree(left)
+    with scratch_folder(parent, prefix) as folder, FileLock(folder / ".lock"):
+        yield folder
 
 
 @contextmanager

@@ -1,6 +1,7 @@
-"""Copy the part of a scene that an area needs, as lossless COGs on the files' own pixels."""
+"""Copy the part of a scene that an area needs, as lossless COGs."""
 
 import itertools
+import math
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import rasterio.features
 import rasterio.shutil
 import shapely
 from affine import Affine
@@ -17,9 +19,10 @@ from tiles.discovery import ARD_VISUAL
 from tiles.grid import Array, Window
 from tiles.mosaic import Canvas, Mosaic
 from tiles.scene import Scene
-from tiles.source import GDAL_OPTIONS, Source
+from tiles.source import GDAL_OPTIONS, GROUND_TAG, ORDER_TAG, Source
 
 PIECE_PX = 1024
+LEAST_REDUCTION = 1.15  # resampling blurs, so it must save enough
 STORED_SHARE = 0.65  # of the raw bytes, after compression
 MAXAR_CLEAR, MAXAR_CLOUD = 1, 2
 
@@ -37,39 +40,75 @@ def clip_window(source: Source, area: Any) -> Window | None:
     )
 
 
+def stored_bytes(pixels: float) -> float:
+    """Estimate the size of a copy of this many pixels, with its overviews."""
+    return 4 * pixels * STORED_SHARE
+
+
 def clipped_bytes(scene: Scene, area: Any) -> int:
-    """Estimate the size of the copy, with its overviews."""
+    """Estimate the size of a scene's copy."""
     windows = filter(None, (clip_window(source, area) for source in scene.sources))
-    return round(sum(4 * window.width * window.height for window in windows) * STORED_SHARE)
+    return round(stored_bytes(sum(window.width * window.height for window in windows)))
 
 
-def write_clipped(
-    scene: Scene, area: Any, folder: Path, stem: str, tags: Mapping[str, str] | None = None
-) -> None:
-    """Copy the scene's files, cut to the area, into a folder.
-
-    Files that are there already are kept. Cloud masks go beside their images, as Maxar's do.
-    """
+def write_clipped(scene: Scene, area: Any, folder: Path, stem: str) -> None:
+    """Copy the scene's files, cut to the area, into a folder."""
     for index, source in enumerate(scene.sources):
-        image = folder / f"{stem}-{index:05}{ARD_VISUAL}.tif"
-        if image.exists() or not (window := clip_window(source, area)):
-            continue
-        stated = {
-            "ACQUISITION_DATE": source.acquired,
-            "IMAGERY_CREDIT": source.credit,
-            "IMAGERY_LICENCE": source.licence,
-            "SYNTHETIC": "yes" if source.synthetic else None,
+        _copy(replace(scene, sources=(source,)), source, area, folder / f"{stem}-{index:05}")
+
+
+def write_piece(scene: Scene, ground: Any, order: int, folder: Path, finest_m: float) -> None:
+    """Copy some ground of a one-file scene, as one piece of a mosaic. The lowest order shows."""
+    (source,) = scene.sources
+    target = replace(source, outline=source.outline.intersection(ground), order=order)
+    if (scale := finest_m / source.pixel_m) > LEAST_REDUCTION:
+        size: Any = {
+            "width": math.ceil(source.width / scale),
+            "height": math.ceil(source.height / scale),
         }
-        known = {key: value for key, value in stated.items() if value} | dict(tags or {})
-        with closing(Mosaic(replace(scene, sources=(source,)))) as mosaic:
+        target = replace(target, transform=source.transform * Affine.scale(scale), **size)
+    _copy(scene, target, ground, folder / f"piece-{order:05}")
 
-            def classes(canvas: Canvas, mosaic: Mosaic = mosaic) -> tuple[Array, None]:
-                values = np.where(mosaic.given_cloud(canvas), MAXAR_CLOUD, MAXAR_CLEAR)
-                return values.astype(np.uint8)[..., None], None
 
-            if source.cloud_mask:
-                _write_cog(folder / f"{stem}-{index:05}-clouds.tif", source, window, 1, classes, {})
-            _write_cog(image, source, window, 3, mosaic.warp, known)
+def _copy(scene: Scene, target: Source, area: Any, stem: Path) -> None:
+    """Write a one-file scene on the target's pixels, unless it is there already.
+
+    Its cloud mask goes beside it, as Maxar's do.
+    """
+    image = Path(f"{stem}{ARD_VISUAL}.tif")
+    if image.exists() or not (window := clip_window(target, area)):
+        return
+    stated = {
+        "ACQUISITION_DATE": target.acquired,
+        "IMAGERY_CREDIT": target.credit,
+        "IMAGERY_LICENCE": target.licence,
+        "SYNTHETIC": "yes" if target.synthetic else None,
+    }
+    is_piece = target.order is not None
+    if is_piece:
+        stated |= {ORDER_TAG: str(target.order), GROUND_TAG: target.outline.wkt}
+
+    def on_ground(canvas: Canvas) -> Array:
+        if not is_piece:
+            return np.ones(canvas.shape, bool)
+        drawn = shapely.transform(target.outline, canvas.to_pixels)
+        return np.asarray(rasterio.features.rasterize([drawn], canvas.shape, all_touched=True) > 0)
+
+    def colours(canvas: Canvas) -> tuple[Array, Array]:
+        wanted = on_ground(canvas)
+        if not wanted.any():  # nothing is transferred for it
+            return np.zeros((*canvas.shape, 3), np.uint8), wanted
+        values, valid = mosaic.warp(canvas)
+        return values * wanted[..., None], valid & wanted
+
+    def classes(canvas: Canvas) -> tuple[Array, None]:
+        values = np.where(mosaic.given_cloud(canvas) & on_ground(canvas), MAXAR_CLOUD, MAXAR_CLEAR)
+        return values.astype(np.uint8)[..., None], None
+
+    with closing(Mosaic(scene)) as mosaic:
+        if target.cloud_mask:
+            _write_cog(Path(f"{stem}-clouds.tif"), target, window, 1, classes, {})
+        _write_cog(image, target, window, 3, colours, {k: v for k, v in stated.items() if v})
 
 
 def _write_cog(

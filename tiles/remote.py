@@ -1,11 +1,8 @@
 """Addresses: fetching from them, and keeping their secrets."""
 
 import hashlib
-import http.client
-import math
 import os
-import time
-import urllib.error
+import ssl
 import urllib.request
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
@@ -13,14 +10,45 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import numpy as np
+import truststore
+import urllib3
+from urllib3 import Retry
 
 from tiles.errors import InputError
 
 HTTP_TIMEOUT_S = 30
 HTTP_RETRIES = 3
-BUSY_PAUSE_S = 30  # what Overpass asks for after a 429
 MOST_ANSWER_BYTES = 2**28
 USER_AGENT = "damagemap (building damage mapping)"
+RETRIES = Retry(
+    total=None,
+    connect=0,  # a machine that is offline is told so at once
+    read=HTTP_RETRIES,
+    status=HTTP_RETRIES,
+    other=HTTP_RETRIES,  # such as a fault of TLS
+    redirect=5,
+    status_forcelist=(429, 500, 502, 503, 504),
+    allowed_methods=None,
+    backoff_factor=0.5,
+    raise_on_status=False,
+    retry_after_max=120,
+)
+
+
+class OfflineError(OSError):
+    """No connection came about."""
+
+
+class UntrustedError(OSError):
+    """The server's certificate is not trusted."""
+
+
+class StatusError(OSError):
+    """The server answered with an error."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(f"the server answered with status {status}")
+        self.status = status
 
 
 def is_url(location: str) -> bool:
@@ -32,7 +60,7 @@ STAMP_BYTES = 2**14
 
 
 def without_secrets(location: str) -> str:
-    """A signed URL's token and password must not reach messages, records or reports."""
+    """Drop a signed URL's token and password, which must reach no message or record."""
     if not is_url(location):
         return location
     parts = urlsplit(location)
@@ -45,7 +73,7 @@ def suffix_of(location: str) -> str:
 
 
 def as_https(href: str) -> str:
-    """A public bucket's own address, for an `s3://` or `gs://` one."""
+    """Return a public bucket's own address, for an `s3://` or `gs://` one."""
     parts = urlsplit(href)
     if parts.scheme == "s3":
         endpoint = os.environ.get("AWS_ENDPOINT_URL")
@@ -67,62 +95,70 @@ def fetch(
     body: bytes | None = None,
     headers: Mapping[str, str] | None = None,
     timeout_s: float = HTTP_TIMEOUT_S,
+    retries: Retry = RETRIES,
 ) -> tuple[bytes, Any]:
-    """The bytes, or those of `span`, and the headers. Faults that may pass are tried again."""
+    """Return the bytes, or those of `span`, and the headers. Faults that may pass are retried."""
     if not is_url(url):
         raise OSError("it is no http or https address")
     sent = {"User-Agent": USER_AGENT, **(headers or {})}
     if span:
         sent["Range"] = f"bytes={span.start}-{span.stop - 1}"
-    for left in range(HTTP_RETRIES, -1, -1):
-        try:
-            with urllib.request.urlopen(
-                urllib.request.Request(url, body, sent), timeout=timeout_s
-            ) as response:
-                return _whole_answer(response, span), response.headers
-        except (OSError, http.client.HTTPException) as error:
-            pause_s = _pause_after(error)
-            if not left or pause_s is None:
-                raise (
-                    error if isinstance(error, OSError) else OSError("the connection was dropped")
-                ) from None
-        time.sleep(pause_s)
-    raise AssertionError
+    if body:
+        sent.setdefault("Content-Type", "application/x-www-form-urlencoded")
+    options: Any = {"body": body, "headers": sent, "timeout": timeout_s, "preload_content": False}
+    method = "POST" if body else "GET"
+    try:
+        while True:
+            with _pool(url).request(method, url, retries=retries, **options) as response:
+                try:
+                    return _content(response, span), response.headers
+                except urllib3.exceptions.HTTPError as error:  # urllib3 retries only the headers
+                    retries = retries.increment(method, url, error=error)
+            retries.sleep()
+    except urllib3.exceptions.HTTPError as error:
+        raise _named(getattr(error, "reason", error)) from None  # its text holds the secrets
 
 
-def _whole_answer(response: Any, span: range | None) -> bytes:
+def _pool(url: str) -> urllib3.PoolManager:
+    """Return a pool that uses this machine's proxy, and trusts what this machine trusts."""
+    parts, context = urlsplit(url), truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    proxy = urllib.request.getproxies().get(parts.scheme)
+    if not proxy or urllib.request.proxy_bypass(parts.netloc):
+        return urllib3.PoolManager(ssl_context=context)
+    login = urllib3.make_headers(proxy_basic_auth=urllib3.util.parse_url(proxy).auth)
+    return urllib3.ProxyManager(proxy, proxy_headers=login, ssl_context=context)
+
+
+def _content(response: urllib3.BaseHTTPResponse, span: range | None) -> bytes:
+    if response.status >= 300:
+        raise StatusError(response.status)
     if span and span.start and response.status != 206:
         raise OSError("the server does not send parts of files")
-    content: bytes = response.read(len(span) if span else MOST_ANSWER_BYTES)
+    most, content = len(span) if span else MOST_ANSWER_BYTES, bytearray()
+    while len(content) < most and (part := response.read(min(most - len(content), 2**20))):
+        content += part
     if len(content) == MOST_ANSWER_BYTES:
         raise OSError(f"the answer is over {MOST_ANSWER_BYTES >> 20} MB")
-    if response.length and len(content) < (len(span) if span else math.inf):
-        raise OSError("the connection was dropped")
-    return content
+    return bytes(content)
 
 
-def _pause_after(error: Exception) -> float | None:
-    """None where trying again is of no use."""
-    if is_offline(error):
-        return None
-    if not isinstance(error, urllib.error.HTTPError):
-        return 0.5
-    if error.code == 429:
-        asked = error.headers.get("Retry-After", "")
-        return min(int(asked), 4 * BUSY_PAUSE_S) if asked.isdecimal() else BUSY_PAUSE_S
-    return 0.5 if error.code >= 500 else None
-
-
-def is_offline(error: Exception) -> bool:
-    """Whether no connection came about."""
-    reason = getattr(error, "reason", None)
-    return isinstance(reason, OSError) and not isinstance(
-        reason, ConnectionResetError | BrokenPipeError
-    )
+def _named(reason: Exception) -> OSError:
+    """Turn urllib3's last fault into an error that says what kind it is."""
+    cause = next(iter(reason.args), None)
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return UntrustedError(
+            f"its certificate is not trusted: {getattr(cause, 'verify_message', cause)}"
+        )
+    if isinstance(reason, urllib3.exceptions.ConnectTimeoutError | urllib3.exceptions.ProxyError):
+        return OfflineError(str(reason.__cause__ or "no connection came about"))
+    if isinstance(reason, urllib3.exceptions.SSLError):
+        return OSError(f"the secure connection failed: {cause}")
+    is_slow = isinstance(reason, urllib3.exceptions.ReadTimeoutError)
+    return OSError("it timed out" if is_slow else "the connection was dropped")
 
 
 def remote_stamp(url: str) -> str:
-    """Changes when the file behind the address does: its tags, size and a few of its parts."""
+    """Return a text that changes when the file at this address does."""
     try:
         head, headers = fetch(url, range(STAMP_BYTES))
         size = int(
@@ -145,8 +181,8 @@ def exists(location: str) -> bool:
         return Path(location).exists()
     try:
         fetch(location, range(1))
-    except urllib.error.HTTPError as error:
-        return error.code not in (403, 404)  # a bucket answers 403 for what it lacks
+    except StatusError as error:
+        return error.status not in (403, 404)  # a bucket answers 403 for what it lacks
     except OSError:
         pass  # reading it will name the fault
     return True

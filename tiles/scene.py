@@ -12,6 +12,7 @@ import shapely
 from tiles.cloud_masks import CloudRaster, open_cloud_raster
 from tiles.discovery import find_scene_files
 from tiles.errors import InputError
+from tiles.grid import LONLAT, Array, reproject
 from tiles.radiometry import Stretch, estimate_stretch
 from tiles.remote import is_url, remote_stamp, suffix_of, without_secrets
 from tiles.selection import select_sources
@@ -46,6 +47,15 @@ class Scene:
     @property
     def pixel_m(self) -> float:
         return float(np.median([source.pixel_m for source in self.sources]))
+
+    def days_at(self, lonlat: Array) -> Array:
+        """Return the day of the file that shows at each place; "" where only one day is stated."""
+        days = np.full(len(lonlat), "", "U10")
+        if self.acquired and " to " in self.acquired:
+            points = shapely.STRtree(reproject(shapely.points(lonlat), LONLAT, LONLAT))
+            for source in reversed(self.sources):
+                days[points.query(source.outline, "intersects")] = source.acquired or ""
+        return days
 
     @property
     def cloud_mask_files(self) -> list[str]:

@@ -12,7 +12,14 @@ import shapely
 from tiles.discovery import SceneFile
 from tiles.errors import InputError
 from tiles.grid import Array
-from tiles.source import Source, open_raster, open_source, reading, require_fine_pixels
+from tiles.source import (
+    Source,
+    open_raster,
+    open_source,
+    reading,
+    refuse_speckle,
+    require_fine_pixels,
+)
 from tiles.threads import in_threads
 
 SAMPLE_PX = 96
@@ -74,6 +81,7 @@ def select_sources(
         try:
             source = open_source(file, bands, crs)
             require_fine_pixels(source)
+            refuse_speckle(source)
         except InputError as error:
             return error
         return source
@@ -81,6 +89,8 @@ def select_sources(
     tried = dict(zip((file.path for file in files), in_threads(opened, files), strict=True))
     sources = [each for each in tried.values() if isinstance(each, Source)]
     faults = {path: each for path, each in tried.items() if isinstance(each, InputError)}
+    if not faults and all(source.order is not None for source in sources):
+        return Selection(sorted(sources, key=lambda source: source.order or 0), {})
     passed = {path: _excuse(path, error, sources) for path, error in faults.items()}
     if len({(s.dtype, s.band_count, s.bands.palette) for s in sources}) > 1 or _twins(sources):
         passed |= _other_products(sources)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pyproj
 import rasterio
+import rasterio.windows
 import shapely
 from affine import Affine
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
@@ -21,12 +22,15 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from tiles.bands import Bands, choose_bands
 from tiles.discovery import SceneFile
 from tiles.errors import InputError
-from tiles.grid import LONLAT, SEAM_LONGITUDE, Array, area_km2, crs_name, reproject_xy
+from tiles.grid import LONLAT, SEAM_LONGITUDE, Array, Window, area_km2, crs_name, reproject_xy
 from tiles.remote import HTTP_RETRIES, HTTP_TIMEOUT_S, is_url, remote_stamp, without_secrets
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # open_source says it better
 
 COARSEST_PIXEL_M = 5.0
+ORDER_TAG, GROUND_TAG = "MOSAIC_ORDER", "MOSAIC_GROUND"
+SPECKLE_SAMPLE_PX = 256
+SPECKLE = 0.2  # a pixel's usual distance from its neighbours; in photographs, 0.01 to 0.12
 GDAL_OPTIONS = {
     "GDAL_CACHEMAX": 192 * 2**20,
     "GDAL_HTTP_TIMEOUT": HTTP_TIMEOUT_S,
@@ -69,6 +73,7 @@ class Source:
     has_overviews: bool
     credit: str | None
     licence: str | None
+    order: int | None = None  # in a mosaic that `fetch` made; the lowest shows
 
     @property
     def name(self) -> str:
@@ -127,6 +132,7 @@ def open_source(
     """Open a file, check that it can be placed and read, and describe it."""
     name = without_secrets(file.path)
     with reading(file.path), open_raster(file.path) as dataset:
+        _refuse_other_products(dataset, name)
         if dataset.transform.is_identity or dataset.transform.is_degenerate:
             fix = "Use an orthorectified GeoTIFF, or put its world file beside it and give --crs"
             raise InputError(name, "has no georeference", fix)
@@ -147,7 +153,8 @@ def open_source(
         if outline is None:
             cause = f"has coordinates that do not fit {crs[:40]}"
             raise InputError(name, cause, "Give its true coordinate system with --crs")
-        area_m2 = 1e6 * area_km2(outline)
+        area_m2, order = 1e6 * area_km2(outline), dataset.tags().get(ORDER_TAG, "")
+        ground = shapely.from_wkt(dataset.tags().get(GROUND_TAG), on_invalid="ignore")
         stamps = (
             [remote_stamp(file.path)] if is_url(file.path) else list(map(file_stamp, dataset.files))
         )
@@ -159,7 +166,7 @@ def open_source(
             height=height,
             dtype=dataset.dtypes[0],
             bands=choose_bands(dataset, name, bands, file.band_names),
-            outline=outline,
+            outline=ground or outline,
             pixel_m=math.sqrt(area_m2 / (width * height)),
             acquired=parse_date(file.acquired or "") or _tagged_date(dataset),
             cloud_mask=file.cloud_mask,
@@ -169,7 +176,40 @@ def open_source(
             has_overviews=bool(dataset.overviews(1)),
             credit=file.credit or dataset.tags().get("IMAGERY_CREDIT"),
             licence=file.licence or dataset.tags().get("IMAGERY_LICENCE"),
+            order=int(order) if order.isdecimal() else None,
         )
+
+
+def _refuse_other_products(dataset: Any, name: str) -> None:
+    """Stop at what a file's header shows to be no orthophoto."""
+    if dataset.dtypes and dataset.dtypes[0].startswith("complex"):
+        raise InputError(
+            name, "has complex pixels, so it is a radar image", "Give an optical image"
+        )
+    if not dataset.crs and (dataset.rpcs or dataset.gcps[0]) and _is_in_pixels(dataset.transform):
+        fix = "Ask for the ortho product, or orthorectify it with a height model (gdalwarp -rpc)"
+        raise InputError(name, "is not orthorectified: it only has a sensor model", fix)
+
+
+def _is_in_pixels(transform: Affine) -> bool:
+    return bool(transform.a == abs(transform.e) == 1)
+
+
+def refuse_speckle(source: Source) -> None:
+    """Stop at a grey image whose pixels scatter as radar's do."""
+    if len(set(source.bands.rgb)) > 1 or source.bands.palette:
+        return
+    middle = Window.around(source.width / 2, source.height / 2, SPECKLE_SAMPLE_PX)
+    window = middle.intersection(Window(0, 0, source.width, source.height)) or middle
+    with reading(source.path), open_raster(source.path) as dataset:
+        values = dataset.read(source.bands.rgb[0], window=rasterio.windows.Window(*window)).astype(
+            float
+        )
+    around = (values[:-2, 1:-1] + values[2:, 1:-1] + values[1:-1, :-2] + values[1:-1, 2:]) / 4
+    scatter = np.abs(values[1:-1, 1:-1][around > 0] / around[around > 0] - 1)
+    if len(scatter) and np.median(scatter) > SPECKLE:
+        cause = "is speckled as a radar image is, and only photographs can be mapped"
+        raise InputError(source.name, cause, "Give an optical image")
 
 
 def require_fine_pixels(source: Source) -> None:

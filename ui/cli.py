@@ -2,9 +2,7 @@
 
 import io
 import json
-import shlex
 import sys
-import warnings
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -15,10 +13,11 @@ import damagemap
 from damagemap import Inputs, Reading, Settings, load_settings
 from ui import json_lines
 from ui import options as opt
-from ui.options import FILES, HOW, UNCLEAR, Flags, Given, option, with_flags
+from ui.options import FILES, HOW, PUBLISHED, UNCLEAR, Flags, Given, option, with_flags
 from ui.terminal import (
     output,
     progress_bars,
+    quoted,
     show_audit,
     show_batch,
     show_error,
@@ -27,7 +26,9 @@ from ui.terminal import (
     show_people,
     show_result,
     show_run,
+    show_services,
     show_warnings,
+    showing_warnings,
 )
 
 BAD_INPUT, FAILED = 2, 1
@@ -196,27 +197,48 @@ def update(
 @app.command()
 @with_flags
 def fetch(
-    aoi: Annotated[str, typer.Option(help="WEST,SOUTH,EAST,NORTH, or a polygon file.")],
-    event_date: Annotated[str, typer.Option(help="As YYYY-MM-DD.")],
+    aoi: Annotated[
+        str | None, typer.Option(help="WEST,SOUTH,EAST,NORTH, or a polygon file.")
+    ] = None,
+    event_date: Annotated[str | None, typer.Option(help="As YYYY-MM-DD.")] = None,
     out: Annotated[Path | None, typer.Option(help="The folder to save in.")] = None,
     list_only: Annotated[bool, typer.Option("--list", help="Only list the imagery.")] = False,
-    pre: Annotated[str | None, typer.Option(help="An id or date from the list, or none.")] = None,
-    post: Annotated[str | None, typer.Option(help="An id or date from the list.")] = None,
+    check: Annotated[bool, typer.Option("--check", help="Only say which services work.")] = False,
+    pre: Annotated[str | None, typer.Option(help="Ids or dates from the list, or none.")] = None,
+    post: Annotated[str | None, typer.Option(help="Ids or dates from the list.")] = None,
     footprints: Annotated[str, typer.Option(help="overture, osm or none.")] = "overture",
+    full_resolution: Annotated[
+        bool,
+        typer.Option("--full-resolution", help="Keep pixels finer than the 0.5 m that is mapped."),
+    ] = False,
 ) -> None:
     """Save the open imagery and footprints of a box. This goes online."""
+    if check:
+        show_services(services := damagemap.check_services())
+        raise typer.Exit(0 if all(each["works"] for each in services) else FAILED)
+    if not (aoi and event_date):
+        missing = "--event-date" if aoi else "--aoi"
+        raise damagemap.InputError(missing, "is missing", "Give a box and the event's date")
     if list_only:
-        show_imagery(damagemap.list_imagery(aoi, event_date))
+        with showing_warnings():
+            show_imagery(damagemap.list_imagery(aoi, event_date))
         return
     if out is None:
         raise damagemap.InputError("--out", "is missing", "Give a folder, or --list")
-    with progress_bars() as progress:
+    with showing_warnings(), progress_bars() as progress:
         inputs = damagemap.fetch(
-            aoi, event_date, out, pre=pre, post=post, footprints=footprints, progress=progress
+            aoi,
+            event_date,
+            out,
+            pre=pre,
+            post=post,
+            footprints=footprints,
+            full_resolution=full_resolution,
+            progress=progress,
         )
     files = inputs.model_dump(include={"pre", "post", "footprints"}, exclude_none=True)
     json_lines.emit("result", files=files)
-    flags = " ".join(f"--{name} {shlex.quote(path)}" for name, path in files.items())
+    flags = " ".join(f"--{name} {quoted(path)}" for name, path in files.items())
     output.print(f"Saved. Give these to `damagemap map` or `damagemap change`:\n  {flags}")
 
 
@@ -308,7 +330,7 @@ def export(
     overwrite: opt.Overwrite = False,
 ) -> None:
     """Write a run's buildings, its map sheet, or all of it."""
-    with progress_bars() as progress, warnings.catch_warnings(record=True) as caught:
+    with showing_warnings(), progress_bars() as progress:
         file = damagemap.export(
             run,
             file_format,
@@ -323,7 +345,6 @@ def export(
             overwrite=overwrite,
             progress=progress,
         )
-    show_warnings([str(each.message) for each in caught if each.category is UserWarning])
     output.print(f"Written to {file}.")
     json_lines.emit("result", file=file.resolve())
 
@@ -371,6 +392,10 @@ def report(
     context: Annotated[
         list[str] | None, option(FILES, "Roads, coast or places to draw. May be repeated.")
     ] = None,
+    pre_date: Annotated[str | None, option(PUBLISHED, "The date of the scene from before.")] = None,
+    post_date: Annotated[
+        str | None, option(PUBLISHED, "That of the latest scene from after.")
+    ] = None,
     logo: Annotated[str | None, option(FILES, "A PNG or JPEG.")] = None,
     lang: opt.Language = None,
 ) -> None:
@@ -385,6 +410,8 @@ def report(
         facilities=facilities or None,
         context=context or None,
         logo=logo,
+        pre_date=pre_date,
+        post_date=post_date,
         lang=lang,
         **texts,
         reading=Reading(**reading),
@@ -424,7 +451,7 @@ def batch(
     overwrite: opt.Overwrite = False,
 ) -> None:
     """Map many events. A rerun does only what is missing or changed."""
-    with progress_bars() as progress:
+    with showing_warnings(), progress_bars() as progress:
         outcomes = damagemap.run_batch(
             events,
             out,

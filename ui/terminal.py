@@ -1,9 +1,12 @@
 """Progress on stderr, and results on stdout. Users' text is never markup."""
 
+import re
 import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+from warnings import catch_warnings
 
 from rich.console import Console
 from rich.progress import (
@@ -72,6 +75,22 @@ def show_warnings(warnings: list[str]) -> None:
     for warning in warnings:
         output.print(f"Warning: {warning}", style="yellow")
         json_lines.emit("notice", code=None, severity="warning", values={}, text=warning)
+
+
+@contextmanager
+def showing_warnings() -> Iterator[None]:
+    """Print the warnings that the library gives meanwhile, each once."""
+    with catch_warnings(record=True) as caught:
+        yield
+    texts = (str(each.message) for each in caught if each.category is UserWarning)
+    show_warnings(list(dict.fromkeys(texts)))
+
+
+def quoted(argument: str) -> str:
+    """Quote an argument for this system's shell. cmd.exe would keep single quotes."""
+    if sys.platform != "win32":
+        return shlex.quote(argument)
+    return argument if re.fullmatch(r"[\w.:\\/-]+", argument) else f'"{argument}"'
 
 
 def show_notices(run: "Run", *, of_mapping: bool) -> None:
@@ -147,7 +166,7 @@ def show_run(run: "Run") -> None:
     show_result(run)
     output.print(f"Written to {run.folder}: open damage.qgz in QGIS, or report.html.")
     if step := NEXT_STEPS.get(run.estimate["basis"]):
-        output.print(step.format(shlex.quote(str(run.folder))), style="bold")
+        output.print(step.format(quoted(str(run.folder))), style="bold")
 
 
 def show_result(run: "Run") -> None:
@@ -198,6 +217,8 @@ def show_imagery(acquisitions: list[dict[str, Any]]) -> None:
         "cloud_percent": "{:.0f}%",
         "off_nadir": "{:.0f}°",
         "share_of_box": "{:.0%}",
+        "share_taken": "{:.0%}",
+        "megabytes": "{:,}",
         "licence": "{}",
     }
     table = Table(
@@ -209,6 +230,8 @@ def show_imagery(acquisitions: list[dict[str, Any]]) -> None:
         "cloud",
         "angle",
         "of box",
+        "taken",
+        "MB",
         "licence",
         box=None,
         caption="* is what fetch would take.",
@@ -218,10 +241,24 @@ def show_imagery(acquisitions: list[dict[str, Any]]) -> None:
         cells = (
             "?" if each[key] is None else form.format(each[key]) for key, form in forms.items()
         )
-        table.add_row("*" * each["chosen"], each["id"], each["date"], each["phase"], *cells)
+        phase = each["phase"] + ", grey" * each["black_and_white"]
+        table.add_row("*" * each["chosen"], each["id"], each["date"], phase, *cells)
     output.print(
         table if acquisitions else "There is no open imagery of this box around that date."
     )
+    for each in acquisitions:
+        if each["phase"] == "event day":
+            take = f"--post {quoted(each['id'])}"
+            output.print(f"One is of the event's own day. If it was taken after it, give {take}.")
+    json_lines.emit("result", imagery=acquisitions)
+
+
+def show_services(services: list[dict[str, Any]]) -> None:
+    for each in services:
+        state = "works" if each["works"] else "FAILS"
+        line = "{service} {state} ({url}, {seconds} s): {said}".format(**each, state=state)
+        output.print(line, style="" if each["works"] else "red")
+    json_lines.emit("result", services=services)
 
 
 def show_batch(outcomes: list["Outcome"]) -> None:

@@ -63,9 +63,10 @@ class _Fetch(BaseModel):
 
     aoi: Text
     event_date: str
-    pre: str | None = None
-    post: str | None = None
+    pre: Text | None = None
+    post: Text | None = None
     footprints: str = "overture"
+    full_resolution: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -123,6 +124,7 @@ def _check_entry(
             pre=wanted.pre,
             post=wanted.post,
             footprints=wanted.footprints,
+            full_resolution=wanted.full_resolution,
             progress=progress,
         )
         values = fetched.model_dump(exclude_none=True) | values

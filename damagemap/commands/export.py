@@ -7,6 +7,7 @@ from pathlib import Path
 from damagemap.core.config_files import validate
 from damagemap.core.progress import Progress, silent
 from damagemap.outputs.export import WRITERS
+from damagemap.outputs.publish import failing_clearly
 from damagemap.run import folder as names
 from damagemap.run.extras import ExtraFiles
 from damagemap.run.folder import open_run, refuse_overwriting_inputs
@@ -19,9 +20,10 @@ from damagemap.session.exporting import (
     export_zip,
 )
 from damagemap.session.open_run import OpenRun
-from tiles.atomic import atomic_path
+from tiles.atomic import SCRATCH_PREFIX, flush, locked_scratch
 from tiles.errors import InputError
 
+DRAFT_PREFIX = f"{SCRATCH_PREFIX}export-"
 OWN_FILES = (
     *names.RESULTS,
     names.RECORD,
@@ -92,7 +94,8 @@ def export(
     # The export comes from the log itself, so it is right even where the run cannot be written.
     with suppress(InputError):
         opened.save()
-    with atomic_path(out) as draft:
+    with locked_scratch(out.parent, DRAFT_PREFIX) as scratch, failing_clearly(out):
+        draft = scratch / out.name
         if kind in WRITERS:
             export_table(opened, kind, draft, _words(only), area, _words(keep_columns), lang)
         elif kind in SHEET_FORMATS:
@@ -103,6 +106,8 @@ def export(
             export_web_map(opened, draft, lang, progress, imagery=imagery)
         else:
             export_zip(opened, draft, _words(keep_columns), progress)
+        flush(draft)
+        draft.replace(out)
     return out
 
 

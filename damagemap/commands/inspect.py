@@ -11,6 +11,7 @@ from damagemap.inputs.files import Reading
 from damagemap.inputs.marks import read_marks
 from damagemap.inputs.vectors.formats import SUFFIXES, open_layers
 from damagemap.inputs.vectors.layers import read_layer
+from damagemap.inputs.vectors.photos import is_geotagged, photos_in
 from damagemap.model.file import load_model
 from tiles.bands import parse_bands
 from tiles.errors import InputError
@@ -32,6 +33,9 @@ def inspect_file(path: str | Path, *, reading: Reading | None = None) -> list[st
             f"Model: {model.settings.learner}, needs {needs}",
             *map(str, model.notices),
         ]
+    photos = photos_in(file)
+    if photos and not any(file.rglob("*.tif")) and is_geotagged(photos[0]):
+        return _inspect_vectors(file, reading)
     is_stac = file.suffix.lower() == ".json" and file.is_file() and '"assets"' in read_text(file)
     if (
         file.suffix.lower() in SUFFIXES

@@ -23,6 +23,8 @@ def report(
     context: Vectors = None,
     logo: str | Path | None = None,
     lang: str | None = None,
+    pre_date: str | None = None,
+    post_date: str | None = None,
     title: str | None = None,
     event_id: str | None = None,
     organisation: str | None = None,
@@ -43,6 +45,8 @@ def report(
         context: Roads, coast or places. They are drawn, and never counted.
         logo: A picture for the sheet, the report and the web map.
         lang: Their language: en, fr or es.
+        pre_date: When the scene from before was taken, as YYYY-MM-DD, if its files do not say.
+        post_date: The same for the latest scene from after.
         title: The map's title.
         event_id: The event's id, such as its GLIDE number.
         organisation: Who issues the map.
@@ -56,5 +60,6 @@ def report(
     )
     opened = OpenRun(open_run(run).folder)
     opened.set_extras(files, (reading or Reading()).crs)
+    opened.set_dates(pre_date, post_date)
     opened.set_texts(Speaker(), {key: given[key] for key in PUBLICATION_KEYS})
     return opened.publish()

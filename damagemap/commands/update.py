@@ -48,7 +48,9 @@ def update(
     changes = {key: value for key, value in given.items() if value is not None}
     if "post" not in changes and changes.keys() & {"post_date", "cloud_mask"}:
         raise InputError(
-            "--post", "is missing, though its date or cloud mask is given", "Give the new scene"
+            "--post",
+            "is missing, though its date or cloud mask is given",
+            "Give the new scene. To date the present one, use `report --post-date`",
         )
     if not changes:
         raise InputError(

@@ -60,6 +60,10 @@ KINDS = {
     "dates_unread": _warning(
         "{file}: dates such as {example!r} were not understood. Write them as YYYY-MM-DD."
     ),
+    "encoding_assumed": _note(
+        "{file} is not UTF-8, and was read as Windows-1252. If its letters look wrong, save it as "
+        "UTF-8."
+    ),
     "uploads_unused": _note("Not images, and so not used: {files}."),
     "footprints_fetched_later": _note(
         "The footprints are fetched when the map opens, which needs a connection."
@@ -216,6 +220,9 @@ KINDS = {
     ),
     "disputed": _warning(
         "Buildings where people disagree, and the model's word stands: {count:,}."
+    ),
+    "photos_to_review": _warning(
+        "Buildings with a photo that nobody has judged: {count:,}. They come first in the review."
     ),
     "to_recheck": _warning(
         "Buildings to review, because a later image disagrees with a person: {count:,}."

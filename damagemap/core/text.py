@@ -21,6 +21,15 @@ def read_text(path: Path) -> str:
     return "".join(text_chunks(path))
 
 
+def is_legacy_text(path: Path) -> bool:
+    """Whether a text file is in no Unicode encoding, so that its letters are a guess."""
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
+        return False
+    with path.open("rb") as file:
+        start = file.read(2**20) + file.readline(2**20)
+    return UnicodeDammit(start, user_encodings=ENCODINGS).original_encoding in ENCODINGS[1:]
+
+
 def text_chunks(path: Path) -> Iterator[str]:
     """Yield the text in pieces that end with a line, so that a large file is never held whole."""
     try:

@@ -1,14 +1,27 @@
 """Which device runs the backbone."""
 
 import ctypes
+import os
 import platform
 import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import TypeVar
 
 from tiles.errors import InputError
 
-CPU_ONLY_TORCH = "This machine has an NVIDIA driver, but its torch was built without CUDA"
+Result = TypeVar("Result")
+CPU_ONLY_TORCH = "this machine has an NVIDIA driver, but its torch was built without CUDA"
 RIGHT_TORCH = "Install a CUDA build, by the command that pytorch.org/get-started gives"
+
+# One thread does all of a GPU's work, for every open run: MPS aborts under several.
+GPU_THREAD = ThreadPoolExecutor(1)
+
+
+def on_device(device: str, work: Callable[[], Result]) -> Result:
+    """Do some work in the thread that may use the device."""
+    return work() if device == "cpu" else GPU_THREAD.submit(work).result()
 
 
 @cache
@@ -43,8 +56,8 @@ def choose_device(wanted: str) -> str:
     """Return the device to use. Stop if one was named that this machine lacks."""
     device = present_device(wanted)
     if wanted not in (device, "auto"):
-        if idle_card_warning(wanted):
-            raise InputError("--device", CPU_ONLY_TORCH.replace("This", "this"), RIGHT_TORCH)
+        if fault := _idle_card(wanted):
+            raise InputError("--device", *fault)
         raise InputError(
             "--device", f"this machine has no usable {wanted}", "Use --device auto", "machine"
         )
@@ -53,8 +66,21 @@ def choose_device(wanted: str) -> str:
 
 def idle_card_warning(wanted: str) -> str:
     """Say why an NVIDIA card cannot be used; or return an empty text."""
+    fault = _idle_card(wanted)
+    return f"The CPU was used, because {fault[0]}. {fault[1]}." if fault else ""
+
+
+def _idle_card(wanted: str) -> tuple[str, str] | None:
+    """Return why an NVIDIA card cannot be used, and the fix."""
     if wanted not in ("auto", "cuda") or not _has_nvidia_driver():
-        return ""
+        return None
     import torch
 
-    return "" if torch.version.cuda else f"{CPU_ONLY_TORCH}, so the CPU was used. {RIGHT_TORCH}."
+    if not torch.version.cuda:
+        return CPU_ONLY_TORCH, RIGHT_TORCH
+    if torch.cuda.is_available() or "CUDA_VISIBLE_DEVICES" in os.environ:
+        return None
+    cause = (
+        f"the NVIDIA driver has no card for torch's CUDA {torch.version.cuda}, and may be too old"
+    )
+    return cause, "Update the driver, or install a torch build for an older CUDA"

@@ -9,6 +9,7 @@ import torchvision
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from damagemap.encoders.devices import GPU_THREAD
 from damagemap.encoders.interface import Recipe, batch_part, batch_size, map_arrays
 from damagemap.encoders.spec import PIXEL_MEAN, PIXEL_STD, Backbone, Weights
 from tiles.grid import Array
@@ -65,8 +66,7 @@ class TorchEncoder:
         self.precision = "float16" if mixed else "float32"
         self.device, self.batch_pixels, self.warning = device, BATCH_PIXELS[device], ""
         self._threads = threads
-        # One thread does all of the device's work: MPS aborts or gives garbage under several.
-        self._on_device = ThreadPoolExecutor(1)
+        self._on_device = ThreadPoolExecutor(1) if device == "cpu" else GPU_THREAD
         self._backbone = ResNet(backbone)
         self._backbone.fold_batch_norm()
         place: Any = self._backbone.to
@@ -80,11 +80,13 @@ class TorchEncoder:
             try:
                 part = batch_part(batch, done, size)
                 outputs.append(self._on_device.submit(self._batch, recipe, part, size).result())
-            except torch.OutOfMemoryError:
-                if size == 1:
+            except RuntimeError as error:  # MPS has no error of its own for this
+                is_full = isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+                if size == 1 or not is_full:
                     raise
                 self.batch_pixels //= 2
-                torch.cuda.empty_cache()
+                memory = torch.mps if self.device == "mps" else torch.cuda
+                self._on_device.submit(memory.empty_cache).result()
             else:
                 done += size
         return [np.concatenate(parts) for parts in zip(*outputs, strict=True)]

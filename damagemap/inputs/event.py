@@ -18,6 +18,7 @@ from damagemap.inputs.files import Inputs, Reading, Vectors, listed, parse_box
 from damagemap.inputs.marks import Marks, Origin, read_marks
 from damagemap.inputs.vectors.grades import grade_rows
 from damagemap.inputs.vectors.layers import Layer, LocationHint, read_layer, read_layers
+from damagemap.inputs.vectors.tables import plain
 from tiles.bands import parse_bands
 from tiles.discovery import find_scene_files
 from tiles.errors import InputError
@@ -136,10 +137,12 @@ def open_marks(inputs: Inputs, place: LocationHint) -> tuple[Marks, list[Notice]
         for path, _ in files
     ]
     fitting = [_flags_fit(layer, inputs) for layer in layers]
-    parts = [
-        read_marks(layer, inputs if fits or not any(fitting) else Reading(), source)
-        for layer, fits, (_, source) in zip(layers, fitting, files, strict=True)
-    ]
+    is_dated = [plain(inputs.date_column) in map(plain, [*x.frame, "none"]) for x in layers]
+    parts = []
+    for layer, fits, has_date, (_, source) in zip(layers, fitting, is_dated, files, strict=True):
+        reading = inputs if fits or not any(fitting) else Reading()
+        column = inputs.date_column if has_date or not any(is_dated) else None
+        parts.append(read_marks(layer, reading.model_copy(update={"date_column": column}), source))
     names = [f"{layer.path.name}: " if len(layers) > 1 else "" for layer in layers]
     description = "; ".join(
         name + part.description for name, part in zip(names, parts, strict=True)

@@ -75,8 +75,14 @@ class Reading(BaseModel):
     damaged_values: Text | None = flag(
         "grades", "The values that mean damaged, separated by commas.", "Values for damaged"
     )
+    destroyed_values: Text | None = flag(
+        "grades", "The values that mean destroyed, separated by commas.", "Values for destroyed"
+    )
     intact_values: Text | None = flag(
         "grades", "The values that mean intact, separated by commas.", "Values for intact"
+    )
+    date_column: str | None = flag(
+        "grades", "The column with the day of each visit, or none.", "Column with the date"
     )
     marks_layer: str | None = flag(
         "grades", "The layer or sheet that holds the marks.", "Layer of the marks"
@@ -109,7 +115,9 @@ class Inputs(Reading):
         "marks", "Buildings known to be damaged, or a graded layer. May be repeated.", "Marks"
     )
     field_marks: Files = flag(
-        "marks", "The same from visits, which outrank the others. May be repeated.", "Field reports"
+        "marks",
+        "The same from visits, which outrank the others; or geotagged photos. May be repeated.",
+        "Field reports",
     )
     pairs: Text | None = flag(
         "pairs", "For nSU: pairs of alike buildings, as lines or a table of ids."

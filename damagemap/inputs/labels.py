@@ -74,6 +74,22 @@ class Labels:
                 by_row[row] = [*by_row.pop(row, ()), mark]
         return by_row
 
+    @cached_property
+    def photos(self) -> dict[int, str]:
+        """The key of each building's latest photo, by its row."""
+        visits = (each for each in self.evidence if not each.mark.used)
+        dated = sorted(visits, key=lambda each: each.mark.observed or "")
+        return {row: key for row, mark in dated if row >= 0 and (key := mark.photo_key)}
+
+    @cached_property
+    def unseen_photos(self) -> list[int]:
+        """The rows with a photo, unless a visit graded them or someone answered after it came."""
+        is_waiting = {}
+        for row, mark in self.evidence if self.photos else ():
+            if row in self.photos and (mark.photo_key or mark.is_answer):
+                is_waiting[row] = not mark.is_answer
+        return [row for row, waits in is_waiting.items() if waits and self.sources[row] != "field"]
+
     @property
     def disputed(self) -> Array:
         return np.asarray(self.conflicts & ~self.known)

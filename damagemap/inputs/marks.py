@@ -1,7 +1,9 @@
 """Marks: what a person said about a place, with where that comes from."""
 
+import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, cast, get_args
@@ -12,11 +14,13 @@ import shapely
 
 from damagemap.core.status import Grade
 from damagemap.inputs.files import Reading
-from damagemap.inputs.vectors.dates import observed_days
+from damagemap.inputs.vectors.dates import date_column, observed_days
 from damagemap.inputs.vectors.grades import MOST_GRADES, Grading, grade_rows, without_numbers
 from damagemap.inputs.vectors.layers import Layer
+from damagemap.inputs.vectors.photos import PHOTO_KEY
 from damagemap.inputs.vectors.schemes import Role
 from damagemap.inputs.vectors.tables import plain
+from tiles.errors import InputError
 from tiles.grid import LONLAT, Array, reproject, wrapped
 
 Answer = Literal["damaged", "intact", "unsure"]
@@ -59,6 +63,12 @@ class Mark(NamedTuple):
             day_given = self.at[:10] if self.at else ""
             return True, self.observed or day_given, version, self.turn
         return False, version, self.observed or "", self.turn
+
+    @property
+    def photo_key(self) -> str | None:
+        """The name under which the run keeps this mark's photo, if it is one."""
+        is_photo = self.status == "unsure" and self.source == "field" and self.attributes
+        return json.loads(self.attributes or "").get(PHOTO_KEY) if is_photo else None
 
     @property
     def is_answer(self) -> bool:
@@ -104,13 +114,20 @@ def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> 
     Only `source`, or else the layout of a known export, decides whether they are visits.
     """
     frame = pd.DataFrame(layer.frame.drop(columns=layer.frame.geometry.name))
+    if PHOTO_KEY in frame:
+        return _photo_marks(layer, frame)
     is_own = _is_own_layout(layer, frame)
     own = frame[[name for name in OWN_PROPERTIES if is_own and name in frame]]
     graded = frame[["status"]] if is_own and not reading.grade_column else frame
-    grading = grade_rows(layer.path, graded, reading)
-    days, date_notices = observed_days(layer.path.name, frame)
-    layer.notices += date_notices
+    with _naming_the_encoding(layer):
+        grading = grade_rows(layer.path, graded, reading)
     usual: Origin = "field" if _is_field_export(layer, frame, grading) else "mark"
+    days: list[str | None] = [None] * len(frame)
+    if dated := date_column(
+        layer.path, frame, reading.date_column, is_visit=(source or usual) == "field"
+    ):
+        days, date_notices = observed_days(layer.path.name, frame[dated])
+        layer.notices += date_notices
     others = frame.drop(columns=own.columns)
     attributes = others.to_json(
         orient="records", lines=True, force_ascii=False, date_format="iso", default_handler=str
@@ -145,6 +162,35 @@ def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> 
     if unused := _few_valued(others.drop(columns=[grading.column], errors="ignore")):
         summary += f". Columns not used: {unused}"
     return Marks(marks, summary)
+
+
+def _photo_marks(layer: Layer, frame: pd.DataFrame) -> Marks:
+    """Read photos as visits without a verdict. They only send their buildings to review."""
+    marks = []
+    for (lon, lat), row in zip(
+        wrapped(shapely.get_coordinates(layer.lonlat)).tolist(),
+        frame.to_dict("records"),
+        strict=True,
+    ):
+        day = None if pd.isna(row["observed"]) else row["observed"]
+        attributes = json.dumps({key: row[key] for key in ("photo", PHOTO_KEY)}, ensure_ascii=False)
+        mark = Mark(lon, lat, "unsure", "field", observed=day, attributes=attributes, used=False)
+        marks.append(mark._replace(file=layer.path.name, file_key=str(layer.path)))
+    return Marks(marks, f"{len(marks):,} photos, whose buildings go to review")
+
+
+@contextmanager
+def _naming_the_encoding(layer: Layer) -> Iterator[None]:
+    """Add to an error that the file's letters may have been misread, if that is so."""
+    try:
+        yield
+    except InputError as error:
+        if all(each.code != "encoding_assumed" for each in layer.notices):
+            raise
+        fix = (
+            f"{error.fix}. It was read as Windows-1252; if its letters look wrong, save it as UTF-8"
+        )
+        raise InputError(error.source, error.cause, fix) from error
 
 
 def _is_own_layout(layer: Layer, frame: pd.DataFrame) -> bool:

@@ -9,7 +9,7 @@ import sqlite3
 import tempfile
 import zipfile
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 from xml.etree import ElementTree
 
@@ -98,6 +98,11 @@ def _check_archive(file: Path) -> None:
             check_layer(member)
 
 
+def sqlite_address(path: PurePath) -> str:
+    """Return a file's address. SQLite refuses a host, so a Windows share's goes in the path."""
+    return re.sub(r"^file://(?!/)", "file:////", path.as_uri())
+
+
 def _check_binary(file: Path) -> None:
     with file.open("rb") as stream:
         start = stream.read(2**14).decode("latin-1")
@@ -106,7 +111,7 @@ def _check_binary(file: Path) -> None:
         raise pointing_error(file.name)
     if file.suffix.lower() == ".gpkg":
         with closing(
-            sqlite3.connect(f"{file.resolve().as_uri()}?immutable=1", uri=True)
+            sqlite3.connect(f"{sqlite_address(file.resolve())}?immutable=1", uri=True)
         ) as database:
             # Views and virtual tables have no pages of their own, and can run GDAL's functions.
             query = "SELECT sql FROM sqlite_master WHERE type IN ('table', 'view') AND rootpage = 0"

@@ -11,6 +11,7 @@ from damagemap.outputs.captions import Captions
 from damagemap.outputs.pages import data_url, write_page
 from damagemap.outputs.pictures import ANSWERING_VIEW_M, building_picture
 from damagemap.run.answer_sheet import Sheet
+from damagemap.run.photos import photo_of
 from damagemap.run.scenes import Scenes
 from damagemap.summary.summary import Summary
 from tiles.atomic import atomic_path
@@ -30,7 +31,7 @@ def write_answer_page(
             v: stack.enter_context(closing(Mosaic(scenes.after(v)))) for v in set(sheet.versions)
         }
         for row, version in zip(sheet.rows, sheet.versions, strict=True):
-            day = summary.record.date_of(version)
+            day = summary.shown.assessment.observed(row, version)
             pictures = []
             for name, mosaic in (
                 ("Before", before),
@@ -39,6 +40,8 @@ def write_answer_page(
                 if mosaic:
                     view = buildings.grid, buildings.outlines[row], PICTURE_PX, ANSWERING_VIEW_M
                     pictures.append([name, data_url(building_picture(mosaic, *view, JPEG_QUALITY))])
+            if photo := photo_of(path.parent, summary.shown.labels, row):
+                pictures.append(["Photo", data_url(photo)])
             items.append(pictures)
     rows = table[["building_id", "latitude", "longitude"]].astype(object).to_numpy().tolist()
     data = {

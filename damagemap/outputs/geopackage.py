@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -75,7 +76,8 @@ def _optional_layers(summary: Summary) -> dict[str, gpd.GeoDataFrame]:
 def _area_pages(summary: Summary) -> gpd.GeoDataFrame:
     """Return what the print layouts say about each area, on the ground that was mapped of it."""
     captions, geography, grid = Captions(summary), summary.geography, summary.shown.buildings.grid
-    pages, outlines = [], []
+    pages = []
+    outlines: list[Any] = []
     is_damaged = summary.shown.verdicts() == Status.DAMAGED
     for index, row in summary.areas.iterrows():
         texts = {"headline": captions.headline(index), "residents": captions.people(index)}

@@ -18,8 +18,8 @@ from damagemap.run import folder as names
 from damagemap.run.assessment import Assessment
 from damagemap.run.evidence.ledger import Ledger
 from damagemap.run.evidence.log import EvidenceLog, write_log
-from damagemap.run.evidence.migration import migrated_actions
 from damagemap.run.evidence.privacy import anonymous
+from damagemap.run.evidence_migration import migrated_actions
 from damagemap.run.extras import load_extras
 from damagemap.run.folder import is_own_file
 from damagemap.run.project_file import name_of

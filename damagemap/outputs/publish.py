@@ -8,7 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-import pyogrio
+from pyogrio.errors import DataLayerError, DataSourceError
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioError
 
 from damagemap.core.columns import AREA_COLUMNS
 from damagemap.core.notices import Notice, notice
@@ -27,8 +29,8 @@ from damagemap.run import folder as names
 from damagemap.run.atomic_commit import move_in
 from damagemap.run.audit.sample import current_audit
 from damagemap.run.damage_map import PublishedMap
-from damagemap.run.evidence.files import audit_text, marks_text
 from damagemap.run.evidence.ledger import Ledger
+from damagemap.run.evidence_files import audit_text, marks_text
 from damagemap.run.extras import save_extras
 from damagemap.run.folder import Run, read_record
 from damagemap.run.record import RunRecord
@@ -66,7 +68,7 @@ def publish(
         new_version: Whether the files that are there are first kept as a version.
     """
     before, shown = _earlier_record(folder), summary.shown
-    with _failing_clearly(folder):
+    with failing_clearly(folder):
         if before:
             untouched = () if scenes else (names.QGIS_PROJECT,)
             rewritten = [name for name in edited_files.EDITABLE if name not in untouched]
@@ -76,7 +78,7 @@ def publish(
         update={"publication_notices": notices}
     )
     shown = replace(shown, assessment=replace(shown.assessment, record=record))
-    with scratch_folder(folder, names.RESULTS_DRAFT) as draft, _failing_clearly(folder):
+    with scratch_folder(folder, names.RESULTS_DRAFT) as draft, failing_clearly(folder):
         with (clock or Stopwatch()).stage("write"):
             _write_outputs(draft, folder, replace(summary, shown=shown), scenes, coverage)
             _write_evidence(draft, shown, ledger)
@@ -165,10 +167,10 @@ def _keep_pictured_report(draft: Path, folder: Path, before: RunRecord) -> None:
 
 
 @contextmanager
-def _failing_clearly(folder: Path) -> Iterator[None]:
+def failing_clearly(folder: Path) -> Iterator[None]:
     """Turn a failed write, by GDAL too, into one clear error."""
     with writing(folder):
         try:
             yield
-        except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        except (DataSourceError, DataLayerError, RasterioError, CPLE_BaseError) as error:
             raise OSError(str(error)) from error

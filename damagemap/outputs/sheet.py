@@ -1,5 +1,6 @@
 """The map sheet: one landscape page as PDF or PNG, and optionally one more for each area."""
 
+import io
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -62,11 +63,14 @@ def write_sheet(
             return
         author = summary.record.settings.organisation or ""
         described = {"Title": summary.title, "Author": author, "Subject": captions.headline()}
-        pdf = stack.enter_context(PdfPages(path, metadata=described))
         areas = summary.areas.index[summary.areas["imaged_share"] > 0] if per_area else ()
-        for area in (None, *areas):
-            for page in sheet.pages(area):
-                pdf.savefig(page)
+        # Matplotlib hides a full disk behind an error of its own, so it writes to memory.
+        content = io.BytesIO()
+        with PdfPages(content, metadata=described) as pdf:
+            for area in (None, *areas):
+                for page in sheet.pages(area):
+                    pdf.savefig(page)
+        path.write_bytes(content.getvalue())
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from damagemap.pipeline.steps import Result, execute, record_result
 from damagemap.run import folder as names
 from damagemap.run.evidence.ledger import Action, Ledger
 from damagemap.run.evidence.log import EvidenceLog
-from damagemap.run.evidence.migration import migrated_actions
 from damagemap.run.evidence.placing import start_again
 from damagemap.run.evidence.sources import MAP_FILES
+from damagemap.run.evidence_migration import migrated_actions
 from damagemap.run.extras import load_extras
 from damagemap.run.folder import Run, exclusive, read_record
 from damagemap.run.project_file import name_of, read_project, unmapped_project

@@ -121,7 +121,7 @@ def take_in_answers(
             stamped = mark._replace(
                 source=sheet.queue,
                 version=version_of[row],
-                observed=assessment.record.date_of(version_of[row]),
+                observed=assessment.observed(row, version_of[row]),
                 turn=max((each.turn for each in others), default=0),
             )
             evidence.append(Evidence(row, stamped))

@@ -27,6 +27,7 @@ class Findings:
     destruction: Array  # the chance of being destroyed if damaged; NaN if the model cannot say
     change_score: Array
     imagery_version: Array
+    day: Array  # of its own pass, where the scene is of several days; else ""
 
     @classmethod
     def unseen(cls, count: int, imagery_version: int) -> Self:
@@ -40,6 +41,7 @@ class Findings:
             destruction=np.full(count, np.nan),
             change_score=np.full(count, np.nan),
             imagery_version=np.full(count, imagery_version),
+            day=np.full(count, "", "U10"),
         )
 
     def arrays(self) -> dict[str, Array]:
@@ -91,6 +93,11 @@ class Assessment:
         found = self.findings
         xy_m = self.buildings.anchors * self.buildings.grid.resolution_m
         return Basis(found.probability, found.covariates, xy_m, found.imagery_version, tuned)
+
+    def observed(self, row: int, imagery_version: int) -> str | None:
+        """Return when this scene from after showed a building."""
+        is_latest = imagery_version == self.findings.imagery_version[row]
+        return (is_latest and str(self.findings.day[row])) or self.record.date_of(imagery_version)
 
     def with_record(self, **changes: Any) -> Self:
         """Return a copy with these fields of the record changed."""

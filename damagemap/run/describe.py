@@ -157,7 +157,8 @@ def assessed(
 
 def _findings(store: FeatureStore, fit: Fit | None, imagery_version: int) -> Findings:
     unseen = Findings.unseen(len(store.buildings), imagery_version)
-    seen = replace(unseen, quality=store.quality, post_only=store.post_only)
+    days = store.pair.post.days_at(store.buildings.lonlat)
+    seen = replace(unseen, quality=store.quality, post_only=store.post_only, day=days)
     if fit is None:
         return replace(seen, change_score=score_change(store))
     probability, covariates = score_buildings(
@@ -215,7 +216,7 @@ def _mark_notices(
     return count_notices(
         marks_unseen=(labels.known & ~store.assessed).sum(),
         marks_outside_area=(labels.known & outside).sum(),
-        marks_set_aside=sum(row >= 0 and not mark.used for row, mark in labels.evidence),
+        marks_set_aside=sum(row >= 0 and not (m.used or m.photo_key) for row, m in labels.evidence),
         marks_suspect=len(suspects),
     )
 

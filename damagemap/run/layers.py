@@ -34,6 +34,9 @@ def buildings_layer(damage_map: PublishedMap) -> gpd.GeoDataFrame:
         dates.take(damage_map.judged_on, mode="clip"),
     )
     observed = np.where(labels.known, of_person, dates[damage_map.imagery_version])
+    own_day = damage_map.assessment.findings.day
+    is_of_scene = (own_day != "") & (observed == dates[damage_map.imagery_version])
+    observed = np.where(is_of_scene, own_day, observed)
     table = damage_map.buildings.frame.assign(
         building_id=np.arange(1, len(verdicts) + 1),
         damage_prob=damage_map.final_probability().astype(float),

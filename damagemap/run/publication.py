@@ -35,6 +35,7 @@ def as_published(
     unassessed = Counter(shown.quality[shown.verdicts() == Status.NOT_ASSESSED].tolist())
     counted = count_notices(
         disputed=shown.labels.disputed.sum(),
+        photos_to_review=len(shown.labels.unseen_photos),
         to_recheck=len(shown.to_recheck()),
         audit_second_looks=summary.to_ask_again if summary else 0,
     )

@@ -19,8 +19,8 @@ def review_rows(
 ) -> list[int]:
     """Return the next rows to ask about.
 
-    First come facilities, then those where a later image disagrees with a person, then second
-    looks, and then those that teach the model most. The audit asks about its own buildings.
+    First come facilities and photos, then those where a later image disagrees with a person, then
+    second looks, and then those that teach the model most. The audit asks about its own buildings.
     """
     waiting = _never_asked(damage_map, audited)
     if damage_map.record.has_model:
@@ -28,14 +28,17 @@ def review_rows(
     else:
         rows = change_order(damage_map.change_score, waiting, count)
     again = [row for row in due_second_looks(damage_map) if row not in audited]
-    first = [*unchecked(damage_map, audited, facilities), *damage_map.to_recheck().tolist()]
+    first = unchecked(damage_map, audited, facilities) + damage_map.to_recheck().tolist()
     return list(dict.fromkeys([*first, *again, *rows.tolist()]))[:count]
 
 
 def unchecked(damage_map: DamageMap, audited: Collection[int], rows: Sequence[int]) -> list[int]:
-    """Return those of the rows that rest on the model's word, the likeliest damaged first."""
+    """Return those of the rows that rest on the model's word, and then those with a new photo."""
     waiting = _never_asked(damage_map, audited) & damage_map.judged
-    return sorted((row for row in rows if waiting[row]), key=lambda r: -damage_map.probability[r])
+    likeliest = sorted(
+        (row for row in rows if waiting[row]), key=lambda r: -damage_map.probability[r]
+    )
+    return likeliest + damage_map.labels.unseen_photos
 
 
 def due_second_looks(damage_map: DamageMap) -> list[int]:

@@ -15,6 +15,7 @@ from damagemap.run.record import EarlierScene, RunRecord
 from tiles.errors import InputError
 from tiles.pair import ScenePair
 from tiles.scene import Scene
+from tiles.source import parse_date
 
 
 @dataclass(frozen=True)
@@ -71,3 +72,24 @@ def as_earlier_scene(inputs: Inputs, record: RunRecord, folder: Path) -> Earlier
                 update={"bands": inputs.bands if bands_by_date(inputs)[0] else None}
             )
     return EarlierScene(inputs=own.as_stored(folder), content=record.scene_contents.get("post"))
+
+
+def with_dates(record: RunRecord, typed: dict[str, str | None]) -> dict[str, Any]:
+    """Return the record's fields that change, if its scenes get these dates."""
+    days = {}
+    for side, text in typed.items():
+        if not text:
+            continue
+        flag, known = f"--{side}-date", getattr(record.acquired, side)
+        if not (day := parse_date(text)):
+            raise InputError(flag, f"{text!r} is not a date", "Write it as YYYY-MM-DD")
+        if side not in record.inputs or " to " in (known or ""):
+            raise InputError(flag, "has no scene of one day to date", "Leave it out")
+        days[side] = day
+    acquired = record.acquired.model_copy(update=days)
+    in_order = [day[:10] for day in (acquired.pre, *record.earlier_dates, acquired.post) if day]
+    if days and in_order != sorted(in_order):
+        cause = f"would put the scenes out of order ({', '.join(in_order)})"
+        raise InputError(f"--{min(days)}-date", cause, "Check the date")
+    inputs = record.inputs | {f"{side}_date": day for side, day in days.items()}
+    return {"acquired": acquired, "inputs": inputs} if days else {}

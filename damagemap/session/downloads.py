@@ -8,13 +8,14 @@ from pathlib import Path
 from damagemap.inputs.labels import Evidence
 from damagemap.outputs.export import WRITERS
 from damagemap.outputs.geopackage import write_geopackage
+from damagemap.outputs.publish import failing_clearly
 from damagemap.run import folder as names
-from damagemap.run.evidence.files import marks_text
+from damagemap.run.evidence_files import marks_text
 from damagemap.run.folder import is_own_file
 from damagemap.session.exporting import export_sheet, export_table, export_web_map, export_zip
 from damagemap.session.open_run import OpenRun
 from damagemap.session.uploads import safe_name
-from tiles.atomic import link_or_copy, write_text, writing
+from tiles.atomic import link_or_copy, write_text
 from tiles.errors import InputError
 
 OWN_FILES = {
@@ -58,7 +59,7 @@ def prepare_download(opened: OpenRun, kind: str, scratch: Path) -> None:
         return
     if not opened.view.is_assessed:
         raise InputError("The map", "is not made yet", "Press Update map first")
-    with opened.writing, writing(scratch):
+    with opened.writing, failing_clearly(scratch):
         opened.save()
         scratch.mkdir(parents=True, exist_ok=True)
         if kind == "geopackage":

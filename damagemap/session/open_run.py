@@ -24,16 +24,17 @@ from damagemap.run import folder as names
 from damagemap.run.assessment import Assessment
 from damagemap.run.audit.sample import USUAL_SIZE, new_sample
 from damagemap.run.evidence import speaking
-from damagemap.run.evidence.files import marks_text
 from damagemap.run.evidence.ledger import Action, Ledger
 from damagemap.run.evidence.log import EvidenceLog
-from damagemap.run.evidence.migration import migrated_actions
 from damagemap.run.evidence.placing import placing
 from damagemap.run.evidence.speaking import Speaker
+from damagemap.run.evidence_files import marks_text
+from damagemap.run.evidence_migration import migrated_actions
 from damagemap.run.extras import ExtraFiles, load_extras, with_files
 from damagemap.run.folder import Run, open_run
+from damagemap.run.photos import photo_of
 from damagemap.run.project_file import change_project, name_of, read_project, unmapped_project
-from damagemap.run.scenes import Scenes, reopen_scenes
+from damagemap.run.scenes import Scenes, reopen_scenes, with_dates
 from damagemap.run.storage import load_assessment
 from damagemap.session.continuing import event_of, next_version_job, retraining_job, within_area
 from damagemap.session.saving import DelayedSave, FolderHold
@@ -130,6 +131,10 @@ class OpenRun:
             raise InputError(self.folder.name, "is not mapped yet", fix)
         return self.view
 
+    def photo(self, row: int) -> bytes | None:
+        """Return a field team's latest photo of a building."""
+        return photo_of(self.folder, self.view.damage_map.labels, row)
+
     def require_scenes(self) -> Scenes:
         """Return the scenes, or stop with the reason why they cannot be opened."""
         if isinstance(self._event, InputError):
@@ -216,6 +221,12 @@ class OpenRun:
             self._assessment = replace(self._assessment)
             self._geography = Geography(self._assessment, extras)
         self._changed()
+
+    def set_dates(self, pre: str | None, post: str | None) -> None:
+        """Say when the present scenes were taken. None leaves a date as it is."""
+        with self._lock:
+            if changes := with_dates(self._assessment.record, {"pre": pre, "post": post}):
+                self.change_record(**changes)
 
     def change_record(self, **changes: Any) -> None:
         """Change fields of the record, and open the scenes that it then names."""

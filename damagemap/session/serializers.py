@@ -113,7 +113,11 @@ def blind_building(view: Snapshot, row: int) -> dict[str, Any]:
     """An auditor is not told what the model thinks."""
     lon, lat = view.buildings.lonlat[row].tolist()
     version = int(view.shown.imagery_version[row])
-    seen = {"imagery_version": version, "observed": view.shown.record.date_of(version)}
+    seen: dict[str, Any] = {
+        "imagery_version": version,
+        "observed": view.assessment.observed(row, version),
+    }
+    seen["photo"] = row in view.damage_map.labels.photos
     return {"id": row + 1, "lon": lon, "lat": lat, "look": view.next_look(row)} | seen
 
 

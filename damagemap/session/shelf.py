@@ -1,18 +1,14 @@
 """A folder of runs, as a server offers them."""
 
 import secrets
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-
-from filelock import FileLock
 
 from damagemap.core.fingerprints import fingerprint
 from damagemap.run import folder as names
 from damagemap.run.project_file import PROJECT_FILE, name_of
 from damagemap.session.open_run import OpenRun
-from tiles.atomic import SCRATCH_PREFIX, scratch_folder, writing
+from tiles.atomic import SCRATCH_PREFIX, locked_scratch, writing
 from tiles.errors import InputError
 
 DELETED = ".deleted"
@@ -46,13 +42,6 @@ def move_aside(opened: OpenRun) -> None:
         folder.rename(folder.parent / DELETED / f"{folder.name}-{secrets.token_hex(3)}")
 
 
-@contextmanager
-def own_scratch(shelf: Path) -> Iterator[Path]:
-    """Yield a server's temporary folder. Those that killed servers left are removed."""
-    for left in shelf.glob(f"{SCRATCH_PREFIX}*"):
-        with suppress(OSError):  # a server that runs holds its lock
-            with FileLock(left / names.LOCK, timeout=0):
-                pass
-            shutil.rmtree(left)
-    with scratch_folder(shelf) as folder, FileLock(folder / names.LOCK):
-        yield folder
+def own_scratch(shelf: Path) -> AbstractContextManager[Path]:
+    """Return a server's temporary folder. Those that killed servers left are removed."""
+    return locked_scratch(shelf, SCRATCH_PREFIX)

@@ -143,6 +143,8 @@ class Snapshot:
         """Whether this building still needs a look on its latest clear view."""
         if row >= len(self.assessment) or row in self.sampled or self.assessment.outside[row]:
             return False
+        if row in self.damage_map.labels.unseen_photos:
+            return True
         version = self.assessment.findings.imagery_version[row]
         marks = self.ledger.on_row(row).values()
         return row in self.second_looks or not any(m.used and m.version >= version for m in marks)

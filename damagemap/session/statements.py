@@ -138,7 +138,7 @@ def _as_mark(
         lon, lat = assessment.buildings.lonlat[row].tolist()
         latest = int(assessment.findings.imagery_version[row])
     version = min(imagery_version or latest, latest)
-    observed = assessment.record.date_of(version)
+    observed = assessment.observed(row, version) if row >= 0 else assessment.record.date_of(version)
     return Mark(lon, lat, status or "unsure", source, grade, observed, version=version)
 
 

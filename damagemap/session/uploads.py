@@ -21,6 +21,7 @@ from damagemap.inputs.untrusted import (
     require_under,
 )
 from damagemap.inputs.vectors.formats import SHAPEFILE_PARTS, SUFFIXES
+from damagemap.inputs.vectors.photos import PHOTO_SUFFIXES
 from damagemap.run.extras import REMOVE, ExtraFiles
 from damagemap.run.folder import UPLOADS
 from damagemap.session.open_run import OpenRun
@@ -96,7 +97,10 @@ def take_scene(files: Sequence[Path], folder: Path) -> Path:
 
 
 def take_layer(files: Sequence[Path], folder: Path) -> Path:
-    """One file, or the parts of one Shapefile."""
+    """Check and keep one file, or the parts of one Shapefile, or any number of photos."""
+    if all(file.suffix.lower() in PHOTO_SUFFIXES for file in files):
+        _place(files, folder / "photos")  # they are only ever opened as JPEGs
+        return folder / "photos"
     main = [file for file in files if file.suffix.lower() in SUFFIXES]
     if len(main) != 1:
         fix = f"Upload one file ending in {', '.join(SUFFIXES)}"

@@ -1,10 +1,12 @@
 """Gather the chips that the `full` preset trains the backbone on."""
 
+from functools import partial
+
 import numpy as np
 
 from damagemap.core.progress import Progress
 from damagemap.core.settings import Settings
-from damagemap.encoders.devices import present_device
+from damagemap.encoders.devices import on_device, present_device
 from damagemap.encoders.spec import Backbone
 from damagemap.features.chips import stack_chips
 from damagemap.features.store import FeatureStore
@@ -45,7 +47,10 @@ def tune_backbone(
     embedding = embedding_of(store, population)
     device = present_device(store.device)
     tuned = store.parameters.ncpu
-    backbone = fine_tune(
-        store.backbone, embedding, chips, counts, settings, tuned, device, progress
+    backbone = on_device(
+        device,
+        partial(
+            fine_tune, store.backbone, embedding, chips, counts, settings, tuned, device, progress
+        ),
     )
     return backbone, marked[shown]

@@ -4,9 +4,13 @@ import os
 from pathlib import Path
 
 import pytest
+import shapely
 
 import damagemap
 from damagemap import InputError, Inputs, Reading
+from damagemap.inputs.areas import area_columns, named_areas, read_areas
+from damagemap.inputs.marks import read_marks
+from damagemap.inputs.vectors.layers import LocationHint, read_layer
 from tests.towns import assess
 
 DATA = Path(os.environ.get("DAMAGEMAP_DATA", Path(__file__).parents[3] / "shared"))
@@ -89,3 +93,79 @@ def test_the_advice_for_metres_labelled_as_degrees_works():
     with pytest.raises(InputError, match="--crs"):
         damagemap.inspect_file(file)
     assert "longitude -122.7" in damagemap.inspect_file(file, reading=Reading(crs="EPSG:32610"))[1]
+
+
+FIELD = AWKWARD / "field-and-areas"
+
+
+def field_marks(name, source="field"):
+    return read_marks(read_layer(FIELD / name), Reading(), source).items
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "damaged", "days"),
+    [
+        ("qfield-photo-blob.gpkg", "field", 15, None),
+        ("two-date-columns.csv", "field", 15, {"2017-10-13", "2017-10-20"}),
+        ("arcgis-epoch-dates.geojson", "field", 15, {"2017-10-14"}),
+        ("survey123-creationdate.csv", "field", 15, {"2017-10-13", "2017-10-20"}),
+        ("desk-grades.csv", None, 15, {None}),
+        ("hot-destroyed-buildings.geojson", None, 15, None),
+        ("hxl-tag-row.csv", None, 15, {"2017-10-14"}),
+        ("geotagged-photos", "field", 0, {"2017-10-14"}),
+    ],
+)
+def test_what_field_teams_send_is_read(name, source, damaged, days):
+    marks = field_marks(name, source)
+    assert sum(mark.status == "damaged" for mark in marks) == damaged
+    assert {mark.source for mark in marks} == {source or "mark"}
+    if days:
+        assert {mark.observed for mark in marks} == days
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("curved-footprints.gpkg", "179 "),
+        ("arcgis-cut-off.geojson", "cut off"),
+        ("turkish-cp1254.csv", "save it as UTF-8"),
+        ("japanese-cp932.csv", "save it as UTF-8"),
+        ("radar-amplitude.tif", "radar"),
+        ("radar-complex.tif", "radar"),
+        ("pleiades-sensor-level.tif", "not orthorectified"),
+        ("geotagged-photos", "6 photos"),
+    ],
+)
+def test_it_is_read_or_its_cause_is_named(name, said):
+    try:
+        assert said in " ".join(damagemap.inspect_file(FIELD / name))
+    except InputError as error:
+        assert said in error.cause + error.fix
+
+
+@pytest.mark.parametrize(
+    ("name", "one_name"),
+    [
+        ("cod-ab-portuguese.geojson", "Bairro Alto"),
+        ("gadm-one-area.geojson", "La Loma"),
+        ("cod-ab-same-name.geojson", "Poblacion (Norte)"),
+    ],
+)
+def test_administrative_areas_get_their_names(name, one_name):
+    place = LocationHint(shapely.box(-122.752, 38.467, -122.746, 38.472))
+    frame = read_areas([FIELD / name], place, None, None)
+    names = named_areas(frame, area_columns(frame, None, None))
+    assert names["area"].is_unique
+    assert one_name in list(names["area"])
+
+
+def test_the_finest_level_of_a_boundary_download_is_taken():
+    place = LocationHint(shapely.box(-122.752, 38.467, -122.746, 38.472))
+    assert len(read_areas([FIELD / "cod-ab-all-levels.zip"], place, None, None)) == 4
+
+
+def test_a_complete_survey_flags_little_more():
+    run = mapped(
+        footprints="field-and-areas/clean/fp.gpkg", marks="field-and-areas/every-damaged-marked.csv"
+    )
+    assert run.record["estimate"]["count"] == pytest.approx(35, rel=0.15)

@@ -1,13 +1,19 @@
 """COGs by URL, against a local server that can fail or stall."""
 
+import http.server
 import re
+import ssl
 import subprocess
 import sys
+import threading
+from functools import partial
 
 import numpy as np
 import pytest
+import trustme
 
 from damagemap import InputError
+from damagemap.inputs.open_data.services import ask_json
 from tests.towns import quick_map, write_image
 from tiles import source
 from tiles.scene import open_scene
@@ -61,3 +67,34 @@ def test_a_url_that_fails_names_itself(address, name, monkeypatch):
     monkeypatch.setitem(source.GDAL_OPTIONS, "GDAL_HTTP_MAX_RETRY", 0)
     with pytest.raises(InputError, match=re.escape(f"{name}.tif: cannot be read")):
         open_scene(f"{address}/{name}.tif")
+
+
+def test_a_fault_of_tls_is_retried_and_an_untrusted_certificate_is_called_that(
+    tmp_path, monkeypatch
+):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    garbled = []
+
+    class Server(http.server.HTTPServer):
+        def get_request(self):
+            connection, address = self.socket.accept()
+            if garbled:
+                connection.sendall(garbled.pop())
+            return context.wrap_socket(connection, server_side=True), address
+
+    (tmp_path / "a.json").write_text("{}")
+    with Server(
+        ("127.0.0.1", 0), partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"https://127.0.0.1:{server.server_port}/a.json"
+        monkeypatch.setattr("urllib3.Retry.sleep", lambda *_: None)
+        with pytest.raises(InputError, match="certificate is not trusted"):
+            ask_json(url)
+        authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+        garbled.append(b"this is no TLS")
+        assert ask_json(url) == {}
+        assert not garbled
+        server.shutdown()

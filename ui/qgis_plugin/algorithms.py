@@ -44,6 +44,7 @@ EVENT = [
 MARKS = [
     Vector("marks", "Marks: damaged buildings, or a graded layer"),
     Vector("field-marks", "Field reports"),
+    Tiles("field-marks", "Or a folder of geotagged photos", advanced=True),
     Parameter("grade-column", "Column with the grade", advanced=True),
     Parameter("damaged-values", "Values for damaged", advanced=True),
     Parameter("destroyed-values", "Values for destroyed", advanced=True),
@@ -208,6 +209,8 @@ class Report(RunAlgorithm):
         File("logo", "Logo"),
         LANGUAGE,
         TITLE,
+        Parameter("pre-date", "Date before (YYYY-MM-DD)", advanced=True),
+        Parameter("post-date", "Date after (YYYY-MM-DD)", advanced=True),
         Parameter("event-id", "Event id"),
         Parameter("organisation", "Organisation"),
         Parameter("credit", "Imagery credit"),
@@ -252,8 +255,9 @@ class Fetch(Algorithm):
         Box("aoi", "Box", optional=False),
         Parameter("event-date", "Date of the event (YYYY-MM-DD)", optional=False),
         Choice("footprints", "Footprints", options=("overture", "osm", "none")),
-        Parameter("pre", "Image from before: an id, a date or none", advanced=True),
-        Parameter("post", "Image from after: an id or a date", advanced=True),
+        Parameter("pre", "Images from before: ids, dates or none", advanced=True),
+        Parameter("post", "Images from after: ids or dates", advanced=True),
+        Switch("full-resolution", "Keep pixels finer than 0.5 m", advanced=True),
     ]
 
     def initAlgorithm(self, configuration: Any = None) -> None:

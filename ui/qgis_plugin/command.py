@@ -79,7 +79,7 @@ class Child:
 
     def messages(self, is_cancelled: Callable[[], bool] = lambda: False) -> Iterator[Message]:
         """Yield the messages until the command ends. Raises CommandError if it fails."""
-        other_lines = []
+        other_lines: list[str] = []
         while not is_cancelled():
             try:
                 line = self._lines.get(timeout=POLL_S)

@@ -221,8 +221,8 @@ class Dock(QDockWidget):
     def _with_pictures(self, buildings: list[Any]) -> Any:
         if not (self.client and buildings and buildings[0]):
             return None
-        number = buildings[0]["id"]
-        return buildings[0], {d: self.client.read(f"pictures/{d}/{number}") for d in self._dates}
+        number, kinds = buildings[0]["id"], self._dates + ["photo"] * buildings[0]["photo"]
+        return buildings[0], {kind: self.client.read(f"pictures/{kind}/{number}") for kind in kinds}
 
     def _present(self, mode: str | None, found: Any) -> None:
         if mode != self.mode:

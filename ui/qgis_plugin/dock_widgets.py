@@ -58,6 +58,7 @@ class Panel(QtWidgets.QWidget):
         self.question = _label("font-weight: bold")
         self.captions = {date: _label() for date in ("before", "after")}
         self.pictures = {date: QtWidgets.QLabel() for date in ("before", "after")}
+        self.photo = QtWidgets.QLabel()
         self.answers = {
             key: QtWidgets.QPushButton(f"{a.label} ({key})") for key, a in ANSWERS.items()
         }
@@ -78,6 +79,7 @@ class Panel(QtWidgets.QWidget):
             (self.question,),
             self.captions.values(),
             self.pictures.values(),
+            (self.photo,),
             answers[:3],
             (*answers[3:], self.undo),
             (self.progress,),
@@ -96,5 +98,8 @@ class Panel(QtWidgets.QWidget):
             label.setPixmap(pixmap)
             caption = f"After, {observed}" if date == "after" and observed else date.title()
             self.captions[date].setText(caption if date in pictures else "")
+        photo = QPixmap()
+        self.photo.setVisible(photo.loadFromData(pictures.get("photo", b"")))
+        self.photo.setPixmap(photo.scaledToHeight(PICTURE_PX) if photo.width() else photo)
         for button in self.answers.values():
             button.setEnabled(bool(pictures))

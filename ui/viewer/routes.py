@@ -75,6 +75,8 @@ def building_at(served: Served, lon: Longitude, lat: Latitude) -> dict[str, Any]
 @router.get("/pictures/{date}/{number}")
 def picture(served: Served, date: str, number: int) -> Response:
     assessment = served.opened.assessment
+    if date == "photo" and (photo := served.opened.photo(number - 1)):
+        return _image(photo)
     if date not in served.imagery.layers or not 1 <= number <= len(assessment):
         raise HTTPException(404, "There is no such picture.")
     return _image(served.imagery.picture(assessment, date, number - 1))

@@ -1,108 +1,112 @@
-"""The passes of a sensor over an area, and which two of them to map."""
+"""The passes of a sensor over an area, with what their catalog states about them."""
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from datetime import date
 from typing import Any, Literal
 
+import numpy as np
 import shapely
 
-from damagemap.inputs.event import with_cloud_polygons
-from damagemap.inputs.open_data.stac import Listed, search_items
-from tiles.clipping import STORED_SHARE
-from tiles.discovery import item_credit, item_date, stac_scene_file
-from tiles.errors import InputError
+from damagemap.inputs.open_data.stac import Listed
+from tiles.clipping import stored_bytes
+from tiles.discovery import item_credit, item_date
 from tiles.grid import area_km2
-from tiles.remote import is_url
-from tiles.scene import Scene, scene_of
-from tiles.source import open_source
 
 Phase = Literal["pre", "post", "event day"]
-FINE_M, STEEP_DEGREES = 1.0, 35
+BLACK_AND_WHITE = ("wv01", "wv1", "worldview1", "worldview01")
+MAXAR_VISUAL_M = 0.305  # whatever `gsd` says
+USUAL_PIXEL_M = 0.5
+METRES_A_DEGREE = 111_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Acquisition:
-    """One row of the list. What the catalog does not state is None."""
+    """One pass. What its catalog does not state is None."""
 
     id: str
     phase: Phase
     date: str
-    resolution_m: float | None
-    cloud_percent: float | None
-    off_nadir: float | None
-    share_of_box: float
-    megabytes: int  # roughly, once it is saved
-    licence: str | None
-    credit: str | None
-    items: tuple[Listed, ...] = field(repr=False, default=())
+    items: tuple[Listed, ...]
 
-    @property
-    def merit(self) -> float:
-        """The share of the box that should be usable, in steps too coarse to outweigh the date."""
-        usable = self.share_of_box * (1 - (self.cloud_percent or 0) / 100)
-        usable *= min(1, FINE_M / (self.resolution_m or FINE_M)) ** 2
-        return (
-            round(5 * usable * (0.7 if (self.off_nadir or 0) > STEEP_DEGREES else 1)) / 5
-            or usable / 10
-        )
+    def described(self, area: Any, finest_m: float) -> dict[str, Any]:
+        """Return its row in the list. `finest_m` is the pixel size that it would be saved at."""
+        parts = [each.outline.intersection(area) for each in self.items]
+        ground = shapely.union_all(parts)
+
+        def mean(stated: Any) -> float | None:
+            known = [(stated(i), p.area) for i, p in zip(self.items, parts, strict=True)]
+            values, weights = np.reshape([x for x in known if x[0] is not None], (-1, 2)).T
+            return round(float(np.average(values, weights=weights)), 2) if len(values) else None
+
+        credit, licence = listed_credit(self.items[0])
+        return {
+            "id": self.id,
+            "phase": self.phase,
+            "date": self.date,
+            "resolution_m": mean(resolution_m),
+            "cloud_percent": mean(cloud_percent),
+            "off_nadir": mean(off_nadir),
+            "black_and_white": is_black_and_white(self.items[0]),
+            "share_of_box": round(ground.area / area.area, 2),
+            "megabytes": math.ceil(saved_bytes(self.items[0], ground, finest_m) / 1e6),
+            "licence": licence,
+            "credit": credit,
+            "outline": shapely.geometry.mapping(ground),
+        }
 
 
-def list_acquisitions(area: Any, event_day: date) -> list[Acquisition]:
+def acquisitions_of(images: list[Listed], event_day: date) -> list[Acquisition]:
+    """Group the images into passes, by date."""
     passes = defaultdict(list)
-    for each in search_items(area, event_day):
-        name = each.item["properties"].get("catalog_id") or each.item["id"]
-        passes[str(name), str(item_date(each.item))[:10]].append(each)
-    found = [
-        _described(name, day, items, area, str(event_day)) for (name, day), items in passes.items()
-    ]
-    return sorted(found, key=lambda each: (each.date, each.id))
+    for each in images:
+        name = _stated(each, "catalog_id") or each.item["id"]
+        passes[str(item_date(each.item))[:10], str(name)].append(each)
+    found = []
+    for (day, name), items in sorted(passes.items()):
+        phase: Phase = "pre" if day < str(event_day) else "post"
+        if day == str(event_day):  # then only the provider knows which side of the event it is on
+            stated = _stated(items[0], "phase")
+            phase = stated if stated in ("pre", "post") else "event day"
+        found.append(Acquisition(name, phase, day, tuple(items)))
+    return found
 
 
-def _described(name: str, day: str, items: list[Listed], area: Any, event_day: str) -> Acquisition:
-    properties = [each.item["properties"] for each in items]
-    shares = [each.outline.intersection(area).area for each in items]
+def cloud_percent(image: Listed) -> float | None:
+    percent: float | None = _stated(image, "tile:clouds_percent", "eo:cloud_cover")
+    return percent
 
-    def mean(*keys: str) -> float | None:
-        values = [
-            next((own[key] for key in keys if own.get(key) is not None), None) for own in properties
-        ]
-        stated = [
-            (value, share) for value, share in zip(values, shares, strict=True) if value is not None
-        ]
-        return (
-            round(sum(v * s for v, s in stated) / sum(s for _, s in stated), 2) if stated else None
-        )
 
-    # On the day itself, only the provider knows which side of the event an image is on.
-    phase: Phase = "pre" if day < event_day else "post"
-    if day == event_day:
-        phase = (
-            properties[0]["phase"] if properties[0].get("phase") in ("pre", "post") else "event day"
-        )
-    share = shapely.union_all([each.outline for each in items]).intersection(area).area / area.area
-    credit, licence = listed_credit(items[0])
-    cloud = mean("tile:clouds_percent", "eo:cloud_cover")
-    pixel_m = mean("gsd", "pan_gsd")
-    megabytes = math.ceil(share * area_km2(area) * 4 * STORED_SHARE / (pixel_m or FINE_M / 2) ** 2)
-    return Acquisition(
-        name,
-        phase,
-        day,
-        pixel_m,
-        cloud,
-        mean("view:off_nadir"),
-        round(share, 2),
-        megabytes,
-        licence,
-        credit,
-        tuple(items),
+def off_nadir(image: Listed) -> float | None:
+    degrees: float | None = _stated(image, "view:off_nadir")
+    return degrees
+
+
+def resolution_m(image: Listed) -> float | None:
+    """Return the sensor's pixel size. Old records of OpenAerialMap give it in degrees."""
+    if not (size := _stated(image, "gsd", "pan_gsd")):
+        return None
+    return float(size * METRES_A_DEGREE if size < 0.001 else size)
+
+
+def is_black_and_white(image: Listed) -> bool:
+    visual = image.item["assets"]["visual"]
+    platform = str(_stated(image, "platform", "vehicle_name")).lower().replace("-", "")
+    return (
+        platform in BLACK_AND_WHITE or len(visual.get("eo:bands") or visual.get("bands") or ()) == 1
     )
 
 
+def saved_bytes(image: Listed, ground: Any, finest_m: float) -> float:
+    """Estimate the size of this much of an image, saved with pixels no finer than `finest_m`."""
+    is_maxar = _stated(image, "ard_metadata_version", "quadkey")
+    pixel_m = MAXAR_VISUAL_M if is_maxar else resolution_m(image) or USUAL_PIXEL_M
+    return stored_bytes(1e6 * area_km2(ground) / max(pixel_m, finest_m) ** 2)
+
+
 def listed_credit(listed: Listed) -> tuple[str | None, str | None]:
-    """Maxar and Vantor state theirs for the whole programme, not on each item."""
+    """Return an image's credit and licence. Maxar and Vantor state theirs only once for all."""
     credit, licence = item_credit(listed.item)
     for provider in ("Maxar", "Vantor"):
         if f"{provider.lower()}-opendata" in f"{listed.item.get('collection')} {listed.location}":
@@ -110,34 +114,7 @@ def listed_credit(listed: Listed) -> tuple[str | None, str | None]:
     return credit, licence
 
 
-def choose(found: list[Acquisition], phase: Phase, wanted: str | None) -> Acquisition | None:
-    """As told, by id or date; or the clearest and, among those, the nearest to the event."""
-    if wanted and wanted.lower() == "none":
-        return None
-    fitting = [
-        each
-        for each in found
-        if (wanted in (each.id, each.date) if wanted else each.phase == phase)
-    ]
-    if wanted and not fitting:
-        raise InputError(
-            f"--{phase}",
-            f"{wanted!r} is not listed for this box",
-            "Give an id or a date that --list shows",
-        )
-    return max(
-        fitting if phase == "post" else fitting[::-1], key=lambda each: each.merit, default=None
-    )
-
-
-def open_acquisition(acquisition: Acquisition) -> Scene:
-    sources = []
-    for each in acquisition.items:
-        file = stac_scene_file(each.item, each.location)
-        credit, licence = listed_credit(each)
-        if not all(is_url(path) for path in (file.path, file.cloud_mask or file.path)):
-            raise InputError(
-                acquisition.id, "lists a file that is no web address", "Choose another image"
-            )
-        sources.append(open_source(replace(file, credit=credit, licence=licence)))
-    return with_cloud_polygons(scene_of(acquisition.id, sources), None)
+def _stated(image: Listed, *keys: str) -> Any:
+    """Return the first of these properties that the item states."""
+    properties = image.item["properties"]
+    return next((properties[key] for key in keys if properties.get(key) is not None), None)

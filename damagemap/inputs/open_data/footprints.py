@@ -29,10 +29,12 @@ def event_day(text: str) -> str:
 def save_footprints(
     service: str, area: Any, day: str | None, path: Path, progress: Progress
 ) -> None:
+    """Fetch an area's footprints into a file, unless that is there already."""
     if path.exists():
         return
+    arrived = path.with_name(f".arrived-{path.stem}")
     frame, credit = (
-        osm_buildings(area, day, progress)
+        osm_buildings(area, day, arrived, progress)
         if service == "osm"
         else overture_buildings(area, progress)
     )
@@ -52,6 +54,7 @@ def save_footprints(
             dataset_metadata={CREDIT_TAG: credit},
         )
         shutil.copyfile(local, draft)
+    shutil.rmtree(arrived, ignore_errors=True)
 
 
 def with_fetched_footprints(inputs: Inputs, folder: Path, progress: Progress) -> Inputs:

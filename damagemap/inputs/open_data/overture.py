@@ -14,30 +14,46 @@ import shapely
 
 from damagemap.core.progress import Progress
 from damagemap.inputs.open_data.services import RemoteFile, address, ask_json, asking, boxes_of
+from tiles.errors import InputError
 from tiles.grid import LONLAT, Array
 from tiles.remote import as_https, fetch
 
-KEPT_COLUMNS = ("id", "class", "height", "num_floors")
+KEPT_COLUMNS = ("id", "names", "class", "subtype", "height", "num_floors")
+INDEX_COLUMNS = ("collection", "bbox", "assets")
 SIDES = ("xmin", "ymin", "xmax", "ymax")
 
 
-def overture_buildings(area: Any, progress: Progress) -> tuple[gpd.GeoDataFrame, str]:
-    """The buildings, and their credit."""
+def catalog_address() -> str:
     url = address("DAMAGEMAP_OVERTURE_URL")
-    boxes = np.array(boxes_of(area))
-    url = url if url.endswith(".json") else f"{url.rstrip('/')}/catalog.json"
+    return url if url.endswith(".json") else f"{url.rstrip('/')}/catalog.json"
+
+
+def building_files(url: str, boxes: Array | None = None) -> tuple[str, list[str]]:
+    """Return the latest release, and its files of buildings: all, or those that touch the boxes."""
     with asking(url):
         release = ask_json(url)["latest"]
-        index = pq.read_table(
-            io.BytesIO(fetch(urljoin(url, f"{release}/collections.parquet"))[0]),
-            columns=["collection", "bbox", "assets"],
+        index = pq.read_table(io.BytesIO(fetch(urljoin(url, f"{release}/collections.parquet"))[0]))
+        files = []
+        for row in index.select(
+            [name for name in INDEX_COLUMNS if name in index.column_names]
+        ).to_pylist():
+            href = as_https(row["assets"]["aws"]["href"])
+            # The index has been published with an empty column of collections.
+            is_buildings = row.get("collection") == "building" or "/type=building/" in href
+            if is_buildings and (boxes is None or _touches([row["bbox"][s] for s in SIDES], boxes)):
+                files.append(href)
+    if not files:  # between them, its files cover all land
+        cause = (
+            f"lists no buildings file here in release {release}, which is a fault of the service"
         )
-        files = [
-            as_https(row["assets"]["aws"]["href"])
-            for row in index.to_pylist()
-            if row["collection"] == "building"
-            and _touches([row["bbox"][side] for side in SIDES], boxes)
-        ]
+        raise InputError(url, cause, "Use --footprints osm, or try again later")
+    return release, files
+
+
+def overture_buildings(area: Any, progress: Progress) -> tuple[gpd.GeoDataFrame, str]:
+    """Return the buildings, and their credit."""
+    boxes = np.array(boxes_of(area))
+    release, files = building_files(catalog_address(), boxes)
     parts: list[gpd.GeoDataFrame] = []
     for done, file in enumerate(files):
         progress("Fetching Overture's footprints", done, len(files))
@@ -75,6 +91,8 @@ def _read(url: str, boxes: Array) -> Iterator[gpd.GeoDataFrame]:
             table = file.read_row_group(group, columns, use_threads=False).to_pandas(
                 ignore_metadata=True
             )
+            if "names" in table:
+                table["name"] = [names and names["primary"] for names in table.pop("names")]
             frame = gpd.GeoDataFrame(
                 table, geometry=gpd.GeoSeries.from_wkb(table["geometry"]), crs=LONLAT
             )

@@ -10,7 +10,7 @@ from typing import Any
 import shapely
 
 from tiles.errors import InputError
-from tiles.remote import fetch, is_offline, without_secrets
+from tiles.remote import OfflineError, UntrustedError, fetch, without_secrets
 
 ADDRESSES = {
     # The API serves Maxar, Vantor and OpenAerialMap; Vantor's own catalog may be ahead of it.
@@ -26,24 +26,22 @@ def address(variable: str) -> str:
 
 @contextmanager
 def asking(url: str) -> Iterator[None]:
+    """Turn any fault of a request, or of its answer, into one clear error."""
     try:
         yield
     except InputError:
         raise
-    except OSError as error:
-        if is_offline(error):
-            cause = (
-                f"cannot be reached, so this machine may be offline "
-                f"({getattr(error, 'reason', '')})"
-            )
-            raise InputError(
-                without_secrets(url), cause, "Connect it, or give files instead"
-            ) from error
+    except OfflineError as error:
+        cause = f"cannot be reached, so this machine may be offline ({error})"
         raise InputError(
-            without_secrets(url),
-            f"did not answer in full ({error})",
-            "Try again later; what was saved is kept",
+            without_secrets(url), cause, "Connect it, or give files instead"
         ) from error
+    except UntrustedError as error:
+        fix = "If your network inspects traffic, add its certificate to this machine's trusted ones"
+        raise InputError(without_secrets(url), str(error), fix) from error
+    except OSError as error:
+        cause, fix = f"did not answer in full ({error})", "Try again later; what was saved is kept"
+        raise InputError(without_secrets(url), cause, fix) from error
     except (ValueError, KeyError, TypeError, AttributeError, shapely.errors.ShapelyError) as error:
         cause = f"gave an answer that is cut short or not as expected ({error!r:.120})"
         raise InputError(
@@ -57,7 +55,7 @@ def ask_json(url: str, **options: Any) -> dict[str, Any]:
 
 
 def boxes_of(area: Any) -> list[tuple[float, ...]]:
-    """West, south, east and north around each part of an area, split at 180°."""
+    """Return west, south, east and north around each part of an area, split at 180°."""
     boxes: list[tuple[float, ...]] = []
     for part in shapely.get_parts(shapely.union_all(shapely.envelope(shapely.get_parts(area)))):
         west, south, east, north = part.bounds

@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -23,6 +24,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from damagemap.core.text import read_text, text_chunks
 from damagemap.inputs.vectors.coordinates import located_chunks
 from damagemap.inputs.vectors.kml import with_kml_attributes
+from damagemap.inputs.vectors.photos import photo_layer, photos_in
 from damagemap.inputs.vectors.tables import TABLE_SUFFIXES
 from tiles.errors import InputError
 from tiles.grid import LONLAT, crs_name
@@ -34,6 +36,7 @@ SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 MAX_UNPACKED_BYTES = 8 * 2**30
 MAX_TABLE_BYTES = 2**30
 MAX_FEATURES = 5_000_000
+END_BYTES = 4096
 RECODED_BYTES = 2**26
 # Without these, a column of whole numbers with one gap would turn into floats.
 NULLABLE = {
@@ -61,6 +64,9 @@ def open_layers(path: Path, sheet: str | None = None) -> Iterator[list[RawLayer]
     """Yield a file's layers. `sheet` names one sheet of a workbook, or one folder of a KML."""
     if not path.exists():
         raise InputError(path, "no such file", "Check the path")
+    if photos := photos_in(path):
+        yield [_in_memory("photos", photo_layer(path, photos))]
+        return
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(path, "is not a known kind of file", f"Save it as {', '.join(SUFFIXES)}")
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
@@ -125,6 +131,8 @@ def _layers(path: Path, scratch: Path, sheet: str | None) -> list[RawLayer]:
         raise InputError(path, cause, "Give all of the Shapefile's parts")
     if suffix in PARQUET_SUFFIXES:
         return [_parquet_layer(path)]
+    if suffix in (".geojson", ".json"):
+        _refuse_cut_off(path)
     if suffix in (".geojson", ".json") and path.stat().st_size < RECODED_BYTES:
         text = read_text(path)
         path = scratch / path.name
@@ -140,6 +148,20 @@ def _layers(path: Path, scratch: Path, sheet: str | None) -> list[RawLayer]:
         )
         return [*(layers if sheet else ()), _in_memory("all folders", merged)]
     return layers
+
+
+def _refuse_cut_off(path: Path) -> None:
+    """Stop at an answer of an ArcGIS server that says that it is not whole."""
+    with path.open("rb") as file:
+        start = file.read(END_BYTES)
+        file.seek(max(path.stat().st_size - END_BYTES, 0))
+        if re.search(rb'"exceededTransferLimit"\s*:\s*true', start + file.read()):
+            fix = (
+                "Download all of it, such as through QGIS's ArcGIS connection or the layer's export"
+            )
+            raise InputError(
+                path, "is a download that the server cut off (exceededTransferLimit)", fix
+            )
 
 
 def _in_memory(name: str, frame: gpd.GeoDataFrame) -> RawLayer:
@@ -194,16 +216,23 @@ def _gdal_layer(path: Path, name: str) -> RawLayer:
 
     def load(box: Box | None) -> gpd.GeoDataFrame:
         _require_few(path, 0 if box else info["features"])
-        options = {"layer": name, "bbox": box, "on_invalid": "fix"}
         # GDAL takes a GeoJSON feature's whole-number id as its own row number.
         has_id = "id" in info["fields"]
-        frame = pyogrio.read_dataframe(
+        kinds = zip(info["fields"], info["ogr_types"], strict=True)
+        read = partial(
+            pyogrio.read_dataframe,
             path,
-            use_arrow=True,
-            arrow_to_pandas_kwargs={"types_mapper": NULLABLE.get},
+            layer=name,
+            bbox=box,
+            columns=[field for field, kind in kinds if kind != "OFTBinary"],  # such as photos
+            on_invalid="fix",
             fid_as_index=not has_id or info["fid_column"] != "id",
-            **options,
-        ).sort_index()
+        )
+        try:
+            frame = read(use_arrow=True, arrow_to_pandas_kwargs={"types_mapper": NULLABLE.get})
+        except NotImplementedError:  # only the slower way turns arcs into straight lines
+            frame = read(use_arrow=False)
+        frame = frame.sort_index()
         _require_few(path, len(frame))
         numbered = info["driver"] == "GeoJSON" and not has_id and len(frame)
         if numbered and frame.index.max() >= info["features"] > 0:
@@ -233,7 +262,8 @@ def _parquet_layer(path: Path) -> RawLayer:
         for batch in file.iter_batches():
             table = batch.to_pandas(types_mapper=NULLABLE.get, ignore_metadata=True)
             geometry = gpd.GeoSeries.from_wkb(table.pop(column), on_invalid="fix")
-            table = table.drop(columns="__index_level_0__", errors="ignore")
+            binary = [field.name for field in batch.schema if "binary" in str(field.type)]
+            table = table.drop(columns=["__index_level_0__", *binary], errors="ignore")
             parts.append(_in_box(gpd.GeoDataFrame(table, geometry=geometry), box))
         return pd.concat(parts, ignore_index=True) if parts else gpd.GeoDataFrame(geometry=[])
 

@@ -24,6 +24,7 @@ GRADE_NAME = re.compile(
     r"damag|dmg|grad(e|ing)|destr|severity|intact|collaps|condition|\bdanos?\b|degat|dommage|schaden|hasar"
 )
 OTHER_NAME = re.compile(r"\b(date|time|notes?|comments?|description|source|id|by|cause)\b")
+OSM_CAUSE = re.compile(r"damage (eve(nt)?|type?|date?)")  # a Shapefile cuts names short
 VAGUE_NAME = re.compile(r"(class|label|status|state|category|level|target|value|rating)( ?\w+)?")
 YES_OR_CODE = re.compile(
     r"\d|yes|no|y|n|true|false|none|ok|good|fine|safe|red|yellow|green|standing"
@@ -66,11 +67,12 @@ def grade_rows(path: Path, frame: pd.DataFrame, reading: Reading) -> Grading:
             raise InputError(path, f"has no column {wanted!r}", f"Choose one of {columns}")
     else:
         table = _with_derived_columns(table)
-    if reading.intact_values and not reading.damaged_values:
+    is_listed = reading.damaged_values or reading.destroyed_values
+    if reading.intact_values and not is_listed:
         raise InputError(path, "--intact-values has no effect alone", "Give --damaged-values too")
-    if reading.damaged_values and reading.min_grade:
+    if is_listed and reading.min_grade:
         raise InputError(path, "--min-grade has no effect beside --damaged-values", "Leave one out")
-    if reading.damaged_values:
+    if is_listed:
         return _by_listed_values(path, table if wanted else {}, reading)
     known = [
         (scheme, name)
@@ -113,7 +115,7 @@ def _refuse_blank_grades(path: Path, table: dict[str, pd.Series]) -> None:
 
 def refuse_idle_flags(path: Path, reading: Reading, why: str) -> None:
     """Stop at a grade flag that would have no effect."""
-    for name in ("min_grade", "damaged_values", "intact_values"):
+    for name in ("min_grade", "damaged_values", "destroyed_values", "intact_values"):
         if getattr(reading, name):
             raise InputError(
                 path, f"--{name.replace('_', '-')} has no effect, as {why}", "Leave it out"
@@ -156,6 +158,8 @@ def _with_derived_columns(table: dict[str, pd.Series]) -> dict[str, pd.Series]:
             destroyed.append(values == "collapsed")
         elif words in ("other tags", "tags") and values.str.contains("building").any():
             destroyed.append(values.str.contains(r"destroyed:building|building\W+collapsed"))
+    if np.any(destroyed):  # OpenStreetMap's tags for what destroyed it, and when
+        table = {name: x for name, x in table.items() if not OSM_CAUSE.fullmatch(plain(name))}
     is_export = any(plain(name) in ("osm id", "osm way id") or name == "@id" for name in table)
     if destroyed and (is_export or np.any(destroyed)):
         graded = any(_looks_like_grade(name, values) for name, values in table.items())
@@ -229,6 +233,7 @@ def _by_listed_values(path: Path, table: dict[str, pd.Series], reading: Reading)
         for role, text in (
             (Role.INTACT, reading.intact_values),
             (Role.DAMAGED, reading.damaged_values),
+            (Role.DAMAGED, reading.destroyed_values),
         )
         for value in (text.split(",") if text else ())
     }
@@ -245,9 +250,16 @@ def _by_listed_values(path: Path, table: dict[str, pd.Series], reading: Reading)
         raise InputError(
             path, f"no row of {column!r} has one of --intact-values", "Correct it, or leave it out"
         )
-    return _graded(
-        f"column {column}", column, values, meaning, dict.fromkeys(meaning, Grade.UNKNOWN)
-    )
+    grades = dict.fromkeys(meaning, Grade.UNKNOWN)
+    if reading.destroyed_values:
+        worst = [key(text) for text in reading.destroyed_values.split(",")]
+        for value in (value for value, role in meaning.items() if role is Role.DAMAGED):
+            is_destroyed = any(text == key(value) or _matches(key(value), text) for text in worst)
+            grades[value] = Grade.DESTROYED if is_destroyed else Grade.DAMAGED
+        if Grade.DESTROYED not in grades.values():
+            cause = f"no row of {column!r} has one of --destroyed-values"
+            raise InputError(path, cause, "Correct it, or leave it out")
+    return _graded(f"column {column}", column, values, meaning, grades)
 
 
 def as_number(value: object) -> float:

@@ -12,6 +12,7 @@ import pyproj
 import shapely
 
 from damagemap.core.notices import Notice, notice
+from damagemap.core.text import is_legacy_text
 from damagemap.inputs.vectors.formats import Box, RawLayer, open_layers
 from tiles.errors import InputError
 from tiles.grid import LONLAT, Array, metric_crs, reproject, reproject_xy, wrapped
@@ -61,7 +62,7 @@ def read_layer(
     with open_layers(path, name) as layers:
         raw = _choose(path, layers, name, flag, polygons=polygons)
         frame, axes = _locate(path, raw, place, crs, clip=clip)
-    notices = []
+    notices = [notice("encoding_assumed", file=path.name)] if is_legacy_text(path) else []
     if axes.swapped:
         notices.append(notice("axes_swapped", file=path.name))
     if axes.crs not in (raw.crs, crs) and (axes.crs != LONLAT or path.suffix.lower() == ".shp"):

@@ -19,6 +19,7 @@ from tiles.errors import InputError
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xlsm")
 DELIMITERS = ",;\t|"
 HEADER_SEARCH_ROWS = 50
+HXL_TAG = re.compile(r"#[A-Za-z]\w*( *\+\w+)*")
 
 CHUNK_ROWS = 50_000
 MOST_WORKBOOK_BYTES = 2**28  # unpacked
@@ -125,11 +126,16 @@ def _sheets(path: Path, wanted: str | None) -> Iterator[dict[str, Rows]]:
         raise InputError(path, "is not a readable workbook", "Save it again as .xlsx") from error
 
 
+def _is_tag_row(row: list[str]) -> bool:
+    """Whether this is HXL's row of hashtags, which stands under a humanitarian table's header."""
+    return all(HXL_TAG.fullmatch(cell) for cell in row if cell)
+
+
 def _frame(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -> pd.DataFrame:
     """Make a table of rows, and stop at those that a stray quote or separator has broken."""
     body = {}
     for line, row in rows:
-        if row == header or row[0].startswith("# "):
+        if row == header or row[0].startswith("# ") or _is_tag_row(row):
             continue
         if any(row[len(header) :]):
             fix = "Quote values that hold the separator, such as decimal commas"

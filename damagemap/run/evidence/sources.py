@@ -10,6 +10,7 @@ from damagemap.inputs.files import Inputs, listed
 from damagemap.inputs.labels import Evidence
 from damagemap.run.evidence.ledger import Action, Ledger
 from damagemap.run.folder import VIEWER_MARKS
+from damagemap.run.photos import keep_photos
 
 MAP_FILES = "map files"  # the fact that lists the files that `map` was given
 
@@ -28,6 +29,7 @@ def take_in_files(
     by_path = defaultdict(list)
     for each in evidence:
         by_path[each.mark.file_key].append(each)
+    keep_photos(folder, inputs)
     keys: list[str] = []
     notices = []
     for path in map(Path, dict.fromkeys((*listed(inputs.marks), *listed(inputs.field_marks)))):

@@ -13,23 +13,29 @@ import pandas as pd
 import pytest
 import rasterio
 import shapely
+from typer.testing import CliRunner
 
 import damagemap
 from damagemap import InputError, fetch, list_imagery
-from damagemap.inputs.synthetic_town import draw_town, save_town, with_cloud
+from damagemap.core.progress import silent
+from damagemap.inputs.open_data.footprints import save_footprints
+from damagemap.inputs.synthetic_town import ORIGIN, draw_town, save_town, with_cloud
 from tests.open_data import EVENT_DATE, box_of
 from tests.programs import command
 from tests.towns import QUICK, changed, fill_in, quick_map, wards
 from tiles.scene import open_scene
 from tiles.source import GDAL_OPTIONS
+from ui.cli import app
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
-def no_pauses(monkeypatch):
-    monkeypatch.setattr("tiles.remote.time", SimpleNamespace(sleep=lambda _: None))
+def pauses(monkeypatch):
+    """The seconds that would have been waited."""
+    monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=(waited := []).append))
     monkeypatch.setitem(GDAL_OPTIONS, "GDAL_HTTP_RETRY_DELAY", 0.01)
+    return waited
 
 
 def content(inputs):
@@ -64,7 +70,11 @@ def test_the_clearest_image_is_chosen_across_pages_unless_one_is_named(stand_in,
     stand_in.add_image("a-same-day", town.pre, EVENT_DATE)
     found = {each["id"]: each for each in list_imagery(box_of(town), EVENT_DATE)}
     assert len(found) == 6
-    assert {name for name, each in found.items() if each["chosen"]} == {"before", "after"}
+    assert {name for name, each in found.items() if each["chosen"]} == {
+        "before",
+        "a-corner",
+        "after",
+    }
     assert found["a-corner"]["share_of_box"] == pytest.approx(0.07, abs=0.01)
     listing = command(
         "fetch", f"--aoi={box_of(town)}", f"--event-date={EVENT_DATE}", "--list", COLUMNS="150"
@@ -74,6 +84,78 @@ def test_the_clearest_image_is_chosen_across_pages_unless_one_is_named(stand_in,
         box_of(town), EVENT_DATE, tmp_path / "in", pre="none", post="2000-03-01", footprints="none"
     )
     assert (told.pre, open_scene(told.post).acquired) == (None, "2000-03-01")
+
+
+def test_the_box_is_filled_from_several_passes_and_each_building_has_its_own_day(
+    stand_in, inputs, town, tmp_path
+):
+    fine = ORIGIN * ORIGIN.scale(0.5)
+    stand_in.add_image(
+        "west", town.post[:, :400].repeat(2, 0).repeat(2, 1), "2000-01-21", fine, gsd=0.25
+    )
+    stand_in.add_image("heights", town.pre, "2000-01-21", **{"oam:product_type": "elevation"})
+    said = []
+    fetched = fetch(
+        box_of(town), EVENT_DATE, tmp_path / "in", progress=lambda stage, *_: said.append(stage)
+    )
+    assert re.fullmatch(r"After: \d+% of the box, from 2000-01-21, 2000-02-01", said[0])
+    assert open_scene(fetched.post).pixel_m == pytest.approx(0.5, abs=0.01)
+    run = quick_map(fetched, tmp_path / "run", marks=inputs.marks)
+    shutil.unpack_archive(
+        damagemap.export(run.folder, "zip", tmp_path / "a.zip"), tmp_path / "sent"
+    )
+    is_west = shapely.get_coordinates(shapely.point_on_surface(town.outlines))[:, 0] < 400
+    for each in (run, damagemap.update(tmp_path / "sent", marks=inputs.marks)):
+        table = each.buildings()
+        assert ((table["observed"] == "2000-01-21") == is_west).all()
+        assert ((table["status"] == "damaged") == town.damaged).mean() > 0.97
+
+
+def test_a_failing_catalog_or_document_is_named_each_time(stand_in, town, tmp_path, monkeypatch):
+    stand_in.add_image("lost", town.post, "2000-01-21")
+    (stand_in.root / "items/lost.json").unlink()
+    monkeypatch.setenv("DAMAGEMAP_STAC_URL", f"{stand_in.url}/gone {stand_in.url}/catalog.json")
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="not whole") as warned:
+            assert fetch(box_of(town), EVENT_DATE, tmp_path / "in", footprints="none").pre
+        assert all(
+            name in str([each.message for each in warned]) for name in ("/gone", "lost.json")
+        )
+    (stand_in.root / "items/after.json").unlink()
+    with pytest.raises(InputError, match="status 404"):  # and not "no imagery yet"
+        fetch(box_of(town), EVENT_DATE, tmp_path / "other")
+
+
+def test_a_busy_overpass_is_waited_for_and_its_boxes_are_kept(
+    pauses, stand_in, town, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("damagemap.inputs.open_data.overpass.LARGEST_SIDE_DEGREES", 0.003)
+    area, file = town.truth().to_crs(4326).union_all().envelope, tmp_path / "osm.gpkg"
+    stand_in.fail(504, 1, 1000)
+    with pytest.raises(InputError, match="504"):
+        save_footprints("osm", area, None, file, silent)
+    assert min(pauses) >= 30
+    assert sum(pauses) > 300
+    stand_in.fail(None)
+    save_footprints("osm", area, None, file, silent)
+    assert (len(stand_in.requests()), len(gpd.read_file(file))) == (3, len(town.damaged))
+
+
+def test_an_overture_index_without_the_place_is_a_fault_and_check_says_what_works(
+    stand_in, tmp_path
+):
+    with pytest.raises(InputError, match="a fault of the service"):
+        save_footprints(
+            "overture", shapely.box(20, 20, 20.01, 20.01), None, tmp_path / "a.gpkg", silent
+        )
+    assert [each["works"] for each in damagemap.check_services()] == [True] * 3
+    (stand_in.root / "overture/catalog.json").write_text("{}")
+    done = CliRunner().invoke(app, ["fetch", "--check"])
+    assert (done.exit_code, done.stdout.count(" works "), done.stdout.count("overture FAILS")) == (
+        1,
+        2,
+        1,
+    )
 
 
 def test_only_the_box_is_transferred(stand_in, town, tmp_path):
@@ -123,12 +205,12 @@ def test_a_time_out_is_no_empty_answer(stand_in, inputs, town, tmp_path):
     assert (run.folder / run.record["inputs"]["footprints"]).is_relative_to(run.folder)
 
 
-def test_offline_is_said_at_once(town, tmp_path, monkeypatch):
+def test_offline_is_said_at_once(pauses, town, tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as closed:
         monkeypatch.setenv("DAMAGEMAP_STAC_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
-    monkeypatch.setattr("tiles.remote.time", None)  # it must not pause to try again
     with pytest.raises(InputError, match="may be offline"):
         fetch(box_of(town), EVENT_DATE, tmp_path)
+    assert not pauses
 
 
 def test_a_batch_entry_fetches_and_its_summary_has_the_range(stand_in, inputs, town, tmp_path):

@@ -125,3 +125,26 @@ def test_area_totals_add_up_with_overlaps_and_gaps(run, tmp_path):
     assert np.allclose(
         table["damaged_share"], table.damaged / (table.damaged + table.not_damaged), atol=1e-4
     )
+
+
+@pytest.mark.slow
+def test_a_full_disk_is_named_and_the_next_export_removes_a_killed_ones_draft(cloudy_run, tmp_path):
+    resource = pytest.importorskip("resource")
+    (tmp_path / ".partial-export-killed").mkdir()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(
+        resource.RLIMIT_FSIZE, (3000, limits[1])
+    )  # writing then fails as on a full disk
+    try:
+        for kind in (*READERS, "html", "crew-list", "pdf", "zip"):
+            with pytest.raises(InputError, match="disk has room"):
+                damagemap.export(cloudy_run.folder, kind, tmp_path / "out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
+
+
+def test_geoparquet_keeps_the_credit(run, tmp_path):
+    damagemap.report(run.folder, credit="Sky Co")
+    file = damagemap.export(run.folder, "parquet", tmp_path / "a.parquet")
+    assert gpd.read_parquet(file).attrs["IMAGERY_CREDIT"] == "Sky Co"

@@ -17,7 +17,7 @@ from damagemap.inputs.vectors.dates import observed_days
     ],
 )
 def test_a_day_is_read_in_any_spelling(text):
-    assert observed_days("a.csv", pd.DataFrame({"Survey date": [text, None]})) == (
+    assert observed_days("a.csv", pd.Series([text, None])) == (
         ["2017-10-13", None],
         [],
     )
@@ -27,6 +27,6 @@ def test_a_day_is_read_in_any_spelling(text):
     ("text", "cause"), [("02/10/2017", "day first or month first"), ("last week", "'last week'")]
 )
 def test_a_day_that_cannot_be_told_is_not_guessed(text, cause):
-    days, (warning,) = observed_days("a.csv", pd.DataFrame({"date": [text]}))
+    days, (warning,) = observed_days("a.csv", pd.Series([text]))
     assert days == [None]
     assert cause in str(warning)

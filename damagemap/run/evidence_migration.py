@@ -12,10 +12,10 @@ from damagemap.inputs.labels import Evidence, resolve, rows_at
 from damagemap.inputs.marks import Mark, from_properties
 from damagemap.run.assessment import Assessment
 from damagemap.run.audit.sample import Sample
-from damagemap.run.evidence.files import AUDIT_FORMAT, MARKS_FORMAT
 from damagemap.run.evidence.ledger import Action
 from damagemap.run.evidence.placing import snap_distance_m
 from damagemap.run.evidence.sources import MAP_FILES
+from damagemap.run.evidence_files import AUDIT_FORMAT, MARKS_FORMAT
 from damagemap.run.folder import (
     AUDIT_FILE,
     RECORD,
