@@ -18,4 +18,6 @@ events:
     marks: [delta/desk.geojson, delta/second-team.geojson]
     field_marks: delta/visits.csv
     areas: delta/wards.gpkg
+    population: delta/worldpop.tif
+    facilities: delta/clinics.csv
     title: Cyclone in the delta

@@ -23,7 +23,7 @@ from tiles.source import GDAL_OPTIONS, GROUND_TAG, ORDER_TAG, Source
 
 PIECE_PX = 1024
 LEAST_REDUCTION = 1.15  # resampling blurs, so it must save enough
-STORED_SHARE = 0.65  # of the raw bytes, after compression
+STORED_SHARE = 0.5  # of the raw bytes, as measured on satellite imagery of four events
 MAXAR_CLEAR, MAXAR_CLOUD = 1, 2
 
 

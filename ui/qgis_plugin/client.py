@@ -46,7 +46,7 @@ class RunClient(QObject):
         self._finished.connect(self._deliver)
         self.later(self._wait_for_server)
 
-    def later(self, work: Callable[[], Any], then: Callable[[Any], None] | None = None) -> None:
+    def later(self, work: Callable[[], Any], then: Callable[[Any], Any] | None = None) -> None:
         """Do `work` in the background, and give its result to `then`."""
 
         def guarded() -> None:
@@ -89,6 +89,6 @@ class RunClient(QObject):
                 self._address = message["run_address"]
                 return
 
-    def _deliver(self, then: Callable[[Any], None] | None, result: Any) -> None:
+    def _deliver(self, then: Callable[[Any], Any] | None, result: Any) -> None:
         if then and not self._is_closed:
             then(result)

@@ -142,7 +142,7 @@ def test_a_photo_is_no_verdict_but_sends_its_building_to_review(cloudy_quick_run
     run = damagemap.update(folder, field_marks=tmp_path / "photos")
     shutil.rmtree(tmp_path / "photos")
     assert run.buildings()["source"].equals(before["source"])
-    assert "nobody has judged yet: 1." in " ".join(run.warnings)
+    assert "nobody has judged: 1." in " ".join(run.warnings)
     opened = OpenRun(folder)
     assert opened.view.to_review(3)[0] == row
     assert opened.photo(row).startswith(b"\xff\xd8")
