@@ -93,6 +93,7 @@ def pan_a_city(data: Path) -> None:
         page.on("response", lambda response: responses.append(response))
         page.goto(address)
         page.wait_for_function(ALL_LOADED)
+        page.click("#display summary")
         page.fill("#opacity", "0.5")
         for _ in range(7):
             page.wait_for_timeout(1000)

@@ -6,8 +6,10 @@ import subprocess
 from contextlib import contextmanager
 
 import geopandas as gpd
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from damagemap.run.evidence.log import EvidenceLog
 from tests.programs import COMMAND
 
 ZOOM = 18
@@ -25,9 +27,9 @@ def serving(*arguments, stop=signal.SIGTERM, command=COMMAND):
             server.send_signal(stop)
 
 
-def new_page(browser, width=1366, height=768):
+def new_page(browser, width=1366, height=768, **options):
     """With a storage of its own, as another person's would be."""
-    page, faults = browser.new_page(viewport={"width": width, "height": height}), []
+    page, faults = browser.new_page(viewport={"width": width, "height": height}, **options), []
     local = ("http://127.0.0.1:", "data:", "blob:")
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on("pageerror", faults.append)
@@ -82,8 +84,39 @@ def screen_places(page, town):
 
 
 def download(page, kind, path):
-    page.select_option("#download-kind", kind)
+    page.click("#open-downloads")
     with page.expect_download() as started:
-        page.click("#download")
+        page.click(f"[data-kind={kind}]")
     started.value.save_as(path)
+    page.keyboard.press("Escape")
     return path
+
+
+def serious_violations(page):
+    """What axe-core finds wrong with the page as it is now."""
+    found = Axe().run(page).response["violations"]
+    return {
+        each["id"]: [node["html"][:120] for node in each["nodes"][:4]]
+        for each in found
+        if each["impact"] in ("serious", "critical")
+    }
+
+
+@contextmanager
+def held_back(page, pattern):
+    """These requests are not answered meanwhile, so clicks and keys run ahead of the page."""
+    held, is_slow = [], True
+    page.route(pattern, lambda route: held.append(route) if is_slow else route.continue_())
+    yield
+    is_slow = False
+    for route in held:
+        route.continue_()
+
+
+def own_marks(folder):
+    return [mark for _, mark in EvidenceLog(folder).read().evidence() if mark.by]
+
+
+def is_clickable(places):
+    """Clear of the hint, the swipe's handle and the buttons."""
+    return (places[:, 1] > 160) & (places[:, 1] < 700) & (places[:, 0] > 530)

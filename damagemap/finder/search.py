@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from damagemap.blocks.interface import Task, is_whole, save_arrays
 from damagemap.core.fingerprints import fingerprint
-from damagemap.encoders.devices import present_device
+from damagemap.encoders.devices import on_device, present_device
 from damagemap.features.extraction import (
     Extractor,
     encode_blocks,
@@ -34,6 +34,7 @@ from tiles.decoded_cells import DecodedCellCache
 from tiles.grid import LONLAT, Array, Block, Window, cell_at, group_into_blocks
 from tiles.pair import ScenePair
 from tiles.threads import usable_cores
+from functools import partial
 
 SAMPLED_CELLS = 200
 SAME_OUTLINE_PX = 0.01
@@ -60,8 +61,9 @@ def learn_finder(extractor: Extractor, marks: Marks, decoded: DecodedCellCache) 
                 examples = gather_examples(worker, marks_px, settings.seed)
                 from damagemap.finder.training import train_finder
 
+                train = partial(train_finder, worker, examples, settings.seed, cache.progress)
                 with _decoding_meanwhile(worker, decoded):
-                    finder = train_finder(worker, examples, settings.seed, cache.progress)
+                    finder = on_device(worker.encoder.device, train)
         save_arrays(path, finder.reductions | finder.network)
     with np.load(path) as stored:
         reductions = {name: stored[name] for name in stored if name[0].isdigit()}

@@ -151,7 +151,9 @@ class _Sheet:
         left, bottom = LEFT, CLOSE_UPS_TOP - height
         for number, spot in enumerate(spots, 1):
             text = _("{n} of {all} damaged", n=spot.damaged, all=spot.assessed)
-            page.text(left, bottom - 0.002, f"{text} · {CLOSE_UP_M} m", 5.5, color=QUIET)
+            if self.before or number == len(spots):  # a single picture has no room for both
+                text += f" · {CLOSE_UP_M} m"
+            page.text(left, bottom - 0.002, text, 5.5, color=QUIET)
             day = record.date_of(spot.imagery_version) if len(self.afters) > 1 else None
             after = self.afters.get(spot.imagery_version, self.afters[record.imagery_version])
             for mosaic, name in (

@@ -8,7 +8,17 @@ from damagemap.core.notices import Notice
 from damagemap.outputs.pages import LEAFLET
 from damagemap.run.evidence.speaking import Speaker
 from damagemap.run.record import run_notices
-from damagemap.session import downloads, edits, map_tiles, new_runs, serializers, shelf, uploads
+from damagemap.session import (
+    downloads,
+    edits,
+    history,
+    map_tiles,
+    new_runs,
+    places,
+    serializers,
+    shelf,
+    uploads,
+)
 from damagemap.session.handouts import hand_out
 from damagemap.session.imagery import RunImagery
 from damagemap.session.open_run import OpenRun
@@ -27,8 +37,10 @@ __all__ = [
     "downloads",
     "edits",
     "hand_out",
+    "history",
     "map_tiles",
     "new_runs",
+    "places",
     "run_notices",
     "serializers",
     "shelf",

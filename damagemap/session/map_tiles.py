@@ -73,6 +73,7 @@ def _drawn(view: Snapshot, tile: Tile, levels: Array) -> Array:
 def _outlines(view: Snapshot, tile: Tile, levels: Array) -> list[tuple[int, shapely.Geometry]]:
     buildings, canvas = view.buildings, tile.canvas(_WINDOW)
     rows = buildings.index.query(buildings.grid.to_pixels(canvas.outline(), LONLAT))
+    rows = rows[levels[rows] > 0]
     rows = rows[np.argsort(levels[rows], kind="stable")]
     lonlat = buildings.grid.from_pixels(buildings.outlines[rows], LONLAT)
     return list(zip(rows, shapely.transform(lonlat, canvas.to_pixels), strict=True))
@@ -88,8 +89,20 @@ def probability_tile(view: Snapshot, tile: Tile) -> bytes:
 
 
 def status_tile(view: Snapshot, tile: Tile) -> bytes:
-    """Close up, buildings are only outlined: thinly by the model, and boldly by a person."""
-    levels = _LEVEL_OF_GRADE[view.grades + 1]
+    """Draw every building by its grade, and the marks."""
+    picture = _graded(view, tile, _LEVEL_OF_GRADE[view.grades + 1])
+    _draw_marks(picture, view, tile)
+    return encode_image(picture[_INNER], ".png")
+
+
+def changes_tile(view: Snapshot, tile: Tile) -> bytes:
+    """Draw only the buildings whose status has changed since the version before."""
+    levels = np.where(view.has_changed, _LEVEL_OF_GRADE[view.grades + 1], 0)
+    return encode_image(_graded(view, tile, levels)[_INNER], ".png")
+
+
+def _graded(view: Snapshot, tile: Tile, levels: Array) -> Array:
+    """Colour the buildings. Close up they are only outlined, boldly if a person judged them."""
     drawn = _drawn(view, tile, levels)
     picture = _GRADE_COLOURS[drawn]
     if tile.zoom >= OUTLINES_FROM_ZOOM:
@@ -108,8 +121,7 @@ def status_tile(view: Snapshot, tile: Tile) -> bytes:
             cv2.polylines(
                 picture, points, True, _GRADE_COLOURS[levels[row]].tolist(), width, cv2.LINE_8, 4
             )
-    _draw_marks(picture, view, tile)
-    return encode_image(picture[_INNER], ".png")
+    return np.asarray(picture)
 
 
 def _draw_marks(picture: Array, view: Snapshot, tile: Tile) -> None:

@@ -13,8 +13,8 @@ from damagemap.core.fingerprints import fingerprint
 from damagemap.core.notices import notice
 from damagemap.core.progress import silent
 from damagemap.core.settings import Settings
-from damagemap.inputs.event import Event, open_event
-from damagemap.inputs.files import FOOTPRINT_SERVICES, Inputs, parse_box
+from damagemap.inputs.event import Event, open_event, read_area
+from damagemap.inputs.files import FOOTPRINT_SERVICES, Inputs, Reading, parse_box
 from damagemap.inputs.open_data.footprints import with_fetched_footprints
 from damagemap.run import folder as names
 from damagemap.run.project_file import change_project, start_project
@@ -40,6 +40,7 @@ class RunMaker:
         self._fetch = fetch
         self._scratch = scratch
         self._lock = threading.Lock()
+        self.progress: dict[str, Any] = {}  # of the latest fetch
         self._made: dict[str, tuple[Path, float]] = {}
 
     def check(self, form: Form) -> Event:
@@ -53,14 +54,29 @@ class RunMaker:
         def fetched(draft: Path) -> Event:
             # Kept if it fails, so that the next try resumes.
             folder = self._scratch / fingerprint({key: form[key] for key in form.keys() - {"name"}})
-            choices = {key: form[key] for key in ("pre", "post", "footprints")}
-            inputs = self._fetch(typed_box(form), form["event_date"], folder, **choices)
+            choices = {side: ",".join(form[side] or ["none"]) for side in SCENES}
+            choices["footprints"] = form["footprints"]
+            self._report("Asking the catalogs", 0, 0)
+            inputs = self._fetch(
+                typed_box(form), form["event_date"], folder, progress=self._report, **choices
+            )
             kept = folder.rename(draft / names.UPLOADS)
             return open_event(
                 inputs.with_paths(lambda path: str(kept / Path(path).name)), Settings().resolution_m
             )
 
         return self._create(form, fetched)
+
+    def box_of_upload(self, files: list[str]) -> str:
+        """Return the box around an uploaded layer, as west, south, east and north."""
+        with scratch_folder(self._scratch) as draft:
+            area = read_area(
+                str(take_layer([Path(file) for file in files], draft)), None, Reading()
+            )
+        return ", ".join(f"{side:.5f}" for side in area.bounds)
+
+    def _report(self, stage: str, done: int, total: int) -> None:
+        self.progress = {"stage": stage, "done": done, "total": total}
 
     def _create(self, form: Form, fill: Callable[[Path], Event]) -> Path:
         name = (form["name"] or "").strip()[:80] or f"Map of {date.today()}"

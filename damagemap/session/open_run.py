@@ -177,6 +177,9 @@ class OpenRun:
     def set_area(self, speaker: Speaker, corners: list[list[float]] | None) -> None:
         """Limit the next update to a polygon, given in longitude and latitude."""
         within_area(self.require_scenes().pair, corners)
+        has_footprints = self._assessment.record.has_footprints
+        if corners and has_footprints and not self.view.rows_within(corners).any():
+            raise InputError("The area", "holds no building", "Draw it round some buildings")
         with self.recording() as ledger:
             speaking.record_facts(ledger, "area", speaker, {"area": corners})
 
@@ -209,6 +212,8 @@ class OpenRun:
         self._changed()
 
     def rename(self, name: str) -> None:
+        if not (name := name.strip()):
+            raise InputError("The name", "is empty", "Type one")
         with self._lock:
             change_project(self.folder, name=name)
             self._assessment = replace(self._assessment)  # the name is the title, by default

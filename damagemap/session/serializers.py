@@ -8,9 +8,8 @@ import shapely
 from damagemap.core.notices import Notice
 from damagemap.core.settings import PUBLICATION_KEYS
 from damagemap.core.status import ANSWER_MEANINGS, Grade, Status
-from damagemap.inputs.marks import Mark, as_properties
+from damagemap.inputs.marks import Mark, as_properties, points_of
 from damagemap.inputs.vectors.coordinates import parse_lat_lon
-from damagemap.inputs.vectors.tables import plain
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.package import package_bytes
 from damagemap.outputs.publish import folder_notices
@@ -26,7 +25,6 @@ from tiles.errors import InputError
 from tiles.grid import LONLAT
 from tiles.masks import Quality
 
-LISTED_ANSWERS = 300
 LISTED_PATCHES = 500
 MOST_OUTLINE_POINTS = 20_000
 
@@ -89,6 +87,9 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
             key: int(((labels.values == status) & by_hand).sum()) + loose.count(key)
             for key, status in marked.items()
         },
+        "change_lines": captions.changes() if record.version > 1 else [],
+        "changed_by_answers": view.changed_by_answers,
+        "has_places": record.own_areas or bool(len(view.geography.facilities)),
         "answers": len({row for row, mark in labels.evidence if mark.source == "review"}),
         "enough_answers": view.has_enough_answers,
         "unlearned": view.unlearned,
@@ -102,15 +103,17 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
         "audit": record.audit.model_dump() if record.audit else None,
         "publication": record.settings.model_dump(include=set(PUBLICATION_KEYS))
         | {"credit": record.credit, "licence": record.licence},
+        "lang": view.summary.extras.lang or "en",
     }
 
 
-def _said(mark: Mark) -> dict[str, Any]:
+def describe_mark(mark: Mark) -> dict[str, Any]:
+    """Describe a mark, without its file's other columns."""
     return as_properties(mark) | {"attributes": None}
 
 
 def blind_building(view: Snapshot, row: int) -> dict[str, Any]:
-    """An auditor is not told what the model thinks."""
+    """Describe a building without what the model thinks of it, which would sway an auditor."""
     lon, lat = view.buildings.lonlat[row].tolist()
     version = int(view.shown.imagery_version[row])
     seen: dict[str, Any] = {
@@ -122,6 +125,7 @@ def blind_building(view: Snapshot, row: int) -> dict[str, Any]:
 
 
 def describe_building(view: Snapshot, row: int) -> dict[str, Any]:
+    """Describe a building with its verdict, and all that was said about it."""
     shown = view.shown
     attributes = shown.buildings.frame.iloc[row].drop("geometry").dropna()
     chance = (shown.probability if shown.calibrated is None else shown.calibrated)[row]
@@ -130,30 +134,14 @@ def describe_building(view: Snapshot, row: int) -> dict[str, Any]:
         "grade": Grade(view.grades[row]).key,
         "probability": None if np.isnan(chance) else float(chance),
         "by_person": bool(shown.labels.known[row]),
-        "said": [_said(mark) for r, mark in shown.labels.evidence if r == row and mark.used],
+        "said": [
+            describe_mark(mark) for r, mark in shown.labels.evidence if r == row and mark.used
+        ],
         "reason": REASONS.get(shown.quality[row]) if view.is_assessed else None,
         "hazy": bool(shown.quality[row] == Quality.HAZY),
         "post_only": bool(shown.assessment.findings.post_only[row]),
         "attributes": {str(name): str(value)[:200] for name, value in attributes.items()},
     }
-
-
-def answer_history(view: Snapshot, text: str) -> list[dict[str, Any]]:
-    """The answers with this name or building number: disagreements first, then the latest."""
-    evidence = [each for each in view.shown.labels.evidence if each.row >= 0 and each.mark.used]
-    disputed, wanted = view.shown.labels.disputed, plain(text)
-    fitting = [
-        (row, mark)
-        for row, mark in evidence
-        if wanted == str(row + 1) or wanted in plain(mark.by or "")
-    ]
-    fitting.sort(key=lambda each: (bool(disputed[each[0]]), each[1].at or ""), reverse=True)
-    return [
-        blind_building(view, row)
-        | _said(mark)
-        | {"look": mark.look, "disputed": bool(disputed[row])}
-        for row, mark in fitting[:LISTED_ANSWERS]
-    ]
 
 
 def building_at(view: Snapshot, lon: float, lat: float) -> dict[str, Any] | None:
@@ -188,11 +176,12 @@ def typed_place(view: Snapshot, text: str) -> dict[str, float]:
 
 
 def _patches(view: Snapshot, imaged: Any) -> list[list[float]]:
-    """The boxes of a scattered scene's parts, from the one with most damage or most buildings."""
+    """Return the boxes of a scattered scene's parts, from the one with most damage or marks."""
     parts = shapely.get_parts(imaged)
     buildings = view.buildings
     part, row = buildings.index.query(buildings.grid.to_pixels(parts, LONLAT), "intersects")
-    weights = np.bincount(part, 1 + 100 * (view.grades[row] >= Grade.DAMAGED), len(parts))
-    return list(
-        shapely.bounds(parts[np.argsort(-weights, kind="stable")[:LISTED_PATCHES]]).tolist()
-    )
+    damaged = np.bincount(part, view.grades[row] >= Grade.DAMAGED, len(parts))
+    marks = points_of([mark for _, mark in view.shown.labels.evidence])
+    marked = np.bincount(shapely.STRtree(marks).query(parts, "intersects")[0], minlength=len(parts))
+    order = np.lexsort((-np.bincount(part, minlength=len(parts)), -(damaged + marked)))
+    return list(shapely.bounds(parts[order[:LISTED_PATCHES]]).tolist())

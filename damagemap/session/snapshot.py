@@ -86,6 +86,11 @@ class Snapshot:
         return self.shown.grades()
 
     @cached_property
+    def has_changed(self) -> Array:
+        """Which buildings have another status than in the version before."""
+        return self.shown.changes().astype(bool)
+
+    @cached_property
     def probability(self) -> Array:
         return self.shown.final_probability()
 
@@ -112,6 +117,25 @@ class Snapshot:
         """The rows of the audit's sample."""
         return {item.row for item in self.audit.items} if self.audit else set()
 
+    def rows_within(self, corners: list[list[float]]) -> Array:
+        """Return which buildings lie within a polygon, given in longitude and latitude."""
+        area = self.buildings.grid.to_pixels(shapely.Polygon(corners), LONLAT)
+        return np.asarray(shapely.contains_xy(shapely.make_valid(area), *self.buildings.anchors.T))
+
+    @cached_property
+    def not_to_review(self) -> set[int]:
+        """The rows of the audit's sample, and those outside the drawn area."""
+        outside = np.flatnonzero(~self.rows_within(self.area)).tolist() if self.area else []
+        return self.sampled.union(outside)
+
+    @property
+    def changed_by_answers(self) -> int:
+        """The number of unanswered buildings whose status differs from that by the marks alone."""
+        record, damage_map = self.assessment.record, self.damage_map
+        by_marks = self.assessment.findings.probability >= (record.model_threshold or 1)
+        now = damage_map.probability >= damage_map.threshold
+        return int(((by_marks != now) & damage_map.judged).sum())
+
     @cached_property
     def second_looks(self) -> list[int]:
         """The rows whose answers are surprising or tied."""
@@ -119,7 +143,7 @@ class Snapshot:
 
     @cached_property
     def has_enough_answers(self) -> bool:
-        facilities = unchecked(self.damage_map, self.sampled, self.geography.facility_rows)
+        facilities = unchecked(self.damage_map, self.not_to_review, self.geography.facility_rows)
         return not facilities and has_enough_answers(self.damage_map)
 
     def next_look(self, row: int) -> int:
@@ -128,7 +152,7 @@ class Snapshot:
 
     def to_review(self, count: int) -> list[int]:
         """Return the next buildings that a review asks about."""
-        return review_rows(self.damage_map, self.sampled, count, self.geography.facility_rows)
+        return review_rows(self.damage_map, self.not_to_review, count, self.geography.facility_rows)
 
     def to_audit(self) -> list[int]:
         """Return the sampled buildings that still need an answer, or another look."""
@@ -141,7 +165,7 @@ class Snapshot:
 
     def is_open_to_review(self, row: int) -> bool:
         """Whether this building still needs a look on its latest clear view."""
-        if row >= len(self.assessment) or row in self.sampled or self.assessment.outside[row]:
+        if row >= len(self.assessment) or row in self.not_to_review or self.assessment.outside[row]:
             return False
         if row in self.damage_map.labels.unseen_photos:
             return True

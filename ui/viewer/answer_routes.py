@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body
 from pydantic import BaseModel, Field
 
 from damagemap import InputError
-from damagemap.session import Click, Reply, edits, hand_out, serializers
+from damagemap.session import Click, Reply, edits, hand_out, history, serializers
 from ui.viewer.registry import ServedRun
 from ui.viewer.requests import Latitude, Longitude, Name, Served, Signed
 
@@ -150,9 +150,9 @@ def take_edited_grades(served: Served, given: EditedRows) -> None:
 
 
 @router.get("/history")
-def history(served: Served, text: str = "") -> dict[str, Any]:
+def answer_history(served: Served, text: str = "") -> dict[str, Any]:
     view = served.opened.view
-    return {"version": view.version, "answers": serializers.answer_history(view, text)}
+    return {"version": view.version, "answers": history.answer_history(view, text)}
 
 
 @router.post("/audit")

@@ -20,7 +20,7 @@ MAX_MESSAGE_BYTES = 2**20
 UPLOAD, EVENT = "/gradio_api/upload", "/gradio_api/run/predict"
 # Gradio has many more routes. Some serve files by path or fetch addresses; none of those is needed.
 OPEN_ROUTES = re.compile(
-    r"/(|config|server-id|theme\.css|favicon\.ico|manifest\.json|(runs|viewer|assets|static|svelte)/.+"
+    r"/(|config|server-id|fetch-progress|theme\.css|favicon\.ico|manifest\.json|(runs|viewer|assets|static|svelte)/.+"
     r"|gradio_api/(info|upload|upload_progress|run/predict|heartbeat/\w+))"
 )
 HEADERS = {

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from damagemap import DamagemapError, InputError
-from damagemap.session import OpenRun, RunImagery, shelf
+from damagemap.session import OpenRun, RunImagery, history, shelf
 from ui.viewer.wording import error_text
 
 OPEN_AT_ONCE = 4
@@ -25,8 +25,9 @@ class CancelledError(Exception):
 class ServedRun:
     """An open run, its imagery, and its one update at a time."""
 
-    def __init__(self, opened: OpenRun) -> None:
+    def __init__(self, opened: OpenRun, latest: OpenRun | None = None) -> None:
         self.opened = opened
+        self.latest = latest  # the run itself, if `opened` is one of its earlier versions
         self.imagery = RunImagery(opened.scenes)
         self.progress: dict[str, Any] | None = None
         self.failure: str | None = None
@@ -55,13 +56,16 @@ class ServedRun:
             finally:
                 if self.opened.assessment.record.version == version:
                     shutil.rmtree(files, ignore_errors=True)
-            self.imagery = RunImagery(self.opened.scenes)
+            self.reopen_imagery()
 
         try:
             self._start(make_version)
         except InputError:
             shutil.rmtree(files, ignore_errors=True)
             raise
+
+    def reopen_imagery(self) -> None:
+        self.imagery = RunImagery(self.opened.scenes)
 
     def cancel(self) -> None:
         """Ask the update to stop at its next step."""
@@ -110,7 +114,7 @@ class RunRegistry:
     def __init__(self, runs: Path, named_run: Path | None, machine: dict[str, Any] | None) -> None:
         self.runs, self.named_run, self._machine = runs, named_run, machine
         self._served: OrderedDict[str, ServedRun] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def folders(self) -> dict[str, Path]:
         """Return the folders by their ids: the named run, then the others from the newest."""
@@ -118,19 +122,32 @@ class RunRegistry:
         return {run_id(folder): folder.resolve() for folder in found if folder}
 
     def served(self, identifier: str) -> ServedRun | None:
-        """Return the run with this id, opening it if needed; None if there is none."""
+        """Return the run with this id, opening it if needed; None if there is none.
+
+        A run's id, a "v" and a number name one of its earlier versions.
+        """
         with self._lock:
             served = self._served.get(identifier)
             if served is None or served.opened.hold.is_outdated:
-                if (folder := self.folders().get(identifier)) is None:
+                if (served := self._open(identifier)) is None:
                     return None
-                opened = OpenRun(folder, self._machine, autosave=True)
-                served = self._served[identifier] = ServedRun(opened)
+                self._served[identifier] = served
             self._served.move_to_end(identifier)
             for key, old in list(self._served.items())[:-OPEN_AT_ONCE]:
                 if not old.progress and not old.opened.is_behind:
                     del self._served[key]
             return served
+
+    def _open(self, identifier: str) -> ServedRun | None:
+        of_run, _, number = identifier.partition("v")
+        if not number:
+            folder = self.folders().get(identifier)
+            return folder and ServedRun(OpenRun(folder, self._machine, autosave=True))
+        if (latest := self.served(of_run)) is None:
+            return None
+        folders = {str(n): path for n, path in history.earlier_versions(latest.opened).items()}
+        folder = folders.get(number)
+        return folder and ServedRun(OpenRun(folder, self._machine), latest.opened)
 
     def delete(self, served: ServedRun) -> None:
         """Take a run off the list, and move its folder aside."""
@@ -138,7 +155,8 @@ class RunRegistry:
         served.close()
         with self._lock:
             shelf.move_aside(served.opened)
-            self._served.pop(identifier, None)
+            for key in [key for key in self._served if key.startswith(identifier)]:
+                del self._served[key]
             if self.named_run and run_id(self.named_run) == identifier:
                 self.named_run = None
 
@@ -148,6 +166,6 @@ class RunRegistry:
             for served in self._served.values():
                 if served.opened.autosave:
                     each.callback(served.opened.autosave.cancel)
-                if not served.opened.hold.is_outdated:
+                if not served.opened.hold.is_outdated and not served.latest:
                     each.callback(served.opened.save)
                 each.callback(served.close)

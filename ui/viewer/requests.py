@@ -34,6 +34,8 @@ def _served(run: str, request: Request) -> ServedRun:
     served: ServedRun | None = request.app.state.registry.served(run)
     if served is None:
         raise HTTPException(404, "There is no such run here.")
+    if served.latest and request.method != "GET" and "/downloads/" not in request.url.path:
+        raise HTTPException(403, "An earlier version cannot be changed. Open the latest one.")
     return served
 
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, HTTPException, Request, Response
 from fastapi import Path as InPath
 from pydantic import Field
 
-from damagemap.session import map_tiles, serializers
+from damagemap.session import history, map_tiles, places, serializers
 from ui.viewer import answer_routes, file_routes
 from ui.viewer.requests import Latitude, Longitude, Name, Served, Signed
 from ui.viewer.wording import error_text, notice_text
@@ -33,7 +33,10 @@ def _image(content: bytes) -> Response:
 def about(served: Served) -> dict[str, Any]:
     missing = served.opened.missing_imagery
     described = serializers.about(served.opened, served.imagery)
-    return described | {"missing_imagery": error_text(missing) if missing else None}
+    return described | {
+        "missing_imagery": error_text(missing) if missing else None,
+        "is_earlier_version": served.latest is not None,
+    }
 
 
 @router.get("/state")
@@ -44,9 +47,11 @@ def state(served: Served, person: str | None = None) -> dict[str, Any]:
     if not failure and opened.is_behind and opened.autosave and opened.autosave.error:
         reason = error_text(opened.autosave.error)
         failure = f"The output files are out of date; your marks are safe. {reason}"
+    notices = serializers.notices_of(opened, view)
     return serializers.state(view, person) | {
-        "name": opened.name,
-        "warnings": [notice_text(each) for each in serializers.notices_of(opened, view)],
+        "name": (served.latest or opened).name,
+        "warnings": [notice_text(each) for each in notices],
+        "notices": [{"severity": each.severity, "text": notice_text(each)} for each in notices],
         "progress": progress,
         "failure": failure,
         "cancellations": served.cancellations,
@@ -58,7 +63,11 @@ def state(served: Served, person: str | None = None) -> dict[str, Any]:
 def tile(
     served: Served, layer: str, zoom: Annotated[int, InPath(ge=6, le=22)], x: int, y: int
 ) -> Response:
-    drawn = {"status": map_tiles.status_tile, "probability": map_tiles.probability_tile}
+    drawn = {
+        "status": map_tiles.status_tile,
+        "changes": map_tiles.changes_tile,
+        "probability": map_tiles.probability_tile,
+    }
     imagery = served.imagery.layers
     if not (0 <= x < 2**zoom and 0 <= y < 2**zoom) or layer not in (*drawn, *imagery):
         raise HTTPException(404, "There is no such tile.")
@@ -69,7 +78,30 @@ def tile(
 
 @router.get("/building")
 def building_at(served: Served, lon: Longitude, lat: Latitude) -> dict[str, Any] | None:
-    return serializers.building_at(served.opened.view, lon, lat)
+    building = serializers.building_at(served.opened.view, lon, lat)
+    if building:
+        building["history"] = history.building_history(served.opened, building["id"])
+    return building
+
+
+@router.get("/places")
+def areas_and_facilities(served: Served) -> dict[str, Any]:
+    return places.places(served.opened.mapped_view())
+
+
+@router.get("/versions")
+def versions(served: Served) -> list[dict[str, Any]]:
+    return history.list_versions(served.latest or served.opened)
+
+
+@router.post("/dates")
+def set_dates(
+    served: Served,
+    pre: Annotated[str | None, Body()] = None,
+    post: Annotated[str | None, Body()] = None,
+) -> None:
+    served.opened.set_dates(pre, post)
+    served.reopen_imagery()
 
 
 @router.get("/pictures/{date}/{number}")

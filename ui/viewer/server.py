@@ -17,8 +17,8 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from damagemap import InputError
-from damagemap.session import LEAFLET, shelf, uploads
+from damagemap import InputError, fetch
+from damagemap.session import LEAFLET, new_runs, shelf, uploads
 from ui import json_lines
 from ui.terminal import output
 from ui.viewer.guards import Guard, is_loopback
@@ -28,6 +28,16 @@ from ui.viewer.start_page import STATIC, build_page
 from ui.viewer.wording import error_text
 
 USUAL_PORTS = range(7860, 7900)
+# Gradio's own greys and its orange have too little contrast.
+READABLE = {
+    "body_text_color_subdued": "*neutral_600",
+    "block_label_text_color": "*neutral_600",
+    "block_title_text_color": "*neutral_600",
+    "input_placeholder_color": "*neutral_600",
+    "input_placeholder_color_dark": "*neutral_300",
+    "button_primary_background_fill": "*primary_700",
+    "button_primary_background_fill_dark": "*primary_700",
+}
 HEAD = """<link rel="stylesheet" href="/viewer/leaflet/leaflet.css">
 <link rel="stylesheet" href="/viewer/viewer.css">"""
 
@@ -55,10 +65,12 @@ def open_app(registry: RunRegistry, password: str | None) -> Iterator[Guard]:
         os.environ["GRADIO_TEMP_DIR"] = str(received)
         theme = gr.themes.Base(
             primary_hue="orange", font=["system-ui", "sans-serif"], font_mono=["monospace"]
-        )
+        ).set(**READABLE)
+        maker = new_runs.RunMaker(registry.runs, received, fetch)
+        app.get("/fetch-progress")(lambda: maker.progress)
         gr.mount_gradio_app(
             app,
-            build_page(registry, received),
+            build_page(registry, maker),
             "/",
             theme=theme,
             head=HEAD,

@@ -24,8 +24,8 @@ FIXES = {
     "too_large": "Upload a part of it",
     "machine": "Tell whoever started the viewer",
     "no_marks": "Give a file of damaged buildings",
-    "no_areas": "Add your own areas first",
-    "scene_changed": "Put it back, or add the new one under “New imagery or reports”",
+    "no_areas": "Add your own areas under “Places”",
+    "scene_changed": "Put it back, or add the new one under “Versions”",
 }
 SOURCES = {"--per-area": "A page for each area"}
 FLAG = re.compile(r"--([a-z-]+)")

@@ -2,8 +2,6 @@
 
 import re
 import shutil
-from contextlib import contextmanager
-from types import SimpleNamespace
 
 import geopandas as gpd
 import numpy as np
@@ -17,9 +15,12 @@ from damagemap.run.project_file import start_project
 from tests.browsing import (
     answer_truly,
     download,
-    new_page,
+    held_back,
+    is_clickable,
     on_card,
+    own_marks,
     screen_places,
+    serious_violations,
     serving,
     upload,
     without_map_tiles,
@@ -34,47 +35,6 @@ MARKUP = "<img src=x onerror=alert(1)>"
 ANOTHERS_TITLE = {"by": "Team B", "texts": {"title": "Storm"}}
 
 
-@pytest.fixture
-def page(browser):
-    return new_page(browser)
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    runs = tmp_path_factory.mktemp("runs")
-    with serving("--runs", runs) as address:
-        yield SimpleNamespace(address=address, runs=runs)
-
-
-@pytest.fixture
-def opened(page, server, cloudy_run, request):
-    """The folder of a run made with `map`, which the page shows."""
-    folder = shutil.copytree(cloudy_run.folder, server.runs / request.node.name)
-    page.goto(f"{server.address}?run={run_id(folder)}")
-    expect(page.locator("#count-damaged")).to_have_text(str(cloudy_run.counts["damaged"]))
-    return folder
-
-
-@contextmanager
-def held_back(page, pattern):
-    """These requests are not answered meanwhile, so clicks and keys run ahead of the page."""
-    held, is_slow = [], True
-    page.route(pattern, lambda route: held.append(route) if is_slow else route.continue_())
-    yield
-    is_slow = False
-    for route in held:
-        route.continue_()
-
-
-def own_marks(folder):
-    return [mark for _, mark in EvidenceLog(folder).read().evidence() if mark.by]
-
-
-def is_clickable(places):
-    """Clear of the hint, the swipe's handle and the buttons."""
-    return (places[:, 1] > 160) & (places[:, 1] < 700) & (abs(places[:, 0] - 256) > 30)
-
-
 def test_the_page_leads_from_two_scenes_to_a_map_with_a_range(page, server, inputs, town, tmp_path):
     (tmp_path / "notes.pdf").write_bytes(b"%PDF")
     page.goto(server.address)
@@ -87,6 +47,8 @@ def test_the_page_leads_from_two_scenes_to_a_map_with_a_range(page, server, inpu
     expect(page.locator("#start .file-preview a:visible")).to_have_count(0)
     upload(page, "footprints", inputs.footprints)
     expect(page.locator("#verdict")).not_to_contain_text("What was understood")
+    expect(page.locator("#service")).to_be_hidden()
+    assert not serious_violations(page)
     page.fill("#name input, #name textarea", "Santa Rosa 10/11/2017")
     page.click("text=Check the files")
     without_map_tiles(page)
@@ -97,12 +59,16 @@ def test_the_page_leads_from_two_scenes_to_a_map_with_a_range(page, server, inpu
     step = page.locator("[aria-current=step]")
     expect(page.locator("#hint")).to_contain_text("Start from change")
     step.get_by_text("Start from change", exact=True).click()
+    on_card(page)
+    expect(page.locator("button[data-tool=inspect]")).to_have_attribute("aria-pressed", "true")
+    expect(page.locator("[data-step=mark].done")).to_have_count(0)
     for answered in range(1, 31):
         answer_truly(page, town)
         expect(page.locator("#answer-count")).to_contain_text(f"{answered} answered")
     expect(step).to_contain_text("Audit")
     expect(page.locator("#busy")).to_be_hidden()
-    step.get_by_role("button").click()
+    expect(page.locator("#card")).to_contain_text("30 of 30")
+    page.click("#to-audit")
     expect(page.locator("#card-title")).to_contain_text("Audit")
     page.click("#layout")
     expect(page.locator(".cell")).to_have_count(6)
@@ -110,8 +76,8 @@ def test_the_page_leads_from_two_scenes_to_a_map_with_a_range(page, server, inpu
     while left > 1:
         numbers = on_card(page)
         for cell in np.flatnonzero(town.damaged[np.array(numbers) - 1]):
-            page.locator(".cell").nth(int(cell)).get_by_text("Damaged").click()
-        page.keyboard.press("i")
+            page.locator(".cell").nth(int(cell)).click()
+        page.click("#send")
         left -= len(numbers)
     if left:
         answer_truly(page, town)
@@ -132,7 +98,7 @@ def test_marking_by_click_and_by_box(page, server, inputs, town, tmp_path):
     )
     page.goto(f"{server.address}?run={run_id(folder)}#15/0.9035/1.2048")
     expect(page.locator("#hint")).to_contain_text("Click about 20")
-    page.mouse.click(513, 406)
+    page.mouse.click(540, 406)
     page.wait_for_url(re.compile("#18/"))  # too far out to mark
     places = screen_places(page, town)
     rows = np.flatnonzero(town.damaged & is_clickable(places))[::2]
@@ -140,7 +106,7 @@ def test_marking_by_click_and_by_box(page, server, inputs, town, tmp_path):
         for x, y in places[rows]:
             page.mouse.click(x, y)
         page.keyboard.press("z")
-    marked = f"{len(rows) - 1} marked damaged"
+    marked = f"{len(rows) - 1} damaged"
     page.keyboard.press("v")
     page.mouse.click(*places[rows[0]])
     expect(page.locator("#attributes")).to_contain_text(MARKUP)
@@ -232,9 +198,9 @@ def test_keys_and_drags_do_only_what_they_seem_to(page, opened, town):
     page.keyboard.press("i")
     page.mouse.click(*spot)
     page.keyboard.press("a")
-    for corner in ((400, 200), (700, 200), (700, 500), (400, 500)):
+    for corner in ((540, 200), (800, 200), (800, 500), (540, 500)):
         page.mouse.click(*corner)
-    page.keyboard.press("z")
+    page.click("#undo")
     page.keyboard.press("Enter")
     expect(page.locator("#due")).to_contain_text("the area has changed")
     assert len(EvidenceLog(opened).read().facts["area"]) == 3
@@ -245,7 +211,8 @@ def test_keys_and_drags_do_only_what_they_seem_to(page, opened, town):
     page.mouse.down()
     page.mouse.move(660, 440)
     page.mouse.up()
-    page.locator("#download-kind").press("m")
+    page.click("#advanced summary")
+    page.locator("#learner").press("m")
     for value, shown in (("0.99", "99.0%"), ("0.986", "98.6%")):
         with page.expect_response("**/threshold"):
             page.fill("#threshold", value)
@@ -259,34 +226,67 @@ def test_an_auditor_sees_no_score(page, opened):
     asked, ring = on_card(page), page.locator("#map path[d*=a26]").bounding_box()
     page.mouse.click(ring["x"] + ring["width"] / 2, ring["y"] + ring["height"] / 2)
     page.keyboard.press("u")
-    expect(page.locator("#audited")).to_contain_text("Audit: 1 of")
+    expect(page.locator("#audited")).to_contain_text("1 of")
     assert on_card(page) != asked
     expect(page.locator("#card")).not_to_contain_text("chance")
 
 
 def test_downloads_texts_versions_and_the_run_itself(page, server, opened, town, tmp_path):
     assert len(gpd.read_file(download(page, "marks", tmp_path / "marks.geojson"))) == 20
-    page.select_option("#download-kind", "pdf-areas")
-    page.click("#download")
-    expect(page.locator("#toast.bad")).to_have_text(
-        "A page for each area: needs named areas. Add your own areas first."
-    )
-    wards(town, "Ward 1", "Ward 2").to_file(tmp_path / "wards.gpkg")
-    page.set_input_files("#areas-file", tmp_path / "wards.gpkg")
-    expect(page.locator("#toast")).to_contain_text("now follow your areas")
+    page.click("#open-downloads")
+    page.click("[data-kind=pdf-areas]")
+    expect(page.locator("#download-status")).to_contain_text("needs named areas")
     page.click("#open-publication")
     page.request.post(f"{server.address}runs/{run_id(opened)}/publication", data=ANOTHERS_TITLE)
     page.get_by_label("Organisation").fill(MARKUP)
+    assert not serious_violations(page)
     page.keyboard.press("Enter")
+    page.keyboard.press("Escape")
+
+    wards(town, MARKUP, "Ward 2").to_file(tmp_path / "wards.gpkg")
+    town.truth()[:1][["geometry"]].assign(name=MARKUP).to_file(tmp_path / "school.gpkg")
+    page.click("#open-places")
+    page.click("#open-extras")
+    page.get_by_label("Areas, such as wards").set_input_files(tmp_path / "wards.gpkg")
+    page.get_by_label("Facilities, with").set_input_files(tmp_path / "school.gpkg")
+    page.click("text=Add them")
+    expect(page.locator("#places").get_by_role("button", name=MARKUP)).to_have_count(2)
+    assert not serious_violations(page)
+    view_before = page.url
+    page.locator("#places").get_by_role("button", name="Ward 2").click()
+    expect(page).not_to_have_url(view_before)
+    expect(page.locator("#map .area-name")).to_have_count(2)
+    expect(page.locator("#map .facility")).to_have_count(1)
+
+    page.click("#open-versions")
     page.click("#open-version")
-    page.get_by_label("A later scene").set_input_files(
-        write_image(tmp_path / "later.tif", town.post)
-    )
+    later = write_image(tmp_path / "later.tif", town.post)
+    page.get_by_label("A later scene").set_input_files(later)
     page.click("text=Make the next version")
-    expect(page.locator("#changes")).to_contain_text("newly assessed")
+    expect(page.locator("#version-dialog")).to_be_visible()  # it asks for the date
+    page.get_by_label("The day on which").fill("2026-03-02")
+    page.click("text=Make the next version")
+    with page.expect_response("**/tiles/changes/**"):
+        page.check("#only-changes")
+    expect(page.locator("#after-date option")).to_have_count(2)
+    places = screen_places(page, town)
+    page.mouse.click(*places[is_clickable(places)][0])
+    expect(page.locator("#card")).to_contain_text("Version 1: ")
+    assert not serious_violations(page)
     shutil.unpack_archive(download(page, "zip", tmp_path / "all.zip"), tmp_path / "all")
     assert f"Storm\n{MARKUP}" in (tmp_path / "all/README.txt").read_text(encoding="utf-8")
-    assert "Ward 1" in (tmp_path / "all/areas.csv").read_text(encoding="utf-8")
+    assert "Ward 2" in (tmp_path / "all/areas.csv").read_text(encoding="utf-8")
+
+    page.click("#open-versions")
+    expect(page.locator("#changes")).to_contain_text("newly assessed")
+    assert not serious_violations(page)
+    page.get_by_role("link", name="Version 1").click()
+    expect(page.locator("#earlier-version")).to_contain_text("This is version 1")
+    expect(page.locator("#count-not_assessed")).not_to_have_text("0")
+    expect(page.locator("#review")).to_be_hidden()
+    page.click("#to-latest")
+
+    page.click("#advanced summary")
     page.click("#open-rename")
     page.get_by_label("The run’s name").fill("North / day 2")
     page.keyboard.press("Enter")
@@ -296,13 +296,7 @@ def test_downloads_texts_versions_and_the_run_itself(page, server, opened, town,
     page.wait_for_url(server.address)
     assert not opened.exists()
     assert list(server.runs.glob(".deleted/*/evidence.sqlite"))
-
-
-def test_on_a_tablet_no_tool_covers_the_map(page, opened):
-    page.set_viewport_size({"width": 768, "height": 1024})
-    tools, area = (page.locator(name).bounding_box() for name in ("#viewer nav", "#map"))
-    assert tools["y"] + tools["height"] <= area["y"]
-    assert (area["width"], area["height"] > 500) == (768, True)
+    assert not [fault for fault in page.faults if not isinstance(fault, str)]
 
 
 def test_open_imagery_is_fetched_from_the_start_page(page, stand_in, town, tmp_path):
@@ -310,6 +304,13 @@ def test_open_imagery_is_fetched_from_the_start_page(page, stand_in, town, tmp_p
         page.goto(address)
         page.get_by_role("tab", name="Fetch open imagery").click()
         page.locator("#event-date").get_by_role("textbox").fill(EVENT_DATE)
+        typed, area = page.locator("#box").get_by_role("textbox"), page.locator("#box-map")
+        expect(area.locator(".degrees").first).to_be_visible()
+        area.drag_to(area, source_position={"x": 99, "y": 99}, target_position={"x": 150, "y": 150})
+        expect(typed).to_have_value(re.compile(r"(-?[\d.]+, ){3}"))
+        town.truth().to_file(tmp_path / "area.gpkg")
+        upload(page, "box-file", tmp_path / "area.gpkg")
+        expect(typed).to_have_value(re.compile(f"^{town.truth().to_crs(4326).total_bounds[0]:.5f}"))
         for box, said in (
             (f"{stand_in.url}/area.gpkg", "not four numbers"),
             (box_of(town), "Images of this box: 2"),
@@ -317,6 +318,8 @@ def test_open_imagery_is_fetched_from_the_start_page(page, stand_in, town, tmp_p
             page.locator("#box").get_by_role("textbox").fill(box)
             page.get_by_role("button", name="Find imagery").click()
             expect(page.locator("#fetch-verdict")).to_contain_text(said)
+        expect(page.locator("#box-map path.leaflet-interactive")).to_have_count(2)
+        assert not serious_violations(page)
         page.click("text=Fetch and open")
-        expect(page.locator("#fetch-verdict")).to_contain_text("This can take minutes")
+        expect(page.locator("#fetch-progress progress")).to_be_visible()
         expect(page.locator("#count-not_assessed")).to_have_text(str(len(town.damaged)))

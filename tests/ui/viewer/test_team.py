@@ -10,14 +10,11 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 from playwright.sync_api import expect
-from starlette.testclient import TestClient
 
 import damagemap
 from damagemap import InputError
 from damagemap.run.evidence.log import EvidenceLog
 from tests.browsing import answer_truly, new_page, on_card, serving, without_map_tiles
-from ui.viewer.registry import RunRegistry, run_id
-from ui.viewer.server import open_app
 from ui.viewer.wording import error_text
 
 pytestmark = pytest.mark.slow
@@ -64,7 +61,7 @@ def test_three_people_answer_each_way_through_restarts(browser, town, clean_run,
     with serving(*again, stop=signal.SIGHUP):
         answer("audit", 2)
         page = pages["Team A"]
-        expect(page.locator("#audited")).to_contain_text("Audit: 15 of")
+        expect(page.locator("#audited")).to_contain_text("15 of")
         given = said_in(folder)
         first = next(iter(meant["audit"]))
         page.keyboard.press("Escape")
@@ -88,12 +85,6 @@ def said_in(folder):
     for row, mark in sorted(EvidenceLog(folder).read().evidence(), key=lambda each: each.row):
         found[mark.source].append((row + 1, mark.by, mark.status))
     return found
-
-
-@pytest.fixture
-def client(run, tmp_path):
-    with open_app(RunRegistry(tmp_path, None, None), None) as app:
-        yield TestClient(app, base_url=f"http://127.0.0.1/runs/{run_id(run.folder)}/")
 
 
 @pytest.mark.parametrize("queue", ["review", "audit"])

@@ -1,15 +1,16 @@
 // The card with buildings' before and after pictures.
 
-import { base, byId, element, pause, percent, RETRY_MS } from "./page.js";
+import { base, byId, element, patiently, pause, percent, RETRY_MS, request } from "./page.js";
 import { live } from "./state.js";
 
 export const CHOICES = {
   x: { label: "Destroyed", word: "destroyed", status: "damaged", grade: "destroyed" },
   d: { label: "Damaged", word: "damaged", status: "damaged", grade: "damaged" },
-  minor: { label: "Minor", word: "minor", status: "intact", grade: "possibly_damaged" },
+  l: { label: "Minor", word: "minor", status: "intact", grade: "possibly_damaged" },
   i: { label: "Intact", word: "intact", status: "intact", grade: "no_visible_damage" },
   u: { label: "Can’t tell", word: "unsure", status: "unsure", grade: null },
 };
+const PICTURE_TRIES = 3;
 const REASONS = {
   cloud: "It lies under cloud.",
   no_imagery: "The imagery does not cover it.",
@@ -19,9 +20,14 @@ const SOURCES = { mark: "Marked", review: "Review", audit: "Audit", field: "Fiel
 
 const chance = (p) => (p > 0.99 ? "over 99%" : p < 0.01 ? "under 1%" : percent(p));
 
+// Returns the key of the choice that a person made.
+export function choiceOf({ status, grade }) {
+  const keys = Object.keys(CHOICES).filter((key) => CHOICES[key].status === status);
+  return keys.find((key) => CHOICES[key].grade === grade) ?? keys.at(-1);
+}
+
 export function saidText({ status, grade, source, by, at, file, observed }) {
-  const choices = Object.values(CHOICES).filter((choice) => choice.status === status);
-  const { label } = choices.find((choice) => choice.grade === grade) ?? choices.at(-1);
+  const { label } = CHOICES[choiceOf({ status, grade })];
   const when = at
     ? new Date(at).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" })
     : observed;
@@ -40,28 +46,35 @@ export function pairOf(building) {
     const caption = element("figcaption", {}, date === "after" ? afterCaption(building) : "Before");
     return element("figure", {}, element("img", { src, alt: `The building ${date}` }), caption);
   });
-  return element("div", { className: "pair" }, ...figures);
+  if (building.photo) {
+    const photo = element("img", { src: `${base}/pictures/photo/${building.id}`, alt: "A photo" });
+    figures.push(element("figure", {}, photo, element("figcaption", {}, "From the field")));
+  }
+  return element("div", { className: "pair", style: `--pictures: ${figures.length}` }, ...figures);
 }
 
-// Nobody is asked about a picture that did not arrive.
+const isDecoded = (image) =>
+  image.decode().then(
+    () => true,
+    () => false,
+  );
+
+// Returns whether all pictures arrived. While the server is down, it waits.
 export async function loaded(pair, isWanted) {
   for (const image of pair.querySelectorAll("img")) {
-    while (
-      isWanted() &&
-      !(await image.decode().then(
-        () => true,
-        () => false,
-      ))
-    ) {
+    for (let tries = 1; !(await isDecoded(image)); tries += 1) {
+      if (tries === PICTURE_TRIES || !isWanted()) return false;
       await pause(RETRY_MS);
-      image.src += "&again";
+      await patiently(() => request("state"));
+      image.src += image.src.includes("?") ? "&again" : "?again";
     }
   }
+  return true;
 }
 
 export function choiceButtons(onChoice, withKeys) {
   const buttons = Object.entries(CHOICES).map(([key, { label, word }]) => {
-    const hint = withKeys && key.length === 1 ? [" ", element("kbd", {}, key.toUpperCase())] : [];
+    const hint = withKeys ? [" ", element("kbd", {}, key.toUpperCase())] : [];
     const button = element(
       "button",
       { onclick: () => onChoice(key, button), title: live.about.answer_meanings[word] },
@@ -90,8 +103,13 @@ export function meanings() {
 export function showCard(title, kind, ...content) {
   byId("card-title").textContent = title;
   byId("card-body").replaceChildren(...content);
-  byId("layout").hidden = kind === "inspecting";
   Object.assign(byId("card"), { hidden: false, className: kind });
+}
+
+function versionText({ version, status, grade, observed, source }) {
+  const state = (grade ?? status).replaceAll("_", " ");
+  const checked = SOURCES[source] ? " (checked)" : "";
+  return [`Version ${version}: ${state}${checked}`, observed].filter(Boolean).join(" · ");
 }
 
 export function showBuilding(building, onChoice) {
@@ -115,8 +133,9 @@ export function showBuilding(building, onChoice) {
     "inspecting",
     pairOf(building),
     element("p", { id: "card-text" }, text),
+    ...building.history.map((each) => element("p", { className: "quiet" }, versionText(each))),
     ...said.map((each) => element("p", { className: "quiet" }, saidText(each))),
     element("dl", { id: "attributes" }, ...listed),
-    choiceButtons(onChoice, false),
+    element("div", { className: "editing" }, choiceButtons(onChoice, false)),
   );
 }

@@ -1,59 +1,74 @@
-// The dialogs: earlier answers, what the outputs say, a new version, and the run itself.
+// The dialogs: what each shows when it opens, and what its form sends.
 
-import { CHOICES, choiceButtons, pairOf, saidText } from "./card.js";
-import { byId, element, inTurn, newToken, post, request, toast } from "./page.js";
+import { showHistory } from "./history.js";
+import {
+  base,
+  byId,
+  element,
+  inTurn,
+  latestRun,
+  newToken,
+  number,
+  post,
+  request,
+  table,
+  toast,
+} from "./page.js";
+import { showPlaces } from "./places.js";
 import { act, live, perform } from "./state.js";
 
-const PICTURED = 40;
-
-async function showHistory() {
-  const text = byId("history-search").value;
-  const { version, answers } = await request(`history?${new URLSearchParams({ text })}`);
-  const buildings = Map.groupBy(answers, ({ id, source }) => `${id} ${source === "audit"}`);
-  const rows = [...buildings.values()].slice(0, PICTURED).map((said) => {
-    const [{ id, source, disputed, look }] = said;
-    const queue = source === "field" ? "mark" : source;
-    const change = (key) => {
-      const replies = [{ id, look, ...CHOICES[key] }];
-      perform(`answers/${queue}`, (signature) => ({ ...signature, seen: version, replies }));
-      inTurn(showHistory);
-    };
-    const title = element("b", {}, `Building ${id}${disputed ? " · people disagree" : ""}`);
-    const lines = said.map((each) => element("p", { className: "quiet" }, saidText(each)));
-    return element(
-      "li",
-      {},
-      pairOf(said[0]),
-      element("div", {}, title, ...lines, choiceButtons(change, false)),
-    );
-  });
-  const note = rows.length
-    ? buildings.size > PICTURED
-      ? "Search to find the earlier ones."
-      : ""
-    : "There are no such answers.";
-  byId("history-list").replaceChildren(...rows, element("li", { className: "quiet" }, note));
-}
-
-async function makeVersion(form) {
+// Uploads a form's files, and then posts its texts to `route`.
+async function sendForm(form, route) {
   const token = newToken();
   const fields = {};
   for (const [name, value] of new FormData(form)) {
     if (!(value instanceof File)) fields[name] = value;
     else if (value.name) {
       toast(`Sending ${value.name}…`);
-      await request(`incoming/${token}/${name}?${new URLSearchParams({ name: value.name })}`, {
-        method: "PUT",
-        body: value,
-      });
+      const address = `incoming/${token}/${name}?${new URLSearchParams({ name: value.name })}`;
+      await request(address, { method: "PUT", body: value });
     }
   }
-  await post(`versions/${token}`, { fields });
+  await post(`${route}/${token}`, { fields });
+  form.reset();
 }
 
-async function deleteRun() {
-  await post("delete");
-  location.assign("/");
+async function download(kind) {
+  const status = byId("download-status");
+  Object.assign(status, { textContent: "Preparing the download…", className: "" });
+  await inTurn(() => {}); // the answers that wait their turn belong in it
+  try {
+    const { token, warnings } = await post(`downloads/${kind}`);
+    element("a", { href: `${base}/download/${kind}?token=${token}`, download: "" }).click();
+    status.textContent = ["The download has started.", ...warnings].join(" ");
+  } catch (error) {
+    Object.assign(status, { textContent: error.message, className: "notice critical" });
+  }
+}
+
+function countText({ count, low, high }) {
+  if (count === null) return "no count";
+  const range = high === null ? `at least ${number(low)}` : `${number(low)} to ${number(high)}`;
+  return `${number(count)} (${range})`;
+}
+
+async function showVersions() {
+  const versions = await request("versions");
+  const rows = versions.map((version) => {
+    const name = `Version ${version.number}`;
+    const id = version === versions.at(-1) ? latestRun : `${latestRun}v${version.number}`;
+    const isOpen = version.number === live.state.map_version;
+    return [
+      isOpen ? `${name} (open)` : element("a", { href: `/?run=${id}${location.hash}` }, name),
+      version.date ?? "date unknown",
+      countText(version.estimate),
+      number(version.not_assessed),
+    ];
+  });
+  byId("versions").replaceChildren(table(["Version", "Imagery", "Damaged", "Not assessed"], rows));
+  const lines = live.state.change_lines.map((line) => element("p", {}, line));
+  const title = element("h3", {}, `Since version ${live.state.map_version - 1}`);
+  byId("changes").replaceChildren(...(lines.length ? [title, ...lines] : []));
 }
 
 function fill(dialog, values) {
@@ -63,41 +78,77 @@ function fill(dialog, values) {
   }
 }
 
-const valuesOf = (form) => Object.fromEntries(new FormData(form));
-
 // Only what this person changed is sent: someone else may have typed the rest meanwhile.
-function savePublication(form) {
-  const changed = [...form.querySelectorAll("input")].filter(
-    (input) => input.value !== input.defaultValue,
+function changedIn(form) {
+  const changed = [...form.elements].filter(
+    (each) => each.name && each.value !== each.defaultValue,
   );
-  const texts = Object.fromEntries(changed.map((input) => [input.name, input.value]));
-  if (changed.length) perform("publication", (signature) => ({ ...signature, texts }));
+  return Object.fromEntries(changed.map((input) => [input.name, input.value]));
 }
 
-const DIALOGS = {
-  history: { open: () => inTurn(showHistory), save: () => {} },
+async function savePublication(form) {
+  const { lang, ...texts } = changedIn(form);
+  if (Object.keys(texts).length) perform("publication", (signature) => ({ ...signature, texts }));
+  if (lang) await post(`extras/${newToken()}`, { fields: { lang } });
+}
+
+function askForDate({ elements: { post, post_date } }) {
+  post.onchange = () => {
+    post_date.required = post.files.length > 0;
+  };
+  post.onchange();
+}
+
+// Each has a button `open-NAME`. `open` gets the dialog, and `save` its form.
+const dialogs = (map) => ({
+  notices: {},
+  downloads: {},
+  history: { open: () => inTurn(showHistory) },
+  places: { open: () => inTurn(() => showPlaces(map)) },
+  extras: {
+    save: async (form) => {
+      await sendForm(form, "extras");
+      await showPlaces(map);
+    },
+  },
+  versions: { open: () => inTurn(showVersions) },
+  version: {
+    open: (dialog) => {
+      byId("versions-dialog").close();
+      askForDate(dialog.querySelector("form"));
+    },
+    save: (form) => sendForm(form, "versions"),
+  },
+  dates: {
+    open: (dialog) => {
+      const { before, after } = live.about.scenes;
+      fill(dialog, { pre: before?.date, post: after?.date });
+    },
+    save: (form) => post("dates", changedIn(form)).then(() => location.reload()),
+  },
   publication: {
-    open: (dialog) => fill(dialog, live.state.publication),
+    open: (dialog) => fill(dialog, { ...live.state.publication, lang: live.state.lang }),
     save: savePublication,
   },
-  version: { open: () => {}, save: makeVersion },
   rename: {
     open: (dialog) => fill(dialog, { name: live.state.name }),
-    save: (form) => post("name", valuesOf(form)),
+    save: (form) => post("name", Object.fromEntries(new FormData(form))),
   },
-  delete: { open: () => {}, save: deleteRun },
-};
+  delete: { save: () => post("delete").then(() => location.assign("/")) },
+});
 
-export function startDialogs() {
-  for (const [name, { open, save }] of Object.entries(DIALOGS)) {
+export function startDialogs(map) {
+  for (const [name, { open, save }] of Object.entries(dialogs(map))) {
     const dialog = byId(`${name}-dialog`);
     byId(`open-${name}`).onclick = () => {
-      open(dialog);
+      open?.(dialog);
       dialog.showModal();
     };
     dialog.querySelector(".close").onclick = () => dialog.close();
-    const form = dialog.querySelector("form");
-    if (form) form.onsubmit = () => void act(() => save(form));
+    if (save) dialog.querySelector("form").onsubmit = ({ target }) => void act(() => save(target));
+  }
+  for (const button of document.querySelectorAll("[data-kind]")) {
+    button.onclick = () => download(button.dataset.kind);
   }
   byId("history-search").oninput = () => inTurn(showHistory);
 }

@@ -1,34 +1,31 @@
 // Wires the page together: its buttons and its keys.
 
-import { answer, askAgain, asking, askNext, stopAsking, switchLayout } from "./asking.js";
-import { CHOICES } from "./card.js";
+import {
+  askAgain,
+  asking,
+  showProgress,
+  startAsking,
+  stopAsking,
+  switchLayout,
+  takeKey,
+} from "./asking.js";
 import { startDialogs } from "./dialogs.js";
 import { DamageMap } from "./map.js";
 import {
   chooseTool,
   drawing,
   finishArea,
+  inspectAgain,
   markSelection,
   setArea,
   startTools,
   undoCorner,
 } from "./marking.js";
-import {
-  base,
-  byId,
-  element,
-  inTurn,
-  me,
-  myName,
-  patiently,
-  post,
-  request,
-  run,
-  toast,
-} from "./page.js";
+import { byId, inTurn, me, myName, patiently, post, request, run, toast } from "./page.js";
 import { showAbout, showState, showThreshold } from "./panel.js";
+import { drawPlaces } from "./places.js";
 import { watchForRestart } from "./restarts.js";
-import { act, live, refresh, undoLast, untilIdle } from "./state.js";
+import { act, live, refresh, showGone, undoLast, untilIdle } from "./state.js";
 
 const TOOL_KEYS = {
   v: "inspect",
@@ -51,11 +48,18 @@ const BUTTON_KEYS = {
 
 let map;
 let wantedThreshold = null;
+let placesVersion = null;
 
 function showOverlays() {
   const blind = asking.queue === "audit"; // the map's colours would sway an auditor
   const opacity = Number(byId("opacity").value);
-  map.setOpacity("status", Number(byId("outlines").checked && !blind));
+  const [hasOutlines, onlyChanges] = [
+    byId("outlines").checked && !blind,
+    byId("only-changes").checked,
+  ];
+  map.setOpacity("status", Number(hasOutlines && !onlyChanges));
+  map.setOpacity("changes", Number(hasOutlines && onlyChanges));
+  map.setPlacesVisible(byId("show-places").checked && !blind);
   map.setOpacity("probability", blind ? 0 : opacity);
   byId("opacity-value").textContent = opacity ? `${Math.round(100 * opacity)}%` : "off";
   byId("ramp-line").hidden = !opacity;
@@ -63,7 +67,16 @@ function showOverlays() {
 
 function show(before) {
   const { state, about } = live;
-  if (state.version !== before.version) map.show(state.version);
+  if (state.version !== before.version) {
+    map.show(state.version);
+    inspectAgain();
+  }
+  // Totals by area take long for a city, so they wait for a pause in the answers.
+  if (state.has_places && state.mapped && !asking.queue && placesVersion !== state.version) {
+    placesVersion = state.version;
+    drawPlaces(map).catch(report);
+  }
+  showProgress();
   showState(state, about);
   if (wantedThreshold === null) showThreshold(state.threshold);
   if (!drawing.corners.length) map.showArea(state.area);
@@ -72,20 +85,18 @@ function show(before) {
 const update = () =>
   post("update", { learner: byId("learner").value, find_again: byId("find-again").checked });
 
-async function download() {
-  const kind = byId("download-kind").value;
-  toast("Preparing the download…");
-  const { token, warnings } = await post(`downloads/${kind}`);
-  element("a", { href: `${base}/download/${kind}?token=${token}`, download: "" }).click();
-  toast(warnings.join(" ") || "The download has started.", warnings.length > 0);
+function ask(queue) {
+  chooseTool("inspect"); // a click to look must not mark a house
+  startAsking(queue);
 }
 
 async function startFromChange() {
+  chooseTool("inspect");
   await update();
   await refresh();
   await untilIdle();
   await refresh();
-  if (live.state.ranked || live.state.mapped) askNext("review");
+  if (live.state.ranked || live.state.mapped) ask("review");
 }
 
 const report = (error) => toast(error.message, true);
@@ -95,20 +106,16 @@ const BUTTONS = {
   update: () => act(update),
   change: () => startFromChange().catch(report),
   cancel: () => post("cancel").then(refresh, report),
-  review: () => askNext("review"),
-  audit: () => act(() => post("audit").then(() => askNext("audit"))),
-  download: () =>
-    inTurn(() => {})
-      .then(download)
-      .catch(report),
-  "audit-again": () => act(() => post("audit?again=true").then(() => askNext("audit"))),
+  review: () => ask("review"),
+  audit: () => act(() => post("audit").then(() => ask("audit"))),
+  "card-undo": () => undoLast(askAgain),
+  "audit-again": () => act(() => post("audit?again=true").then(() => ask("audit"))),
   layout: switchLayout,
   fit: () => map.fitAll(),
   "next-patch": () => map.stepPatch(1),
   "last-patch": () => map.stepPatch(-1),
   "clear-area": () => setArea(null),
   "close-card": stopAsking,
-  "choose-areas": () => byId("areas-file").click(),
   "model-threshold": () => setThreshold(live.state.model_threshold),
 };
 
@@ -119,8 +126,9 @@ function onKey(event) {
   const isTyping = event.target.matches("select, input:not([type=range], [type=checkbox])");
   if (!isShortcut || isTyping || document.querySelector("dialog[open]")) return;
   const isDrawing = drawing.tool === "area";
-  if (asking.queue && CHOICES[key]) answer(key);
-  else if (!byId("selection").hidden && "xdi".includes(key)) markSelection(key);
+  if (live.about.is_earlier_version && !"fnpb".includes(key) && key !== "escape") return;
+  if (takeKey(event)) return event.preventDefault();
+  if (!byId("selection").hidden && "xdi".includes(key)) markSelection(key);
   else if (TOOL_KEYS[key]) chooseTool(TOOL_KEYS[key]);
   else if (isDrawing && key === "z") undoCorner();
   else if (isDrawing && key === "enter") finishArea();
@@ -150,7 +158,8 @@ function setThreshold(threshold) {
 function listen() {
   for (const [id, action] of Object.entries(BUTTONS)) byId(id).onclick = () => void action();
   byId("threshold").oninput = ({ target }) => setThreshold(Number(target.value));
-  byId("opacity").oninput = byId("outlines").onchange = showOverlays;
+  byId("opacity").oninput = showOverlays;
+  for (const id of ["outlines", "only-changes", "show-places"]) byId(id).onchange = showOverlays;
   Object.assign(byId("person"), {
     value: localStorage.person ?? "",
     placeholder: "Your name",
@@ -167,13 +176,6 @@ function listen() {
     byId("typed-place").blur();
     inTurn(async () => map.goTo(await request(`place?${new URLSearchParams({ text })}`)));
   };
-  byId("areas-file").onchange = ({ target }) =>
-    act(async () => {
-      const [body] = target.files;
-      target.value = "";
-      await request(`areas?${new URLSearchParams({ name: body.name })}`, { method: "PUT", body });
-      toast("The report and the totals now follow your areas.");
-    });
   asking.onChange = (building) => {
     if (building) map.goTo(building, 0.32);
     else map.pointAt(null);
@@ -189,15 +191,14 @@ export async function start() {
   try {
     [live.about, live.state] = await Promise.all([request("about"), request("state")]);
   } catch (error) {
-    byId("run-name").textContent = "This run cannot be opened";
-    byId("counts-are").textContent = error.message;
-    return;
+    return showGone("This run cannot be opened", error);
   }
   showAbout(live.about);
   map = new DamageMap(live.about, live.state.version);
   live.show = show;
   startTools(map);
-  startDialogs();
+  startDialogs(map);
   listen();
+  showOverlays();
   await refresh();
 }

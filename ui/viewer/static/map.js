@@ -30,10 +30,8 @@ export class DamageMap {
     L.control.zoom({ position: "bottomleft" }).addTo(this.leaflet);
     const imaged = L.geoJSON(about.imaged, { style: { ...DASHED, color: "#888", weight: 1 } });
     const bounds = imaged.addTo(this.leaflet).getBounds();
-    this.patches = about.patches.map(([west, south, east, north]) => [
-      [south, west],
-      [north, east],
-    ]);
+    this.patches = about.patches;
+    this.places = L.layerGroup();
     this.fitAll = () => this.leaflet.fitBounds(bounds, { animate: false });
     this.patch = 0;
     byId("patches").hidden = this.patches.length < 2;
@@ -46,11 +44,11 @@ export class DamageMap {
       const options = { ...ZOOMS, bounds, pane: date };
       const layer = L.tileLayer(tileAddress(date, scene), options).addTo(this.leaflet);
       if (date === "after") this.#offerDates(layer, { after: scene, ...about.earlier_scenes });
-      const text = `${date === "after" ? "After" : "Before"} · ${scene.date ?? "date unknown"}`;
-      Object.assign(byId(`date-${date}`), { textContent: text, hidden: false });
+      else byId("date-before").textContent = `Before · ${scene.date ?? "date unknown"}`;
+      byId(`date-${date}`).hidden = false;
     }
     this.overlays = {};
-    for (const [order, name] of ["probability", "status"].entries()) {
+    for (const [order, name] of ["probability", "status", "changes"].entries()) {
       this.leaflet.createPane(name).style.zIndex = 300 + order;
       const options = { ...ZOOMS, pane: name, version };
       this.overlays[name] = new Overlay(`${base}/tiles/${name}/{z}/{x}/{y}?{version}`, options);
@@ -86,7 +84,22 @@ export class DamageMap {
   stepPatch(step, moves = true) {
     this.patch = (this.patch + step + this.patches.length) % this.patches.length;
     byId("patch-number").textContent = `${this.patch + 1} of ${this.patches.length}`;
-    if (moves) this.leaflet.fitBounds(this.patches[this.patch], { animate: false });
+    if (moves) this.fit(this.patches[this.patch]);
+  }
+
+  fit([west, south, east, north]) {
+    this.leaflet.fitBounds(L.latLngBounds([south, west], [north, east]), { animate: false });
+    this.swipeOnto?.([west, south, east, north]);
+  }
+
+  showPlaces(layers) {
+    this.places.clearLayers();
+    for (const layer of layers) this.places.addLayer(layer);
+  }
+
+  setPlacesVisible(isVisible) {
+    if (isVisible) this.places.addTo(this.leaflet);
+    else this.places.remove();
   }
 
   zoomTo(place, zoom) {
@@ -165,11 +178,9 @@ export class DamageMap {
     const choice = byId("after-date");
     const dateOf = (name) => scenes[name].date ?? "date unknown";
     choice.replaceChildren(...Object.keys(scenes).map((name) => new Option(dateOf(name), name)));
-    choice.closest("label").hidden = choice.length < 2;
-    choice.onchange = () => {
-      layer.setUrl(tileAddress(choice.value, scenes[choice.value]));
-      byId("date-after").textContent = `After · ${dateOf(choice.value)}`;
-    };
+    choice.hidden = choice.length < 2;
+    choice.previousSibling.textContent = `After · ${choice.hidden ? dateOf("after") : ""}`;
+    choice.onchange = () => layer.setUrl(tileAddress(choice.value, scenes[choice.value]));
   }
 
   #restoreView() {
@@ -185,7 +196,7 @@ export class DamageMap {
 
   #addSwipe() {
     const handle = byId("swipe");
-    let share = 0.25;
+    let share = 1 / 3;
     const clip = (to = share) => {
       share = Math.min(0.99, Math.max(0.01, to));
       const size = this.leaflet.getSize();
@@ -207,6 +218,13 @@ export class DamageMap {
     };
     handle.onkeydown = ({ key }) =>
       clip(share + ({ ArrowLeft: -0.05, ArrowRight: 0.05 }[key] ?? 0));
-    clip();
+    // A third of the way across the imagery, so that the middle stays free.
+    this.swipeOnto = ([west, south, east]) => {
+      const shareAt = (lon) =>
+        this.leaflet.latLngToContainerPoint([south, lon]).x / this.leaflet.getSize().x;
+      const [left, right] = [Math.max(0, shareAt(west)), Math.min(1, shareAt(east))];
+      clip(left < right ? left + (right - left) / 3 : share);
+    };
+    this.swipeOnto(this.patches[this.patch]);
   }
 }

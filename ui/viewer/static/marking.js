@@ -3,7 +3,7 @@
 import { asking, stopAsking } from "./asking.js";
 import { CHOICES, showBuilding } from "./card.js";
 import { byId, inTurn, number, request, toast } from "./page.js";
-import { live, perform } from "./state.js";
+import { live, perform, showUndo } from "./state.js";
 
 const MARKING_ZOOM = 17;
 const KEY_OF_TOOL = { destroyed: "x", damaged: "d", intact: "i" };
@@ -13,7 +13,7 @@ const HINTS = {
 };
 
 export const drawing = { tool: null, corners: [] };
-let map, selected;
+let map, selected, inspected;
 
 export function chooseTool(name) {
   Object.assign(drawing, { tool: name, corners: [] });
@@ -24,6 +24,7 @@ export function chooseTool(name) {
   for (const button of document.querySelectorAll("button[data-tool]")) {
     button.ariaPressed = button.dataset.tool === name;
   }
+  showUndo();
   if (HINTS[name]) toast(HINTS[name]);
 }
 
@@ -38,19 +39,22 @@ function change(changes) {
   }));
 }
 
-export function inspect(place) {
+async function showAt({ lon, lat }) {
+  const building = await request(`building?${new URLSearchParams({ lon, lat })}`);
+  if (!building || asking.queue) return;
+  inspected = building;
+  map.pointAt(building);
+  showBuilding(building, (key) => change([{ lon: building.lon, lat: building.lat, ...said(key) }]));
+}
+
+function inspect(place) {
   stopAsking();
-  inTurn(async () => {
-    const building = await request(
-      `building?${new URLSearchParams({ lon: place.lon, lat: place.lat })}`,
-    );
-    if (!building || asking.queue) return;
-    map.pointAt(building);
-    showBuilding(building, (key) => {
-      change([{ lon: building.lon, lat: building.lat, ...said(key) }]);
-      inspect(building);
-    });
-  });
+  inTurn(() => showAt(place));
+}
+
+// The card follows the map, whatever changed it.
+export function inspectAgain() {
+  inTurn(() => byId("card").matches(".inspecting:not([hidden])") && showAt(inspected));
 }
 
 function select(box) {

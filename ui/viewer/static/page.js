@@ -1,6 +1,7 @@
 // The page's elements and the server, for the other scripts. Text is only ever set as text.
 
 export const run = new URLSearchParams(location.search).get("run");
+export const latestRun = run?.split("v")[0]; // an earlier version’s id ends in "v" and its number
 export const base = `/runs/${encodeURIComponent(run)}`;
 export const byId = (id) => document.getElementById(id);
 export const number = (value) => value.toLocaleString("en");
@@ -14,6 +15,11 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+export function table(headings, rows) {
+  const row = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
+  return element("table", {}, row("th", headings), ...rows.map((cells) => row("td", cells)));
+}
+
 class Unreachable extends Error {}
 
 export async function request(path, options) {
@@ -22,9 +28,8 @@ export async function request(path, options) {
   if (!response) throw new Unreachable("The server does not answer, so that was not saved.");
   const answer = await response.json().catch(() => null);
   if (response.ok) return answer;
-  throw new Error(
-    typeof answer?.detail === "string" ? answer.detail : "The server could not do that.",
-  );
+  const text = typeof answer?.detail === "string" ? answer.detail : "The server could not do that.";
+  throw new Error(text, { cause: response.status });
 }
 
 export function post(path, body = {}) {
@@ -46,6 +51,8 @@ export async function patiently(send) {
 
 let hiding;
 export function toast(text, isError = false) {
+  // An open dialog covers all else, so the message goes into the one that was opened last.
+  ([...document.querySelectorAll("dialog[open]")].at(-1) ?? byId("viewer")).append(byId("toast"));
   Object.assign(byId("toast"), {
     textContent: text,
     hidden: false,

@@ -1,6 +1,6 @@
 // The side panel: the count, the guided path, and the legend.
 
-import { byId, element, number, percent } from "./page.js";
+import { byId, element, latestRun, number, percent } from "./page.js";
 
 const USUAL_MARKS = 20;
 
@@ -8,11 +8,10 @@ function setText(id, text) {
   Object.assign(byId(id), { textContent: text || "", hidden: !text });
 }
 
-function auditText({ damaged, precision, recall, answered, size }) {
+function auditScores({ precision, recall }) {
   const range = ({ estimate, low, high }) =>
     `${percent(estimate)} (${percent(low)} to ${percent(high)})`;
   return [
-    `Audit: ${answered} of ${size} checked${damaged ? "." : "; too few for a count yet."}`,
     precision && `Of the flagged, ${range(precision)} are damaged.`,
     recall && `Of the damaged, ${range(recall)} are flagged.`,
   ]
@@ -37,27 +36,30 @@ function presentStep({ mapped, ranked, answers, enough_answers, audit }, about) 
 function showPath(state, about) {
   const steps = [...document.querySelectorAll("[data-step]")];
   const present = steps.findIndex((step) => step.dataset.step === presentStep(state, about));
+  const isDone = {
+    mark: state.mapped,
+    review: state.answers >= about.usual_answers || state.enough_answers,
+    audit: true,
+  };
   for (const [index, step] of steps.entries()) {
     step.ariaCurrent = index === present ? "step" : null;
-    const isSkipped = step.dataset.step === "review" && state.answers < about.usual_answers;
-    step.classList.toggle("done", index < present && !isSkipped);
+    step.classList.toggle("done", index < present && isDone[step.dataset.step]);
   }
   const { damaged, intact } = state.marks;
   const missing = Math.max(0, about.fewest_marks - damaged);
   const canRank = !state.mapped && !state.ranked && state.has_footprints && about.scenes.before;
   setText(
     "mark-count",
-    `${number(damaged)} marked damaged, ${number(intact)} intact${missing && !state.mapped ? `; ${missing} more needed` : ""}`,
+    `${number(damaged)} damaged, ${number(intact)} intact${missing && present === 0 ? `; ${missing} more needed` : ""}`,
   );
   setText(
     "answer-count",
-    `${number(state.answers)} answered${state.enough_answers ? "; more will gain little" : ""}`,
+    `${number(state.answers)} answered${state.enough_answers ? "; that is enough" : ""}`,
   );
-  setText("audited", state.audit && auditText(state.audit));
-  const reason = state.area_is_new
-    ? "the area has changed"
-    : state.unlearned && `${number(state.unlearned)} new to learn from`;
-  setText("due", state.mapped && !state.progress && reason && `An update is due: ${reason}.`);
+  setText("audited", state.audit && `${state.audit.answered} of ${state.audit.size} checked`);
+  setText("audit-scores", state.audit && auditScores(state.audit));
+  const isDue = state.mapped && state.area_is_new && !state.progress;
+  setText("due", isDue && "Press Update map, because the area has changed.");
   const isReady =
     damaged >= USUAL_MARKS
       ? "That is enough: press Update map."
@@ -74,7 +76,7 @@ function showPath(state, about) {
     (missing && !state.mapped) || about.missing_imagery || state.progress,
   );
   byId("review").disabled = !state.mapped && !state.ranked;
-  for (const id of ["audit", "open-version", "choose-areas", "threshold"])
+  for (const id of ["audit", "open-versions", "open-places", "threshold"])
     byId(id).disabled = !state.mapped;
   byId("threshold").closest("label").hidden = !state.mapped;
   byId("audit-again").hidden = !state.audit || state.map_version < 2;
@@ -86,16 +88,29 @@ function showPath(state, about) {
   }
 }
 
-function legendLine({ key, label, buildings, audited }) {
+function legendLine({ key, label, buildings }) {
   const swatch = element("i", { className: key });
   swatch.style.setProperty("--colour", `var(--${key})`);
-  return element(
-    "li",
-    { title: audited && `By the audit: ${audited}` },
-    swatch,
-    label,
-    element("b", { id: `count-${key}` }, number(buildings)),
+  return element("li", {}, swatch, label, element("b", { id: `count-${key}` }, number(buildings)));
+}
+
+// All that is critical stands in the panel, or else the first warning. The rest folds away.
+function showNotices(state, about) {
+  const faults = [state.failure, about.missing_imagery].filter(Boolean);
+  const all = [...faults.map((text) => ({ severity: "critical", text })), ...state.notices];
+  const [critical, warnings, notes] = ["critical", "warning", "note"].map((wanted) =>
+    all.filter(({ severity }) => severity === wanted),
   );
+  const shown = critical.length ? critical : warnings.slice(0, 1);
+  const box = ({ severity, text }) => element("p", { className: `notice ${severity}` }, text);
+  byId("warnings").replaceChildren(...shown.map(box));
+  byId("notices").replaceChildren(...[...critical, ...warnings, ...notes].map(box));
+  const moreWarnings = critical.length + warnings.length - shown.length;
+  const folded = [
+    moreWarnings && `More warnings: ${moreWarnings}`,
+    notes.length && `Notes: ${notes.length}`,
+  ];
+  setText("open-notices", folded.filter(Boolean).join(" · "));
 }
 
 export function showState(state, about) {
@@ -108,20 +123,15 @@ export function showState(state, about) {
       ? state.grounds
       : state.ranked && "Buildings are ranked by change. Review them, and the map follows.",
   );
-  const changes = Object.entries(state.changes).map(([what, count]) => `${number(count)} ${what}`);
-  setText(
-    "changes",
-    state.map_version > 1 &&
-      `Since version ${state.map_version - 1}: ${changes.join(", ") || "no change"}.`,
-  );
+  setText("people", state.people);
+  byId("earlier-version").firstChild.textContent = `This is version ${state.map_version}.`;
+  byId("changes-line").hidden = state.map_version < 2;
+  byId("places-line").hidden = !state.has_places;
   byId("legend").replaceChildren(...state.legend.map(legendLine));
-  const warnings = [state.failure, about.missing_imagery, ...state.warnings].filter(Boolean);
-  if (byId("warnings").textContent !== warnings.join("")) {
-    byId("warnings").replaceChildren(...warnings.map((text) => element("li", {}, text)));
-  }
+  showNotices(state, about);
   showPath(state, about);
   byId("open-history").textContent =
-    `Earlier answers${state.disputed ? ` (${state.disputed} disputed)` : ""}…`;
+    `Answers${state.disputed ? ` (${state.disputed} disputed)` : ""}`;
   byId("find-again-line").hidden = state.has_footprints || !state.mapped;
   byId("area-line").hidden = !state.area;
   byId("saving").textContent = state.saving ? "saving…" : "";
@@ -135,12 +145,22 @@ export function showState(state, about) {
   );
 }
 
-export function showAbout({ colours, ramp, learner, not_ruled_out, zip_bytes }) {
+export function showAbout({
+  colours,
+  ramp,
+  learner,
+  not_ruled_out,
+  zip_bytes,
+  is_earlier_version,
+}) {
+  byId("viewer").classList.toggle("read-only", is_earlier_version);
+  byId("earlier-version").hidden = !is_earlier_version;
+  byId("to-latest").href = `/?run=${latestRun}`;
   for (const [key, colour] of Object.entries(colours))
     byId("viewer").style.setProperty(`--${key}`, colour);
   byId("ramp").style.background = `linear-gradient(to right, ${ramp.join(",")})`;
   byId("learner").value = learner;
   byId("not-ruled-out").textContent = not_ruled_out;
-  if (zip_bytes)
-    byId("zip-option").textContent += `, about ${number(Math.ceil(zip_bytes / 1e6))} MB`;
+  const zip = document.querySelector("[data-kind=zip]");
+  if (zip_bytes) zip.textContent += `, about ${number(Math.ceil(zip_bytes / 1e6))} MB`;
 }

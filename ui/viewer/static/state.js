@@ -7,6 +7,15 @@ const BUSY_POLL_MS = 150;
 
 export const live = { about: null, state: null, show: () => {} };
 let polling;
+let isGone = false;
+
+// Nothing on the page may look as if it still worked.
+export function showGone(title, error) {
+  byId("viewer").classList.add("gone");
+  for (const dialog of document.querySelectorAll("dialog[open]")) dialog.close();
+  byId("run-name").textContent = title;
+  byId("count").replaceChildren(error.message);
+}
 
 export async function refresh() {
   clearTimeout(polling);
@@ -24,10 +33,12 @@ export async function refresh() {
     live.show(before);
     showUndo();
   } catch (error) {
-    if (byId("offline").hidden) toast(error.message, true);
+    isGone = error.cause === 404;
+    if (isGone) showGone("This run was deleted", error);
+    else if (byId("offline").hidden) toast(error.message, true);
   } finally {
     clearTimeout(polling);
-    polling = setTimeout(refresh, live.state.progress ? BUSY_POLL_MS : IDLE_POLL_MS);
+    if (!isGone) polling = setTimeout(refresh, live.state.progress ? BUSY_POLL_MS : IDLE_POLL_MS);
   }
 }
 
@@ -46,8 +57,10 @@ export async function untilIdle() {
 // This page's own actions, newest last. After a reload, the server knows which was the last.
 const done = [];
 
-function showUndo() {
-  byId("undo").disabled = !done.length && !live.state.can_undo;
+export function showUndo() {
+  const isDrawing = byId("map").dataset.tool === "area";
+  byId("card-undo").disabled = !done.length && !live.state.can_undo;
+  byId("undo").disabled = byId("card-undo").disabled && !isDrawing;
 }
 
 // Sends an action that Z can take back. Its token makes it safe to send again while offline.

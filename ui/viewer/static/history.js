@@ -1,0 +1,46 @@
+// Earlier answers: each building with what was said about it, and a way to change that.
+
+import { CHOICES, choiceButtons, choiceOf, pairOf, saidText } from "./card.js";
+import { byId, element, inTurn, myName, request } from "./page.js";
+import { perform } from "./state.js";
+
+const PICTURED = 40;
+
+const answersTo = (text) => request(`history?${new URLSearchParams({ text })}`);
+
+// An audit's answers stand apart, because they are changed apart.
+const groupOf = ({ id, source }) => `${id} ${source === "audit"}`;
+
+// Fills a row's text. After a change it is filled again, so the row stays where it is.
+function describe(text, said, version) {
+  const [{ id, source, disputed, grades_differ, look }] = said;
+  const change = (key) => {
+    const queue = source === "field" ? "mark" : source;
+    const replies = [{ id, look, ...CHOICES[key] }];
+    perform(`answers/${queue}`, (signature) => ({ ...signature, seen: version, replies }));
+    inTurn(async () => {
+      const now = await answersTo(id);
+      const same = now.answers.filter((each) => groupOf(each) === groupOf(said[0]));
+      describe(text, same, now.version);
+    });
+  };
+  const buttons = choiceButtons(change, false);
+  const present = choiceOf(said.find(({ by }) => by === myName()) ?? said[0]);
+  for (const button of buttons.children) button.ariaPressed = button.dataset.answer === present;
+  const remark = disputed ? " · people disagree" : grades_differ ? " · the grades disagree" : "";
+  const lines = said.map((each) => element("p", { className: "quiet" }, saidText(each)));
+  text.replaceChildren(element("b", {}, `Building ${id}${remark}`), buttons, ...lines);
+}
+
+export async function showHistory() {
+  const { version, answers } = await answersTo(byId("history-search").value);
+  const groups = [...Map.groupBy(answers, groupOf).values()];
+  const rows = groups.slice(0, PICTURED).map((said) => {
+    const text = element("div");
+    describe(text, said, version);
+    return element("li", {}, pairOf(said[0]), text);
+  });
+  let note = groups.length > PICTURED ? "Search to find the earlier ones." : "";
+  if (!rows.length) note = "There are no such answers.";
+  byId("history-list").replaceChildren(...rows, element("li", { className: "quiet" }, note));
+}
