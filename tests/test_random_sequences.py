@@ -18,12 +18,18 @@ import rasterio
 import shapely
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 import damagemap
 from damagemap.core.progress import silent
 from damagemap.inputs.synthetic_town import with_cloud
-from damagemap.session import OpenRun, Reply
+from damagemap.session import OpenRun, Reply, ground
 from tests.people import GRADED, answer, click, looking
 from tests.towns import population_raster, wards, write_image
 
@@ -152,6 +158,11 @@ class Walk(RuleBasedStateMachine):
         areas = wards(self.town, "West", "East")
         damagemap.report(self.folder, areas, title=f"Step {next(self.serial)}", **extras)
         self.opened = OpenRun(self.folder)
+
+    @precondition(lambda self: self.opened.view.ground)
+    @rule()
+    def find_nothing_on_the_squares(self):
+        ground.take_missed(self.opened, "none", None)
 
     @rule()
     def zip_and_unzip(self):

@@ -361,9 +361,20 @@ def audit(
     again: Annotated[
         bool, typer.Option("--again", help="Draw a new sample. Earlier answers stay on the map.")
     ] = False,
+    missed: Annotated[
+        list[str] | None,
+        typer.Option(help="Damaged buildings without an outline on the audit's squares, or none."),
+    ] = None,
 ) -> None:
     """Check a random sample, for a count that can be quoted."""
-    done = damagemap.audit(run, answers or None, size=size, again=again, reading=Reading(**reading))
+    done = damagemap.audit(
+        run,
+        answers or None,
+        size=size,
+        again=again,
+        reading=Reading(**reading),
+        missed=missed or None,
+    )
     record = done.record
     show_audit(record)
     show_notices(done, of_mapping=False)

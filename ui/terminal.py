@@ -142,6 +142,11 @@ def show_audit(record: dict[str, Any]) -> None:
     )
     if audit.get("to_ask_again"):
         output.print("  Have another person fill in audit-second-look.csv, and give it too.")
+    if audit.get("squares", 0) > audit.get("squares_seen", 0):
+        output.print(
+            "  For an upper bound, open audit-squares.geojson in QGIS. Put a point on each damaged "
+            "building there that has no outline, and give the points as --missed."
+        )
     if audit["damaged"]:
         output.print(
             f"  damaged: {count_text(record['estimate'])}, with 95% confidence", style="bold"

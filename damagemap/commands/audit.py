@@ -9,6 +9,7 @@ from damagemap.inputs.labels import Evidence
 from damagemap.run.answer_sheet import read_answers
 from damagemap.run.audit.sample import FEWEST_ANSWERS, USUAL_SIZE
 from damagemap.run.folder import AUDIT_SHEET, SECOND_LOOK_SHEET, Run, open_run
+from damagemap.session.ground import take_missed, write_squares
 from damagemap.session.open_run import OpenRun
 from damagemap.session.sheets import has_unread_answers, take_answers, write_sheet
 from tiles.errors import InputError
@@ -23,10 +24,13 @@ def audit(
     size: int = USUAL_SIZE,
     again: bool = False,
     reading: Reading | None = None,
+    missed: Vectors = None,
 ) -> Run:
     """Draw the run's audit sample if it has none, take in any answers, and update the outputs.
 
     `again` draws a new sample, as after imagery that shows new damage. Earlier answers stay.
+    `missed` holds the damaged buildings without an outline on all the squares of
+    audit-squares.geojson, or is "none".
     """
     if size < FEWEST_ANSWERS:
         fix = "Audit more buildings; 200 work well"
@@ -38,9 +42,14 @@ def audit(
         opened.start_audit(size, again=again)
         if sheet.exists():
             sheet.replace(sheet.with_stem(f"audit-superseded-{file_fingerprint(sheet)[:8]}"))
+    else:
+        opened.start_audit(size)  # an earlier release's sample has no squares yet
+    write_squares(opened)
     if not sheet.exists():
         write_sheet(opened, "audit", opened.view.ledger.facts["audit"]["rows"], sheet)
     read, outside = take_answers(opened, "audit", answers, reading, sheet)
+    if listed(missed):
+        take_missed(opened, missed, reading.crs if reading else None)
     _ask_again(opened)
     return opened.publish(notices=read + _outside_notices(outside))
 

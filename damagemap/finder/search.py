@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import shapely
@@ -34,7 +35,6 @@ from tiles.decoded_cells import DecodedCellCache
 from tiles.grid import LONLAT, Array, Block, Window, cell_at, group_into_blocks
 from tiles.pair import ScenePair
 from tiles.threads import usable_cores
-from functools import partial
 
 SAMPLED_CELLS = 200
 SAME_OUTLINE_PX = 0.01

@@ -68,7 +68,8 @@ class Captions:
 
     def grounds(self, area: int | None = None) -> str:
         """Say what the count rests on."""
-        _, estimate = self.words, self.record.stated_estimate
+        _, audit = self.words, self.record.audit
+        estimate = self.record.stated_estimate if area is None else self.record.listed_estimate
         if not self.record.has_model:
             return _("Only a person’s answer calls a building damaged or intact so far.")
         text = {
@@ -80,6 +81,12 @@ class Captions:
             text = _("A model’s estimate of this area’s part of the audited count.")
         if estimate.high is None:
             text += " " + _("Buildings are missing from this map, so there is no upper bound.")
+        elif audit and (missed := audit.missed):
+            text += " " + _(
+                "It includes about {ranged} that have no outline. They are not on the map, nor in "
+                "the figures by area, grade or people.",
+                ranged=self.ranged(missed.estimate, missed.low, missed.high),
+            )
         return text
 
     def destroyed(self) -> str:
@@ -87,7 +94,7 @@ class Captions:
         _, audit = self.words, self.record.audit
         if not (audit and (found := audit.grades.get("destroyed"))):
             return ""
-        high = None if self.record.stated_estimate.high is None else found.high
+        high = None if self.record.listed_estimate.high is None else found.high
         ranged = self.ranged(found.estimate, found.low, high)
         return _("By the audit, about {ranged} of them are destroyed.", ranged=ranged)
 

@@ -15,6 +15,8 @@ def estimate_of(shown: DamageMap, audit: AuditSummary | None) -> Estimate:
     """Return the count of all damaged buildings: the audit's, or else the model's."""
     record = shown.record
     is_bounded = record.has_model and not record.is_lower_bound
+    if audit and audit.damaged and audit.missed:
+        return _sum_of(audit.damaged, audit.missed)
     if audit and (found := audit.damaged):
         high = round(found.high) if is_bounded else None
         return Estimate(count=round(found.estimate), low=round(found.low), high=high, basis="audit")
@@ -26,6 +28,16 @@ def estimate_of(shown: DamageMap, audit: AuditSummary | None) -> Estimate:
         low=low,
         high=high if is_bounded else None,
         basis="review" if answers_used(shown) >= ENOUGH_ANSWERS else "marks",
+    )
+
+
+def _sum_of(listed: Figure, missed: Figure) -> Estimate:
+    """Add two independent estimates. Their errors add in squares, on each side."""
+    count = listed.estimate + missed.estimate
+    below = np.hypot(listed.estimate - listed.low, missed.estimate - missed.low)
+    above = np.hypot(listed.high - listed.estimate, missed.high - missed.estimate)
+    return Estimate(
+        count=round(count), low=round(count - below), high=round(count + above), basis="audit"
     )
 
 

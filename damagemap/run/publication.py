@@ -10,6 +10,7 @@ from damagemap.core.status import Status
 from damagemap.inputs.labels import Evidence, resolve
 from damagemap.run.assessment import Assessment
 from damagemap.run.audit.applying import with_audit
+from damagemap.run.audit.ground import current_ground
 from damagemap.run.audit.sample import Audit, current_audit
 from damagemap.run.counting import answers_used, estimate_of
 from damagemap.run.damage_map import REASONS, DamageMap, PublishedMap, judged_map
@@ -31,6 +32,9 @@ def as_published(
     """Apply the audit, and put the figures and texts that all outputs share into the record."""
     audit = current_audit(damage_map, ledger)
     shown, summary = with_audit(damage_map, audit)
+    if summary and (ground := current_ground(damage_map, ledger)):
+        summary.squares, summary.squares_seen = len(ground.sample.windows), len(ground.found)
+        summary.missed = ground.missed(shown) if summary.damaged else None
     estimate = estimate_of(shown, summary)
     unassessed = Counter(shown.quality[shown.verdicts() == Status.NOT_ASSESSED].tolist())
     counted = count_notices(

@@ -96,6 +96,10 @@ class AuditSummary(BaseModel):
     grades: dict[str, Figure] = {}
     disputed: int = 0
     to_ask_again: int = 0  # surprising or tied answers that wait for another look
+    # Where buildings may lack an outline. They are no part of `damaged`.
+    squares: int = 0
+    squares_seen: int = 0
+    missed: Figure | None = None
 
 
 class EarlierScene(BaseModel):
@@ -203,6 +207,8 @@ class RunRecord(Lineage):
     def all_notices(self) -> list[Notice]:
         """The notices that still hold."""
         settled = SETTLED_BY_ANSWERS if self.answers_used >= ENOUGH_ANSWERS else ()
+        if self.audit and self.audit.missed:
+            settled = (*settled, "footprints_incomplete")
         of_mapping = [each for each in self.mapping_notices if each.code not in settled]
         return [*of_mapping, *self.publication_notices]
 
@@ -242,6 +248,15 @@ class RunRecord(Lineage):
                 count=round(found.estimate), low=round(found.low), high=high, basis="audit"
             )
         return Estimate(count=self.counts["damaged"], low=0, high=None, basis="marks")
+
+    @property
+    def listed_estimate(self) -> Estimate:
+        """The estimate among the buildings that have an outline. The areas add up to it."""
+        if self.audit and self.audit.missed and (found := self.audit.damaged):
+            return Estimate(
+                count=round(found.estimate), low=round(found.low), high=None, basis="audit"
+            )
+        return self.stated_estimate
 
     @property
     def has_footprints(self) -> bool:

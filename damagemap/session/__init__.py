@@ -11,6 +11,7 @@ from damagemap.run.record import run_notices
 from damagemap.session import (
     downloads,
     edits,
+    ground,
     history,
     map_tiles,
     new_runs,
@@ -36,6 +37,7 @@ __all__ = [
     "atomic_path",
     "downloads",
     "edits",
+    "ground",
     "hand_out",
     "history",
     "map_tiles",

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from damagemap.inputs.buildings import Buildings
-from damagemap.outputs.pictures import ANSWERING_VIEW_M, building_picture
+from damagemap.outputs.pictures import ANSWERING_VIEW_M, building_picture, view_of
 from damagemap.run.assessment import Assessment
 from damagemap.run.scenes import Scenes
-from tiles.grid import Array
+from tiles.grid import Array, Grid, Window
 from tiles.mosaic import Canvas, Mosaic
 from tiles.scene import Scene
 
@@ -31,6 +31,10 @@ class Imagery:
             return building_picture(
                 mosaic, buildings.grid, buildings.outlines[row], size_px, ANSWERING_VIEW_M
             )
+
+    def view(self, grid: Grid, window: Window, size_px: int) -> Array:
+        with self._mosaic() as mosaic:
+            return view_of(mosaic, grid, window, size_px)
 
     def close(self) -> None:
         while self._idle:

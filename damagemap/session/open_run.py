@@ -22,6 +22,7 @@ from damagemap.outputs.raster import stored_coverage
 from damagemap.pipeline.steps import Result, execute, record_result
 from damagemap.run import folder as names
 from damagemap.run.assessment import Assessment
+from damagemap.run.audit.ground import new_ground_sample
 from damagemap.run.audit.sample import USUAL_SIZE, new_sample
 from damagemap.run.evidence import speaking
 from damagemap.run.evidence.ledger import Action, Ledger
@@ -191,18 +192,29 @@ class OpenRun:
             speaking.record_facts(ledger, "texts", speaker, facts)
 
     def start_audit(self, size: int = USUAL_SIZE, *, again: bool = False) -> None:
-        """Draw a sample, unless there is one that applies and `again` is False."""
+        """Draw a sample, unless there is one that applies and `again` is False.
+
+        Where buildings may lack an outline, squares of ground are drawn too.
+        """
         if self._unsaved:
             self.save()  # the sample's buildings must outlive this process
         with self.recording() as ledger:
             view = self.mapped_view()
-            if view.audit and not again:
-                return
-            if not view.damage_map.judged.any():
-                raise InputError(self.folder, "has no building judged by the model", "Map it first")
             draws = sum(action.kind == "sample" for action in ledger.actions)
-            sample = new_sample(view.damage_map, size, view.assessment.record.settings.seed + draws)
-            ledger.add(Action("sample", facts={"audit": sample.model_dump()}))
+            record = view.assessment.record
+            facts: dict[str, Any] = {}
+            seed = record.settings.seed + draws
+            if again or not view.audit:
+                if not view.damage_map.judged.any():
+                    fix = "Map it first"
+                    raise InputError(self.folder, "has no building judged by the model", fix)
+                sample = new_sample(view.damage_map, size, seed)
+                facts |= {"audit": sample.model_dump(), "ground": None}
+            if record.is_lower_bound and (facts or not view.ground):
+                squares = new_ground_sample(view.damage_map, str(draws), seed)
+                facts["ground"] = squares.model_dump(mode="json")
+            if facts:
+                ledger.add(Action("sample", facts=facts))
 
     def set_threshold(self, threshold: float) -> None:
         with self._lock:

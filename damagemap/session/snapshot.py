@@ -11,6 +11,7 @@ from damagemap.core.notices import Notice
 from damagemap.core.status import Status
 from damagemap.inputs.buildings import Buildings
 from damagemap.run.assessment import Assessment
+from damagemap.run.audit.ground import GroundCheck, current_ground
 from damagemap.run.audit.sample import Audit, current_audit
 from damagemap.run.damage_map import DamageMap, PublishedMap
 from damagemap.run.evidence.ledger import Ledger
@@ -67,6 +68,10 @@ class Snapshot:
     @cached_property
     def audit(self) -> Audit | None:
         return current_audit(self.damage_map, self.ledger)
+
+    @cached_property
+    def ground(self) -> GroundCheck | None:
+        return current_ground(self.damage_map, self.ledger)
 
     @cached_property
     def summary(self) -> Summary:

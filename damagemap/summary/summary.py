@@ -137,7 +137,7 @@ class Summary:
 
     def _stated(self, table: pd.DataFrame, names: pd.Series) -> pd.DataFrame:
         record = self.record
-        is_bounded = record.stated_estimate.high is not None
+        is_bounded = record.listed_estimate.high is not None
         is_counted = (names != NOT_CHOSEN).to_numpy(bool)
         return as_stated(table, is_counted, is_bounded=is_bounded).assign(
             counts_are=record.counts_are,

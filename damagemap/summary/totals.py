@@ -18,7 +18,7 @@ PEOPLE_RANGE = ["people", "people_low", "people_high"]
 
 def people_of(shown: PublishedMap, residents: Residents, source: str) -> People:
     """Count the people of the whole event. Their range follows that of the buildings."""
-    estimate = shown.record.stated_estimate
+    estimate = shown.record.listed_estimate
     people = np.nan_to_num(residents.of_building)
     parts = _people_parts(shown, people, np.zeros(len(shown), int), _as_whole(estimate))
     count, low, high = (round(float(x[0])) for x in (parts.expected, parts.low, parts.high))
@@ -68,7 +68,7 @@ def totals(
     for key, grade in GRADE_TOTALS.items():
         table[key] = total(grades == grade).astype(int)
     parts = _building_parts(shown, group_of, len(whole_of))
-    buildings = agreeing(parts, whole(BUILDING_RANGE, record.stated_estimate), whole_of)
+    buildings = agreeing(parts, whole(BUILDING_RANGE, record.listed_estimate), whole_of)
     table[BUILDING_RANGE] = np.transpose(buildings)
     if residents and record.people:
         people = np.nan_to_num(residents.of_building)

@@ -6,13 +6,14 @@ from fastapi import APIRouter, Body
 from pydantic import BaseModel, Field
 
 from damagemap import InputError
-from damagemap.session import Click, Reply, edits, hand_out, history, serializers
+from damagemap.session import Click, Reply, edits, ground, hand_out, history, serializers
 from ui.viewer.registry import ServedRun
 from ui.viewer.requests import Latitude, Longitude, Name, Served, Signed
 
 router = APIRouter()
 MOST_AT_ONCE = 2000
 Answer = Literal["damaged", "intact", "unsure"]
+Share = Annotated[float, Field(ge=0, le=1)]
 Queue = Literal["review", "audit"]
 
 
@@ -49,6 +50,10 @@ class EditedRow(BaseModel):
 
 class EditedRows(Signed):
     rows: list[EditedRow]
+
+
+class MissedBuildings(Signed):
+    spots: Annotated[list[tuple[Share, Share]], Field(max_length=MOST_AT_ONCE)]
 
 
 class Undo(Signed):
@@ -158,6 +163,18 @@ def answer_history(served: Served, text: str = "") -> dict[str, Any]:
 @router.post("/audit")
 def start_audit(served: Served, again: bool = False) -> None:
     served.opened.start_audit(again=again)
+
+
+@router.get("/squares")
+def waiting_squares(served: Served) -> list[int]:
+    """List the audit's squares of ground that nobody has looked at."""
+    check = served.opened.view.ground
+    return check.waiting if check else []
+
+
+@router.post("/squares/{square}")
+def answer_square(served: Served, square: int, given: MissedBuildings) -> None:
+    ground.answer_square(served.opened, given.speaker, square, given.spots)
 
 
 @router.post("/audit/{number}")

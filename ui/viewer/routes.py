@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, HTTPException, Request, Response
 from fastapi import Path as InPath
 from pydantic import Field
 
-from damagemap.session import history, map_tiles, places, serializers
+from damagemap.session import ground, history, map_tiles, places, serializers
 from ui.viewer import answer_routes, file_routes
 from ui.viewer.requests import Latitude, Longitude, Name, Served, Signed
 from ui.viewer.wording import error_text, notice_text
@@ -112,6 +112,13 @@ def picture(served: Served, date: str, number: int) -> Response:
     if date not in served.imagery.layers or not 1 <= number <= len(assessment):
         raise HTTPException(404, "There is no such picture.")
     return _image(served.imagery.picture(assessment, date, number - 1))
+
+
+@router.get("/squares/{square}/{date}")
+def square_picture(served: Served, square: int, date: str) -> Response:
+    if date not in served.imagery.layers:
+        raise HTTPException(404, "There is no such picture.")
+    return _image(ground.square_picture(served.opened.view, served.imagery.layers[date], square))
 
 
 @router.get("/place")

@@ -9,7 +9,7 @@ from typing import Any
 from damagemap.inputs.labels import Evidence
 from damagemap.inputs.marks import Mark
 
-UNDOABLE_KINDS = ("mark", "review", "audit", "texts", "area")
+UNDOABLE_KINDS = ("mark", "review", "audit", "ground", "texts", "area")
 
 
 def now() -> str:

@@ -1,8 +1,12 @@
 """What is in view on laptops and tablets, and what the card does when things go wrong."""
 
+import shutil
+
 import pytest
 from playwright.sync_api import expect
 
+import damagemap
+from damagemap.session import OpenRun, Reply, Speaker
 from tests.browsing import (
     is_clickable,
     new_page,
@@ -12,6 +16,8 @@ from tests.browsing import (
     serious_violations,
     without_map_tiles,
 )
+from tests.towns import truth_of
+from ui.viewer.registry import run_id
 
 pytestmark = pytest.mark.slow
 
@@ -115,3 +121,25 @@ def test_the_swipe_starts_on_the_imagery_and_a_deleted_run_shows_no_tools(page, 
     page.evaluate("() => import('/viewer/page.js').then(({ post }) => post('delete'))")
     expect(page.locator("#run-name")).to_have_text("This run was deleted")
     expect(page.locator("#viewer button:visible")).to_have_count(0)
+
+
+def test_the_audit_goes_on_to_squares_of_ground(page, server, found_run, inputs):
+    folder = shutil.copytree(found_run.folder, server.runs / "found")
+    damagemap.audit(folder, truth_of(inputs), size=50)
+    opened = OpenRun(folder)
+    while rows := opened.view.to_audit():
+        looks = [Reply(row + 1, "unsure", look=opened.view.next_look(row)) for row in rows]
+        opened.answer(Speaker("a"), "audit", looks)
+    page.goto(f"{server.address}?run={run_id(folder)}")
+    page.click("#audit")
+    square = int(page.wait_for_selector("#card[data-square]").get_attribute("data-square"))
+    for x in (60, 200):
+        page.locator("#card img").last.click(position={"x": x, "y": 200})
+    page.locator("#card .spot").first.click()
+    expect(page.locator("#send")).to_have_text("Send: 1 missed")
+    expect_in_view(page, "#card :is(img, button)")
+    assert not serious_violations(page)
+    with page.expect_response(f"**/squares/{square}") as sent:
+        page.click("#send")
+    assert len(sent.value.request.post_data_json["spots"]) == 1
+    assert list(opened.view.ground.found) == [square]

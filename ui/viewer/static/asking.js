@@ -1,8 +1,9 @@
 // Review and audit: an answer belongs to the buildings that were on the card when it was given.
 
 import { CHOICES, choiceButtons, loaded, meanings, pairOf, showCard } from "./card.js";
-import { byId, element, inTurn, me, number, patiently, post, toast } from "./page.js";
+import { byId, element, inTurn, me, number, patiently, post, request, toast } from "./page.js";
 import { sixAtATime } from "./six.js";
+import { squareOf } from "./squares.js";
 import { live, perform, untilIdle } from "./state.js";
 
 const GRID_SIZE = 6;
@@ -25,6 +26,7 @@ function wait(queue) {
   [asking.queue, shown, six, turn] = [queue, null, null, turn + 1];
   byId("card").classList.add("waiting");
   delete byId("card").dataset.buildings;
+  delete byId("card").dataset.square;
   return turn;
 }
 
@@ -52,6 +54,9 @@ function askNext(queue) {
     const cells = await cellsOf(await patiently(() => post(`handouts/${queue}`, wanted)), mine);
     if (mine !== turn) return;
     if (cells.length) return present(queue, cells);
+    const squares = queue === "audit" ? await patiently(() => request("squares")) : [];
+    // A random one, so that a team seldom looks at the same.
+    if (squares.length) return presentSquare(squares[Math.floor(Math.random() * squares.length)]);
     stopAsking();
     toast(`No building is left for you in the ${queue}.`);
   });
@@ -78,7 +83,9 @@ export function showProgress() {
   const { answers, audit, changed_by_answers, enough_answers, mapped } = live.state;
   const [bar, text] = byId("card-progress").children;
   const isAudit = asking.queue === "audit" && audit;
-  const [done, total] = isAudit ? [audit.answered, audit.size] : [answers, Math.max(goal, answers)];
+  const [done, total] = isAudit
+    ? [audit.answered + audit.squares_seen, audit.size + audit.squares]
+    : [answers, Math.max(goal, answers)];
   const parts = [`${number(done)} of ${number(total)}.`];
   if (!isAudit && mapped)
     parts.push(`Other buildings changed by the answers: ${number(changed_by_answers)}.`);
@@ -109,6 +116,27 @@ function present(queue, cells) {
   byId("card").dataset.buildings = cells.map(({ building }) => building.id).join(",");
   showProgress();
   asking.onChange(cells.length === 1 ? cells[0].building : null);
+}
+
+async function presentSquare(square) {
+  const mine = wait("audit");
+  const { pair, footer, button } = squareOf(square, (spots) => {
+    if (mine !== turn) return;
+    perform(
+      `squares/${square}`,
+      (signature) => ({ ...signature, spots }),
+      () => presentSquare(square),
+    );
+    askNext("audit");
+  });
+  const isWhole = await loaded(pair, () => mine === turn);
+  if (mine !== turn) return;
+  button.disabled = !isWhole;
+  const title = "Audit: click each damaged building that has no outline";
+  showCard(isWhole ? title : "Audit: a picture cannot be shown", "asking square", pair, footer);
+  byId("card").dataset.square = square;
+  button.focus();
+  asking.onChange(null);
 }
 
 function isInView(pair) {

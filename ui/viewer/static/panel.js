@@ -28,7 +28,10 @@ export function showThreshold(threshold) {
 }
 
 function presentStep({ mapped, ranked, answers, enough_answers, audit }, about) {
-  if (audit) return audit.answered < audit.size || audit.to_ask_again ? "audit" : "publish";
+  if (audit) {
+    const isOpen = audit.answered < audit.size || audit.squares_seen < audit.squares;
+    return isOpen || audit.to_ask_again ? "audit" : "publish";
+  }
   if (!mapped) return ranked ? "review" : "mark";
   return answers < about.usual_answers && !enough_answers ? "review" : "audit";
 }
