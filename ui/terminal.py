@@ -136,6 +136,7 @@ def show_people(record: dict[str, Any]) -> None:
 
 
 def show_audit(record: dict[str, Any]) -> None:
+    """Print the audit's figures, and what it still needs."""
     audit = record["audit"]
     output.print(
         f"Audit: {audit['answered']} of {audit['size']} answered, {audit['unsure']} as unsure."
@@ -217,6 +218,7 @@ def show_result(run: "Run") -> None:
 
 
 def show_imagery(acquisitions: list[dict[str, Any]]) -> None:
+    """Print the list of open imagery, and what would be taken."""
     forms = {
         "resolution_m": "{:.2f} m",
         "cloud_percent": "{:.0f}%",

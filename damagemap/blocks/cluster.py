@@ -60,6 +60,7 @@ class ClusterRunner:
         tasks: Sequence[Task],
         done: Callable[[], None],
     ) -> None:
+        """Compute the tasks on the cluster's workers."""
         from distributed import KilledWorker, as_completed
 
         waiting = list(tasks)

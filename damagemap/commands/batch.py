@@ -75,6 +75,7 @@ class _Fetch(BaseModel):
 
 
 def _read_entries(path: Path) -> dict[str, dict[str, Any]]:
+    """Read the events of a batch file, each with the defaults filled in."""
     content = read_yaml(path)
     batch = validate(
         _BatchFile, {"events": content} if isinstance(content, list) else content or {}, path
@@ -102,6 +103,8 @@ def _read_entries(path: Path) -> dict[str, dict[str, Any]]:
 def _check_entry(
     path: Path, name: str, entry: dict[str, Any], out: Path, progress: Progress
 ) -> Job:
+    """Check one event's keys and files, before any work starts."""
+
     def located(text: object) -> Path:
         return path.parent / Path(str(text).replace("\\", "/")).expanduser()
 
@@ -226,6 +229,7 @@ def run_batch(
 
 
 def _summary_row(outcome: Outcome) -> dict[str, Any]:
+    """Return one event's row of summary.csv."""
     run = outcome.run
     counts = run.counts if run else dict.fromkeys(STATUSES)
     people = (run.record.get("people") if run else None) or {}

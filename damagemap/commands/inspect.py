@@ -68,6 +68,7 @@ def _place(bounds: tuple[float, ...]) -> str:
 
 
 def _inspect_vectors(path: Path, reading: Reading) -> list[str]:
+    """Say how a vector file would be read."""
     name = reading.marks_layer or reading.footprints_layer
     with open_layers(path, name) as layers:
         names = [name] if name or len(layers) < 2 else [layer.name for layer in layers]

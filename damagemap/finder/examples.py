@@ -62,7 +62,7 @@ def random_crop(area: Stages, rng: np.random.Generator) -> Crop:
 def mark_views(
     worker: Worker, marks_px: Array, rng: np.random.Generator
 ) -> tuple[list[Array], Array]:
-    """For each date, turned, mirrored and scaled images centred on each mark; and their scales."""
+    """Return turned, mirrored and scaled images of each mark for each date, and their scales."""
     # The second date is halved later. Any smaller, and its border would give a mark's view away.
     sizes = (VIEW_PX, 2 * VIEW_PX)
     half = 7 * VIEW_PX // 4
@@ -129,9 +129,7 @@ def marked_crops(
 def sample_areas(
     worker: Worker, reductions: dict[str, Array], marks_px: Array, rng: np.random.Generator
 ) -> list[tuple[Stages, Array]]:
-    """The maps and the first date's image of a bounded sample of cells: with marks, and at
-    random.
-    """
+    """Return the maps and the first date's image of some cells: with marks, and at random."""
     all_cells = sorted(worker.job.pair.cells)
     marked = list(dict.fromkeys(cell_at(*xy) for xy in marks_px))[: SAMPLED_CELLS // 3]
     cells = list(dict.fromkeys(marked + [all_cells[i] for i in rng.permutation(len(all_cells))]))[
@@ -156,7 +154,7 @@ def sample_areas(
 def painted_crops(
     worker: Worker, reductions: dict[str, Array], grounds: list[Array], rng: np.random.Generator
 ) -> list[Crop]:
-    """On the first date alone: the second is blanked for them."""
+    """Return crops of painted houses. They are on the first date; the second is blanked."""
 
     def crops_of(own_rng: np.random.Generator) -> list[Crop]:
         ground = grounds[own_rng.integers(len(grounds))]

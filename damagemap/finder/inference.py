@@ -21,7 +21,7 @@ class TrainedFinder:
         self._upper_layers = _open_upper_layers(finder.network)
 
     def both_answers(self, encoder: Encoder, dates: list[Array]) -> Array:
-        """As FinderNetwork's, from one image of each date."""
+        """Return the same maps as FinderNetwork, from one image of each date."""
         by_date = date_maps(encoder, [image[None] for image in dates])
         sums: list[Array] = []
         for stage in reversed(range(len(REDUCED))):

@@ -16,7 +16,7 @@ def _stage_maps(maps: Maps, images: Array) -> list[Array]:
 
 
 def date_maps(encoder: Encoder, dates: list[Array]) -> list[list[Array]]:
-    """The first date places the buildings; for the second, half the resolution is enough."""
+    """Run the backbone on each date. For the second, half the resolution is enough."""
     halved = [
         np.stack(
             [cv2.resize(x, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for x in images]
@@ -27,7 +27,7 @@ def date_maps(encoder: Encoder, dates: list[Array]) -> list[list[Array]]:
 
 
 def fit_reductions(encoder: Encoder, dates: list[Array]) -> dict[str, Array]:
-    """Each date's and stage's principal components, half whitened."""
+    """Find each date's and stage's principal components, half whitened."""
     reductions = {}
     for date, outputs in enumerate(date_maps(encoder, dates)):
         for stage, (output, kept) in enumerate(zip(outputs, REDUCED, strict=True)):
@@ -41,7 +41,7 @@ def fit_reductions(encoder: Encoder, dates: list[Array]) -> dict[str, Array]:
 
 
 def reduced_maps(encoder: Encoder, reductions: dict[str, Array], dates: list[Array]) -> list[Array]:
-    """For each stage, (images, rows, columns, channels), with the pre image's channels first."""
+    """Return (images, rows, columns, channels) for each stage, the pre image's channels first."""
     by_date = [
         [
             output @ reductions[f"{date}.{stage}.axes"] - reductions[f"{date}.{stage}.centre"]
@@ -56,7 +56,7 @@ def reduced_maps(encoder: Encoder, reductions: dict[str, Array], dates: list[Arr
 
 
 def doubled(half: Array, whole: Array) -> Array:
-    """The second date's maps on the first date's lattice."""
+    """Enlarge the second date's maps to the size of the first date's."""
     maps = half.repeat(2, 2).repeat(2, 1)
     rows, cols = whole.shape[1:3]
     top, left = (maps.shape[1] - rows) // 2, (maps.shape[2] - cols) // 2

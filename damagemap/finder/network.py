@@ -27,7 +27,7 @@ class FinderNetwork(nn.Module):
         self.roof = nn.Conv2d(WIDTH, 1, 1)
 
     def forward(self, stages: list[Tensor], sees_post: Tensor) -> Tensor:
-        """(images, 2, rows, columns): the log-odds of a building's centre and of a roof."""
+        """Return (images, 2, rows, columns): the log-odds of a building's centre and of a roof."""
         x: Tensor | None = None
         for lateral, stage in reversed(list(zip(self.lateral, stages, strict=True))):
             kept = torch.ones(*stage.shape[:2], 1, 1)
@@ -42,7 +42,7 @@ class FinderNetwork(nn.Module):
         return torch.cat([self.centre(x), roof], dim=1)
 
     def both_answers(self, stages: list[Tensor]) -> Array:
-        """For one image, (2, 2, rows, columns): with the post image, then without."""
+        """Return (2, 2, rows, columns) for one image: with the post image, then without."""
         self.eval()
         with torch.inference_mode():
             answers = [

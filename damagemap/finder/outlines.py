@@ -25,7 +25,7 @@ class Found(NamedTuple):
 
 
 def outline_block(worker: Worker, task: tuple[Block, dict[Cell, Path]]) -> Unencoded:
-    """`task` is a block, and the scan's files for it and for the cells around it."""
+    """Outline and read a block's buildings. `task` is the block, and the scan's files near it."""
     block, heatmaps = task[0], FinderHeatmaps(task[1])
     date = worker.reader.pre or worker.reader.post  # a ruin has no roof left to follow
     tuned, resolution_m = worker.job.parameters, worker.job.pair.grid.resolution_m
@@ -58,7 +58,7 @@ def outline_block(worker: Worker, task: tuple[Block, dict[Cell, Path]]) -> Unenc
 
 
 def load_found(files: list[Path]) -> Found:
-    """Of two finds that are one building, the surer is kept."""
+    """Read the blocks' finds. Of two that are one building, the surer is kept."""
     parts = []
     for file in files:
         with np.load(file) as block:

@@ -24,6 +24,7 @@ class Painted(NamedTuple):
 
 
 def paint(ground: Array, resolution_m: float, rng: np.random.Generator) -> Painted:
+    """Paint made-up houses onto real ground."""
     size, metre = len(ground), FINER / resolution_m
     canvas = np.zeros((FINER * size, FINER * size, 4), np.uint8)
     spacing, shadow = SPACING_M * metre, rng.normal(0, 1, 2) * metre
@@ -70,6 +71,7 @@ def _road(canvas: Array, metre: float, rng: np.random.Generator) -> Any:
 def _house(
     canvas: Array, centre: Array, width: float, shadow: Array, rng: np.random.Generator
 ) -> None:
+    """Draw one made-up house."""
     turn = rng.uniform(0, np.pi)
     length = width * rng.uniform(1, 1.9)
     axes = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])

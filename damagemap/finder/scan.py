@@ -24,7 +24,7 @@ def date_images(worker: Worker, window: Window, pre_shift: Shift) -> list[Array]
 
 
 def visible_part(quality: Array, cell: Window) -> Window | None:
-    """The box around what the cell shows, on the backbone's lattice. The rest is skipped."""
+    """Return the box around what the cell shows, so that the rest can be skipped."""
     coarse = (quality <= Quality.HAZY).reshape(
         -1, COARSEST_STRIDE, CELL_PX // COARSEST_STRIDE, COARSEST_STRIDE
     )
@@ -51,7 +51,7 @@ class ScanWorker(Worker):
 
 
 def scan_block(worker: ScanWorker, block: Block) -> dict[str, Array]:
-    """Each cell's heatmaps, quality and shift."""
+    """Compute each cell's heatmaps, quality and shift."""
     maps: dict[str, Array] = {}
     for cell in block:
         whole, pre_shift = Window.of_cell(cell), worker.pre_shift(cell)

@@ -46,6 +46,7 @@ def _marks_on_scene(pair: ScenePair, marks: Marks) -> Array:
 
 
 def learn_finder(extractor: Extractor, marks: Marks, decoded: DecodedCellCache) -> Finder:
+    """Train a finder on the marks, or load the one that the cache has for them."""
     pair, settings, cache = extractor.pair, extractor.settings, extractor.cache
     marks_px = np.unique(shapely.get_coordinates(_marks_on_scene(pair, marks)).round(), axis=0)
     path = (
@@ -73,7 +74,7 @@ def learn_finder(extractor: Extractor, marks: Marks, decoded: DecodedCellCache) 
 
 @contextmanager
 def _decoding_meanwhile(worker: Worker, decoded: DecodedCellCache) -> Iterator[None]:
-    """Training takes one core. The others decode what the scan will need."""
+    """Decode what the scan will need on the other cores, as training takes only one."""
     with ThreadPoolExecutor(max(usable_cores() - 1, 1)) as pool:
         for cell in sorted(decoded.cells & worker.job.pair.mapped_cells):
             pool.submit(worker.reader.quality, Window.of_cell(cell), (0, 0))
@@ -168,7 +169,7 @@ def _tolerance_px(pair: ScenePair) -> float:
 
 
 def _blocks_to_search(extractor: Extractor, marks_px: Array) -> list[Block]:
-    """Those of the area and of the marks, and a bounded sample of the rest to learn from."""
+    """Return the blocks of the area and of the marks, and a sample of the rest to learn from."""
     pair = extractor.pair
     blocks = group_into_blocks(pair.cells, extractor.settings.block_px)
     wanted = pair.mapped_cells | {cell_at(*xy) for xy in shapely.get_coordinates(marks_px)}

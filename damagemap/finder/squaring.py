@@ -21,7 +21,7 @@ _TOO_SHORT = np.where(np.tri(VIEW_PX, k=SHORTEST_SIDE_PX), -np.inf, 0).astype(np
 
 
 def squared(blob: shapely.Geometry, rgb: Array, window: Window) -> tuple[Array, float]:
-    """The four corners, in the grid's pixels; and how crisp the fainter pair of sides is, up to 1.
+    """Return a rectangle's corners in pixels, and how crisp its fainter sides are, up to 1.
 
     `rgb` shows `window`, of VIEW_PX, around the blob.
     """
@@ -55,7 +55,7 @@ def squared(blob: shapely.Geometry, rgb: Array, window: Window) -> tuple[Array, 
 
 
 def _like_the_core(lab: Array, depth: Array) -> Array:
-    """From -1 for the colours around the blob to 1 for those at its core."""
+    """Score each pixel's colour: -1 for those around the blob, up to 1 for those at its core."""
     bins = cv2.transform(cv2.LUT(lab, _BIN_OF), _BIN_STRIDES).astype(np.intp)
     parts = (depth > 0.35 * depth.max(), (depth < -3) & (depth > -SURROUNDINGS_PX))
     core, around = (
@@ -67,7 +67,7 @@ def _like_the_core(lab: Array, depth: Array) -> Array:
 
 
 def _wall_angle(lightness: Array, depth: Array) -> float:
-    """Fourfold angles, so that all four walls of a house vote for one direction."""
+    """Find the walls' direction. Angles are multiplied by four, so that all four walls agree."""
     near = depth > -BLOB_SOFTNESS_PX
     slopes = cv2.merge([cv2.Scharr(lightness, cv2.CV_32F, *order) for order in ((1, 0), (0, 1))])
     gradient = slopes.view(np.complex64)[..., 0][near]
@@ -76,6 +76,6 @@ def _wall_angle(lightness: Array, depth: Array) -> float:
 
 
 def _best_span(gain: Array, edge: Array) -> tuple[int, int]:
-    """The two ends that hold the most gain between them and lie on the most edge."""
+    """Find the two ends that hold the most gain between them, and lie on the most edge."""
     total = np.cumsum(gain)
     return divmod(int(((total + edge) + (edge - total)[:, None] + _TOO_SHORT).argmax()), VIEW_PX)

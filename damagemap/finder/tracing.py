@@ -74,13 +74,13 @@ class FinderHeatmaps:
 
 
 def smoothed(answer: Array) -> Array:
-    """One answer's centre and roof maps as one score."""
+    """Join the maps of centres and of roofs into one smooth score."""
     mixed = (1 - ROOF_SHARE) * answer[0] + ROOF_SHARE * answer[1]
     return np.asarray(cv2.GaussianBlur(mixed, (0, 0), SMOOTHING))
 
 
 def peaks(score: Array, least: float, spacing_px: float) -> Array:
-    """(peaks, 2) rows and columns."""
+    """Return the row and column of each local maximum above `least`."""
     untied = score + np.arange(score.size, dtype=np.float64).reshape(score.shape) * 1e-12
     steps = round(spacing_px / STEP_PX) | 1
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (steps, steps))
@@ -90,7 +90,7 @@ def peaks(score: Array, least: float, spacing_px: float) -> Array:
 def trace_cell(
     heatmaps: FinderHeatmaps, cell: Cell, resolution_m: float, parameters: FinderParameters
 ) -> list[Find]:
-    """The peaks that lie in this cell."""
+    """Return a find for each peak that lies in this cell."""
     heat = heatmaps.heat_around(cell)
     like_marks, pre_only = smoothed(heat[0]), smoothed(heat[1])
     mixed = like_marks + parameters.pre_only_share * (pre_only - like_marks)
@@ -111,7 +111,7 @@ def trace_cell(
 def _outline(
     roof: Array, peak: Array, all_peaks: Array, origin: Array, least_roof: float
 ) -> shapely.Geometry:
-    """The roof that hangs together with the peak and is nearer to it than to any other."""
+    """Trace the roof that is connected to the peak, and nearer to it than to any other."""
     top, left = peak - REACH
     near = roof[top : top + 2 * REACH + 1, left : left + 2 * REACH + 1]
     near = cv2.resize(near, None, fx=FINER, fy=FINER, interpolation=cv2.INTER_LINEAR)

@@ -41,6 +41,7 @@ STAGE = "Learning what buildings look like"
 
 
 def train_finder(worker: Worker, examples: Examples, seed: int, progress: Progress) -> Finder:
+    """Train the network in rounds. Each later round also learns from its own surest finds."""
     rng = np.random.default_rng(seed)
     job = worker.job
     device = worker.encoder.device
@@ -105,6 +106,7 @@ def _sure_finds(network: FinderNetwork, area: Stages, job: Job, device: str) -> 
 def _loss(
     network: FinderNetwork, centres: list[Crop], anywhere: list[Crop], spared: float, device: str
 ) -> Tensor:
+    """Return the loss: centres and roofs should score high, and most other places low."""
     crops = centres + anywhere
     stages = _on_device(
         map(np.concatenate, zip(*(crop.stages for crop in crops), strict=True)), device

@@ -121,6 +121,7 @@ def _check_binary(file: Path) -> None:
 
 
 def _check_text(file: Path) -> None:
+    """Refuse a text file that is too large, or that points to other files."""
     require_under(file, file.stat().st_size, MAX_TEXT_BYTES)
     text, suffix = read_text(file).strip(), file.suffix.lower()
     if OTHER_READERS.search(text):

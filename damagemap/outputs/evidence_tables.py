@@ -8,7 +8,7 @@ from damagemap.run.damage_map import DamageMap, judged_map
 
 
 def conflicts_table(shown: DamageMap) -> pd.DataFrame:
-    """One row for each mark on a building whose marks disagree."""
+    """List each mark on a building whose marks disagree."""
     verdicts, conflicts = shown.verdicts(), shown.labels.conflicts
     rows = [
         {

@@ -118,6 +118,7 @@ def _write_outputs(
     scenes: Scenes | None,
     coverage: raster.RasterCoverage,
 ) -> None:
+    """Write every output into the draft folder."""
     shown, areas = summary.shown, summary.areas.drop(columns="geometry")
     ours = [name for name in AREA_COLUMNS if name in areas]
     facilities = summary.facilities

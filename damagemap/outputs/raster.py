@@ -77,11 +77,12 @@ def joined_coverage(new: RasterCoverage, earlier: RasterCoverage) -> RasterCover
 def write_raster(
     path: Path, damage_map: PublishedMap, coverage: RasterCoverage, tags: dict[str, str]
 ) -> None:
+    """Write the probability of damage as a COG, cell by cell."""
     buildings = damage_map.buildings
     values = quantise(damage_map.final_probability())
 
     def rows_in(window: Window) -> list[int]:
-        """In drawing order: where outlines overlap, the higher probability shows."""
+        """Return the buildings in drawing order: where they overlap, the higher probability shows."""
         rows = buildings.index.query(shapely.box(*window.bounds))
         return sorted(rows, key=lambda row: (values[row] != NODATA, values[row]))
 
@@ -93,7 +94,7 @@ def write_raster(
         return canvas
 
     def with_soft_edges(cell: Cell, seen: Array) -> Array:
-        """A found outline is only an estimate, and the raster shows that."""
+        """Blur the edges, because a found outline is only an estimate."""
         whole = Window.of_cell(cell)
         window = whole.padded(MARGIN_PX)
         soft = cv2.GaussianBlur(drawn(window, 0), (0, 0), EDGE_BLUR_PX)[whole.within(window)]

@@ -144,6 +144,7 @@ class _Sheet:
         return panels
 
     def _close_ups(self, page: Page, spots: list[Hotspot]) -> None:
+        """Draw the worst-hit places before and after, under the maps."""
         _, record = self.captions.words, self.captions.record
         step = (MAP_WIDTH + 0.003) / CLOSE_UPS
         width = step - 0.003
@@ -203,6 +204,7 @@ class _Sheet:
         page.scale_bar(axes, window, self.painter.grid, "", north=False)
 
     def _footer(self, page: Page) -> None:
+        """Write the sources and limits along the bottom."""
         captions, _ = self.captions, self.captions.words
         made = _(
             "Produced on {day}. Projection: {crs}.",

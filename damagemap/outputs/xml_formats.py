@@ -46,7 +46,7 @@ def _kml_geometry(shape: Any) -> str:
 
 
 def _kind(row: dict[Any, Any]) -> str:
-    """The grade, or the status in a run from before there were grades."""
+    """Return the grade; or the status, in a run from before there were grades."""
     kind = _filled(row).get("grade")
     return str(
         kind if kind in GRADES else row["status"].replace("not_damaged", "no_visible_damage")
@@ -58,6 +58,7 @@ def _about(metadata: dict[str, str]) -> str:
 
 
 def write_kml(table: gpd.GeoDataFrame, path: Path, metadata: dict[str, str]) -> None:
+    """Write the buildings as KML, coloured by grade."""
     with path.open("w", encoding="utf-8") as file:
         file.write(
             f'{HEADER}<kml xmlns="http://www.opengis.net/kml/2.2"><Document>'

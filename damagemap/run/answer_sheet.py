@@ -168,6 +168,7 @@ def _is_sheet(header: list[str]) -> bool:
 
 
 def _from_sheet(path: Path, table: pd.DataFrame, buildings: Buildings) -> list[Evidence]:
+    """Read the answers of a filled-in sheet."""
     answers: dict[int, tuple[Answer, Grade]] = {}
     for line, cells in table[table["answer"] != ""].iterrows():
         number, text = cells["building id"], cells["answer"]

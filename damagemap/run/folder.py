@@ -90,7 +90,7 @@ class Run:
         return RunRecord.model_validate(self.record).stated_estimate.model_dump()
 
     def _repr_html_(self) -> str:
-        """In a notebook, the report. The frame keeps its styles to itself."""
+        """Show the report in a notebook. The frame keeps its styles to itself."""
         page = html.escape((self.folder / REPORT).read_text(encoding="utf-8"))
         return (
             f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 720px; border: '
@@ -98,7 +98,7 @@ class Run:
         )
 
     def buildings(self) -> gpd.GeoDataFrame:
-        """The `buildings` layer of damage.gpkg."""
+        """Read the `buildings` layer of damage.gpkg."""
         table = read_output_layer(self.folder, "buildings")
         is_present = self.record["format_version"] == RUN_FORMAT
         return table.drop(columns=["published_grade", "published_status"] if is_present else [])

@@ -22,7 +22,7 @@ class Imagery:
         self._idle: list[Mosaic] = []
 
     def warp(self, canvas: Canvas) -> tuple[Array, Array]:
-        """The canvas's colours, and where they are valid."""
+        """Return the canvas's colours, and where they are valid."""
         with self._mosaic() as mosaic:
             return mosaic.warp(canvas)
 

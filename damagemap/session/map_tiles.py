@@ -51,7 +51,7 @@ def imagery_tile(imagery: Imagery, tile: Tile) -> bytes:
 
 
 def _drawn(view: Snapshot, tile: Tile, levels: Array) -> Array:
-    """Each building's level, from 1 up, and 0 between them. The higher level covers the lower."""
+    """Draw each building as its level, with 0 between them. A higher level covers a lower."""
     buildings, canvas = view.buildings, tile.canvas(_WINDOW)
     drawn = np.zeros(_WINDOW.shape, np.uint8)
     if tile.zoom < OUTLINES_FROM_ZOOM:
@@ -80,7 +80,7 @@ def _outlines(view: Snapshot, tile: Tile, levels: Array) -> list[tuple[int, shap
 
 
 def probability_tile(view: Snapshot, tile: Tile) -> bytes:
-    """Before there is a model, it shows each building's rank by change."""
+    """Draw each building by its chance of damage; before there is a model, by its change."""
     change = view.shown.change_score
     values = view.probability if view.is_mapped else change / np.nanmax(change, initial=1e-9)
     levels = np.nan_to_num(1 + np.round(values * 254))
@@ -125,7 +125,7 @@ def _graded(view: Snapshot, tile: Tile, levels: Array) -> Array:
 
 
 def _draw_marks(picture: Array, view: Snapshot, tile: Tile) -> None:
-    """As dots, unless the building's outline shows the mark."""
+    """Draw the marks as dots, unless the building's outline shows them."""
     labels = view.shown.labels
     radius = int(np.clip(tile.zoom - 12, 3, 5))
     rows = np.flatnonzero(labels.known & (tile.zoom < OUTLINES_FROM_ZOOM))

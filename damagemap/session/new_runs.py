@@ -97,13 +97,14 @@ class RunMaker:
 
 
 def typed_box(form: Form) -> str:
-    """Only numbers: a page may name no file or address."""
+    """Return the form's box. It must be numbers, because a page may name no file or address."""
     if not parse_box(form["aoi"] or ""):
         raise InputError("--aoi", "is not four numbers", "Type west, south, east, north in degrees")
     return str(form["aoi"])
 
 
 def _opened(form: Form, folder: Path, *, fetching: bool) -> Event:
+    """Move the form's files into the folder, and open them as an event."""
     if not form["post"]:
         raise InputError("After", "has no file yet", "Upload the scene from after the event")
     values: dict[str, Any] = typed_answers(form)

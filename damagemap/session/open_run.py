@@ -334,6 +334,7 @@ class OpenRun:
         *,
         new_version: bool = False,
     ) -> Run:
+        """Write all outputs from the present view."""
         with self.hold.holding():
             with self._lock:
                 with self._log.transaction():

@@ -60,7 +60,7 @@ def typed_answers(form: Mapping[str, Any]) -> dict[str, str]:
 
 
 def left_out_of_scene(files: Sequence[Path]) -> list[Path]:
-    """All but images, world files and cloud masks. Other sidecars could name other files."""
+    """Return the files that are no image, world file or mask. Those could name other files."""
     return [
         file for file in files if file.suffix.lower() not in (*IMAGE_STARTS, *WORLD_FILES, ".gpkg")
     ]

@@ -114,7 +114,11 @@ def walk():
     found["headline"] = dock.panel.headline.text()
     found["statuses"] = statuses(buildings)
     found["legend"] = [rule.label() for rule in buildings.renderer().rootRule().children()]
-    if given.get("picture"):
+    if given.get("picture"):  # for the manual
+        marks.setName("marks")
+        project.layerTreeRoot().children()[0].setName("damagemap")
+        project.layerTreeRoot().findLayer(footprints.id()).setItemVisibilityChecked(False)
+        iface.mainWindow().resize(1366, 800)
         iface.mapCanvas().zoomScale(1800)
         QTest.qWait(2500)
         iface.mainWindow().grab().save(given["picture"])

@@ -207,7 +207,7 @@ class Dock(QDockWidget):
         )
 
     def _add_first_mark(self, place: Any) -> None:
-        """Before there is a run, a click adds a point to a memory layer, which `map` takes."""
+        """Add a point to a memory layer for `map`, while there is no run yet."""
         layer = self._project.mapLayer(self._first_marks)
         if layer is None:
             layer = core.QgsVectorLayer(f"Point?crs={LONLAT}", "Damaged buildings", "memory")

@@ -66,6 +66,7 @@ def _find(box: str, day: str) -> tuple[Any, ...]:
 
 
 def fetch_form(maker: new_runs.RunMaker) -> None:
+    """Add the form to the page that is being built."""
     fields: dict[str, Any] = {}
     with gr.Row():
         with gr.Column():

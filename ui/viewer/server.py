@@ -44,6 +44,7 @@ HEAD = """<link rel="stylesheet" href="/viewer/leaflet/leaflet.css">
 
 @contextmanager
 def open_app(registry: RunRegistry, password: str | None) -> Iterator[Guard]:
+    """Yield the guarded app. All runs are saved when it ends."""
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
     app.state.registry = registry
     app.include_router(router)
@@ -56,7 +57,7 @@ def open_app(registry: RunRegistry, password: str | None) -> Iterator[Guard]:
 
     @app.get("/server-id", include_in_schema=False)
     def server_id() -> str:
-        """By this the start page knows of a restart, after which its uploads are gone."""
+        """Return an id by which the start page notices a restart, after which uploads are gone."""
         return shelf.folder_id(app.state.scratch)
 
     # Uploads land on the runs' disk, so that taking one in copies nothing.
@@ -87,7 +88,7 @@ def open_app(registry: RunRegistry, password: str | None) -> Iterator[Guard]:
 
 
 def _allow_many_open_files() -> None:
-    """An upload holds all of its files open at once, and macOS allows 256 unless asked."""
+    """Raise the limit of open files. An upload holds all of its own open, and macOS allows 256."""
     if sys.platform != "win32":
         import resource
 
@@ -121,6 +122,7 @@ def serve(
     *,
     browser: bool,
 ) -> None:
+    """Serve the viewer until the process is stopped."""
     if not is_loopback(host) and not password:
         fix = "Set DAMAGEMAP_PASSWORD, or give --password"
         raise InputError("--host", f"{host} opens the viewer to other machines", fix)

@@ -28,6 +28,7 @@ EXAMPLES = {
 
 
 def build_page(registry: RunRegistry, maker: new_runs.RunMaker) -> gr.Blocks:
+    """Build the start page, with the viewer hidden behind it."""
     page: gr.Blocks
     with gr.Blocks(title="damagemap", analytics_enabled=False, fill_width=True) as page:
         with gr.Column(elem_id="start"):
@@ -71,6 +72,7 @@ def build_page(registry: RunRegistry, maker: new_runs.RunMaker) -> gr.Blocks:
 
 
 def _upload_form(maker: new_runs.RunMaker) -> None:
+    """Add the form for scenes, footprints and marks."""
     fields: dict[str, Any] = {}
     with gr.Row(equal_height=True):
         for name, label in FILE_BOXES.items():

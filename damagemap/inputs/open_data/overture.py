@@ -76,6 +76,7 @@ def _touches(box: Sequence[float], boxes: Array) -> bool:
 
 
 def _read(url: str, boxes: Array) -> Iterator[gpd.GeoDataFrame]:
+    """Read the buildings of the area from one of Overture's files."""
     file = pq.ParquetFile(RemoteFile(url), pre_buffer=False)
     paths = [column.path for column in file.schema]
     columns = [name for name in (*KEPT_COLUMNS, "geometry") if name in file.schema_arrow.names]

@@ -134,6 +134,8 @@ def _searched(url: str, area: Any, event_day: date) -> Iterator[Document]:
 def _walked(
     root: dict[str, Any], url: str, area: Any, faults: list[InputError]
 ) -> Iterator[Document]:
+    """Walk through a static catalog, and gather the images of the box."""
+
     def opened(link: str) -> list[Document]:
         with _noting(link, faults):
             return [(ask_json(link), link)]

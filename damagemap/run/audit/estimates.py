@@ -93,6 +93,7 @@ class AuditEstimate:
         return damaged | intact
 
     def _split(self, worse: Grade, ungraded: str, best: Array, totals: Array) -> dict[str, Figure]:
+        """Split a count into the grade `worse` and the one below it."""
         milder = Grade(worse - 1)
         n_worse, n_milder = (self._tally(self._answers.grades == g) for g in (worse, milder))
         if not n_worse.any():

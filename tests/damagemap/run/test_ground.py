@@ -37,7 +37,7 @@ def audited(inputs, town, tmp_path):
     truth.drop(np.flatnonzero(town.damaged)[::3])[["geometry"]].to_file(tmp_path / "most.gpkg")
     truth[town.damaged].to_file(tmp_path / "ruins.gpkg")
     run = quick_map(inputs, tmp_path / "run", footprints=tmp_path / "most.gpkg")
-    return damagemap.audit(run.folder, truth_of(inputs))
+    return damagemap.audit(run.folder, truth_of(inputs), size=50)
 
 
 def test_the_squares_give_the_count_an_upper_bound_that_survives_a_zip(audited, town, tmp_path):

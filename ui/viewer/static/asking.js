@@ -87,7 +87,7 @@ export function showProgress() {
     ? [audit.answered + audit.squares_seen, audit.size + audit.squares]
     : [answers, Math.max(goal, answers)];
   const parts = [`${number(done)} of ${number(total)}.`];
-  if (!isAudit && mapped)
+  if (!isAudit && mapped && answers)
     parts.push(`Other buildings changed by the answers: ${number(changed_by_answers)}.`);
   if (!isAudit && enough_answers) parts.push("That is enough.");
   Object.assign(bar, { max: total || 1, value: done });
