@@ -39,13 +39,19 @@ def _audits(data: Path, event: str) -> list[object]:
         opened.change_record(settings=settings)
         opened.start_audit()
         while rows := opened.view.to_audit():
-            said = [(row, "damaged" if is_damaged[row] else "intact") for row in rows]
-            replies = [Reply(row + 1, word, look=opened.view.next_look(row)) for row, word in said]
+            replies = [
+                Reply(
+                    row + 1,
+                    "damaged" if is_damaged[row] else "intact",
+                    look=opened.view.next_look(row),
+                )
+                for row in rows
+            ]
             opened.answer(Speaker("auditor"), "audit", replies)
         ground.take_missed(opened, WORK / "ruins.gpkg", None)
         estimate = opened.view.shown.record.stated_estimate
         estimates.append((estimate.count, estimate.low, estimate.high))
-    count, low, high = np.transpose(estimates)
+    count, low, high = np.array(estimates).T
     holds = np.mean((low <= len(ruins)) & (len(ruins) <= high))
     usual = "{:.0f} ({:.0f} to {:.0f})".format(*np.median([count, low, high], axis=1))
     return [event, len(ruins), int(is_damaged.sum()), usual, f"{holds:.0%}"]

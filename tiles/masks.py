@@ -24,6 +24,7 @@ class Quality(IntEnum):
     CLOUD = 3
     NO_IMAGERY = 4
     OUTSIDE_AREA = 5
+    WAITING = 6  # not read yet
 
 
 def square(size: int) -> Array:

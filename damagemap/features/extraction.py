@@ -1,6 +1,5 @@
 """The pass over the imagery that fills a FeatureStore. Each finished block is kept on disk."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -95,39 +94,60 @@ def outside_area(pair: ScenePair, buildings: Buildings) -> Array:
     return ~np.asarray(shapely.contains_xy(pair.area_of_interest, *buildings.anchors.T))
 
 
+@dataclass(frozen=True)
+class FootprintPass:
+    """The pass over an event's footprints. Its blocks may be encoded in any order."""
+
+    extractor: Extractor
+    buildings: Buildings
+
+    @cached_property
+    def cells(self) -> dict[Cell, Array]:
+        """The rows of the buildings on the scene, by cell."""
+        parts = shapely.get_parts(self.extractor.pair.region)
+        on_scene = np.unique(self.buildings.index.query(parts, "intersects")[1])
+        return rows_by_cell(self.buildings, on_scene)
+
+    @cached_property
+    def plan(self) -> list[BlockRows]:
+        return plan_blocks(self.cells, self.extractor.settings.block_px)
+
+    @cached_property
+    def job(self) -> Job:
+        outlines = self.buildings.outlines
+        return self.extractor.job({cell: outlines[rows] for cell, rows in self.cells.items()})
+
+    @cached_property
+    def folder(self) -> Path:
+        return self.extractor.cache.folder("features", self.extractor.key, self.buildings.outlines)
+
+    def encode(self, plan: list[BlockRows], folder: Path, cache: BlockCache) -> list[StoredBlock]:
+        return encode_blocks(self.buildings, lambda: self.job, plan, folder, cache)
+
+
 def extract_features(
     extractor: Extractor, buildings: Buildings, wanted: Array | None = None
 ) -> FeatureStore:
     """Encode the footprints. Given `wanted`, only the blocks with those, and a random sample."""
-    pair, settings = extractor.pair, extractor.settings
-    on_scene = np.unique(buildings.index.query(shapely.get_parts(pair.region), "intersects")[1])
-    cells = rows_by_cell(buildings, on_scene)
-    plan = plan_blocks(cells, settings.block_px)
-    if wanted is not None:
-        plan = _with_sample(plan, wanted, settings)
-
-    @functools.cache
-    def job() -> Job:
-        return extractor.job({cell: buildings.outlines[rows] for cell, rows in cells.items()})
-
-    folder = extractor.cache.folder("features", extractor.key, buildings.outlines)
-    blocks = encode_blocks(buildings, job, plan, folder, extractor.cache)
-    unlisted = (
-        estimate_unlisted(pair, buildings, extractor.cache, extractor.key, job) if blocks else 0
-    )
+    whole, cache = FootprintPass(extractor, buildings), extractor.cache
+    plan = whole.plan if wanted is None else _with_sample(whole.plan, wanted, extractor.settings)
+    blocks, unlisted = whole.encode(plan, whole.folder, cache), 0
+    if blocks:
+        pair, key = extractor.pair, extractor.key
+        unlisted = estimate_unlisted(pair, buildings, cache, key, lambda: whole.job)
     return replace(open_store(extractor, buildings, blocks), unlisted=unlisted)
 
 
-def _rows_of(block: BlockRows) -> Array:
+def rows_of(block: BlockRows) -> Array:
     return np.concatenate([rows for _, rows in block])
 
 
 def _with_sample(plan: list[BlockRows], wanted: Array, settings: Settings) -> list[BlockRows]:
     """Keep the wanted blocks, and others at random until they hold twice the training sample."""
     order = np.random.default_rng(settings.seed).permutation(len(plan))
-    held = np.cumsum([len(_rows_of(plan[index])) for index in order])
+    held = np.cumsum([len(rows_of(plan[index])) for index in order])
     sampled = set(order[: np.searchsorted(held, 2 * settings.max_unlabelled) + 1])
-    return [block for i, block in enumerate(plan) if i in sampled or wanted[_rows_of(block)].any()]
+    return [block for i, block in enumerate(plan) if i in sampled or wanted[rows_of(block)].any()]
 
 
 def encode_blocks(
@@ -140,7 +160,7 @@ def encode_blocks(
     """Encode the planned blocks that are not in the cache yet, and say where each is kept."""
     tasks, blocks = [], []
     for block in plan:
-        rows = _rows_of(block)
+        rows = rows_of(block)
         path = folder / f"{fingerprint(buildings.outlines[rows])}.npz"
         tasks.append(Task(path, [(cell, buildings.outlines[rows]) for cell, rows in block]))
         blocks.append(StoredBlock(path, rows, np.arange(len(rows))))

@@ -82,7 +82,7 @@ def write_raster(
     values = quantise(damage_map.final_probability())
 
     def rows_in(window: Window) -> list[int]:
-        """Return the buildings in drawing order: where they overlap, the higher probability shows."""
+        """Return the buildings in drawing order, so that the higher probability shows."""
         rows = buildings.index.query(shapely.box(*window.bounds))
         return sorted(rows, key=lambda row: (values[row] != NODATA, values[row]))
 

@@ -46,12 +46,10 @@ class Result:
 @one_thread_each()
 def execute(job: Job, ledger: Ledger, folder: Path, cache: BlockCache) -> Result:
     """Encode the buildings, label them, fit or load a model, score, and merge with the past."""
-    encoded = _encode(job, ledger, cache)
-    from_files = _place_file_marks(job, encoded.store)
-    labels = _label(job, ledger, folder, encoded.store.buildings, from_files)
-    fitted = job.task.fit(encoded, labels, job.lineage.tuned_on)
+    encoded = encoding_of(job, ledger, cache).run()
+    from_files, fitted = label_and_fit(job, ledger, folder, encoded)
     with cache.clock.stage("score"):
-        assessment = _score(job, folder, fitted)
+        assessment = score(job, folder, fitted)
     assessment, coverage = _merge(job, folder, assessment, fitted.encoded)
     return Result(
         assessment.with_record(blocks_computed=cache.blocks_computed, seconds=cache.clock.seconds),
@@ -70,13 +68,23 @@ def record_result(ledger: Ledger, job: Job, result: Result, folder: Path) -> lis
     return keys
 
 
-def _encode(job: Job, ledger: Ledger, cache: BlockCache) -> Encoded:
+def encoding_of(job: Job, ledger: Ledger, cache: BlockCache) -> Encoding:
+    """Say what the job has to encode, and how."""
     settings = job.settings
     backbone = job.backbone or load_pretrained(settings.backbone, settings.weights)
     extractor = Extractor(job.event.pair, settings, DEFAULT_PARAMETERS, backbone, cache)
     marks = Marks([*job.event.marks.items, *(mark for _, mark in ledger.evidence() if mark.used)])
     known = job.earlier.buildings if job.earlier else None
-    return Encoding(extractor, job.event, marks, job.finder, known, job.model_only).run()
+    return Encoding(extractor, job.event, marks, job.finder, known, job.model_only)
+
+
+def label_and_fit(
+    job: Job, ledger: Ledger, folder: Path, encoded: Encoded
+) -> tuple[Labels, Fitted]:
+    """Label the buildings and get a model. The labels that come first are the files' own."""
+    from_files = _place_file_marks(job, encoded.store)
+    labels = _label(job, ledger, folder, encoded.store.buildings, from_files)
+    return from_files, job.task.fit(encoded, labels, job.lineage.tuned_on)
 
 
 def _place_file_marks(job: Job, store: FeatureStore) -> Labels:
@@ -109,7 +117,8 @@ def _numbering(job: Job, buildings: Buildings) -> str:
     return job.lineage.numbering or job.fingerprints.footprints or fingerprint(buildings.outlines)
 
 
-def _score(job: Job, folder: Path, fitted: Fitted) -> Assessment:
+def score(job: Job, folder: Path, fitted: Fitted) -> Assessment:
+    """Score the encoded buildings, and describe the run."""
     store, heatmaps = fitted.encoded.store, fitted.encoded.heatmaps
     kept = {"tuned_on": fitted.tuned_on, "numbering": _numbering(job, store.buildings)}
     lineage = job.lineage.model_copy(update=kept)

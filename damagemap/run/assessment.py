@@ -80,6 +80,8 @@ class Assessment:
     coverage: Any  # the mapped area, in longitude and latitude
     record: RunRecord
     previous: Previous | None = None
+    # Only in a preview: the cell of each building that stands for the waiting ones; else -1.
+    sampled_cell: Array | None = None
 
     def __len__(self) -> int:
         return len(self.buildings)

@@ -6,6 +6,7 @@ from damagemap.model.curve import shift_to_sum, shifted
 from damagemap.run.damage_map import DamageMap
 from damagemap.run.record import ENOUGH_ANSWERS, AuditSummary, Estimate, Figure
 from tiles.grid import Array
+from tiles.masks import Quality
 
 Z = 1.96
 LEAST_DOUBT = 0.03  # of the count: even where damage is plain, people differ on a few in a hundred
@@ -21,6 +22,8 @@ def estimate_of(shown: DamageMap, audit: AuditSummary | None) -> Estimate:
         high = round(found.high) if is_bounded else None
         return Estimate(count=round(found.estimate), low=round(found.low), high=high, basis="audit")
     count, low, high = (shown.known_damaged + n for n in model_count(shown, shown.judged))
+    if (cells := shown.assessment.sampled_cell) is not None:
+        count, low, high = _with_waiting(shown, cells, count, low, high)
     if record.hand_threshold is None:  # a range that left out the map's own count would puzzle
         low, high = min(low, shown.shown_damaged), max(high, shown.shown_damaged)
     return Estimate(
@@ -29,6 +32,24 @@ def estimate_of(shown: DamageMap, audit: AuditSummary | None) -> Estimate:
         high=high if is_bounded else None,
         basis="review" if answers_used(shown) >= ENOUGH_ANSWERS else "marks",
     )
+
+
+def _with_waiting(
+    shown: DamageMap, sampled_cell: Array, count: int, low: int, high: int
+) -> tuple[int, int, int]:
+    """Add the buildings that are not read yet, at the damaged share of the sampled cells."""
+    rows, waiting = np.flatnonzero(sampled_cell >= 0), int((shown.quality == Quality.WAITING).sum())
+    cell_of = np.unique(sampled_cell[rows], return_inverse=True)[1]
+    sizes = np.bincount(cell_of)
+    damaged = np.bincount(cell_of, np.nan_to_num(shown.probability[rows]))
+    share = damaged.sum() / max(sizes.sum(), 1)
+    # The ratio estimator's error for a sample of clusters. One cell alone says nothing about it.
+    spread = np.std(damaged - share * sizes, ddof=1) if len(sizes) > 1 else np.inf
+    sampling = Z * waiting * spread * np.sqrt(len(sizes)) / max(sizes.sum(), 1)
+    total = count + share * waiting
+    scale = total / max(count, 1)
+    below, above = (np.hypot(scale * side, sampling) for side in (count - low, high - count))
+    return round(total), round(max(total - below, low)), round(min(total + above, high + waiting))
 
 
 def _sum_of(listed: Figure, missed: Figure) -> Estimate:

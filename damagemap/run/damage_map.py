@@ -20,6 +20,7 @@ REASONS = {
     Quality.CLOUD: "cloud",
     Quality.NO_IMAGERY: "no_imagery",
     Quality.OUTSIDE_AREA: "outside_area",
+    Quality.WAITING: "waiting",
 }
 DISAGREEMENT = 2.0  # in log-odds from the threshold
 

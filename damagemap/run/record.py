@@ -206,9 +206,9 @@ class RunRecord(Lineage):
     @property
     def all_notices(self) -> list[Notice]:
         """The notices that still hold."""
-        settled = SETTLED_BY_ANSWERS if self.answers_used >= ENOUGH_ANSWERS else ()
+        settled = set(SETTLED_BY_ANSWERS if self.answers_used >= ENOUGH_ANSWERS else ())
         if self.audit and self.audit.missed:
-            settled = (*settled, "footprints_incomplete")
+            settled.add("footprints_incomplete")
         of_mapping = [each for each in self.mapping_notices if each.code not in settled]
         return [*of_mapping, *self.publication_notices]
 

@@ -57,6 +57,7 @@ def prepare_download(opened: OpenRun, kind: str, scratch: Path) -> None:
     if kind == "marks":
         write_text(scratch / names.VIEWER_MARKS, marks_text(_without_free_columns(opened)))
         return
+    opened.require_whole()
     if not opened.view.is_assessed:
         raise InputError("The map", "is not made yet", "Press Update map first")
     with opened.writing, failing_clearly(scratch):

@@ -9,6 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import shapely
+
 from damagemap.blocks.cache import BlockCache
 from damagemap.core.notices import Notice
 from damagemap.core.progress import Progress, Stopwatch
@@ -19,6 +22,8 @@ from damagemap.model.file import load_model
 from damagemap.model.model import Model
 from damagemap.outputs.publish import WRITING, publish
 from damagemap.outputs.raster import stored_coverage
+from damagemap.pipeline.job import Job
+from damagemap.pipeline.previews import is_worth_previews, previews
 from damagemap.pipeline.steps import Result, execute, record_result
 from damagemap.run import folder as names
 from damagemap.run.assessment import Assessment
@@ -44,6 +49,7 @@ from damagemap.session.statements import Click, Reply, record_clicks, record_rep
 from damagemap.summary.geography import Geography
 from tiles.atomic import write_text
 from tiles.errors import InputError
+from tiles.grid import LONLAT, Array
 
 
 class OpenRun:
@@ -71,6 +77,7 @@ class OpenRun:
         self._view: Snapshot | None = None
         self._event: Event | InputError  # the reason, if the scenes cannot be opened
         self.scenes: Scenes | None = None
+        self.looked_at: tuple[float, float] | None = None  # by a person, in longitude and latitude
         if "inputs" in read_project(folder) and not (folder / names.RECORD).exists():
             self._event, self._assessment = unmapped_project(folder)
             self.scenes = Scenes(self._event.pair)
@@ -127,10 +134,16 @@ class OpenRun:
 
     def mapped_view(self) -> Snapshot:
         """Return the view, or stop if there is no model yet."""
+        self.require_whole()
         if not self.view.is_mapped:
             fix = "Mark or review damaged buildings first"
             raise InputError(self.folder.name, "is not mapped yet", fix)
         return self.view
+
+    def require_whole(self) -> None:
+        """Stop if the map is only a preview."""
+        if self.view.is_preview:
+            raise InputError("The map", "is still being read", "Review meanwhile, or wait for it")
 
     def photo(self, row: int) -> bytes | None:
         """Return a field team's latest photo of a building."""
@@ -265,14 +278,28 @@ class OpenRun:
             job = retraining_job(self.folder, view, self._own_model(), self._event, settings)
             job = replace(job, finder=None) if find_again else job
             cache = BlockCache(self.folder / names.CACHE, progress)
-            result = execute(job, view.ledger, self.folder, cache)
-            with self.recording() as ledger:
-                record_result(ledger, job, result, self.folder)
-                self._assessment, self._model, self._unsaved = (
-                    result.assessment,
-                    result.model,
-                    result,
-                )
+            try:
+                if not view.is_assessed and is_worth_previews(job):
+                    self._show_previews(job, view.ledger, cache)
+                result = execute(job, view.ledger, self.folder, cache)
+                with self.recording() as ledger:
+                    record_result(ledger, job, result, self.folder)
+                    self._assessment, self._model = result.assessment, result.model
+                    self._unsaved = result
+            finally:
+                if self.view.is_preview:  # it was cancelled, or failed
+                    self._assessment = view.assessment
+
+    def _show_previews(self, job: Job, ledger: Ledger, cache: BlockCache) -> None:
+        buildings = self._assessment.buildings
+
+        def looked_at_px() -> Array:
+            place = shapely.Point(self.looked_at or buildings.lonlat[0])
+            return np.asarray(shapely.get_coordinates(buildings.grid.to_pixels(place, LONLAT))[0])
+
+        for preview in previews(job, ledger, self.folder, cache, looked_at_px):
+            with self._lock:
+                self._assessment = preview
 
     def make_next_version(self, changes: dict[str, Any], progress: Progress) -> Run:
         """Make and publish the next version. `changes` are fields of Inputs."""
@@ -310,10 +337,10 @@ class OpenRun:
         with self.writing:
             if not self.is_behind:
                 return
-            if self.view.is_assessed:
+            view = self.view
+            if view.is_assessed and not view.is_preview:
                 self._publish()
                 return
-            view = self.view
             write_text(self.folder / names.VIEWER_MARKS, marks_text(view.ledger.evidence()))
             self._saved_assessment, self._saved_revision = view.assessment, view.ledger.revision
 

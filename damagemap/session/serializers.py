@@ -25,6 +25,7 @@ from tiles.errors import InputError
 from tiles.grid import LONLAT
 from tiles.masks import Quality
 
+PREVIEW_GROUNDS = "Estimated from a sample, while the rest is read. You can review now."
 LISTED_PATCHES = 500
 MOST_OUTLINE_POINTS = 20_000
 
@@ -77,10 +78,11 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
         "ranked": view.is_assessed and not view.is_mapped,
         "has_footprints": record.has_footprints,
         "counts": record.counts,
-        "legend": [entry._asdict() for entry in captions.legend()],
+        "legend": _legend(captions),
         "estimate": record.stated_estimate.model_dump(),
         "headline": captions.headline(),
-        "grounds": captions.grounds(),
+        "grounds": PREVIEW_GROUNDS if view.is_preview else captions.grounds(),
+        "preview": view.is_preview,
         "people": captions.people(),
         "changes": {key.replace("_", " "): count for key, count in record.changes.items()},
         "marks": {
@@ -89,7 +91,8 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
         },
         "change_lines": captions.changes() if record.version > 1 else [],
         "changed_by_answers": view.changed_by_answers,
-        "has_places": record.own_areas or bool(len(view.geography.facilities)),
+        "has_places": not view.is_preview
+        and (record.own_areas or len(view.geography.facilities) > 0),
         "answers": len({row for row, mark in labels.evidence if mark.source == "review"}),
         "enough_answers": view.has_enough_answers,
         "unlearned": view.unlearned,
@@ -105,6 +108,15 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
         | {"credit": record.credit, "licence": record.licence},
         "lang": view.summary.extras.lang or "en",
     }
+
+
+def _legend(captions: Captions) -> list[dict[str, Any]]:
+    """List the map's legend. Buildings that are not read yet stand apart from the unassessed."""
+    entries = [entry._asdict() for entry in captions.legend()]
+    if waiting := captions.summary.tally()["waiting"]:
+        entries[-1]["buildings"] -= waiting
+        entries.append({"key": "waiting", "label": "Waiting to be read", "buildings": waiting})
+    return entries
 
 
 def describe_mark(mark: Mark) -> dict[str, Any]:

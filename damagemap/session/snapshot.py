@@ -57,6 +57,11 @@ class Snapshot:
         return self.assessment.record.stage is not Stage.UNMAPPED
 
     @property
+    def is_preview(self) -> bool:
+        """Whether it shows only a part, while the rest is being read. It is never published."""
+        return self.assessment.sampled_cell is not None
+
+    @property
     def area(self) -> list[list[float]] | None:
         """The corners of the drawn area, which limits the next update."""
         return self.ledger.facts.get("area")

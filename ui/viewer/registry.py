@@ -142,12 +142,12 @@ class RunRegistry:
         of_run, _, number = identifier.partition("v")
         if not number:
             folder = self.folders().get(identifier)
-            return folder and ServedRun(OpenRun(folder, self._machine, autosave=True))
+            return ServedRun(OpenRun(folder, self._machine, autosave=True)) if folder else None
         if (latest := self.served(of_run)) is None:
             return None
         folders = {str(n): path for n, path in history.earlier_versions(latest.opened).items()}
         folder = folders.get(number)
-        return folder and ServedRun(OpenRun(folder, self._machine), latest.opened)
+        return ServedRun(OpenRun(folder, self._machine), latest.opened) if folder else None
 
     def delete(self, served: ServedRun) -> None:
         """Take a run off the list, and move its folder aside."""

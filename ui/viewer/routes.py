@@ -72,6 +72,7 @@ def tile(
     if not (0 <= x < 2**zoom and 0 <= y < 2**zoom) or layer not in (*drawn, *imagery):
         raise HTTPException(404, "There is no such tile.")
     if layer in drawn:
+        served.opened.looked_at = map_tiles.Tile(zoom, x, y).canvas().outline().centroid.coords[0]
         return _image(drawn[layer](served.opened.view, map_tiles.Tile(zoom, x, y)))
     return _image(map_tiles.imagery_tile(imagery[layer], map_tiles.Tile(zoom, x, y)))
 

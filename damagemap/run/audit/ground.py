@@ -88,7 +88,7 @@ def new_ground_sample(damage_map: DamageMap, name: str, seed: int) -> GroundSamp
         _near(squares, square_of),
         _near(squares, square_of[is_damaged]),
     ]
-    chances = _chances(sum(share / max(share.sum(), 1) for share in shares), SQUARES)
+    chances = _chances(np.sum([share / max(share.sum(), 1) for share in shares], axis=0), SQUARES)
     chosen = _systematic_draw(chances, np.random.default_rng(seed))
     return GroundSample(
         name=name,
@@ -96,7 +96,7 @@ def new_ground_sample(damage_map: DamageMap, name: str, seed: int) -> GroundSamp
         listed=len(damage_map),
         area_km2=record.area_km2,
         windows=[
-            Window(*corner, side_px, side_px) for corner in (squares[chosen] * side_px).tolist()
+            Window(col, row, side_px, side_px) for col, row in (squares[chosen] * side_px).tolist()
         ],
         chances=chances[chosen].tolist(),
     )

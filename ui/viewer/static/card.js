@@ -14,6 +14,7 @@ const PICTURE_TRIES = 3;
 const REASONS = {
   cloud: "It lies under cloud.",
   no_imagery: "The imagery does not cover it.",
+  waiting: "It has not been read yet.",
   outside_area: "It lies outside the mapped area.",
 };
 const SOURCES = { mark: "Marked", review: "Review", audit: "Audit", field: "Field visit" };

@@ -80,7 +80,7 @@ function showPath(state, about) {
   );
   byId("review").disabled = !state.mapped && !state.ranked;
   for (const id of ["audit", "open-versions", "open-places", "threshold"])
-    byId(id).disabled = !state.mapped;
+    byId(id).disabled = !state.mapped || state.preview;
   byId("threshold").closest("label").hidden = !state.mapped;
   byId("audit-again").hidden = !state.audit || state.map_version < 2;
   byId("busy").hidden = !state.progress;

@@ -1,0 +1,113 @@
+"""Early maps of a large event: learn from a sample, and then fill the map in block by block.
+
+The blocks stay in the cache. So the whole job afterwards reads nothing again, and gives the same
+result as it would without any preview.
+"""
+
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from damagemap.blocks.cache import BlockCache
+from damagemap.features.extraction import BlockRows, FootprintPass, open_store, rows_of
+from damagemap.features.store import StoredBlock
+from damagemap.inputs.labels import match_marks
+from damagemap.pipeline.encoding import Encoded
+from damagemap.pipeline.job import Job
+from damagemap.pipeline.steps import encoding_of, label_and_fit, score
+from damagemap.pipeline.tasks import Learn
+from damagemap.run.assessment import Assessment
+from damagemap.run.evidence.ledger import Ledger
+from tiles.grid import Array
+from tiles.masks import Quality
+from tiles.threads import one_thread_each
+
+SAMPLE_SIZE = 2500  # buildings, about as many as the events that the method was designed on
+FEWEST_FOR_PREVIEW = 10_000
+STEPS = 10
+STAGE = "Reading the other buildings"
+
+
+def is_worth_previews(job: Job) -> bool:
+    """Whether a job learns, and has so many footprints that a person would wait long."""
+    footprints = job.event.footprints
+    is_large = footprints is not None and len(footprints) >= FEWEST_FOR_PREVIEW
+    return is_large and isinstance(job.task, Learn) and job.event.pair.area_of_interest is None
+
+
+def previews(
+    job: Job, ledger: Ledger, folder: Path, cache: BlockCache, looked_at: Callable[[], Array]
+) -> Iterator[Assessment]:
+    """Yield ever fuller assessments. Blocks near `looked_at()`, in pixels, are read first."""
+    encoding, buildings = encoding_of(job, ledger, cache), job.event.footprints
+    assert buildings is not None
+    whole, scratch = FootprintPass(encoding.extractor, buildings), cache.folder("sample")
+    sampled_cell = _sample(whole, job.settings.seed)
+    is_first = sampled_cell >= 0
+    is_first[match_marks(encoding.marks, buildings)[1]] = True
+    first = [[(cell, rows)] for cell, rows in whole.cells.items() if is_first[rows].any()]
+
+    def encoded(blocks: list[StoredBlock]) -> Encoded:
+        return Encoded(encoding, open_store(encoding.extractor, buildings, blocks), None)
+
+    try:
+        with one_thread_each():
+            blocks = whole.encode(first, scratch, cache)
+            _, fitted = label_and_fit(job, ledger, folder, encoded(blocks))
+        left = whole.plan
+        while left:
+            with one_thread_each():
+                assessment = score(job, folder, fitted._replace(encoded=encoded(blocks)))
+            yield _with_waiting(assessment, left, blocks, sampled_cell)
+            left = sorted(left, key=lambda block: _distance(whole, block, looked_at()))
+            size = -(-len(whole.plan) // STEPS)
+            counting = _counting_on(cache, len(whole.plan) - len(left), len(whole.plan))
+            blocks = blocks + whole.encode(left[:size], whole.folder, counting)
+            left = left[size:]
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _sample(whole: FootprintPass, seed: int) -> Array:
+    """Draw cells at even steps through the scene. Returns each building's sampled cell, or -1."""
+    cells = list(whole.cells.values())
+    step = max(sum(map(len, cells)) / SAMPLE_SIZE, 1)
+    rng, cell_of = np.random.default_rng(seed), np.full(len(whole.buildings), -1)
+    starts = np.arange(0, len(cells), step)
+    drawn = (starts + rng.uniform(0, step, len(starts))).astype(int)
+    for index in drawn[drawn < len(cells)]:
+        cell_of[cells[index]] = index
+    return cell_of
+
+
+def _distance(whole: FootprintPass, block: BlockRows, place_px: Array) -> float:
+    return float(np.hypot(*(whole.buildings.anchors[rows_of(block)] - place_px).T).min())
+
+
+def _counting_on(cache: BlockCache, done_before: int, total: int) -> BlockCache:
+    """Return the same cache, with a progress that runs over all steps."""
+    return replace(
+        cache, progress=lambda _, done, __: cache.progress(STAGE, done_before + done, total)
+    )
+
+
+def _with_waiting(
+    assessment: Assessment, left: list[BlockRows], blocks: list[StoredBlock], sampled_cell: Array
+) -> Assessment:
+    """Mark the buildings that are not read yet, and the sampled ones that stand for them."""
+    is_left = np.zeros(len(assessment), bool)
+    is_left[np.concatenate([rows_of(block) for block in left])] = True
+    is_waiting = is_left.copy()
+    is_waiting[np.concatenate([block.rows for block in blocks])] = False
+    quality = np.where(is_waiting, Quality.WAITING, assessment.findings.quality)
+    # Near the end, too few sampled cells are left to stand for the rest.
+    among_left = np.where(is_left, sampled_cell, -1)
+    has_enough = len(np.unique(among_left[among_left >= 0])) > 2
+    return replace(
+        assessment,
+        findings=replace(assessment.findings, quality=quality),
+        sampled_cell=among_left if has_enough else sampled_cell,
+    )
