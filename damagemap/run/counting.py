@@ -22,10 +22,10 @@ def estimate_of(shown: DamageMap, audit: AuditSummary | None) -> Estimate:
         high = round(found.high) if is_bounded else None
         return Estimate(count=round(found.estimate), low=round(found.low), high=high, basis="audit")
     count, low, high = (shown.known_damaged + n for n in model_count(shown, shown.judged))
-    if (cells := shown.assessment.sampled_cell) is not None:
-        count, low, high = _with_waiting(shown, cells, count, low, high)
     if record.hand_threshold is None:  # a range that left out the map's own count would puzzle
         low, high = min(low, shown.shown_damaged), max(high, shown.shown_damaged)
+    if (cells := shown.assessment.sampled_cell) is not None:
+        count, low, high = _with_waiting(shown, cells, count, low, high)
     return Estimate(
         count=count,
         low=low,

@@ -71,7 +71,7 @@ class RunMaker:
         """Return the box around an uploaded layer, as west, south, east and north."""
         with scratch_folder(self._scratch) as draft:
             area = read_area(
-                str(take_layer([Path(file) for file in files], draft)), None, Reading()
+                str(take_layer([Path(file) for file in files], draft / "area")), None, Reading()
             )
         return ", ".join(f"{side:.5f}" for side in area.bounds)
 

@@ -56,6 +56,7 @@ def test_people_review_a_preview_and_the_whole_equals_an_unwatched_run(project, 
     legend = {entry["key"]: entry["buildings"] for entry in serializers.state(first)["legend"]}
     assert legend["waiting"] == first.shown.record.counts["not_assessed"] > 0
     estimate = first.shown.record.estimate
+    assert estimate.count > first.shown.shown_damaged
     assert estimate.low <= town.damaged.sum() <= estimate.high
     assert not np.isnan(seen[1].damage_map.probability[-1])  # where the person was looking
 

@@ -131,6 +131,7 @@ def test_the_audit_goes_on_to_squares_of_ground(page, server, found_run, inputs)
         looks = [Reply(row + 1, "unsure", look=opened.view.next_look(row)) for row in rows]
         opened.answer(Speaker("a"), "audit", looks)
     page.goto(f"{server.address}?run={run_id(folder)}")
+    expect(page.locator("#audited")).to_contain_text("50 of 50")
     page.click("#audit")
     square = int(page.wait_for_selector("#card[data-square]").get_attribute("data-square"))
     for x in (60, 200):
