@@ -246,7 +246,11 @@ class OpenRun:
 
     def set_extras(self, files: ExtraFiles, crs: str | None = None) -> None:
         """Take in areas, people, facilities and the like. They are kept by the next save."""
-        extras = with_files(self._geography.extras, files, self._assessment, crs)
+        # They are read for the whole scene, because a drawn area may be widened again.
+        whole = self._assessment
+        if self.scenes:
+            whole = replace(whole, coverage=whole.coverage.union(self.scenes.outline))
+        extras = with_files(self._geography.extras, files, whole, crs)
         with self._lock:
             self._assessment = replace(self._assessment)
             self._geography = Geography(self._assessment, extras)

@@ -11,7 +11,7 @@ import damagemap
 from damagemap import InputError
 from damagemap.outputs.captions import Captions
 from damagemap.run.extras import ExtraFiles
-from damagemap.session import OpenRun
+from damagemap.session import OpenRun, Speaker
 from damagemap.session.exporting import export_table
 from tests.people import answer
 from tests.towns import population_raster, quick_map, wards
@@ -156,3 +156,15 @@ def test_an_area_where_nothing_was_assessed_never_reads_as_undamaged(cloudy_run)
     assert np.isnan(row["estimate_share"])
     assert captions.area_line(row).damaged == "not assessed"
     assert captions.headline(0) == "Nothing was assessed here"
+
+
+def test_a_facility_outside_the_drawn_area_is_kept(run):
+    opened, table = OpenRun(run.folder), run.buildings().to_crs(4326)
+    west, south, east, north = table.total_bounds
+    corners = shapely.box(west, south, west + (east - west) / 3, north).exterior.coords
+    opened.set_area(Speaker("a"), [list(corner) for corner in corners])
+    opened.retrain(None, lambda *_: None)
+    opened.save()
+    outside = table.cx[east - 1e-4 :, :][["geometry"]][:1].assign(name="Clinic")
+    written = damagemap.report(run.folder, facilities=outside).folder / "damage.gpkg"
+    assert gpd.read_file(written, layer="facilities")["name"].tolist() == ["Clinic"]
