@@ -140,7 +140,9 @@ def test_moved_scenes_do_not_silently_cost_the_report_its_pictures(run):
 
 def test_a_locked_output_leaves_the_run_as_it_was(run, monkeypatch):
     def outputs():
-        return {f: f.read_bytes() for f in run.folder.glob("[!.]*.*") if f.suffix != ".sqlite"}
+        # QGIS leaves statistics in an .aux.xml file, if another test has opened the run.
+        files = [f for f in run.folder.glob("[!.]*.*") if f.suffix not in (".sqlite", ".xml")]
+        return {file: file.read_bytes() for file in files}
 
     before, move = outputs(), Path.replace
 
