@@ -9,6 +9,8 @@ import damagemap
 from damagemap import InputError
 from tests.programs import command
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def events(inputs, clean_run, tmp_path):
@@ -46,7 +48,6 @@ def test_one_fault_does_not_stop_the_rest_and_a_rerun_does_only_what_changed(eve
     assert states() == ["failed", "up to date", "mapped"]
 
 
-@pytest.mark.slow
 def test_local_workers(events, clean_run, tmp_path):
     pytest.importorskip("distributed")
     run = damagemap.run_batch(events, tmp_path / "out", workers=1)[2].run

@@ -7,6 +7,8 @@ from damagemap import InputError
 from damagemap.inputs.synthetic_town import CRS, save_town, with_cloud
 from tests.towns import QUICK, assess, changed, fill_in, quick_map, truth_of, write_image
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_review_gives_a_range_and_asks_about_other_buildings_next(inputs, town, tmp_path):
     first = quick_map(inputs, tmp_path)

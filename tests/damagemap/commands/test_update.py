@@ -14,6 +14,8 @@ from damagemap.session.open_run import OpenRun
 from tests.programs import killed_command
 from tests.towns import QUICK, assess, fill_in, points_on, write_image
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def later(town, tmp_path):
@@ -81,7 +83,6 @@ def test_a_visit_outranks_a_desk_and_the_later_visit_wins(run, town, tmp_path):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suffix", "spared"), [(".npz", 0), ("damage.gpkg", 0), ("damage.gpkg", 1), ("run.json", 1)]
 )

@@ -20,6 +20,8 @@ from tests.people import click, looking
 from tests.programs import pdf_text
 from tests.towns import population_raster, quick_map, wards, write_image
 
+pytestmark = pytest.mark.slow
+
 TITLE = "Séisme à Αθήνα, Київ $5 & $6 <b>"
 
 

@@ -8,6 +8,8 @@ from damagemap.run.audit.estimates import Answers, AuditEstimate
 from damagemap.run.audit.sampling import draw_sample
 from tests.towns import QUICK, changed, fill_in, points_on, quick_map, wards
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def overconfident():

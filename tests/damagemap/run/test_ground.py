@@ -40,6 +40,7 @@ def audited(inputs, town, tmp_path):
     return damagemap.audit(run.folder, truth_of(inputs), size=50)
 
 
+@pytest.mark.slow
 def test_the_squares_give_the_count_an_upper_bound_that_survives_a_zip(audited, town, tmp_path):
     assert audited.estimate["high"] is None
     squares = gpd.read_file(audited.folder / "audit-squares.geojson")
@@ -60,6 +61,7 @@ def test_the_squares_give_the_count_an_upper_bound_that_survives_a_zip(audited, 
     assert damagemap.audit(run.folder, again=True).estimate["high"] is None
 
 
+@pytest.mark.slow
 def test_a_missed_building_is_not_counted_twice_once_it_has_an_outline(found_run, inputs, tmp_path):
     folder = shutil.copytree(found_run.folder, tmp_path / "run")
     damagemap.audit(folder, truth_of(inputs))

@@ -22,6 +22,8 @@ from damagemap.session import OpenRun, RunImagery, downloads
 from tests.people import answer, audit_truly, click, said
 from tests.towns import changed, fill_in, points_on, quick_map, write_image
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run(cloudy_quick_run, tmp_path):
@@ -236,7 +238,6 @@ def test_files_that_were_edited_elsewhere_are_kept_and_named(run):
     assert all(kept.name in " ".join(again.warnings) for kept in (geopackage, project))
 
 
-@pytest.mark.slow
 def test_without_footprints_ids_and_the_audit_outlive_learning_again(found_run, tmp_path):
     opened = OpenRun(shutil.copytree(found_run.folder, tmp_path / "run"))
     outlines, flagged = opened.assessment.buildings.outlines, opened.view.shown.verdicts()

@@ -10,6 +10,8 @@ from damagemap.run.project_file import start_project
 from damagemap.session import OpenRun, Reply, Speaker, downloads, serializers
 from tests.towns import changed
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def project(inputs, town, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 import shapely
 
 import damagemap
@@ -48,6 +49,7 @@ def test_destroyed_against_damaged_is_listed_as_a_disagreement(run):
     ]
 
 
+@pytest.mark.slow
 def test_after_new_imagery_the_past_can_be_read_but_not_changed(run, client, town, tmp_path):
     client.post("audit")
     number = client.get("next/audit").json()["id"]
