@@ -94,6 +94,8 @@ def download(page, kind, path):
 
 def serious_violations(page):
     """What axe-core finds wrong with the page as it is now."""
+    # A button that is still fading in has too little contrast.
+    page.wait_for_function("!document.getAnimations().some((a) => a instanceof CSSTransition)")
     found = Axe().run(page).response["violations"]
     return {
         each["id"]: [node["html"][:120] for node in each["nodes"][:4]]
