@@ -155,7 +155,7 @@ def _maps(summary: Summary, scenes: Scenes | None, spots: list[Hotspot]) -> dict
     whole = fitted(painter.coverage.bounds, 2, 1.1)
     drawn = overlay(summary, whole, LETTER_PX / MAP_PX, choropleth=True)
     choropleth = _figure(painter, whole, MAP_PX, {}, False) | {"overlay": drawn}
-    damaged = shown.buildings.anchors[shown.in_area & (shown.verdicts() == Status.DAMAGED)]
+    damaged = shown.buildings.anchors[shown.is_shown_damaged]
     held = np.any([holds(window, damaged) for _, window in frames], axis=0)
     return {
         "panels": panels,

@@ -7,6 +7,7 @@ result as it would without any preview.
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -62,7 +63,7 @@ def previews(
             with one_thread_each():
                 assessment = score(job, folder, fitted._replace(encoded=encoded(blocks)))
             yield _with_waiting(assessment, left, blocks, sampled_cell)
-            left = sorted(left, key=lambda block: _distance(whole, block, looked_at()))
+            left = sorted(left, key=partial(_distance, whole, looked_at()))
             size = -(-len(whole.plan) // STEPS)
             counting = _counting_on(cache, len(whole.plan) - len(left), len(whole.plan))
             blocks = blocks + whole.encode(left[:size], whole.folder, counting)
@@ -83,7 +84,7 @@ def _sample(whole: FootprintPass, seed: int) -> Array:
     return cell_of
 
 
-def _distance(whole: FootprintPass, block: BlockRows, place_px: Array) -> float:
+def _distance(whole: FootprintPass, place_px: Array, block: BlockRows) -> float:
     return float(np.hypot(*(whole.buildings.anchors[rows_of(block)] - place_px).T).min())
 
 

@@ -79,8 +79,13 @@ class DamageMap:
         return np.asarray(~np.isnan(self.probability) & ~self.labels.known)
 
     @property
+    def is_known_damaged(self) -> Array:
+        """Which buildings of the area a person has called damaged."""
+        return np.asarray((self.labels.values == Status.DAMAGED) & self.in_area)
+
+    @property
     def known_damaged(self) -> int:
-        return int(((self.labels.values == Status.DAMAGED) & self.in_area).sum())
+        return int(self.is_known_damaged.sum())
 
     @cached_property
     def in_area(self) -> Array:
@@ -88,8 +93,13 @@ class DamageMap:
         return np.asarray(self.quality != Quality.OUTSIDE_AREA)
 
     @property
+    def is_shown_damaged(self) -> Array:
+        """Which buildings of the area the map shows as damaged."""
+        return np.asarray((self.verdicts() == Status.DAMAGED) & self.in_area)
+
+    @property
     def shown_damaged(self) -> int:
-        return int(((self.verdicts() == Status.DAMAGED) & self.in_area).sum())
+        return int(self.is_shown_damaged.sum())
 
     def best_threshold(self) -> float:
         """Return the model's own threshold, which follows the answers."""

@@ -13,12 +13,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from damagemap.core.config_files import Text
 from damagemap.inputs.areas import area_columns, read_areas
+from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.context import read_context, read_logo
 from damagemap.inputs.facilities import read_facilities
 from damagemap.inputs.files import Files, listed
 from damagemap.inputs.population import PopulationGrid, population_column, read_population
 from damagemap.inputs.vectors.layers import LocationHint
-from damagemap.run.assessment import Assessment
 from damagemap.run.folder import EXTRAS, read_versioned
 from damagemap.run.old_formats import old_areas
 from tiles.errors import InputError
@@ -76,10 +76,13 @@ class Extras:
 
 
 def with_files(
-    extras: Extras, files: ExtraFiles, assessment: Assessment, crs: str | None
+    extras: Extras, files: ExtraFiles, buildings: Buildings, ground: Any, crs: str | None
 ) -> Extras:
-    """Read and check the given files, in place of earlier ones. The word "none" removes one."""
-    place = LocationHint(assessment.coverage, [assessment.buildings.grid.crs])
+    """Read and check the given files, in place of earlier ones. The word "none" removes one.
+
+    They are read for `ground`, an outline in longitude and latitude.
+    """
+    place = LocationHint(ground, [buildings.grid.crs])
     readers: dict[str, Callable[[Any], object]] = {
         "areas": lambda given: read_areas(listed(given), place, files.areas_layer, crs),
         "facilities": lambda given: read_facilities(listed(given), place, crs),
@@ -92,7 +95,7 @@ def with_files(
         if given := getattr(files, name):
             changes[name] = None if str(given).lower() == REMOVE else read(given)
     if files.population:
-        grid, source = _population(files.population, assessment)
+        grid, source = _population(files.population, buildings, ground)
         changes |= {"population": grid, "population_source": source}
     extras = replace(extras, **changes)
 
@@ -145,9 +148,11 @@ def load_extras(run_folder: Path) -> Extras:
     return Extras(**values)
 
 
-def _population(given: str, assessment: Assessment) -> tuple[PopulationGrid | None, str | None]:
+def _population(
+    given: str, buildings: Buildings, ground: Any
+) -> tuple[PopulationGrid | None, str | None]:
     if given.lower() == REMOVE:
         return None, None
-    if column := population_column(assessment.buildings.frame, given):
+    if column := population_column(buildings.frame, given):
         return None, column
-    return read_population(Path(given), assessment.coverage), Path(given).name
+    return read_population(Path(given), ground), Path(given).name

@@ -247,10 +247,10 @@ class OpenRun:
     def set_extras(self, files: ExtraFiles, crs: str | None = None) -> None:
         """Take in areas, people, facilities and the like. They are kept by the next save."""
         # They are read for the whole scene, because a drawn area may be widened again.
-        whole = self._assessment
+        ground = self._assessment.coverage
         if self.scenes:
-            whole = replace(whole, coverage=whole.coverage.union(self.scenes.outline))
-        extras = with_files(self._geography.extras, files, whole, crs)
+            ground = ground.union(self.scenes.outline)
+        extras = with_files(self._geography.extras, files, self._assessment.buildings, ground, crs)
         with self._lock:
             self._assessment = replace(self._assessment)
             self._geography = Geography(self._assessment, extras)

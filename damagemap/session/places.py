@@ -5,7 +5,6 @@ from typing import Any
 import shapely
 
 from damagemap.outputs.captions import Captions
-from damagemap.outputs.overlays import share_colour
 from damagemap.session.snapshot import Snapshot
 from tiles.grid import LONLAT
 
@@ -29,7 +28,7 @@ def _areas(view: Snapshot, captions: Captions) -> list[dict[str, Any]]:
     geography, grid = view.geography, view.buildings.grid
     areas = []
     for index, row in view.summary.areas.head(LISTED_AREAS).iterrows():
-        area = captions.area_line(row)._asdict() | {"colour": share_colour(row["estimate_share"])}
+        area = captions.area_line(row)._asdict()
         outline = geography.area_outlines[index]
         if outline is not None:
             border = grid.from_pixels(outline.simplify(BORDER_TOLERANCE_PX), LONLAT)

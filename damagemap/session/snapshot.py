@@ -91,9 +91,9 @@ class Snapshot:
     def shown(self) -> PublishedMap:
         return self.summary.shown
 
-    @cached_property
+    @property
     def grades(self) -> Array:
-        return self.shown.grades()
+        return self.summary.grades
 
     @cached_property
     def has_changed(self) -> Array:

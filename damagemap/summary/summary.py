@@ -104,7 +104,7 @@ class Summary:
     def tally(self, area: int | None = None) -> dict[str, int]:
         """Count the buildings of the event or of an area by grade, and the unassessed by reason."""
         among = self.among(area)
-        grades, quality = self._grades[among], self.shown.quality[among]
+        grades, quality = self.grades[among], self.shown.quality[among]
         unassessed = grades == Grade.UNKNOWN
         counts = {key: grades == grade for key, grade in GRADES.items()}
         counts["not_assessed"] = unassessed
@@ -112,7 +112,8 @@ class Summary:
         return {key: int(found.sum()) for key, found in counts.items()}
 
     @cached_property
-    def _grades(self) -> Array:
+    def grades(self) -> Array:
+        """Each building's Grade."""
         return self.shown.grades()
 
     @cached_property
@@ -164,11 +165,11 @@ class Summary:
         shown, verdicts = self.shown, self._verdicts[rows]
         status = next(each for each in WORST_FIRST if each in verdicts)
         deciding = rows[verdicts == status]
-        row = max(deciding, key=lambda each: (self._grades[each], shown.labels.known[each]))
+        row = max(deciding, key=lambda each: (self.grades[each], shown.labels.known[each]))
         by_people = shown.labels.known[deciding]
         is_checked = by_people.any() if status is Status.DAMAGED else by_people.all()
         reason = REASONS.get(shown.quality[row]) if status is Status.NOT_ASSESSED else None
-        return status.key, Grade(self._grades[row]).key, is_checked, reason, row + 1
+        return status.key, Grade(self.grades[row]).key, is_checked, reason, row + 1
 
 
 def summarise(shown: PublishedMap, geography: Geography, run_name: str) -> Summary:

@@ -113,18 +113,14 @@ def _as_whole(figure: Estimate | People) -> Ranged:
     return Ranged(*np.array([[figure.count], [figure.low], [high]]))
 
 
-def _known_damaged(shown: PublishedMap) -> Array:
-    return np.asarray((shown.labels.values == Status.DAMAGED) & shown.in_area)
-
-
 def _building_parts(shown: PublishedMap, group_of: Array, n_groups: int) -> Parts:
     rows = np.flatnonzero(shown.judged)
     chances, groups = shown.final_probability()[rows], group_of[rows]
-    known = np.bincount(group_of, _known_damaged(shown), n_groups)
+    known = np.bincount(group_of, shown.is_known_damaged, n_groups)
     shifts = Z * shown.posterior.shift_deviations(rows, groups, n_groups)
     low, high = (known + bound for bound in count_ranges(chances, groups, -shifts, shifts))
     # An area's range also holds the number that the map shows there.
-    flagged = np.bincount(group_of, (shown.verdicts() == Status.DAMAGED) & shown.in_area, n_groups)
+    flagged = np.bincount(group_of, shown.is_shown_damaged, n_groups)
     return Parts(
         expected=known + np.bincount(groups, chances, n_groups),
         low=np.minimum(low, flagged),
@@ -140,7 +136,7 @@ def _people_parts(shown: PublishedMap, people: Array, group_of: Array, buildings
     def total(values: Array) -> Array:
         return np.bincount(group_of, values, len(buildings.estimate))
 
-    known = _known_damaged(shown)
+    known = shown.is_known_damaged
     chances = np.where(shown.judged, shown.final_probability() + 1e-9, 0)
     in_each = total(people * chances) / total(chances).clip(1e-12)
     least = total(people * known)

@@ -43,14 +43,15 @@ def date_column(
     ]
     for pattern in DATE_NAMES:
         fitting = [column for column in filled if pattern.fullmatch(plain(column))]
-        days = {tuple(_days(frame[column])[0]) for column in fitting}
+        days_of = {column: tuple(_days(frame[column])[0]) for column in fitting}
+        days = set(days_of.values())
         fitting.sort(key=lambda column: plain(column) != "today")
         # Which visit is the later one decides a building's grade, so that is never guessed.
         if is_visit and len(days - {(None,) * len(frame)}) > 1 and plain(fitting[0]) != "today":
             cause = f"has several dates that may be the visit's: {', '.join(fitting)}"
             raise InputError(path, cause, "Name one with --date-column")
         if fitting:
-            return str(max(fitting, key=lambda column: any(_days(frame[column])[0])))
+            return str(max(fitting, key=lambda column: any(days_of[column])))
     return None
 
 

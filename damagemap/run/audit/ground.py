@@ -58,8 +58,7 @@ class GroundCheck:
         for square, places in self.found.items():
             counts[square] = shapely.intersects_xy(damage_map.coverage, *_as_xy(places).T).sum()
         # Buildings that have got an outline since the draw are in the map's own count.
-        is_damaged = (damage_map.verdicts() == Status.DAMAGED) & damage_map.in_area
-        outlined_since = int(is_damaged[self.sample.listed :].sum())
+        outlined_since = int(damage_map.is_shown_damaged[self.sample.listed :].sum())
         total = weighted_total(counts, np.array(self.sample.chances))
         return Figure(**{key: max(round(value) - outlined_since, 0) for key, value in total})
 
