@@ -60,6 +60,12 @@ def on_card(page):
     return list(map(int, card.get_attribute("data-buildings").split(",")))
 
 
+def on_card_or_none(page):
+    """The same, or None once the card has closed because nothing is left to ask."""
+    card = page.wait_for_selector("#card[data-buildings], #card[hidden]", state="attached")
+    return on_card(page) if card.is_visible() else None
+
+
 def answer_truly(page, town):
     (number,) = on_card(page)
     page.keyboard.press("d" if town.damaged[number - 1] else "i")

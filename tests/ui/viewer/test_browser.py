@@ -18,6 +18,7 @@ from tests.browsing import (
     held_back,
     is_clickable,
     on_card,
+    on_card_or_none,
     own_marks,
     screen_places,
     serious_violations,
@@ -62,9 +63,11 @@ def test_the_page_leads_from_two_scenes_to_a_map_with_a_range(page, server, inpu
     on_card(page)
     expect(page.locator("button[data-tool=inspect]")).to_have_attribute("aria-pressed", "true")
     expect(page.locator("[data-step=mark].done")).to_have_count(0)
-    for answered in range(1, 31):
-        answer_truly(page, town)
-        expect(page.locator("#answer-count")).to_contain_text(f"{answered} answered")
+    # When the learner finishes decides which answers surprise it, and so get a second look.
+    answered = set()
+    while len(answered) < 30:
+        answered.add(answer_truly(page, town))
+        expect(page.locator("#answer-count")).to_contain_text(f"{len(answered)} answered")
     expect(step).to_contain_text("Audit")
     expect(page.locator("#busy")).to_be_hidden()
     expect(page.locator("#card")).to_contain_text("30 of 30")
@@ -72,15 +75,13 @@ def test_the_page_leads_from_two_scenes_to_a_map_with_a_range(page, server, inpu
     expect(page.locator("#card-title")).to_contain_text("Audit")
     page.click("#layout")
     expect(page.locator(".cell")).to_have_count(6)
-    left = len(town.damaged) - 30
-    while left > 1:
-        numbers = on_card(page)
+    while numbers := on_card_or_none(page):
+        if len(numbers) == 1:
+            answer_truly(page, town)
+            continue
         for cell in np.flatnonzero(town.damaged[np.array(numbers) - 1]):
             page.locator(".cell").nth(int(cell)).click()
         page.click("#send")
-        left -= len(numbers)
-    if left:
-        answer_truly(page, town)
     expect(step).to_contain_text("Publish")
     count = town.damaged.sum()
     expect(page.locator("#headline")).to_contain_text(f"About {count} ({count} to {count})")
