@@ -12,7 +12,7 @@ from affine import Affine
 
 import damagemap
 from benchmarks.command import WORK
-from damagemap.inputs.buildings import found_buildings
+from damagemap.inputs.buildings import OutlineSource, no_buildings, with_outlines
 from damagemap.inputs.event import open_pair
 from damagemap.outputs.publish import publish
 from damagemap.outputs.raster import RasterCoverage
@@ -49,11 +49,13 @@ def city_run(towns_across: int = 17) -> Path:
     grid = town.buildings.grid
     outlines = [shapely.transform(town.buildings.outlines, step.__add__) for step in steps]
     inputs = {"pre": "pre", "post": "post", "footprints": "footprints.gpkg"}
-    pair = open_pair(damagemap.Inputs(**inputs).resolved(folder), grid.resolution_m)
+    pair = open_pair(damagemap.Inputs.model_validate(inputs).resolved(folder), grid.resolution_m)
     rows = np.tile(np.arange(len(town)), len(steps))
     city = replace(
         town.with_record(inputs=inputs, scene_contents={}),
-        buildings=found_buildings(np.concatenate(outlines), grid),
+        buildings=with_outlines(
+            no_buildings(grid), np.concatenate(outlines), OutlineSource.FOOTPRINTS
+        ),
         findings=Findings(**{name: x[rows] for name, x in town.findings.arrays().items()}),
         outside=town.outside[rows],
         taught=np.full(len(rows), -1),

@@ -9,8 +9,8 @@ max_unlabelled: 10000   # buildings sampled for training
 seed: 0
 backbone: resnet18      # or resnet50
 resolution_m: 0.5       # the grid that both dates are read on
-chip_zoom: 1.5          # how much the post chip is enlarged
-weights:                # a folder with the backbone's model.safetensors
+chip_zoom: 1            # how much the post chip is enlarged; 1.5 is slower, and about as good
+weights:                # a folder with the pretrained weights, for a machine offline
 align: true             # move the pre image and the footprints onto the post image
 device: auto            # CUDA, then MPS, then all CPU cores
 precision: auto         # int8 on a CPU, float16 on CUDA; or float32

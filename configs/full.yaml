@@ -1,4 +1,3 @@
 # NcPU first trains the whole backbone on augmented chips, as the paper does.
 # This schedule takes minutes on a CPU. On a GPU, extend this preset with more steps.
-chip_zoom: 1
 fine_tune_steps: 200

@@ -28,8 +28,8 @@ from hypothesis.stateful import (
 
 import damagemap
 from damagemap.core.progress import silent
-from damagemap.inputs.synthetic_town import with_cloud
-from damagemap.session import OpenRun, Reply, ground
+from damagemap.inputs.synthetic_town import CRS, ORIGIN, with_cloud
+from damagemap.session import Click, OpenRun, Reply, ground
 from tests.people import GRADED, answer, click, looking
 from tests.towns import population_raster, wards, write_image
 
@@ -60,6 +60,7 @@ class Walk(RuleBasedStateMachine):
         self.places = table.representative_point().to_crs(4326)
         self.rows = table.query("source == 'model'").index[::11]
         self.first_marks = set(table.query("source == 'mark'").index)
+        self.doubted, self.rejected = table.query("source == 'model'").index[5::11], set()
         self.said, self.history = {}, {"a": [], "b": []}
         self.days, self.is_audited, self.has_area = 0, False, False
 
@@ -94,6 +95,19 @@ class Walk(RuleBasedStateMachine):
             self.opened, self.rows[index], GRADED[grade], "review", grade, speaker=looking(person)
         )
         self.say(person, "review", [(self.rows[index], grade)])
+
+    @rule(index=few_rows)
+    def call_it_no_building(self, index):
+        if (row := self.doubted[index]) not in {each.row for each in self.said.values()}:
+            answer(self.opened, row, "no_building", "review", speaker=looking("c"))
+            self.rejected.add(row)
+
+    @precondition(lambda self: self.opened.assessment.record.finds_buildings)
+    @rule(col=st.sampled_from([14, 300]))
+    def click_beside_the_outlines_and_undo(self, col):
+        place = gpd.GeoSeries([shapely.Point(ORIGIN * (col, 14))], crs=CRS).to_crs(4326)[0]
+        self.opened.mark(looking("d"), [Click(place.x, place.y, "damaged")])
+        self.opened.undo(looking("d"))
 
     @rule(person=people)
     def undo(self, person):
@@ -190,7 +204,12 @@ class Walk(RuleBasedStateMachine):
         self.steps.append(None)
         run = self.opened.saved_run()
         table = run.buildings()
-        assert self.places.within(table.geometry[: len(self.places)].to_crs(4326)).all()
+        table.index = table["building_id"].to_numpy() - 1
+        gone = self.places.index.difference(table.index)
+        audited_since = {each.row for each in self.said.values()}
+        assert self.rejected - audited_since <= set(gone) <= self.rejected
+        kept = self.places.drop(gone)
+        assert kept.within(table.geometry[kept.index].to_crs(4326)).all()
         self.check_evidence()
         self.check_verdicts(table)
         self.check_totals(run, table)
@@ -210,7 +229,7 @@ class Walk(RuleBasedStateMachine):
         assert (
             set(table.query("source != 'model'").index) - spoken_of == self.first_marks - spoken_of
         )
-        for row in spoken_of:
+        for row in spoken_of - self.rejected:
             here = {key: each for key, each in self.said.items() if each.row == row}
             visit = [each for each in here.values() if each.source == "field"]
             latest = here.pop(max(here))

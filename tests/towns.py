@@ -16,6 +16,7 @@ from rasterio.warp import Resampling, calculate_default_transform, reproject
 import damagemap
 from damagemap.blocks.cache import BlockCache
 from damagemap.commands.evaluate import average_precision
+from damagemap.inputs.buildings import OutlineSource, no_buildings, with_outlines
 from damagemap.inputs.synthetic_town import CRS, ORIGIN
 from damagemap.pipeline.job import learning_job
 from damagemap.pipeline.steps import execute, record_result
@@ -160,3 +161,7 @@ def population_raster(town, path, crs=CRS, cell=100, nodata=None):
     people[0] = -99999
     transform = rasterio.Affine(cell, 0, west, 0, -cell, north)
     return write_image(path, people, crs, transform, nodata=nodata)
+
+
+def outlined(outlines_px, grid):
+    return with_outlines(no_buildings(grid), outlines_px, OutlineSource.FOUND)

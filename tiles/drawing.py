@@ -16,3 +16,8 @@ def fill_outline(canvas: Array, outline: shapely.Geometry, window: Window, value
         np.round((shapely.get_coordinates(ring) - origin) * 16).astype(np.int32) for ring in rings
     ]
     return cv2.fillPoly(canvas, points, (value,), shift=4) if any(map(len, points)) else canvas
+
+
+def disc(radius_px: int) -> Array:
+    """Return a round kernel, to grow or shrink a mask by."""
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius_px + 1,) * 2)

@@ -185,11 +185,24 @@ def update(
     files: Annotated[Given, Flags(Inputs, "post", "marks", all_optional=True)],
     reading: Annotated[Given, Flags(Reading, "bands", "crs", "grades")],
     machine: opt.DeviceFlag,
+    find_again: Annotated[
+        bool,
+        typer.Option(
+            "--find-again",
+            "--fill-gaps",
+            help="Search for buildings again, taught by all corrections; or fill footprints' gaps.",
+        ),
+    ] = False,
 ) -> None:
     """Make a run's next version, from a later scene or from field data."""
     with progress_bars() as progress:
         done = damagemap.update(
-            run, **files, reading=Reading(**reading), progress=progress, **machine
+            run,
+            **files,
+            find_again=find_again,
+            reading=Reading(**reading),
+            progress=progress,
+            **machine,
         )
     show_run(done)
 

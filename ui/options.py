@@ -17,9 +17,9 @@ FILES, HOW, UNCLEAR = "Files", "How to map", "If a file is ambiguous"
 PUBLISHED = "What the outputs say"
 
 
-def option(panel: str, text: str | None) -> Any:
+def option(panel: str, text: str | None, *names: str) -> Any:
     """Return an option that --help lists under this heading."""
-    return typer.Option(help=text, rich_help_panel=panel, show_default=False)
+    return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False)
 
 
 Answers = Annotated[
@@ -64,11 +64,14 @@ def _parameter(name: str, field: FieldInfo, *, is_required: bool) -> inspect.Par
         panel = PUBLISHED if _topic(field) == "publication" else HOW
     may_be_repeated = tuple[str, ...] in get_args(field.annotation)
     kind: Any = list[str] | None if may_be_repeated else str | None
+    names = []
+    if bool in get_args(field.annotation):  # a switch takes no value, and has no --no- twin
+        kind, names = bool | None, [f"--{name.replace('_', '-')}"]
     return inspect.Parameter(
         name,
         inspect.Parameter.KEYWORD_ONLY,
         default=inspect.Parameter.empty if is_required else None,
-        annotation=Annotated[kind, option(panel, field.description)],
+        annotation=Annotated[kind, option(panel, field.description, *names)],
     )
 
 

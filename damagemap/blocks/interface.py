@@ -10,12 +10,18 @@ import numpy as np
 from tiles.atomic import atomic_path
 from tiles.grid import Array
 
+Finish = Callable[[Any, list[Array]], dict[str, Array]]
+"""From a worker and its outputs for a block's samples, to the arrays to store."""
+
 
 class Unencoded(NamedTuple):
-    """A block that is read, and waits for the network. Batches may then span blocks."""
+    """A block that is read, and waits for the network. Batches may then span blocks.
+
+    It can be pickled.
+    """
 
     samples: list[Any]  # for the worker's `encode`
-    finish: Callable[[list[Array]], dict[str, Array]]  # gets one output for each
+    finish: Finish
 
 
 BlockFunction = Callable[[Any, Any], dict[str, Array] | Unencoded]
@@ -27,10 +33,14 @@ class Task(NamedTuple):
 
     path: Path  # where the result goes
     block: Any
+    reading_s: float = 0  # about how long Python is busy with it, if that is most of the work
 
 
 class BlockJob(Protocol):
     """All that any block needs. It can be pickled; the worker that it makes holds open files."""
+
+    @property
+    def may_use_gpu(self) -> bool: ...
 
     def worker(self, threads: int, callers: int = 1) -> Any:
         """Make a worker with `close`, `encode` and `batch_size`, for `callers` threads."""
@@ -63,7 +73,8 @@ def run_task(function: BlockFunction, worker: Any, task: Task) -> None:
             result.samples[start : start + worker.batch_size]
             for start in range(0, len(result.samples), worker.batch_size)
         ]
-        result = result.finish([output for batch in batches for output in worker.encode(batch)])
+        outputs = [output for batch in batches for output in worker.encode(batch)]
+        result = result.finish(worker, outputs)
     save_arrays(task.path, result)
 
 

@@ -4,14 +4,18 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from damagemap.blocks.interface import BlockFunction, BlockJob, Task, Unencoded, save_arrays
+from damagemap.blocks.interface import BlockFunction, BlockJob, Finish, Task, Unencoded, save_arrays
+from damagemap.blocks.processes import open_readers
 from tiles.grid import Array
 from tiles.source import reading
 from tiles.threads import one_thread_each, usable_cores
+
+PROCESSES_FROM_S = 8  # of reading; starting them takes about one
+MOST_PROCESSES = 12  # each takes about 400 MB
 
 
 class _Batcher:
@@ -20,14 +24,14 @@ class _Batcher:
     def __init__(self, worker: Any) -> None:
         self._worker, self._lock = worker, threading.Lock()
         self._waiting: deque[tuple[Path, int, Any]] = deque()
-        self._blocks: dict[
-            Path, tuple[Callable[[list[Array]], dict[str, Array]], int, dict[int, Array]]
-        ] = {}
+        self._blocks: dict[Path, tuple[Finish, int, dict[int, Array]]] = {}
 
     def add(self, path: Path, block: dict[str, Array] | Unencoded) -> int:
         """Take in a block that was read. Returns how many blocks were finished by that."""
         if not isinstance(block, Unencoded) or not block.samples:
-            save_arrays(path, block.finish([]) if isinstance(block, Unencoded) else block)
+            save_arrays(
+                path, block.finish(self._worker, []) if isinstance(block, Unencoded) else block
+            )
             return 1
         with self._lock:
             self._blocks[path] = block.finish, len(block.samples), {}
@@ -45,7 +49,7 @@ class _Batcher:
                     encoded[place] = output
                     is_whole = len(encoded) == count and self._blocks.pop(path)
                 if is_whole:
-                    save_arrays(path, finish([encoded[place] for place in range(count)]))
+                    save_arrays(path, finish(self._worker, [encoded[i] for i in range(count)]))
                     finished += 1
         return finished
 
@@ -62,17 +66,28 @@ class _Batcher:
 def run_locally(
     function: BlockFunction, job: BlockJob, tasks: Sequence[Task], done: Callable[[], None]
 ) -> None:
-    """Compute the tasks in threads. While one waits for an accelerator, the others read."""
-    readers = min(max(2, usable_cores()), len(tasks))
-    worker = job.worker(usable_cores(), readers)
-    batcher = _Batcher(worker)
+    """Compute the tasks in threads, and long reading in processes. This one alone uses a GPU."""
+    cores = usable_cores()
+    threads = min(max(2, cores), len(tasks))  # while one waits for a GPU, the others read
+    worker = job.worker(cores, threads)
+    batcher, read_elsewhere = _Batcher(worker), None
 
     def read(task: Task) -> int:
-        with reading(""):  # GDAL is then set up once for the block
-            block = function(worker, task.block)
-        return batcher.add(task.path, block)
+        if read_elsewhere:
+            block = read_elsewhere(function, task)
+        else:
+            with reading(""):  # GDAL is then set up once for the block
+                block = function(worker, task.block)
+        return 1 if block is None else batcher.add(task.path, block)
 
-    with closing(worker), one_thread_each(), ThreadPoolExecutor(readers) as pool:
+    with closing(worker), one_thread_each(), ExitStack() as stack:
+        if cores > 1 and sum(task.reading_s for task in tasks) >= PROCESSES_FROM_S:
+            count = min(cores, MOST_PROCESSES)
+            read_elsewhere = stack.enter_context(
+                open_readers(job, count, cores // count, tasks[0].path.parent)
+            )
+            threads = count + 1  # so that the next block is always waiting
+        pool = stack.enter_context(ThreadPoolExecutor(threads))
         try:
             for future in as_completed([pool.submit(read, task) for task in tasks]):
                 for _ in range(future.result()):

@@ -21,6 +21,7 @@ def update(
     cloud_mask: Vectors = None,
     marks: Vectors = None,
     field_marks: Vectors = None,
+    find_again: bool = False,
     reading: Reading | None = None,
     device: str | None = None,
     progress: Progress = silent,
@@ -34,6 +35,8 @@ def update(
         cloud_mask: Cloud in that scene.
         marks: More marks; or the run's damage.gpkg, whose edited grades are then taken.
         field_marks: Reports of visits, which outrank marks made at a desk.
+        find_again: Whether to search the imagery for more buildings, taught by all that people
+            have said. With footprints, that fills their gaps.
         reading: How to read the new files.
         device: Where to encode; by default the best that this machine has.
         progress: Called with a stage's name, the steps done and the steps in all.
@@ -52,15 +55,17 @@ def update(
             "is missing, though its date or cloud mask is given",
             "Give the new scene. To date the present one, use `report --post-date`",
         )
-    if not changes:
+    if not (changes or find_again):
         raise InputError(
-            run, "has nothing to be updated with", "Give --post, --marks or --field-marks"
+            run,
+            "has nothing to be updated with",
+            "Give --post, --marks, --field-marks or --find-again",
         )
     opened = OpenRun(open_run(run).folder, {"device": device})
     if marks is not None:
         changes["marks"] = _without_edited_layers(opened, listed(marks))
     changes |= (reading or Reading()).model_dump(exclude_none=True)
-    return opened.make_next_version(changes, progress)
+    return opened.make_next_version(changes, progress, find_again=find_again)
 
 
 def _without_edited_layers(opened: OpenRun, files: tuple[str, ...]) -> list[str]:

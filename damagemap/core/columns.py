@@ -26,6 +26,7 @@ BUILDING_COLUMNS = {
     "published_grade": Column("in damage.gpkg: a copy of grade, by which your edits are found", 3),
     "published_status": Column("the same for status", 3),
     "area_name": Column("the area that it is counted in", 2),
+    "outline_source": Column("footprints; found in the imagery; or marked, drawn around a mark", 3),
     "area_m2": Column("the building's area"),
     "hazy": Column("whether it lay under haze or smoke"),
     "post_only": Column(

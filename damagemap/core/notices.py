@@ -132,6 +132,14 @@ KINDS = {
         "or not buildings at all, and a missed building shows as ground.",
         advice="Give footprints if you can.",
     ),
+    "gaps_filled": _public(
+        "Outlines that were found in the imagery, where the footprints have none: {count:,}. Some "
+        "of them are no buildings, and some buildings are still missed.",
+        advice="The column outline_source tells them from the footprints.",
+    ),
+    "no_buildings": _note(
+        "Outlines left out, because people said they are no buildings: {count:,}."
+    ),
     "footprints_incomplete": _public(
         "The footprints seem incomplete. Buildings without one are not assessed, so the count is "
         "a lower bound.",

@@ -86,14 +86,26 @@ class PosteriorParameters:
 
 @dataclass(frozen=True)
 class FinderParameters:
-    """Scores are the finder's log-odds."""
+    """From the finder's maps to buildings. Scores are log-odds."""
+
+    peak_spacing_m: float = 10
+    least_peak: float = -0.9
+    least_strength: float = -0.5  # of a peak, with what the fit of its outline adds
+    least_roof: float = -1  # where the segmenter fails, this bounds the outline
+    # Burnt or bare ground that passed for a building looks like a ruin to the learner. So the
+    # finder's doubt lowers the probability of damage.
+    doubted_below: float = 0
+    doubt_slope: float = 2
+
+
+@dataclass(frozen=True)
+class RectangleParameters:
+    """The same for the finders of releases 0.1 and 0.2. The defaults are the later one's."""
 
     peak_spacing_m: float = 14
     least_peak: float = -1.2
     pre_only_handicap: float = 9  # less this, the answer from the pre image suffices by itself
     least_roof: float = -0.6
-    # Burnt or bare ground that passed for a building looks like a ruin to the learner. The finder
-    # saw marks against ground on both dates, so its doubt lowers the probability.
     doubted_below: float = -0.6
     doubt_slope: float = 5
     pre_only_share: float = 0.5  # of a peak's score
@@ -112,7 +124,7 @@ class Parameters:
     nsu_ridge: float = 0.2  # far above the published 1e-4: a few dozen marks give a noisy mean
     calibration: CalibrationParameters = field(default_factory=CalibrationParameters)
     posterior: PosteriorParameters = field(default_factory=PosteriorParameters)
-    finder: FinderParameters = field(default_factory=FinderParameters)
+    finder: FinderParameters | RectangleParameters = field(default_factory=FinderParameters)
 
 
 DEFAULT_PARAMETERS = Parameters()

@@ -59,4 +59,5 @@ ANSWER_MEANINGS = {
     "minor": "some of the roof covering is gone, or water reaches one side",
     "intact": "no sign of damage",
     "unsure": "the pictures do not show it",
+    "no building": "no building stood here before: it is a yard, a road, a tree or the like",
 }

@@ -1,4 +1,4 @@
-"""The pretrained backbone's weights: from a folder, the cache, or one download."""
+"""Pretrained weights: from a folder, the cache, or one download."""
 
 from pathlib import Path
 
@@ -9,6 +9,10 @@ from damagemap.encoders.spec import ENCODERS, Backbone
 from tiles.errors import InputError
 
 FILE_NAME = "model.safetensors"
+SEGMENTER_NAME = "sam2.1-hiera-tiny"
+SEGMENTER_REPOSITORY = f"facebook/{SEGMENTER_NAME}"
+SEGMENTER_REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
+SEGMENTER_FILES = ("config.json", FILE_NAME)
 
 
 def load_pretrained(name: str, folder: str | None) -> Backbone:
@@ -35,13 +39,31 @@ def load_pretrained(name: str, folder: str | None) -> Backbone:
     return Backbone(spec, {key: weights[key] for key in used})
 
 
-def _cached_or_downloaded(repository: str, revision: str, by_hand: str) -> Path:
+def segmenter_folder(weights: str | None) -> Path:
+    """Return the folder with the segmenter's files: within `weights` if it is there."""
+    if weights and (Path(weights) / SEGMENTER_NAME).is_dir():
+        return Path(weights) / SEGMENTER_NAME
+    by_hand = (
+        f"Give --footprints. Or, on a connected machine, download {' and '.join(SEGMENTER_FILES)} "
+        f"from https://huggingface.co/{SEGMENTER_REPOSITORY}/tree/{SEGMENTER_REVISION}, and copy "
+        f"them into a folder {SEGMENTER_NAME} within the folder that you give as --weights"
+    )
+    files = [
+        _cached_or_downloaded(SEGMENTER_REPOSITORY, SEGMENTER_REVISION, by_hand, name)
+        for name in SEGMENTER_FILES
+    ]
+    return files[0].parent
+
+
+def _cached_or_downloaded(
+    repository: str, revision: str, by_hand: str, name: str = FILE_NAME
+) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    if isinstance(cached := try_to_load_from_cache(repository, FILE_NAME, revision=revision), str):
+    if isinstance(cached := try_to_load_from_cache(repository, name, revision=revision), str):
         return Path(cached)
     try:
-        return Path(hf_hub_download(repository, FILE_NAME, revision=revision))
+        return Path(hf_hub_download(repository, name, revision=revision))
     except Exception as error:  # the hub's client raises its HTTP library's own errors too
         raise InputError(
             repository, "is not cached and cannot be downloaded", by_hand, "machine"

@@ -1,5 +1,6 @@
 """Describe one block's buildings: whether each can be seen, and its features."""
 
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -138,13 +139,15 @@ def encode_block(worker: Worker, block: BlockBuildings) -> Unencoded:
             read_chip(worker.reader, outline, shift, pre_shift, worker.job.parameters.chips)
             for outline in outlines
         ]
-    return encode_buildings(worker, chips)
+    return encode_buildings(chips)
 
 
-def encode_buildings(worker: Worker, chips: list[BuildingChip], **more: Array) -> Unencoded:
-    """Return the chips that the network must see, and how to store what it says of them."""
+def encode_buildings(chips: list[BuildingChip], warning: str = "", **more: Array) -> Unencoded:
+    """Return the chips that the network must see, and how to store what it says of them.
+
+    `warning` says why other work on them was not done on the wanted device.
+    """
     seen = [row for row, chip in enumerate(chips) if chip.quality <= Quality.HAZY]
-    layout = FeatureLayout(worker.job.backbone.spec.stage_widths, worker.job.pair.pre is not None)
     known: dict[str, Array] = more | {
         "quality": np.array([chip.quality for chip in chips], np.uint8),
         "post_only": np.array([chip.post_only for chip in chips], bool),
@@ -152,19 +155,24 @@ def encode_buildings(worker: Worker, chips: list[BuildingChip], **more: Array) -
         "pre_shifts": np.array([c.pre_shift for c in chips], np.int16).reshape(-1, 2),
     }
 
-    def finish(encoded: list[Array]) -> dict[str, Array]:
-        count = len(known["quality"])
-        features = np.zeros((count, layout.size), np.float16)
-        change = np.full(count, np.nan)
-        features[seen] = np.reshape(encoded, (-1, layout.size))
-        if layout.has_pre:
-            features[known["post_only"], layout.needing_pre] = np.nan
-            change[seen] = 1 - features[seen, layout.likeness].mean(1, dtype=float)
-        encoder = worker.encoder
-        return known | {
-            "features": features,
-            "change": change,
-            "arithmetic": np.array([encoder.device, encoder.precision, encoder.warning]),
-        }
+    samples = [(chips[row].post, chips[row].pre, chips[row].roof) for row in seen]
+    return Unencoded(samples, partial(_with_features, known, seen, warning))
 
-    return Unencoded([(chips[row].post, chips[row].pre, chips[row].roof) for row in seen], finish)
+
+def _with_features(
+    known: dict[str, Array], seen: list[int], warning: str, worker: Worker, encoded: list[Array]
+) -> dict[str, Array]:
+    """Add the features of the `seen` rows to what is known about a block's buildings."""
+    layout = FeatureLayout(worker.job.backbone.spec.stage_widths, worker.job.pair.pre is not None)
+    count, encoder = len(known["quality"]), worker.encoder
+    features = np.zeros((count, layout.size), np.float16)
+    change = np.full(count, np.nan)
+    features[seen] = np.reshape(encoded, (-1, layout.size))
+    if layout.has_pre:
+        features[known["post_only"], layout.needing_pre] = np.nan
+        change[seen] = 1 - features[seen, layout.likeness].mean(1, dtype=float)
+    return known | {
+        "features": features,
+        "change": change,
+        "arithmetic": np.array([encoder.device, encoder.precision, encoder.warning or warning]),
+    }

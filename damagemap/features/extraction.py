@@ -27,6 +27,7 @@ from tiles.pair import ScenePair
 from tiles.reduced_copies import with_reduced_copies
 
 BLOCK_FORMAT = 2  # cached blocks of another format are encoded again
+CELL_S, BUILDING_S = 0.01, 0.001  # about how long Python is busy with each
 
 BlockRows = list[tuple[Cell, Array]]  # each cell, with the numbers of its buildings
 
@@ -103,10 +104,10 @@ class FootprintPass:
 
     @cached_property
     def cells(self) -> dict[Cell, Array]:
-        """The rows of the buildings on the scene, by cell."""
+        """The rows of the given footprints on the scene, by cell."""
         parts = shapely.get_parts(self.extractor.pair.region)
         on_scene = np.unique(self.buildings.index.query(parts, "intersects")[1])
-        return rows_by_cell(self.buildings, on_scene)
+        return rows_by_cell(self.buildings, on_scene[self.buildings.is_given[on_scene]])
 
     @cached_property
     def plan(self) -> list[BlockRows]:
@@ -119,7 +120,8 @@ class FootprintPass:
 
     @cached_property
     def folder(self) -> Path:
-        return self.extractor.cache.folder("features", self.extractor.key, self.buildings.outlines)
+        given = self.buildings.outlines[self.buildings.is_given]
+        return self.extractor.cache.folder("features", self.extractor.key, given)
 
     def encode(self, plan: list[BlockRows], folder: Path, cache: BlockCache) -> list[StoredBlock]:
         return encode_blocks(self.buildings, lambda: self.job, plan, folder, cache)
@@ -162,7 +164,8 @@ def encode_blocks(
     for block in plan:
         rows = rows_of(block)
         path = folder / f"{fingerprint(buildings.outlines[rows])}.npz"
-        tasks.append(Task(path, [(cell, buildings.outlines[rows]) for cell, rows in block]))
+        by_cell = [(cell, buildings.outlines[rows]) for cell, rows in block]
+        tasks.append(Task(path, by_cell, CELL_S * len(block) + BUILDING_S * len(rows)))
         blocks.append(StoredBlock(path, rows, np.arange(len(rows))))
     with cache.clock.stage("encode"):
         cache.compute(encode_block, job, tasks, "Reading buildings")

@@ -12,6 +12,7 @@ import numpy as np
 from damagemap.core.parameters import Parameters
 from damagemap.core.settings import Settings
 from damagemap.encoders.choice import make_encoder
+from damagemap.encoders.devices import may_be_accelerated
 from damagemap.encoders.interface import Encoder
 from damagemap.encoders.spec import Backbone
 from damagemap.features.pooling import CHIP_PX, Chips, encode_chips
@@ -37,6 +38,10 @@ class Job:
     pre_shift: Shift  # over the whole scene: used where a cell alone cannot tell
     footprint_shift: Shift | None  # None if the outlines are not to be moved
     decoded: DecodedCellCache | None = None
+
+    @property
+    def may_use_gpu(self) -> bool:
+        return may_be_accelerated(self.settings.device)
 
     def worker(self, threads: int, callers: int = 1) -> "Worker":
         return Worker(self, threads, callers)

@@ -91,11 +91,13 @@ def _overlaps(edges: Array, count: int) -> Array:
 
 
 def chip_batch(chips: Chips, zoom: float) -> ChipBatch:
-    """Prepare chips for the backbone. The post chip is enlarged, as roof damage is small."""
+    """Prepare chips for the backbone. The post chip is enlarged by `zoom`."""
     size = round(CHIP_PX * zoom)
-    zoomed = np.stack(
-        [cv2.resize(c, (size, size), interpolation=cv2.INTER_CUBIC) for c in chips.post]
-    )
+    zoomed = chips.post
+    if size != CHIP_PX:
+        zoomed = np.stack(
+            [cv2.resize(c, (size, size), interpolation=cv2.INTER_CUBIC) for c in zoomed]
+        )
     batch = ChipBatch(zoomed, _pooling_weights(chips.roof, size))
     if chips.pre is None:
         return batch

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.notices import Notice
@@ -44,7 +45,7 @@ class FeatureStore:
     change: Array  # 1 minus the likeness of the dates; NaN without a pre image
     post_only: Array  # where there is a pre scene, but it does not show the building
     precision: str
-    plausible: Array | None = None  # without footprints: the chance that a find is a building
+    plausible: Array | None = None  # after a search: the chance that each outline is a building
     unlisted: int = 0  # about how many buildings the imagery shows where there are no footprints
     device: str = "cpu"
     notices: list[Notice] = field(default_factory=list)
@@ -56,6 +57,13 @@ class FeatureStore:
     @property
     def xy_m(self) -> Array:
         return np.asarray(self.buildings.anchors * self.pair.grid.resolution_m)
+
+    @property
+    def outlines_on_imagery(self) -> Array:
+        """The outlines, moved to where the scene from after shows the buildings."""
+        outlines = self.buildings.outlines
+        moves = np.repeat(self.footprint_shifts, shapely.get_num_coordinates(outlines), axis=0)
+        return np.asarray(shapely.transform(outlines, lambda xy: xy + moves))
 
     @property
     def layout(self) -> FeatureLayout:

@@ -10,7 +10,7 @@ import numpy as np
 
 from damagemap.encoders.interface import Encoder
 from damagemap.encoders.onnx_graph import OnnxGraph, Port
-from damagemap.finder.maps import DILATIONS, REDUCED, date_maps, doubled
+from damagemap.finder.maps import DILATIONS, REDUCED, stage_maps
 from damagemap.model.model import Finder
 from tiles.grid import Array
 
@@ -18,18 +18,22 @@ from tiles.grid import Array
 class TrainedFinder:
     def __init__(self, finder: Finder) -> None:
         self._finder = finder
+        self.reads_both_dates = "1.0.axes" in finder.reductions  # as releases 0.1 and 0.2 did
         self._upper_layers = _open_upper_layers(finder.network)
 
     def both_answers(self, encoder: Encoder, dates: list[Array]) -> Array:
-        """Return the same maps as FinderNetwork, from one image of each date."""
-        by_date = date_maps(encoder, [image[None] for image in dates])
+        """Return the maps of centres and roofs: from all dates, and then from the first alone."""
+        halved = [
+            cv2.resize(x, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for x in dates[1:]
+        ]
+        by_date = [stage_maps(encoder, image[None]) for image in (dates[0], *halved)]
         sums: list[Array] = []
         for stage in reversed(range(len(REDUCED))):
             first, *second = (
                 self._lateral(d, stage, maps[stage]) for d, maps in enumerate(by_date)
             )
             first += self._finder.network[f"lateral.{stage}.bias"]
-            here = [*(first + doubled(half, first) for half in second), first]
+            here = [*(first + _doubled(half, first) for half in second), first]
             for finer, coarser in zip(here, sums, strict=False):
                 finer[0] += cv2.resize(coarser[0], None, fx=2, fy=2)
             sums = here
@@ -43,6 +47,14 @@ class TrainedFinder:
         product: Array = maps.reshape(-1, len(axes)) @ (axes @ weight)
         product -= centre @ weight
         return product.reshape(*maps.shape[:3], -1)
+
+
+def _doubled(half: Array, whole: Array) -> Array:
+    """Enlarge the second date's maps to the size of the first date's."""
+    maps = half.repeat(2, 2).repeat(2, 1)
+    rows, cols = whole.shape[1:3]
+    top, left = (maps.shape[1] - rows) // 2, (maps.shape[2] - cols) // 2
+    return maps[:, top : top + rows, left : left + cols]
 
 
 def _open_upper_layers(network: dict[str, Array]) -> Any:

@@ -1,83 +1,133 @@
-"""The second pass without footprints: a rectangle and features for each building that was found."""
+"""The second pass without footprints: an outline and features for each building that was found."""
 
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import shapely
+from scipy.special import expit
 
 from damagemap.blocks.interface import Unencoded
-from damagemap.features.chips import encode_buildings, filled, read_chip
+from damagemap.core.parameters import FinderParameters, RectangleParameters
+from damagemap.features.chips import encode_buildings, read_chip
 from damagemap.features.job import Worker
 from damagemap.features.store import StoredBlock
-from damagemap.finder.squaring import VIEW_PX, squared
-from damagemap.finder.tracing import FinderHeatmaps, trace_cell
+from damagemap.finder.heatmaps import FinderHeatmaps, HeatAround, peaks, smoothed
+from damagemap.finder.maps import STRIDE
+from damagemap.finder.masks import Mask, fit_for_segmenter, plain_polygon, without_repeats
+from damagemap.finder.rectangles.finds import rectangles_in
+from damagemap.finder.scan import first_date_image
+from damagemap.finder.tracing import Find, traced
+from tiles.drawing import disc, fill_outline
 from tiles.grid import Array, Block, Cell, Window
 
-MOST_OVERLAP = 0.4  # of the smaller of two rectangles; more, and they are one building
+MARGIN_PX = 32  # the segmenter sees this much beyond the outermost peaks
+MOST_OVERLAP = 0.4  # of the smaller of two finds; more, and they are one building
+USUAL_AREA_M2, LARGE_AREA_M2 = 150, 400
+TRACED_QUALITY = -0.3  # so that a traced outline wins only where the segmenter fails
+
+
+class OutlineTask(NamedTuple):
+    cells: Block
+    scans: dict[Cell, Path]  # the scan's files for those cells and their neighbours
+    tuned: FinderParameters | RectangleParameters
 
 
 class Found(NamedTuple):
     outlines: Array  # surest first
     strength: Array
-    like_marks: Array  # the log-odds that each is like the marked buildings
+    log_odds: Array
     blocks: list[StoredBlock]
 
 
-def outline_block(worker: Worker, task: tuple[Block, dict[Cell, Path]]) -> Unencoded:
-    """Outline and read a block's buildings. `task` is the block, and the scan's files near it."""
-    block, heatmaps = task[0], FinderHeatmaps(task[1])
-    date = worker.reader.pre or worker.reader.post  # a ruin has no roof left to follow
-    tuned, resolution_m = worker.job.parameters, worker.job.pair.grid.resolution_m
-    finds, rectangles, chips = [], [], []
-    for cell in block:
+def outline_block(worker: Worker, task: OutlineTask) -> Unencoded:
+    """Outline a block's buildings, and read their chips."""
+    heatmaps, chip_parameters = FinderHeatmaps(task.scans), worker.job.parameters.chips
+    finds, chips, warning = [], [], ""
+    for cell in task.cells:
+        if isinstance(task.tuned, RectangleParameters):
+            here = rectangles_in(worker, heatmaps, cell, task.tuned)
+        else:
+            here, warning = _segmented_in(worker, heatmaps, cell, task.tuned)
         shift = heatmaps.pre_shift(cell)
-        for find in trace_cell(heatmaps, cell, resolution_m, tuned.finder):
-            centre = find.blob.centroid
-            window = Window.around(centre.x, centre.y, VIEW_PX)
-            corners, crispness = squared(
-                find.blob, filled(date.read(window.shifted(*shift))), window
-            )
-            # A road or a yard has edges on two sides at most.
-            strength = find.strength + tuned.finder.crispness_weight * crispness
-            if strength < tuned.finder.least_strength:
-                continue
-            finds.append(find._replace(strength=strength))
-            rectangles.append(corners)
-            outline = shapely.polygons(corners)
-            chips.append(
-                read_chip(worker.reader, outline, (0, 0), shift, tuned.chips, needs_pre=True)
-            )
+        finds += here
+        chips += [
+            read_chip(worker.reader, find.outline, (0, 0), shift, chip_parameters, needs_pre=True)
+            for find in here
+        ]
+    corners, owners = shapely.get_coordinates([find.outline for find in finds], return_index=True)
     return encode_buildings(
-        worker,
         chips,
+        warning,
         strength=np.array([find.strength for find in finds], float),
-        like_marks=np.array([find.like_marks for find in finds], float),
-        corners=np.reshape(rectangles, (-1, 4, 2)),
+        log_odds=np.array([find.log_odds for find in finds], float),
+        corners=corners,
+        owners=owners,
     )
+
+
+def _segmented_in(
+    worker: Worker, heatmaps: FinderHeatmaps, cell: Cell, tuned: FinderParameters
+) -> tuple[list[Find], str]:
+    """Return the finds whose peaks lie in this cell; and why a GPU was not used, if it was not."""
+    from damagemap.finder.segmenter import open_segmenter
+
+    segmenter, resolution_m = open_segmenter(worker.job.settings), worker.job.pair.grid.resolution_m
+    around = heatmaps.around(cell)
+    score, roof = smoothed(around.heat[0]), around.heat[0, 1]
+    all_peaks = peaks(score, tuned.least_peak, tuned.peak_spacing_m / resolution_m)
+    own_peaks = around.of_own_cell(all_peaks)
+    if not len(own_peaks):
+        return [], segmenter.warning
+    points = around.in_pixels(own_peaks)
+    window = fit_for_segmenter(Window.covering([*points.min(0), *points.max(0)]).padded(MARGIN_PX))
+    rgb = first_date_image(worker.reader, window, heatmaps.pre_shift(cell))
+    all_masks = segmenter.masks_at(segmenter.embed(rgb, window), points)
+
+    finds = []
+    for peak, masks in zip(own_peaks, all_masks, strict=True):
+        blob = traced(roof, peak, all_peaks, around.window, tuned.least_roof)
+        own = Mask(plain_polygon(blob.buffer(1).simplify(1)), TRACED_QUALITY, is_open=False)
+        fits = {mask.outline: _fit(mask, around, resolution_m) for mask in (*masks, own)}
+        outline = max(fits, key=fits.__getitem__)
+        if (strength := score[*peak] + fits[outline]) > tuned.least_strength:
+            finds.append(Find(outline, strength, score[*peak]))
+    finds.sort(key=lambda find: -find.strength)
+    kept = without_repeats(np.array([find.outline for find in finds], object))
+    return [finds[index] for index in kept], segmenter.warning
+
+
+def _fit(mask: Mask, around: HeatAround, resolution_m: float) -> float:
+    """Return the log-odds that a mask adds to its peak's; about 0 for a usual one.
+
+    Most of it is whether the finder sees a roof inside the mask, and none just outside it.
+    """
+    roof = around.heat[0, 1]
+    in_steps = shapely.transform(mask.outline, lambda xy: (xy - around.window[:2]) / STRIDE)
+    inside = fill_outline(np.zeros(roof.shape, np.uint8), in_steps, Window(0, 0, *roof.shape), 1)
+    outside = cv2.dilate(inside, disc(1)) > inside
+    seen = 5 * expit(roof[inside > 0]).mean() - 3 * expit(roof[outside]).mean()
+    size = np.log(min(mask.outline.area * resolution_m**2, LARGE_AREA_M2) / USUAL_AREA_M2)
+    return float(seen + 0.8 * size + 1.4 * mask.quality + mask.shape_score(resolution_m) / 4 - 2.3)
 
 
 def load_found(files: list[Path]) -> Found:
     """Read the blocks' finds. Of two that are one building, the surer is kept."""
-    parts = []
+    parts = [(np.empty(0), np.empty(0), np.empty(0, object))]
     for file in files:
         with np.load(file) as block:
-            parts.append((block["strength"], block["like_marks"], block["corners"]))
-    strength, like_marks, corners = (np.concatenate(part) for part in zip(*parts, strict=True))
+            rings = shapely.linearrings(block["corners"], indices=block["owners"])
+            parts.append((block["strength"], block["log_odds"], shapely.polygons(rings)))
+    strength, log_odds, outlines = (np.concatenate(part) for part in zip(*parts, strict=True))
     # Ties are broken by place, so that the order does not depend on the blocks.
-    order = np.lexsort((*corners.reshape(-1, 8).T[::-1], like_marks, strength))[::-1]
-    outlines = shapely.polygons(corners[order])
-    surer, other = shapely.STRtree(outlines).query(outlines, "intersects")
-    surer, other = surer[surer < other], other[surer < other]
-    areas = shapely.area(outlines)
-    shared = shapely.area(shapely.intersection(outlines[surer], outlines[other]))
-    repeats = other[shared > MOST_OVERLAP * np.minimum(areas[surer], areas[other])]
-    kept = np.delete(order, repeats)
+    order = np.lexsort((*shapely.bounds(outlines).T[::-1], log_odds, strength))[::-1]
+    kept = order[without_repeats(outlines[order], MOST_OVERLAP)]
     numbers = np.full(len(order), -1)
     numbers[kept] = np.arange(len(kept))
-    by_file = np.split(numbers, np.cumsum([len(part[0]) for part in parts])[:-1])
+    by_file = np.split(numbers, np.cumsum([len(part[0]) for part in parts]))[1:-1]
     blocks = [
         StoredBlock(file, rows[rows >= 0], np.flatnonzero(rows >= 0))
         for file, rows in zip(files, by_file, strict=True)
     ]
-    return Found(np.delete(outlines, repeats), strength[kept], like_marks[kept], blocks)
+    return Found(outlines[kept], strength[kept], log_odds[kept], blocks)

@@ -7,20 +7,22 @@ import numpy as np
 
 from damagemap.features.chips import filled
 from damagemap.features.job import Job, Worker
+from damagemap.finder.heatmaps import NOTHING
 from damagemap.finder.inference import TrainedFinder
 from damagemap.finder.maps import STRIDE
-from damagemap.finder.tracing import NOTHING
 from damagemap.model.model import Finder
 from tiles.alignment import Shift
 from tiles.grid import CELL_PX, Array, Block, Window
 from tiles.masks import Quality, square
+from tiles.pair import PairReader
 
 MARGIN_PX = 16
 COARSEST_STRIDE = 16
 
 
-def date_images(worker: Worker, window: Window, pre_shift: Shift) -> list[Array]:
-    return [filled(image) for image in worker.reader.read(window, pre_shift) if image]
+def first_date_image(reader: PairReader, window: Window, pre_shift: Shift) -> Array:
+    """Read the scene from before, if there is one: a ruin has no roof left to follow."""
+    return filled((reader.pre or reader.post).read(window.shifted(*pre_shift)))
 
 
 def visible_part(quality: Array, cell: Window) -> Window | None:
@@ -40,6 +42,10 @@ class ScanJob:
     job: Job
     finder: Finder
 
+    @property
+    def may_use_gpu(self) -> bool:
+        return self.job.may_use_gpu
+
     def worker(self, threads: int, callers: int = 1) -> "ScanWorker":
         return ScanWorker(self, threads, callers)
 
@@ -58,7 +64,10 @@ def scan_block(worker: ScanWorker, block: Block) -> dict[str, Array]:
         quality = worker.reader.quality(whole, pre_shift)
         heat = np.full((2, 2, CELL_PX // STRIDE, CELL_PX // STRIDE), NOTHING, np.float16)
         if part := visible_part(quality, whole):
-            images = date_images(worker, part.padded(MARGIN_PX), pre_shift)
+            window = part.padded(MARGIN_PX)
+            images = [first_date_image(worker.reader, window, pre_shift)]
+            if worker.network.reads_both_dates:
+                images.append(filled(worker.reader.post.read(window)))
             answers = worker.network.both_answers(worker.encoder, images)
             margin = MARGIN_PX // STRIDE
             rows, cols = (slice(s.start // STRIDE, s.stop // STRIDE) for s in part.within(whole))

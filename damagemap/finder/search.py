@@ -1,18 +1,16 @@
-"""Search an event that has no footprints: scan, then outline and describe what was found."""
+"""Search the imagery for buildings: scan it, then outline and describe what was found."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+import cv2
 import numpy as np
 import shapely
 from scipy.special import expit
 
-from damagemap.blocks.interface import Task, is_whole, save_arrays
+from damagemap.blocks.interface import Task
 from damagemap.core.fingerprints import fingerprint
-from damagemap.encoders.devices import on_device, present_device
+from damagemap.core.parameters import RectangleParameters
 from damagemap.features.extraction import (
     Extractor,
     encode_blocks,
@@ -20,159 +18,144 @@ from damagemap.features.extraction import (
     plan_blocks,
     rows_by_cell,
 )
-from damagemap.features.job import Job, Worker
+from damagemap.features.job import Job
 from damagemap.features.store import FeatureStore, StoredBlock
-from damagemap.finder.examples import gather_examples
-from damagemap.finder.false_positives import chance_finds
-from damagemap.finder.outlines import load_found, outline_block
+from damagemap.finder.heatmaps import FinderHeatmaps, SeenGround
+from damagemap.finder.maps import STRIDE
+from damagemap.finder.masks import overlapping
+from damagemap.finder.missed import discs_at, outlines_at
+from damagemap.finder.outlines import Found, OutlineTask, load_found, outline_block
+from damagemap.finder.rectangles.false_positives import chance_finds
 from damagemap.finder.scan import ScanJob, scan_block
-from damagemap.finder.tracing import FinderHeatmaps
-from damagemap.inputs.buildings import POINT_RADIUS_M, Buildings, found_buildings
-from damagemap.inputs.labels import MARK_TOLERANCE_M
-from damagemap.inputs.marks import Marks
+from damagemap.inputs.buildings import Buildings, OutlineSource, no_buildings, with_outlines
+from damagemap.inputs.labels import snap_distance_m
 from damagemap.model.model import Finder
 from tiles.decoded_cells import DecodedCellCache
-from tiles.grid import LONLAT, Array, Block, Window, cell_at, group_into_blocks
-from tiles.pair import ScenePair
-from tiles.threads import usable_cores
+from tiles.grid import CELL_PX, Array, Block, Cell, cell_at, group_into_blocks
+from tiles.masks import Quality, square
 
 SAMPLED_CELLS = 200
 SAME_OUTLINE_PX = 0.01
+NEW_GROUND_STEPS = 5  # a narrower strip holds no building
+OUTLINED_AT_ONCE_PX = 2 * CELL_PX  # outlining is slow, so its blocks are small
 
 
-def _marks_on_scene(pair: ScenePair, marks: Marks) -> Array:
-    points = pair.grid.to_pixels(marks.points, LONLAT)
-    return np.asarray(points[shapely.intersects(pair.region, points)])
+@dataclass(frozen=True)
+class Search:
+    """One finder's pass over an event."""
 
+    extractor: Extractor
+    finder: Finder
+    marked: Array  # the points where people have said that a building stands
+    decoded: DecodedCellCache
+    searched: SeenGround | None = None  # by this finder, under earlier scenes from after
 
-def learn_finder(extractor: Extractor, marks: Marks, decoded: DecodedCellCache) -> Finder:
-    """Train a finder on the marks, or load the one that the cache has for them."""
-    pair, settings, cache = extractor.pair, extractor.settings, extractor.cache
-    marks_px = np.unique(shapely.get_coordinates(_marks_on_scene(pair, marks)).round(), axis=0)
-    path = (
-        cache.folder("finder", extractor.key, marks_px, settings.seed, extractor.parameters.finder)
-        / "finder.npz"
-    )
-    if not is_whole(path):
-        here = settings.model_copy(update={"device": present_device(settings.device)})
-        with cache.clock.stage("learn buildings"):
-            cache.progress("Sampling the scene", 0, 0)
-            job = replace(extractor.plain_job, settings=here, decoded=decoded)
-            with closing(job.worker(usable_cores(), usable_cores())) as worker:
-                examples = gather_examples(worker, marks_px, settings.seed)
-                from damagemap.finder.training import train_finder
+    def run(
+        self, known: Buildings, given: FeatureStore | None
+    ) -> tuple[FeatureStore, FinderHeatmaps]:
+        """Add the buildings that are found to the known ones, and encode them.
 
-                train = partial(train_finder, worker, examples, settings.seed, cache.progress)
-                with _decoding_meanwhile(worker, decoded):
-                    finder = on_device(worker.encoder.device, train)
-        save_arrays(path, finder.reductions | finder.network)
-    with np.load(path) as stored:
-        reductions = {name: stored[name] for name in stored if name[0].isdigit()}
-        network = {name: stored[name] for name in stored if name not in reductions}
-    return Finder(extractor.backbone, reductions, network, extractor.parameters.finder)
+        Known buildings keep their numbers and outlines. `given` holds those that are footprints.
+        """
+        extractor, tuned = self.extractor, self.finder.parameters
+        heatmaps, scanned, scan_key = self._scan()
+        folder = extractor.cache.folder("features", scan_key, extractor.key, tuned)
+        found = self._outline(heatmaps, scanned, folder)
+        earlier = given.outlines_on_imagery if given else known.outlines
+        is_new = ~self._is_chance(found) & ~overlapping(found.outlines, earlier)
+        buildings = with_outlines(known, found.outlines[is_new], OutlineSource.FOUND)
+        missed = self._outline_missed(np.r_[earlier, found.outlines[is_new]], given is not None)
+        buildings = with_outlines(buildings, missed, OutlineSource.MARKED)
 
+        # A known building that was found again with the same outline need not be encoded twice.
+        row_of_find = np.where(is_new, len(known) + np.cumsum(is_new) - 1, -1)
+        find, row = known.index.query(found.outlines)
+        is_same = shapely.equals_exact(found.outlines[find], known.outlines[row], SAME_OUTLINE_PX)
+        row_of_find[find[is_same]] = row[is_same]
+        blocks = list(given.blocks) if given else []
+        for path, finds, places in found.blocks:
+            rows = row_of_find[finds]
+            blocks.append(StoredBlock(path, rows[rows >= 0], places[rows >= 0]))
+        others = np.setdiff1d(np.flatnonzero(~buildings.is_given), row_of_find)
+        if len(others):
+            plan = plan_blocks(rows_by_cell(buildings, others), OUTLINED_AT_ONCE_PX)
+            blocks += encode_blocks(buildings, self._job, plan, folder, extractor.cache)
 
-@contextmanager
-def _decoding_meanwhile(worker: Worker, decoded: DecodedCellCache) -> Iterator[None]:
-    """Decode what the scan will need on the other cores, as training takes only one."""
-    with ThreadPoolExecutor(max(usable_cores() - 1, 1)) as pool:
-        for cell in sorted(decoded.cells & worker.job.pair.mapped_cells):
-            pool.submit(worker.reader.quality, Window.of_cell(cell), (0, 0))
-        try:
-            yield
-        finally:
-            pool.shutdown(cancel_futures=True)
+        log_odds = np.full(len(buildings), np.inf)
+        log_odds[others] = heatmaps.scores_at(buildings.anchors[others])
+        log_odds[row_of_find[row_of_find >= 0]] = found.log_odds[row_of_find >= 0]
+        log_odds[buildings.index.query(self.marked, "intersects")[1]] = np.inf
+        plausible = expit(tuned.doubt_slope * (log_odds - tuned.doubted_below))
+        store = open_store(extractor, buildings, blocks)
+        parameters = replace(store.parameters, finder=tuned)
+        return replace(store, plausible=plausible, parameters=parameters), heatmaps
 
+    def _job(self) -> Job:
+        return replace(self.extractor.plain_job, decoded=self.decoded)
 
-def find_buildings(
-    extractor: Extractor,
-    finder: Finder,
-    marks: Marks,
-    decoded: DecodedCellCache,
-    known: Buildings | None = None,
-) -> tuple[FeatureStore, FinderHeatmaps]:
-    """Scan the scene, outline its buildings and encode them. `known` ones keep their numbers."""
-    pair, cache, tuned = extractor.pair, extractor.cache, finder.parameters
-    points = _marks_on_scene(pair, marks)
-    block_px = extractor.settings.block_px
+    def _scan(self) -> tuple[FinderHeatmaps, list[Block], str]:
+        """Compute the finder's maps. Also returns the blocks that they cover, and their key."""
+        finder, cache = self.finder, self.extractor.cache
+        key = replace(self.extractor, backbone=finder.backbone).key
+        block_px = self.extractor.settings.block_px
+        folder = cache.folder("ground", key, finder.reductions, finder.network, block_px)
+        blocks = self._blocks_to_search()
+        tasks = [Task(folder / "{}_{}.npz".format(*block[0]), block) for block in blocks]
 
-    scanning = replace(extractor, backbone=finder.backbone)
-    folder = cache.folder("ground", scanning.key, finder.reductions, finder.network, block_px)
-    tasks = [
-        Task(folder / "{}_{}.npz".format(*b[0]), b) for b in _blocks_to_search(extractor, points)
-    ]
-    heatmaps = FinderHeatmaps({cell: path for path, block in tasks for cell in block})
-    features = cache.folder("features", folder.name, extractor.key, tuned)
-    outlining = []
-    for path, block in tasks:
-        around = heatmaps.files_around(block)
-        outlining.append(
-            Task(features / f"{path.stem}-{fingerprint(sorted(around))}.npz", (block, around))
+        def job() -> ScanJob:
+            return ScanJob(replace(self._job(), backbone=finder.backbone), finder)
+
+        with cache.clock.stage("find buildings"):
+            cache.compute(scan_block, job, tasks, "Finding buildings")
+        files = {cell: path for path, block, _ in tasks for cell in block}
+        return FinderHeatmaps(files), blocks, folder.name
+
+    def _blocks_to_search(self) -> list[Block]:
+        """Return the blocks of the area and the marks, and a sample of the rest to learn from."""
+        pair, settings = self.extractor.pair, self.extractor.settings
+        blocks = group_into_blocks(pair.cells, settings.block_px)
+        wanted = pair.mapped_cells | {cell_at(*xy) for xy in shapely.get_coordinates(self.marked)}
+        order = np.random.default_rng(settings.seed).permutation(len(blocks))
+        sampled = set(order[np.cumsum([len(blocks[index]) for index in order]) <= SAMPLED_CELLS])
+        return [block for i, block in enumerate(blocks) if i in sampled or wanted & set(block)]
+
+    def _outline(self, heatmaps: FinderHeatmaps, scanned: list[Block], folder: Path) -> Found:
+        tasks, cache, done = [], self.extractor.cache, self._searched_before(heatmaps)
+        for block in scanned:
+            for cells in group_into_blocks(set(block) - done, OUTLINED_AT_ONCE_PX):
+                around = heatmaps.files_around(cells)
+                path = folder / f"{fingerprint(cells, sorted(around))}.npz"
+                tasks.append(Task(path, OutlineTask(cells, around, self.finder.parameters)))
+        with cache.clock.stage("outline and encode"):
+            cache.compute(outline_block, self._job, tasks, "Outlining and reading buildings")
+        return load_found([task.path for task in tasks])
+
+    def _searched_before(self, heatmaps: FinderHeatmaps) -> set[Cell]:
+        """Return the cells that show no new ground. Their outlines are known already."""
+        done = set()
+        for cell, seen in self.searched() if self.searched else ():
+            is_new = (heatmaps.quality(cell) <= Quality.HAZY) & ~seen[::STRIDE, ::STRIDE]
+            if not cv2.erode(is_new.view(np.uint8), square(NEW_GROUND_STEPS)).any():
+                done.add(cell)
+        return done
+
+    def _is_chance(self, found: Found) -> Array:
+        """Give the finds of an earlier release's finder the second look that they need."""
+        tuned = self.finder.parameters
+        if not isinstance(tuned, RectangleParameters):
+            return np.zeros(len(found.outlines), bool)
+        finds = with_outlines(
+            no_buildings(self.extractor.pair.grid), found.outlines, OutlineSource.FOUND
         )
+        return chance_finds(open_store(self.extractor, finds, found.blocks), found.strength, tuned)
 
-    def outline_job() -> Job:
-        return replace(
-            extractor.plain_job,
-            parameters=replace(extractor.parameters, finder=tuned),
-            decoded=decoded,
-        )
-
-    def scan_job() -> ScanJob:
-        return ScanJob(replace(outline_job(), backbone=finder.backbone), finder)
-
-    with cache.clock.stage("find buildings"):
-        cache.compute(scan_block, scan_job, tasks, "Finding buildings")
-    with cache.clock.stage("outline and encode"):
-        cache.compute(outline_block, outline_job, outlining, "Reading buildings")
-    found = load_found([path for path, _ in outlining])
-    earlier = np.empty(0, object) if known is None else known.outlines
-    finds = open_store(extractor, found_buildings(found.outlines, pair.grid), found.blocks)
-    find, row = shapely.STRtree(earlier).query(
-        shapely.centroid(found.outlines), "dwithin", _tolerance_px(pair)
-    )
-    is_new = ~chance_finds(finds, found.strength, tuned)
-    is_new[find] = False
-    outlines = np.r_[earlier, found.outlines[is_new]]
-    row_of_find = np.where(is_new, len(earlier) + np.cumsum(is_new) - 1, -1)
-    # A known building that was found again with the same outline need not be encoded twice.
-    is_same = shapely.equals_exact(found.outlines[find], earlier[row], SAME_OUTLINE_PX)
-    row_of_find[find[is_same]] = row[is_same]
-    blocks = []
-    for path, finds_in_block, places in found.blocks:
-        rows = row_of_find[finds_in_block]
-        blocks.append(StoredBlock(path, rows[rows >= 0], places[rows >= 0]))
-    of_finds = expit(tuned.doubt_slope * (found.like_marks - tuned.doubted_below))
-    plausible = np.r_[np.ones(len(earlier)), of_finds[is_new]]
-    plausible[row] = of_finds[find]
-
-    # A marked building that the finder missed is still a building.
-    hit = shapely.STRtree(outlines).query(points, "dwithin", _tolerance_px(pair))[0]
-    missed = list(dict.fromkeys(np.delete(points, hit)))
-    discs = shapely.buffer(missed, POINT_RADIUS_M / pair.grid.resolution_m, quad_segs=4)
-    buildings = found_buildings(np.r_[outlines, discs], pair.grid)
-    unencoded = np.setdiff1d(np.arange(len(earlier)), row_of_find)
-    plan = plan_blocks(rows_by_cell(buildings, unencoded), block_px) if len(unencoded) else []
-    plan += [
-        list(rows_by_cell(buildings, np.array([row])).items())
-        for row in range(len(outlines), len(buildings))
-    ]
-    blocks += encode_blocks(buildings, outline_job, plan, features, cache)
-    plausible = np.r_[plausible, np.ones(len(discs))]
-    store = open_store(extractor, buildings, blocks)
-    return replace(
-        store, plausible=plausible, parameters=replace(store.parameters, finder=tuned)
-    ), heatmaps
-
-
-def _tolerance_px(pair: ScenePair) -> float:
-    return MARK_TOLERANCE_M / pair.grid.resolution_m
-
-
-def _blocks_to_search(extractor: Extractor, marks_px: Array) -> list[Block]:
-    """Return the blocks of the area and of the marks, and a sample of the rest to learn from."""
-    pair = extractor.pair
-    blocks = group_into_blocks(pair.cells, extractor.settings.block_px)
-    wanted = pair.mapped_cells | {cell_at(*xy) for xy in shapely.get_coordinates(marks_px)}
-    order = np.random.default_rng(extractor.settings.seed).permutation(len(blocks))
-    sampled = set(order[np.cumsum([len(blocks[index]) for index in order]) <= SAMPLED_CELLS])
-    return [block for index, block in enumerate(blocks) if index in sampled or wanted & set(block)]
+    def _outline_missed(self, outlines: Array, has_footprints: bool) -> Array:
+        """Return outlines for the marked buildings that the finder missed."""
+        pair = self.extractor.pair
+        reach_px = snap_distance_m(has_footprints=has_footprints) / pair.grid.resolution_m
+        hit = shapely.STRtree(outlines).query(self.marked, "dwithin", reach_px)[0]
+        points = np.array(list(dict.fromkeys(np.delete(self.marked, hit))), object)
+        # The models of earlier releases must work without the segmenter's weights.
+        if not len(points) or isinstance(self.finder.parameters, RectangleParameters):
+            return discs_at(points, pair.grid.resolution_m)
+        return outlines_at(pair, self.extractor.settings, points, outlines)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 
 import geopandas as gpd
@@ -17,6 +18,13 @@ from tiles.grid import LONLAT, Array, Grid, crs_name, reproject_xy, wrapped
 
 POINT_RADIUS_M = 6
 RESERVED_COLUMNS = ("fid", "geom", "geometry")
+OUTLINE_SOURCE = "outline_source"  # a column, once damagemap has drawn any outline
+
+
+class OutlineSource(StrEnum):
+    FOOTPRINTS = "footprints"
+    FOUND = "found"
+    MARKED = "marked"  # drawn around a person's mark
 
 
 @dataclass(frozen=True)
@@ -45,15 +53,47 @@ class Buildings:
     def index(self) -> shapely.STRtree:
         return shapely.STRtree(self.outlines)
 
+    @cached_property
+    def is_marked(self) -> Array:
+        return np.asarray(self.sources == OutlineSource.MARKED)
+
+    @cached_property
+    def sources(self) -> Array:
+        """Where each outline comes from, as an OutlineSource."""
+        stated = self.frame.get(OUTLINE_SOURCE, pd.Series(index=self.frame.index, dtype=object))
+        return np.asarray(stated.fillna(OutlineSource.FOOTPRINTS.value), object)
+
+    @cached_property
+    def is_given(self) -> Array:
+        return np.asarray(self.sources == OutlineSource.FOOTPRINTS)
+
     @property
     def area_m2(self) -> Array:
         return np.asarray(shapely.area(self.outlines) * self.grid.resolution_m**2)
 
 
-def found_buildings(outlines: Array, grid: Grid) -> Buildings:
-    """Make buildings of outlines that are in the grid's pixels."""
-    frame = gpd.GeoDataFrame(geometry=grid.from_pixels(outlines, grid.crs), crs=grid.crs)
-    return Buildings(frame, outlines, grid)
+def no_buildings(grid: Grid) -> Buildings:
+    return Buildings(gpd.GeoDataFrame(geometry=[], crs=grid.crs), np.empty(0, object), grid)
+
+
+def with_outlines(known: Buildings, outlines: Array, source: OutlineSource) -> Buildings:
+    """Append outlines that damagemap drew, in the grid's pixels."""
+    if not len(outlines):
+        return known
+    grid, crs = known.grid, known.frame.crs
+    more = gpd.GeoDataFrame(geometry=grid.from_pixels(outlines, grid.crs), crs=grid.crs)
+    parts = [
+        with_gaps_allowed(known.frame).assign(**{OUTLINE_SOURCE: known.sources}),
+        more.to_crs(crs).assign(**{OUTLINE_SOURCE: source.value}),
+    ]
+    frame = pd.concat([part for part in parts if len(part)], ignore_index=True)
+    return Buildings(frame, np.r_[known.outlines, outlines], grid)
+
+
+def with_gaps_allowed(frame: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    """Give whole numbers and booleans types that can be empty, so that they stay what they are."""
+    exact = frame.select_dtypes(["integer", "bool"])
+    return frame.astype(exact.convert_dtypes().dtypes.to_dict())
 
 
 def stored_buildings(frame: gpd.GeoDataFrame, grid: Grid) -> Buildings:

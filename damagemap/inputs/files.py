@@ -111,6 +111,11 @@ class Inputs(Reading):
         "in the imagery.",
         "Footprints",
     )
+    fill_gaps: bool | None = flag(
+        "footprints",
+        "Also find the buildings that the footprints lack, in the imagery.",
+        "Also find buildings that the footprints lack",
+    )
     marks: Files = flag(
         "marks", "Buildings known to be damaged, or a graded layer. May be repeated.", "Marks"
     )

@@ -42,6 +42,7 @@ class Labels:
     observed: Array
     conflicts: Array  # where marks disagree; if none outranks the rest, there is no label
     votes: Array  # the deciding answers or visits that say damaged, less those that say intact
+    no_building: Array  # where people say that the outline is none; it is then not damaged either
     notices: list[Notice] = field(default_factory=list)
 
     @property
@@ -91,6 +92,12 @@ class Labels:
         return [row for row, waits in is_waiting.items() if waits and self.sources[row] != "field"]
 
     @property
+    def loose_marks(self) -> list[Mark]:
+        """The marks of damaged or intact buildings that lie on no outline."""
+        on_none = (mark for row, mark in self.evidence if row < 0 and mark.used)
+        return [mark for mark in on_none if mark.status in ("damaged", "intact")]
+
+    @property
     def disputed(self) -> Array:
         return np.asarray(self.conflicts & ~self.known)
 
@@ -102,6 +109,7 @@ def resolve(evidence: Sequence[Evidence], count: int) -> Labels:
     sources = np.full(count, "model", object)
     observed = np.full(count, None, object)
     votes = np.zeros(count, int)
+    no_building = np.zeros(count, bool)
     conflicts, by_row = np.zeros(count, bool), defaultdict(list)
     for row, mark in evidence:
         if row >= 0 and mark.used and mark.status != "unsure":
@@ -109,21 +117,22 @@ def resolve(evidence: Sequence[Evidence], count: int) -> Labels:
     for row, marks in by_row.items():
         highest = max(mark.authority for mark in marks)
         leading = [mark for mark in marks if mark.authority == highest]
-        conflicts[row] = len({mark.status for mark in marks}) > 1
+        conflicts[row] = len({mark.status == "damaged" for mark in marks}) > 1
         if agreeing := _agreeing(leading):
             mark = max(agreeing, key=lambda mark: (mark.grade, mark.is_answer))
             values[row] = Status.DAMAGED if mark.status == "damaged" else Status.NOT_DAMAGED
             grades[row], sources[row], observed[row] = mark.grade, mark.source, mark.observed
+            no_building[row] = 2 * sum(m.status == "no_building" for m in agreeing) > len(agreeing)
             if mark.source != "mark":
                 margin = min(2 * len(agreeing) - len(leading), MOST_LOOKS)
                 votes[row] = margin if mark.status == "damaged" else -margin
-    return Labels(list(evidence), values, grades, sources, observed, conflicts, votes)
+    return Labels(list(evidence), values, grades, sources, observed, conflicts, votes, no_building)
 
 
 def _agreeing(marks: list[Mark]) -> list[Mark]:
     """Return the marks that decide: all if they agree, or the majority of several answers."""
     damaged = [mark for mark in marks if mark.status == "damaged"]
-    intact = [mark for mark in marks if mark.status == "intact"]
+    intact = [mark for mark in marks if mark.status != "damaged"]
     fewer, more = sorted((damaged, intact), key=len)
     is_majority = len(more) > len(fewer) and all(mark.is_answer for mark in marks)
     return more if is_majority or not fewer else []
@@ -212,6 +221,11 @@ def label_buildings(marks: Marks, buildings: Buildings, shifts: Array | None = N
     if tally["blocks"]:
         notices.append(notice("graded_blocks", blocks=tally["blocks"], count=tally["in_blocks"]))
     return replace(labels, notices=notices)
+
+
+def snap_distance_m(*, has_footprints: bool) -> float:
+    """Return how far from a building a mark may lie. Off a found one, it is on a missed one."""
+    return SNAP_M if has_footprints else MARK_TOLERANCE_M
 
 
 def rows_at(

@@ -23,7 +23,7 @@ from damagemap.inputs.vectors.tables import plain
 from tiles.errors import InputError
 from tiles.grid import LONLAT, Array, reproject, wrapped
 
-Answer = Literal["damaged", "intact", "unsure"]
+Answer = Literal["damaged", "intact", "unsure", "no_building"]
 Origin = Literal["mark", "review", "field", "audit"]
 FIELD_FORM_COLUMNS = re.compile(r"geopoint|^submission ?(date|time)$| precision$")  # Kobo and ODK
 INSPECTION_GRADES = re.compile(r"CAL FIRE DINS.*\d%")  # such as "Destroyed (>50%)"

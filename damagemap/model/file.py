@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from damagemap.core.notices import Notice, from_stored_sentence
-from damagemap.core.parameters import DISTRICT, FinderParameters, Surroundings
+from damagemap.core.parameters import DISTRICT, FinderParameters, RectangleParameters, Surroundings
 from damagemap.core.settings import MACHINE_KEYS, PUBLICATION_KEYS, Settings
 from damagemap.encoders.spec import ENCODERS, Backbone
 from damagemap.features.embedding import Embedding
@@ -21,9 +21,9 @@ from tiles.atomic import atomic_path
 from tiles.errors import InputError
 from tiles.grid import Array
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 VERSION_1_WEIGHT_LIMITS = (127, 63)
-VERSION_1_FINDER = FinderParameters(
+VERSION_1_FINDER = RectangleParameters(
     peak_spacing_m=18,
     least_peak=-0.5,
     pre_only_handicap=0.9,
@@ -62,7 +62,8 @@ def save_model(model: Model, path: Path) -> None:
         "weight_limits": model.backbone.weight_limits,
     }
     if finder:
-        described["finder"] = asdict(finder.parameters)
+        is_earlier = isinstance(finder.parameters, RectangleParameters)
+        described["finder" if is_earlier else "outlining"] = asdict(finder.parameters)
         described["finder_weight_limits"] = finder.backbone.weight_limits
     for name, part in (("context", model.context), ("grader", model.grader)):
         if part:
@@ -109,7 +110,11 @@ def load_model(path: str | Path) -> Model:
                 if "finder_backbone" in groups
                 else backbone
             )
-            tuned = replace(VERSION_1_FINDER, **described.get("finder", {}))
+            tuned = (
+                FinderParameters(**described["outlining"])
+                if "outlining" in described
+                else replace(VERSION_1_FINDER, **described.get("finder", {}))
+            )
             finder = Finder(own, groups["reductions"], groups["finder"], tuned)
         if stored := described.get("context"):
             # Release 0.2 also stored constants that only training used.

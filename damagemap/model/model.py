@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from damagemap.core.notices import Notice
-from damagemap.core.parameters import FinderParameters, Surroundings
+from damagemap.core.parameters import FinderParameters, RectangleParameters, Surroundings
 from damagemap.core.settings import Settings
 from damagemap.encoders.spec import Backbone
 from damagemap.features.embedding import Embedding
@@ -42,10 +42,12 @@ class Grader:
 
 @dataclass(frozen=True)
 class Finder:
+    """A trained network that finds buildings. Its parameters say how they are outlined."""
+
     backbone: Backbone
     reductions: dict[str, Array]
     network: dict[str, Array]
-    parameters: FinderParameters
+    parameters: FinderParameters | RectangleParameters
 
 
 @dataclass(frozen=True)

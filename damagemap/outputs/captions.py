@@ -53,7 +53,7 @@ class Captions:
         figures = estimate.count, estimate.low, estimate.high
         if area is not None:
             figures = self.summary.areas.loc[area, ["estimate", "low", "high"]]
-        elif not self.summary.shown.in_area.all():
+        elif self.summary.shown.in_area.sum() < self.summary.shown.is_building.sum():
             ranged = self.ranged(*figures)
             return _("About {ranged} buildings damaged in the chosen area", ranged=ranged)
         return _("About {ranged} buildings damaged", ranged=self.ranged(*figures))

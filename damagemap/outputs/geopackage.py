@@ -59,7 +59,7 @@ def _optional_layers(summary: Summary) -> dict[str, gpd.GeoDataFrame]:
     if len(summary.facilities):
         layers["facilities"] = summary.facilities.reset_index(drop=True)
     if summary.shown.assessment.previous:
-        changed = summary.buildings["change"].notna().to_numpy()
+        changed = summary.buildings["change"].dropna().index
         points = shapely.points(summary.shown.buildings.lonlat[changed])
         table = summary.buildings.loc[changed, CHANGE_COLUMNS].reset_index(drop=True)
         layers["changes"] = gpd.GeoDataFrame(table, geometry=points, crs=LONLAT)
@@ -113,7 +113,7 @@ def _density_layer(shown: DamageMap) -> gpd.GeoDataFrame:
 def write_geopackage(path: Path, summary: Summary) -> None:
     """Write all layers, and their styles."""
     shown, metadata = summary.shown, metadata_of(summary)
-    crs, buildings = shown.buildings.grid.crs, summary.buildings
+    crs, buildings = shown.buildings.grid.crs, summary.buildings.reset_index(drop=True)
     layers = {
         "buildings": buildings.assign(
             published_grade=buildings["grade"], published_status=buildings["status"]

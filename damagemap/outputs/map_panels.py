@@ -139,6 +139,7 @@ class PanelPainter:
     def _outlines(self, pixels: Array, window: Window) -> None:
         buildings = self.shown.buildings
         rows = buildings.index.query(shapely.box(*window.bounds))
+        rows = rows[self.shown.is_building[rows]]
         is_dense = (
             len(rows) * DENSE_BELOW_M2 > window.width * window.height * self.grid.resolution_m**2
         )
@@ -164,7 +165,7 @@ class PanelPainter:
     ) -> None:
         """Draw buildings as dots. Size and shape tell the grades apart too, for a print in grey."""
         anchors = self.shown.buildings.anchors
-        near = holds(window, anchors)
+        near = holds(window, anchors) & self.shown.is_building
         for grade in grades:
             spots = (
                 (anchors[near & (self._grades == grade)] - window[:2])

@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import numpy as np
 import rasterio
 import shapely
 
-from damagemap.finder.tracing import FinderHeatmaps
+from damagemap.finder.heatmaps import FinderHeatmaps, SeenGround
 from damagemap.run.damage_map import PublishedMap
 from tiles.cog import NODATA, StoredRaster, quantise, write_probability_cog
 from tiles.drawing import fill_outline
@@ -27,9 +27,7 @@ MARGIN_PX = 4 * EDGE_BLUR_PX
 @dataclass(frozen=True)
 class RasterCoverage:
     extent: Iterable[Cell]
-    # Without footprints the ground was searched too: this yields each cell in order, and where it
-    # was seen.
-    searched: Callable[[], Iterator[tuple[Cell, Array]]] | None
+    searched: SeenGround | None  # without footprints, the ground is searched too
 
 
 def searched_coverage(pair: ScenePair, maps: FinderHeatmaps | None) -> RasterCoverage:
@@ -84,6 +82,7 @@ def write_raster(
     def rows_in(window: Window) -> list[int]:
         """Return the buildings in drawing order, so that the higher probability shows."""
         rows = buildings.index.query(shapely.box(*window.bounds))
+        rows = rows[damage_map.is_building[rows]]
         return sorted(rows, key=lambda row: (values[row] != NODATA, values[row]))
 
     def drawn(window: Window, background: int) -> Array:

@@ -66,7 +66,7 @@ def _buildings(captions: Captions) -> dict[str, Any]:
     """Describe the buildings column by column. Each corner is a step from the one before."""
     _, table = captions.words, captions.summary.buildings
     buildings = captions.summary.shown.buildings
-    outlines = buildings.outlines.copy()
+    outlines = buildings.outlines[table.index]
     has_parts = shapely.get_num_geometries(outlines) > 1
     outlines[has_parts] = shapely.convex_hull(outlines[has_parts])
     outlines = shapely.simplify(outlines, OUTLINE_TOLERANCE_M / buildings.grid.resolution_m)

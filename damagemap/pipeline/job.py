@@ -85,7 +85,7 @@ def prediction_job(
         input_fingerprints(event, settings, path),
         Apply(model),
         model.backbone,
-        model.finder,
+        None if inputs.footprints and inputs.fill_gaps else model.finder,  # footprints teach better
         opening_s=time.perf_counter() - started,
     )
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from damagemap.blocks.cache import BlockCache
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.notices import Notice
@@ -46,7 +48,10 @@ class Result:
 @one_thread_each()
 def execute(job: Job, ledger: Ledger, folder: Path, cache: BlockCache) -> Result:
     """Encode the buildings, label them, fit or load a model, score, and merge with the past."""
-    encoded = encoding_of(job, ledger, cache).run()
+    encoding = encoding_of(job, ledger, cache)
+    if job.finder and job.event.footprints is None and job.lineage.imagery_version > 1:
+        encoding = replace(encoding, searched=stored_coverage(folder / RASTER, True).searched)
+    encoded = encoding.run()
     from_files, fitted = label_and_fit(job, ledger, folder, encoded)
     with cache.clock.stage("score"):
         assessment = score(job, folder, fitted)
@@ -75,7 +80,8 @@ def encoding_of(job: Job, ledger: Ledger, cache: BlockCache) -> Encoding:
     extractor = Extractor(job.event.pair, settings, DEFAULT_PARAMETERS, backbone, cache)
     marks = Marks([*job.event.marks.items, *(mark for _, mark in ledger.evidence() if mark.used)])
     known = job.earlier.buildings if job.earlier else None
-    return Encoding(extractor, job.event, marks, job.finder, known, job.model_only)
+    rejected = np.flatnonzero(resolve(ledger.evidence(), len(known)).no_building if known else [])
+    return Encoding(extractor, job.event, marks, job.finder, known, rejected, job.model_only)
 
 
 def label_and_fit(

@@ -39,6 +39,7 @@ SPELLINGS: dict[tuple[Answer, Grade], tuple[str, ...]] = {
         "no visible damage",
     ),
     ("unsure", Grade.UNKNOWN): ("unsure", "u", "can t tell", "cant tell", "cannot tell", "unknown"),
+    ("no_building", Grade.UNKNOWN): ("no building", "not a building", "not building", "o"),
 }  # fmt: skip
 MEANINGS = {spelling: answer for answer, spellings in SPELLINGS.items() for spelling in spellings}
 
@@ -177,7 +178,7 @@ def _from_sheet(path: Path, table: pd.DataFrame, buildings: Buildings) -> list[E
             raise InputError(
                 path,
                 f"line {line}: {text!r} is not an answer",
-                "Write destroyed, damaged, minor, intact or unsure",
+                "Write destroyed, damaged, minor, intact, unsure or no building",
             )
         row = _row_of(number)
         if not 0 <= row < len(buildings) or _lies_elsewhere(cells, buildings.lonlat[row]):

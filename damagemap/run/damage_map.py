@@ -58,7 +58,21 @@ class DamageMap:
     @cached_property
     def probability(self) -> Array:
         """The model's chance of damage; NaN where the building is not assessed."""
-        return np.where(self.assessment.outside, np.nan, self.posterior.probability)
+        return np.where(
+            self.assessment.outside | self.is_withdrawn, np.nan, self.posterior.probability
+        )
+
+    @cached_property
+    def is_withdrawn(self) -> Array:
+        """Which outlines were drawn around a mark that has been taken back since."""
+        is_spoken_of = np.zeros(len(self) + 1, bool)
+        is_spoken_of[[row for row, _ in self.labels.evidence]] = True
+        return np.asarray(self.buildings.is_marked & ~is_spoken_of[:-1])
+
+    @cached_property
+    def is_building(self) -> Array:
+        """Which outlines are buildings. The others keep their ids, but are in no output."""
+        return np.asarray(~self.labels.no_building & ~self.is_withdrawn)
 
     @cached_property
     def quality(self) -> Array:
@@ -90,7 +104,7 @@ class DamageMap:
     @cached_property
     def in_area(self) -> Array:
         """Which buildings the estimate is about. Verdicts on the others stay on the map."""
-        return np.asarray(self.quality != Quality.OUTSIDE_AREA)
+        return np.asarray((self.quality != Quality.OUTSIDE_AREA) & self.is_building)
 
     @property
     def is_shown_damaged(self) -> Array:
@@ -112,7 +126,8 @@ class DamageMap:
         by_model = np.where(
             np.isnan(self.probability), Status.NOT_ASSESSED, self.probability >= self.threshold
         )
-        return np.where(self.labels.known, self.labels.values, by_model)
+        verdicts = np.where(self.labels.known, self.labels.values, by_model)
+        return np.where(self.is_building, verdicts, Status.NOT_ASSESSED)
 
     def grades(self) -> Array:
         """Return each building's Grade. Without a person's grade or a grader, none is destroyed."""
@@ -128,7 +143,7 @@ class DamageMap:
         return np.where(self.labels.grades == Grade.UNKNOWN, by_status, self.labels.grades)
 
     def counts(self) -> dict[str, int]:
-        verdicts = self.verdicts()
+        verdicts = self.verdicts()[self.is_building]
         return {status.key: int((verdicts == status).sum()) for status in Status}
 
     def grade_counts(self) -> dict[str, int]:

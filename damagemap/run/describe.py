@@ -13,7 +13,7 @@ from damagemap.core.settings import PUBLICATION_KEYS, Settings
 from damagemap.core.status import Status
 from damagemap.features.extraction import outside_area
 from damagemap.features.store import FeatureStore
-from damagemap.inputs.buildings import found_buildings
+from damagemap.inputs.buildings import no_buildings
 from damagemap.inputs.event import Event
 from damagemap.inputs.labels import Labels
 from damagemap.run.assessment import Assessment, Findings
@@ -58,6 +58,8 @@ def job_fingerprint(event: Event, parts: Fingerprints, settings: Settings, relea
     """Fingerprint a whole job, as this release of damagemap would have run it."""
     dates = (event.inputs.pre_date, event.inputs.post_date)
     each = parts.model_dump(exclude={"all"})
+    if event.inputs.fill_gaps:
+        each["fill_gaps"] = True
     return fingerprint(each, event.pair.mapped.wkb, dates, settings.model_dump(), release)
 
 
@@ -67,7 +69,7 @@ def unmapped(
     """Describe an event before its imagery is read: nothing is assessed."""
     pair, buildings = event.pair, event.footprints
     if buildings is None:
-        buildings = found_buildings(np.empty(0, object), pair.grid)
+        buildings = no_buildings(pair.grid)
     first_values: dict[str, Any] = {
         "imagery_id": pair.post.content_key,
         "origin": fingerprints.all,
@@ -116,7 +118,7 @@ def assessed(
     outside = outside_area(store.pair, store.buildings)
     suspects = fit.check.suspects if fit and fit.check else np.empty(0, int)
     places = store.buildings.lonlat[suspects].round(7).tolist()
-    gaps = footprint_gaps(store, labels) if blank.record.has_footprints else []
+    gaps = footprint_gaps(store, labels) if not blank.record.finds_buildings else []
     alignment = _alignment(store)
     notices = [
         *labels.notices,
@@ -225,6 +227,8 @@ def _imagery_notices(
     store: FeatureStore, record: RunRecord, alignment: dict[str, float], hidden_km2: float | None
 ) -> list[Notice]:
     notices = [] if record.has_footprints else [notice("buildings_found")]
+    if record.has_footprints and record.finds_buildings:
+        notices.append(notice("gaps_filled", count=int((~store.buildings.is_given).sum())))
     if hidden_km2:
         notices.append(notice("ground_hidden", km2=hidden_km2))
     for key, name in (("pre", "scene from before"), ("footprints", "footprints")):

@@ -8,12 +8,11 @@ import numpy as np
 
 from damagemap.core.fingerprints import fingerprint
 from damagemap.inputs.files import listed
-from damagemap.inputs.labels import Evidence, resolve, rows_at
+from damagemap.inputs.labels import Evidence, resolve, rows_at, snap_distance_m
 from damagemap.inputs.marks import Mark, from_properties
 from damagemap.run.assessment import Assessment
 from damagemap.run.audit.sample import Sample
 from damagemap.run.evidence.ledger import Action
-from damagemap.run.evidence.placing import snap_distance_m
 from damagemap.run.evidence.sources import MAP_FILES
 from damagemap.run.evidence_files import AUDIT_FORMAT, MARKS_FORMAT
 from damagemap.run.folder import (

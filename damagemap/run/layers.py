@@ -70,10 +70,8 @@ def buildings_layer(damage_map: PublishedMap) -> gpd.GeoDataFrame:
 def marks_layer(damage_map: DamageMap) -> gpd.GeoDataFrame:
     """Return one point for each building that a person judged, and for each mark on none."""
     labels = damage_map.labels
-    rows = np.flatnonzero(labels.known)
-    astray = [
-        mark for row, mark in labels.evidence if row < 0 and mark.used and mark.status != "unsure"
-    ]
+    rows = np.flatnonzero(labels.known & damage_map.is_building)
+    astray = labels.loose_marks
     statuses = np.where(labels.values[rows] == Status.DAMAGED, "damaged", "intact")
     columns = {
         "building_id": pd.array([*(rows + 1), *[None] * len(astray)], "Int64"),

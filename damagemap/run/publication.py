@@ -36,8 +36,10 @@ def as_published(
         summary.squares, summary.squares_seen = len(ground.sample.windows), len(ground.found)
         summary.missed = ground.missed(shown) if summary.damaged else None
     estimate = estimate_of(shown, summary)
-    unassessed = Counter(shown.quality[shown.verdicts() == Status.NOT_ASSESSED].tolist())
+    is_unassessed = shown.is_building & (shown.verdicts() == Status.NOT_ASSESSED)
+    unassessed = Counter(shown.quality[is_unassessed].tolist())
     counted = count_notices(
+        no_buildings=shown.labels.no_building.sum(),
         disputed=shown.labels.disputed.sum(),
         photos_to_review=len(shown.labels.unseen_photos),
         to_recheck=len(shown.to_recheck()),

@@ -235,7 +235,12 @@ class RunRecord(Lineage):
     @property
     def is_lower_bound(self) -> bool:
         """Whether there may be damaged buildings that the run does not list."""
-        return not self.has_footprints or self.footprints_incomplete
+        return self.finds_buildings or self.footprints_incomplete
+
+    @property
+    def finds_buildings(self) -> bool:
+        """Whether the imagery is searched: for all buildings, or for the footprints' gaps."""
+        return not self.has_footprints or bool(self.inputs.get("fill_gaps"))
 
     @property
     def stated_estimate(self) -> Estimate:

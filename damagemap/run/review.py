@@ -57,7 +57,7 @@ def has_enough_answers(damage_map: DamageMap) -> bool:
 
 
 def _never_asked(damage_map: DamageMap, audited: Collection[int]) -> Array:
-    waiting = ~damage_map.assessment.outside
+    waiting = ~damage_map.assessment.outside & damage_map.is_building
     waiting[[row for row, mark in damage_map.labels.evidence if row >= 0 and mark.used]] = False
     waiting[list(audited)] = False
     return np.asarray(waiting)

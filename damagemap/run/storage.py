@@ -1,13 +1,14 @@
 """An assessment on disk. The outputs are never read back, so people are free to edit them."""
 
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
 import shapely
 
-from damagemap.inputs.buildings import stored_buildings
+from damagemap.inputs.buildings import OUTLINE_SOURCE, OutlineSource, stored_buildings
 from damagemap.run.assessment import Assessment, Findings, Previous
 from damagemap.run.folder import ASSESSMENT, BUILDINGS, open_run
 from damagemap.run.old_formats import old_assessment
@@ -39,7 +40,7 @@ def load_assessment(folder: Path) -> Assessment:
     stored = open_run(folder).record
     record = RunRecord.model_validate(stored).model_copy(update={"publication_notices": []})
     if stored["format_version"] < 3:
-        return old_assessment(folder, record, stored["format_version"])
+        return _with_sources(old_assessment(folder, record, stored["format_version"]))
     try:
         with np.load(folder / ASSESSMENT) as file:
             arrays = dict(file)
@@ -61,3 +62,11 @@ def load_assessment(folder: Path) -> Assessment:
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         fix = "Restore it from a copy, or map again with --overwrite; people's answers are kept"
         raise InputError((folder / ASSESSMENT).parent, "is missing or damaged", fix) from error
+
+
+def _with_sources(old: Assessment) -> Assessment:
+    """Flag the outlines that an earlier release found as such."""
+    if old.record.has_footprints:
+        return old
+    frame = old.buildings.frame.assign(**{OUTLINE_SOURCE: OutlineSource.FOUND.value})
+    return replace(old, buildings=replace(old.buildings, frame=frame))

@@ -118,6 +118,14 @@ def next_version_job(
     return replace(job, lineage=lineage, previous=view.shown.as_previous())
 
 
+def finding_again(job: Job) -> Job:
+    """Make the job learn a new finder. With footprints, it then fills their gaps."""
+    event = job.event
+    if event.footprints is not None:
+        event = replace(event, inputs=event.inputs.model_copy(update={"fill_gaps": True}))
+    return replace(job, event=event, finder=None)
+
+
 def _changed_inputs(
     folder: Path, record: RunRecord, event: Event | InputError, changes: dict[str, Any]
 ) -> Inputs:

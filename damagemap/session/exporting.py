@@ -36,15 +36,17 @@ def export_table(
     """Write the buildings: all, or those with `only` these statuses, or of one area."""
     summary = opened.view.summary
     table = _with_kept_columns(summary.buildings, summary.shown, kept_columns)
-    is_wanted = np.ones(len(table), bool)
+    rows, is_wanted = table.index, np.ones(len(table), bool)
     if only:
         is_wanted = _is_one_of(table, only)
     elif kind == "crew-list":
-        is_wanted = _is_one_of(table, ["damaged"]) & summary.shown.in_area
-        facilities = summary.geography.facility_rows
-        is_wanted[facilities] |= _is_one_of(table, ["not_assessed"])[facilities]
+        is_wanted = _is_one_of(table, ["damaged"]) & summary.shown.in_area[rows]
+        is_facility = np.isin(rows, summary.geography.facility_rows)
+        is_wanted |= is_facility & _is_one_of(table, ["not_assessed"])
     if area:
-        is_wanted = is_wanted & np.isin(summary.geography.area_of, _areas_called(summary, area))
+        is_wanted = is_wanted & np.isin(
+            summary.geography.area_of[rows], _areas_called(summary, area)
+        )
     WRITERS[kind](table[is_wanted].reset_index(drop=True), path, Captions(summary, lang))
 
 
@@ -101,10 +103,13 @@ def _with_kept_columns(
     for row, mark in sorted(shown.labels.evidence, key=lambda each: each.mark.authority):
         for name, value in named_columns(mark.attributes, names).items():
             if row >= 0 and mark.used and value is not None:
-                columns.setdefault(name, np.full(len(table), None, object))[row] = str(value)
+                columns.setdefault(name, np.full(len(shown), None, object))[row] = str(value)
     taken = set(map(plain, table.columns))
     return table.assign(
-        **{f"{n}_visit" if plain(n) in taken else n: values for n, values in columns.items()}
+        **{
+            f"{n}_visit" if plain(n) in taken else n: values[table.index]
+            for n, values in columns.items()
+        }
     )
 
 

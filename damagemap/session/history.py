@@ -49,11 +49,10 @@ def building_history(opened: OpenRun, building_id: int) -> list[dict[str, Any]]:
         rows = pyogrio.read_dataframe(
             folder / GEOPACKAGE,
             layer="buildings",
-            columns=["status", "grade", "observed", "source"],
+            columns=["building_id", "status", "grade", "observed", "source"],
             read_geometry=False,
-            skip_features=building_id - 1,
-            max_features=1,
-        )
+            where=f"building_id = {building_id:d}",
+        ).drop(columns="building_id")
         history += [{"version": number, **row.dropna().astype(str)} for _, row in rows.iterrows()]
     return history
 

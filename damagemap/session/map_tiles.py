@@ -59,6 +59,7 @@ def _drawn(view: Snapshot, tile: Tile, levels: Array) -> Array:
         lon, lat = buildings.lonlat.T
         west, east = west - 360 * (west >= 180), east - 360 * (west >= 180)
         rows = np.flatnonzero((lon > west) & (lon < east) & (lat > south) & (lat < north))
+        rows = rows[view.shown.is_building[rows]]
         xy = canvas.to_pixels(buildings.lonlat[rows]).astype(int).clip(0, len(drawn) - 1)
         np.maximum.at(drawn, (xy[:, 1], xy[:, 0]), levels[rows].astype(np.uint8))
         size = 5 if tile.zoom == OUTLINES_FROM_ZOOM - 1 else 3
@@ -73,7 +74,7 @@ def _drawn(view: Snapshot, tile: Tile, levels: Array) -> Array:
 def _outlines(view: Snapshot, tile: Tile, levels: Array) -> list[tuple[int, shapely.Geometry]]:
     buildings, canvas = view.buildings, tile.canvas(_WINDOW)
     rows = buildings.index.query(buildings.grid.to_pixels(canvas.outline(), LONLAT))
-    rows = rows[levels[rows] > 0]
+    rows = rows[(levels[rows] > 0) & view.shown.is_building[rows]]
     rows = rows[np.argsort(levels[rows], kind="stable")]
     lonlat = buildings.grid.from_pixels(buildings.outlines[rows], LONLAT)
     return list(zip(rows, shapely.transform(lonlat, canvas.to_pixels), strict=True))
@@ -128,10 +129,8 @@ def _draw_marks(picture: Array, view: Snapshot, tile: Tile) -> None:
     """Draw the marks as dots, unless the building's outline shows them."""
     labels = view.shown.labels
     radius = int(np.clip(tile.zoom - 12, 3, 5))
-    rows = np.flatnonzero(labels.known & (tile.zoom < OUTLINES_FROM_ZOOM))
-    loose = [
-        mark for row, mark in labels.evidence if row < 0 and mark.used and mark.status != "unsure"
-    ]
+    rows = np.flatnonzero(labels.known & view.shown.is_building & (tile.zoom < OUTLINES_FROM_ZOOM))
+    loose = labels.loose_marks
     places = np.r_[
         view.buildings.lonlat[rows], np.reshape([(m.lon, m.lat) for m in loose], (-1, 2))
     ]

@@ -108,6 +108,7 @@ def _opened(form: Form, folder: Path, *, fetching: bool) -> Event:
     if not form["post"]:
         raise InputError("After", "has no file yet", "Upload the scene from after the event")
     values: dict[str, Any] = typed_answers(form)
+    values["fill_gaps"] = form.get("fill_gaps") or None
     notes = []
     for name in filter(form.get, (*SCENES, *LAYERS)):
         files = [Path(file) for file in form[name]]

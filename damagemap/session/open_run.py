@@ -14,6 +14,7 @@ import shapely
 
 from damagemap.blocks.cache import BlockCache
 from damagemap.core.notices import Notice
+from damagemap.core.parameters import FinderParameters
 from damagemap.core.progress import Progress, Stopwatch
 from damagemap.core.settings import PUBLICATION_KEYS, Settings
 from damagemap.inputs.event import Event
@@ -42,7 +43,14 @@ from damagemap.run.photos import photo_of
 from damagemap.run.project_file import change_project, name_of, read_project, unmapped_project
 from damagemap.run.scenes import Scenes, reopen_scenes, with_dates
 from damagemap.run.storage import load_assessment
-from damagemap.session.continuing import event_of, next_version_job, retraining_job, within_area
+from damagemap.session.continuing import (
+    event_of,
+    finding_again,
+    next_version_job,
+    retraining_job,
+    within_area,
+)
+from damagemap.session.outlining import with_missed_outlined
 from damagemap.session.saving import DelayedSave, FolderHold
 from damagemap.session.snapshot import Snapshot
 from damagemap.session.statements import Click, Reply, record_clicks, record_replies
@@ -70,6 +78,7 @@ class OpenRun:
         self.autosave = DelayedSave(self.save) if autosave else None
         self.writing = threading.RLock()  # held while the output files are written or read
         self._lock = threading.RLock()  # held while the assessment is used or changed
+        self._numbering = threading.RLock()  # held by work that may add buildings
         given = {key: value for key, value in (machine or {}).items() if value}
         self._machine = {"device": "auto"} | given
         self._model: Model | None = None
@@ -171,7 +180,9 @@ class OpenRun:
             if speaker.token in ledger.tokens:
                 return []
             imaged = self.scenes.outline if self.scenes else self._assessment.coverage
-            return record_clicks(ledger, self._assessment, imaged, speaker, clicks)
+            reversals = record_clicks(ledger, self._assessment, imaged, speaker, clicks)
+        self._outline_missed()
+        return reversals
 
     def answer(self, speaker: Speaker, source: Origin, replies: Sequence[Reply]) -> None:
         """Record answers in a review or an audit, or marks by building id."""
@@ -275,12 +286,12 @@ class OpenRun:
         """Learn from the log as it is now. The view changes at once; the files follow."""
         self.require_scenes()
         assert isinstance(self._event, Event)
-        with self.hold.holding():
+        with self._numbering, self.hold.holding():
             if self._assessment.record.imagery_version > 1:
                 self.save()  # the ground that earlier imagery showed is read from the raster
             view, settings = self.view, self._settings(learner)
             job = retraining_job(self.folder, view, self._own_model(), self._event, settings)
-            job = replace(job, finder=None) if find_again else job
+            job = finding_again(job) if find_again else job
             cache = BlockCache(self.folder / names.CACHE, progress)
             try:
                 if not view.is_assessed and is_worth_previews(job):
@@ -293,6 +304,25 @@ class OpenRun:
             finally:
                 if self.view.is_preview:  # it was cancelled, or failed
                     self._assessment = view.assessment
+        self._outline_missed()
+
+    def _outline_missed(self) -> None:
+        """Outline the buildings that people have marked and the finder has missed."""
+        view = self.view
+        if not (self.scenes and view.is_mapped and view.assessment.record.finds_buildings):
+            return
+        if not view.damage_map.labels.loose_marks or not self._numbering.acquire(blocking=False):
+            return  # an update that is under way comes back here at its end
+        try:
+            # The runs of earlier releases must go on working without the segmenter's weights.
+            model = self._own_model()
+            if model and model.finder and isinstance(model.finder.parameters, FinderParameters):
+                more = with_missed_outlined(self.view, self.scenes.pair, self._settings(None))
+                with self.hold.holding(), self.recording() as ledger:
+                    self._assessment = replace(more, record=self._assessment.record)
+                    self._add_placing(ledger)
+        finally:
+            self._numbering.release()
 
     def _show_previews(self, job: Job, ledger: Ledger, cache: BlockCache) -> None:
         buildings = self._assessment.buildings
@@ -305,14 +335,17 @@ class OpenRun:
             with self._lock:
                 self._assessment = preview
 
-    def make_next_version(self, changes: dict[str, Any], progress: Progress) -> Run:
+    def make_next_version(
+        self, changes: dict[str, Any], progress: Progress, *, find_again: bool = False
+    ) -> Run:
         """Make and publish the next version. `changes` are fields of Inputs."""
-        with self.hold.holding():
+        with self._numbering, self.hold.holding():
             self.save()
             view, settings = self.mapped_view(), self._settings(None)
             job = next_version_job(
                 self.folder, view, self._own_model(), self._event, settings, changes
             )
+            job = finding_again(job) if find_again else job
             cache = BlockCache(self.folder / names.CACHE, progress)
             result = execute(job, view.ledger, self.folder, cache)
             progress(WRITING, 0, 1)
@@ -403,17 +436,17 @@ class OpenRun:
 
     def _place_entries(self) -> None:
         """Put the log in step with the buildings, after a run that was stopped between the two."""
-        record = self._assessment.record
-        place = partial(
-            placing,
-            buildings=self._assessment.buildings,
-            numbering=record.numbering,
-            has_footprints=record.has_footprints,
-        )
-        if self._log.exists and place(self._log.read()):
+        if self._log.exists and self._placing(self._log.read()):
             with self.hold.holding(), self.recording() as ledger:
-                if action := place(ledger):
-                    ledger.add(action)
+                self._add_placing(ledger)
+
+    def _placing(self, ledger: Ledger) -> Action | None:
+        buildings, record = self._assessment.buildings, self._assessment.record
+        return placing(ledger, buildings, record.numbering, has_footprints=record.has_footprints)
+
+    def _add_placing(self, ledger: Ledger) -> None:
+        if action := self._placing(ledger):
+            ledger.add(action)
 
     def _own_model(self) -> Model | None:
         if self._model is None and self.view.is_mapped:

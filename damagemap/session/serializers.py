@@ -68,8 +68,8 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
     """Describe the map as it is now."""
     record, labels = view.shown.record, view.shown.labels
     captions = Captions(view.summary, "en")
-    by_hand = labels.sources != "audit"
-    loose: list[str] = [mark.status for row, mark in labels.evidence if row < 0 and mark.used]
+    by_hand = (labels.sources != "audit") & ~labels.no_building
+    loose: list[str] = [mark.status for mark in labels.loose_marks]
     marked = {"damaged": Status.DAMAGED, "intact": Status.NOT_DAMAGED}
     return {
         "version": view.version,
@@ -77,6 +77,7 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
         "mapped": view.is_mapped,
         "ranked": view.is_assessed and not view.is_mapped,
         "has_footprints": record.has_footprints,
+        "finds_buildings": record.finds_buildings,
         "counts": record.counts,
         "legend": _legend(captions),
         "estimate": record.stated_estimate.model_dump(),
@@ -145,6 +146,7 @@ def describe_building(view: Snapshot, row: int) -> dict[str, Any]:
         "status": Status(shown.verdicts()[row]).key,
         "grade": Grade(view.grades[row]).key,
         "probability": None if np.isnan(chance) else float(chance),
+        "is_building": bool(shown.is_building[row]),
         "by_person": bool(shown.labels.known[row]),
         "said": [
             describe_mark(mark) for r, mark in shown.labels.evidence if r == row and mark.used

@@ -57,6 +57,7 @@ def take_answers(
             said = Counter(mark.status for row, mark in answers.evidence if row in sheet.rows)
             if said:
                 counts = {status: said[status] for status in ("damaged", "intact", "unsure")}
+                counts["intact"] += said["no_building"]
                 values = {
                     "file": answers.path.name,
                     "count": said.total(),

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import shapely
 
 from damagemap.core.status import Grade
-from damagemap.inputs.labels import MARK_TOLERANCE_M, Evidence, rows_at
+from damagemap.inputs.labels import MARK_TOLERANCE_M, Evidence, rows_at, snap_distance_m
 from damagemap.inputs.marks import Answer, Mark, Origin, points_of
 from damagemap.run.assessment import Assessment
 from damagemap.run.evidence import speaking
 from damagemap.run.evidence.ledger import Ledger
-from damagemap.run.evidence.placing import snap_distance_m
 from damagemap.run.evidence.speaking import Change, OnBuilding, Speaker
 from tiles.errors import InputError
 from tiles.grid import LONLAT, reproject

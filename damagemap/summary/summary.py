@@ -81,7 +81,10 @@ class Summary:
 
     @cached_property
     def buildings(self) -> gpd.GeoDataFrame:
-        """The `buildings` layer, with each one's area, facility and residents."""
+        """The `buildings` layer, with each one's area, facility and residents.
+
+        Its index is the row in the run. Outlines that are no buildings are left out.
+        """
         geography = self.geography
         areas = geography.areas.iloc[geography.area_of]
         table = buildings_layer(self.shown).assign(area_name=areas["area"].array)
@@ -95,11 +98,13 @@ class Summary:
             table["facility"] = pd.array(names, "string")
         if geography.residents:
             table["residents"] = geography.residents.of_building.round(3)
-        return table
+        return table[self.shown.is_building]
 
     def among(self, area: int | None) -> Array:
         """Return which buildings belong to an area; for None, to the event."""
-        return self.shown.in_area if area is None else np.asarray(self.geography.area_of == area)
+        if area is None:
+            return self.shown.in_area
+        return np.asarray((self.geography.area_of == area) & self.shown.is_building)
 
     def tally(self, area: int | None = None) -> dict[str, int]:
         """Count the buildings of the event or of an area by grade, and the unassessed by reason."""
@@ -160,6 +165,7 @@ class Summary:
 
     def _facility(self, rows: Array) -> tuple[object, ...]:
         """Return the values of FACILITY_COLUMNS for a facility with these buildings."""
+        rows = rows[self.shown.is_building[rows]]
         if not len(rows):
             return Status.NOT_ASSESSED.key, None, False, "no_building", None
         shown, verdicts = self.shown, self._verdicts[rows]

@@ -59,7 +59,7 @@ def totals(
     record, verdicts, grades = shown.record, shown.verdicts(), shown.grades()
 
     def total(values: Array) -> Array:
-        return np.bincount(group_of, values, len(whole_of))
+        return np.bincount(group_of, values * shown.is_building, len(whole_of))
 
     def whole(columns: list[str], of_event: Estimate | People) -> Ranged:
         return _as_whole(of_event) if wholes is None else Ranged(*wholes[columns].to_numpy(int).T)

@@ -38,6 +38,7 @@ EVENT = [
     Parameter("pre-date", "Date before (YYYY-MM-DD)", advanced=True),
     *AFTER,
     Vector("footprints", "Building footprints"),
+    Switch("fill-gaps", "Also find buildings that the footprints lack", advanced=True),
     Vector("aoi", "Map only this area", advanced=True),
     Switch("overwrite", "Replace results of other inputs", advanced=True),
 ]
@@ -191,7 +192,7 @@ class Update(RunAlgorithm):
     the run's own buildings layer, the grades that you edited in it are taken as your marks."""
 
     verb, label = "update", "Update with new imagery or reports"
-    inputs: ClassVar = [RUN, *AFTER, *MARKS]
+    inputs: ClassVar = [RUN, *AFTER, *MARKS, Switch("find-again", "Search for more buildings")]
 
 
 class Report(RunAlgorithm):

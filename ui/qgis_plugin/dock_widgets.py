@@ -25,6 +25,7 @@ ANSWERS = {
     "L": Answer("Minor", "minor", "intact", "possibly_damaged"),
     "I": Answer("Intact", "intact", "intact", "no_visible_damage"),
     "U": Answer("Can’t tell", "unsure", "unsure", None),
+    "O": Answer("Not a building", "no building", "no_building", None),
 }
 
 

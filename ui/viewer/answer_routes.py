@@ -12,7 +12,7 @@ from ui.viewer.requests import Latitude, Longitude, Name, Served, Signed
 
 router = APIRouter()
 MOST_AT_ONCE = 2000
-Answer = Literal["damaged", "intact", "unsure"]
+Answer = Literal["damaged", "intact", "unsure", "no_building"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Queue = Literal["review", "audit"]
 

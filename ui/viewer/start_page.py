@@ -89,6 +89,7 @@ def _upload_form(maker: new_runs.RunMaker) -> None:
         lambda files: gr.Row(visible=not files), fields["footprints"], service, queue=False
     )
     with gr.Accordion("Advanced", open=False), gr.Row():
+        fields["fill_gaps"] = gr.Checkbox(label=LABELS["fill_gaps"], min_width=240)
         for name in uploads.TYPED_FIELDS:
             fields[name] = gr.Textbox(
                 label=LABELS[name], placeholder=EXAMPLES.get(name), min_width=240

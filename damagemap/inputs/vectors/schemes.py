@@ -119,7 +119,7 @@ SCHEMES = (
             (Role.DAMAGED, "destroyed"),
             (Role.DAMAGED, "damaged"),
             (Role.MIDDLE, "minor|possibly damaged"),
-            (Role.UNKNOWN, "not assessed|unsure"),
+            (Role.UNKNOWN, "not assessed|unsure|no building"),
             (Role.INTACT, "intact|not damaged"),
         ),
     ),

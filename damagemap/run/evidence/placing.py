@@ -3,14 +3,9 @@
 from typing import Any
 
 from damagemap.inputs.buildings import Buildings
-from damagemap.inputs.labels import MARK_TOLERANCE_M, SNAP_M, rows_at
+from damagemap.inputs.labels import rows_at, snap_distance_m
 from damagemap.run.evidence.ledger import Action, Ledger
 from damagemap.run.evidence.sources import MAP_FILES
-
-
-def snap_distance_m(*, has_footprints: bool) -> float:
-    """Return how far from a building a mark may lie. Off a found one, it is on a missed one."""
-    return SNAP_M if has_footprints else MARK_TOLERANCE_M
 
 
 def placing(

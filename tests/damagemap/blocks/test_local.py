@@ -1,7 +1,16 @@
 import numpy as np
+import pytest
 
+from damagemap import Settings
+from damagemap.blocks import local
+from damagemap.blocks.cache import BlockCache
 from damagemap.blocks.interface import Task, Unencoded
 from damagemap.blocks.local import run_locally
+from damagemap.features.job import Job, Worker
+from damagemap.pipeline.job import learning_job
+from damagemap.pipeline.steps import encoding_of
+from damagemap.run.evidence.ledger import Ledger
+from tiles.threads import usable_cores
 
 
 class Doubling:
@@ -26,7 +35,7 @@ def test_batches_are_filled_across_blocks_and_each_block_gets_its_own_back(tmp_p
     blocks = np.split(np.arange(93), [3, 3, 7, 40, 41, 60])
     tasks = [Task(tmp_path / f"{index}.npz", block) for index, block in enumerate(blocks)]
     run_locally(
-        lambda _, block: Unencoded(list(block), lambda outputs: {"x": np.array(outputs)}),
+        lambda _, block: Unencoded(list(block), lambda _, outputs: {"x": np.array(outputs)}),
         job,
         tasks,
         lambda: finished.append(1),
@@ -36,3 +45,22 @@ def test_batches_are_filled_across_blocks_and_each_block_gets_its_own_back(tmp_p
     assert [np.load(task.path)["x"].tolist() for task in tasks] == [
         (2 * b).tolist() for b in blocks
     ]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(usable_cores() < 2, reason="one core reads in one process")
+@pytest.mark.parametrize("has_gpu", [False, True])
+def test_other_processes_give_the_same_features(has_gpu, inputs, tmp_path, monkeypatch):
+    def features(name):
+        job = learning_job(inputs, Settings(block_px=512), None, tmp_path)
+        store = encoding_of(job, Ledger(), BlockCache(tmp_path / name)).run().store
+        return store.features(np.arange(len(store.buildings)))
+
+    expected, encoded_here = features("threads"), []
+    encode = Worker.encode
+    monkeypatch.setattr(local, "PROCESSES_FROM_S", 0)
+    monkeypatch.setattr(Worker, "encode", lambda *given: encoded_here.append(1) or encode(*given))
+    monkeypatch.setattr(Job, "may_use_gpu", has_gpu)
+    assert np.array_equal(features("processes"), expected)
+    assert bool(encoded_here) == has_gpu
+    assert not list(tmp_path.rglob(".partial-*"))

@@ -5,8 +5,8 @@ import pytest
 import shapely
 
 from damagemap.commands.evaluate import _score_found
-from damagemap.inputs.buildings import found_buildings
 from damagemap.inputs.vectors.schemes import Role
+from tests.towns import outlined
 from tiles.grid import Grid
 
 
@@ -17,10 +17,10 @@ def test_each_building_is_matched_by_one_polygon_only(monkeypatch):
     # Two halves of the first house, and one polygon over both of the others.
     polygons = np.array([shapely.box(a, 0, b, 20) for a, b in ((0, 9), (11, 20), (100, 144))])
     found = SimpleNamespace(
-        buildings=found_buildings(polygons, grid),
+        buildings=outlined(polygons, grid),
         probability=np.array([0.9, 0.8, 0.7]),
         threshold=0.5,
     )
     roles = np.full(3, Role.DAMAGED, object)
-    scores = _score_found(None, found, np.zeros(3, bool), found_buildings(houses, grid), roles)
+    scores = _score_found(None, found, np.zeros(3, bool), outlined(houses, grid), roles)
     assert (scores["precision"], scores["recall"]) == pytest.approx((2 / 3, 2 / 3))

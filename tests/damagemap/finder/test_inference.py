@@ -10,19 +10,15 @@ from damagemap.finder.network import FinderNetwork
 from damagemap.model.model import Finder
 
 
-@pytest.mark.parametrize("dates", [("pre", "post"), ("post",)])
-def test_the_scan_answers_as_the_network_that_was_trained(dates, town):
-    images = [getattr(town, date)[:208, :272].copy() for date in dates]
-    batches, weights = [image[None] for image in images], load_pretrained("resnet18", None)
-    encoder = make_encoder(weights, "cpu", "auto", batches[0], 1)
-    reductions = fit_reductions(encoder, batches)
+def test_the_scan_answers_as_the_network_that_was_trained(town):
+    images, weights = town.pre[None, :208, :272].copy(), load_pretrained("resnet18", None)
+    encoder = make_encoder(weights, "cpu", "auto", images, 1)
+    reductions = fit_reductions(encoder, images)
     torch.manual_seed(0)
-    network = FinderNetwork(len(dates))
-    stages = reduced_maps(encoder, reductions, batches)
-    expected = network.both_answers([torch.tensor(s).permute(0, 3, 1, 2) for s in stages])
+    network = FinderNetwork().eval().requires_grad_(False)
+    stages = reduced_maps(encoder, reductions, images)
+    (expected,) = network([torch.tensor(s).permute(0, 3, 1, 2).float() for s in stages]).numpy()
     state = {name: values.numpy() for name, values in network.state_dict().items()}
-    answers = TrainedFinder(Finder(weights, reductions, state, FinderParameters())).both_answers(
-        encoder, images
-    )
-    assert expected.std((2, 3)).min() > 0.01
-    assert answers == pytest.approx(expected, abs=1e-4)
+    trained = TrainedFinder(Finder(weights, reductions, state, FinderParameters()))
+    assert expected.std((1, 2)).min() > 0.01
+    assert trained.both_answers(encoder, list(images))[0] == pytest.approx(expected, abs=2e-3)

@@ -5,6 +5,7 @@ import shapely
 
 import damagemap
 from damagemap import InputError, Settings
+from damagemap.finder import outlines
 from damagemap.inputs.synthetic_town import ORIGIN, save_town, with_cloud
 from tests.programs import flags, killed_command
 from tests.towns import changed, probabilities, truth_of, write_image
@@ -12,28 +13,23 @@ from tests.towns import changed, probabilities, truth_of, write_image
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def found(inputs, tmp_path_factory):
-    return damagemap.map_damage(changed(inputs, footprints=None), tmp_path_factory.mktemp("found"))
-
-
-def test_damaged_buildings_are_told_from_intact_ones_and_from_ground(found, inputs, town):
-    scores = damagemap.evaluate(found.folder, truth_of(inputs))
+def test_damaged_buildings_are_told_from_intact_ones_and_from_ground(found_run, inputs, town):
+    scores = damagemap.evaluate(found_run.folder, truth_of(inputs))
     assert scores["f1"] > 0.8
     assert scores["median_iou"] > 0.5
     assert scores["pixel_ap"] > 0.7
-    assert found.counts["not_damaged"] > 0.7 * (~town.damaged).sum()
-    with rasterio.open(found.folder / "probability.tif") as raster:
+    assert found_run.counts["not_damaged"] > 0.7 * (~town.damaged).sum()
+    with rasterio.open(found_run.folder / "probability.tif") as raster:
         assert next(raster.sample([ORIGIN * (14, 14)], masked=True))[0] < 25  # a crossroads
 
 
-def test_polygons_are_whole_across_borders_at_any_block_size(found, town, tmp_path):
+def test_polygons_are_whole_across_borders_at_any_block_size(found_run, town, tmp_path):
     moved = ORIGIN * ORIGIN.translation(22, 0)  # so that a cell's border runs through houses
     scenes = {
         d: write_image(tmp_path / f"{d}.tif", getattr(town, d), transform=moved)
         for d in ("pre", "post")
     }
-    bare, model = damagemap.Inputs(**scenes), found.folder / "model.safetensors"
+    bare, model = damagemap.Inputs(**scenes), found_run.folder / "model.safetensors"
     small, large = (
         damagemap.predict(
             model, bare, tmp_path / str(size), settings=Settings(block_px=size)
@@ -45,17 +41,20 @@ def test_polygons_are_whole_across_borders_at_any_block_size(found, town, tmp_pa
     assert (np.floor((left + 2) / 256) < np.floor((right - 2) / 256)).any()
 
 
-def test_cloud_is_told_of_although_no_building_is_found_beneath_it(found, town, tmp_path):
+def test_cloud_is_told_of_although_no_building_is_found_beneath_it(found_run, town, tmp_path):
     cloudy = changed(save_town(with_cloud(town, 400, 400, 120), tmp_path), footprints=None)
-    run = damagemap.predict(found.folder / "model.safetensors", cloudy, tmp_path / "run")
+    run = damagemap.predict(found_run.folder / "model.safetensors", cloudy, tmp_path / "run")
     hidden_km2 = run.record["hidden_km2"]
     assert hidden_km2 == pytest.approx(np.pi * 0.06**2, rel=0.5)
     assert any(f"{hidden_km2} km² under cloud" in warning for warning in run.warnings)
-    assert not any("cloud" in warning for warning in found.warnings)
+    assert not any("cloud" in warning for warning in found_run.warnings)
 
 
-def test_a_search_that_is_killed_between_its_passes_resumes(found, inputs, tmp_path):
-    bare, model = changed(inputs, footprints=None, marks=None), found.folder / "model.safetensors"
+def test_a_search_that_is_killed_between_its_passes_resumes(found_run, inputs, tmp_path):
+    bare, model = (
+        changed(inputs, footprints=None, marks=None),
+        found_run.folder / "model.safetensors",
+    )
     settings, out = Settings(block_px=512), tmp_path / "killed"
     unbroken = damagemap.predict(model, bare, tmp_path / "whole", settings=settings)
     scanned = len(list(unbroken.folder.glob("cache/ground-*/*.npz")))
@@ -75,3 +74,19 @@ def test_a_model_without_a_finder_asks_for_footprints(clean_run, inputs, tmp_pat
         damagemap.predict(
             clean_run.folder / "model.safetensors", changed(inputs, footprints=None), tmp_path
         )
+
+
+def test_an_update_outlines_only_the_ground_that_was_hidden(found_run, town, tmp_path, monkeypatch):
+    cloudy = changed(save_town(with_cloud(town, 130, 130, 100), tmp_path), footprints=None)
+    first = damagemap.predict(found_run.folder / "model.safetensors", cloudy, tmp_path / "run")
+    before, cells, segmented_in = len(first.buildings()), [], outlines._segmented_in
+
+    def noted(worker, heatmaps, cell, tuned):
+        cells.append(cell)
+        return segmented_in(worker, heatmaps, cell, tuned)
+
+    monkeypatch.setattr(outlines, "_segmented_in", noted)
+    later = damagemap.update(first.folder, post=write_image(tmp_path / "clear.tif", town.post))
+    assert 0 < len(cells) < 4
+    assert before < len(later.buildings()) == pytest.approx(len(found_run.buildings()), abs=2)
+    assert later.counts["not_assessed"] == 0

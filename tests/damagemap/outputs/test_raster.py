@@ -4,8 +4,8 @@ import numpy as np
 import rasterio
 import shapely
 
-from damagemap.inputs.buildings import found_buildings
 from damagemap.outputs.raster import RasterCoverage, write_raster
+from tests.towns import outlined
 from tiles.cog import FULL_SCALE, NODATA
 from tiles.grid import CELL_PX, Grid
 
@@ -14,7 +14,8 @@ def test_a_found_building_at_the_edge_of_cloud_has_a_value_all_over_or_nowhere(t
     seen = np.indices((CELL_PX, CELL_PX))[1] < 200
     outlines = np.array([shapely.box(180, top, 260, top + 60) for top in (100, 300)])
     result = SimpleNamespace(
-        buildings=found_buildings(outlines, Grid("EPSG:32631", 0.5)),
+        buildings=outlined(outlines, Grid("EPSG:32631", 0.5)),
+        is_building=np.ones(2, bool),
         final_probability=lambda: np.array([np.nan, 1.0]),
     )
     write_raster(

@@ -9,6 +9,7 @@ export const CHOICES = {
   l: { label: "Minor", word: "minor", status: "intact", grade: "possibly_damaged" },
   i: { label: "Intact", word: "intact", status: "intact", grade: "no_visible_damage" },
   u: { label: "Can’t tell", word: "unsure", status: "unsure", grade: null },
+  o: { label: "Not a building", word: "no building", status: "no_building", grade: null },
 };
 const PICTURE_TRIES = 3;
 const REASONS = {
@@ -130,7 +131,7 @@ export function showBuilding(building, onChoice) {
     element("dd", {}, value),
   ]);
   showCard(
-    `Building ${building.id}: ${label}`,
+    building.is_building ? `Building ${building.id}: ${label}` : "Not a building",
     "inspecting",
     pairOf(building),
     element("p", { id: "card-text" }, text),

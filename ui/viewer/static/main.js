@@ -82,8 +82,10 @@ function show(before) {
   if (!drawing.corners.length) map.showArea(state.area);
 }
 
-const update = () =>
-  post("update", { learner: byId("learner").value, find_again: byId("find-again").checked });
+async function update() {
+  await post("update", { learner: byId("learner").value, find_again: byId("find-again").checked });
+  byId("find-again").checked = false; // a search takes minutes
+}
 
 function ask(queue) {
   chooseTool("inspect"); // a click to look must not mark a house

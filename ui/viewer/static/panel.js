@@ -135,7 +135,13 @@ export function showState(state, about) {
   showPath(state, about);
   byId("open-history").textContent =
     `Answers${state.disputed ? ` (${state.disputed} disputed)` : ""}`;
-  byId("find-again-line").hidden = state.has_footprints || !state.mapped;
+  byId("find-again-line").hidden = !state.mapped;
+  setText(
+    "find-again-text",
+    state.finds_buildings
+      ? "Find the buildings again at the next update"
+      : "Find buildings that the footprints lack, at the next update",
+  );
   byId("area-line").hidden = !state.area;
   byId("saving").textContent = state.saving ? "saving…" : "";
   byId("opacity-name").textContent = state.ranked ? "Change" : "Probability";

@@ -3,7 +3,7 @@
 import { CHOICES } from "./card.js";
 import { element } from "./page.js";
 
-const TAP_ORDER = ["i", "d", "x", "l", "u"];
+const TAP_ORDER = ["i", "d", "x", "l", "u", "o"];
 
 export function sixAtATime(cells, send) {
   const options = TAP_ORDER.map((key) => new Option(CHOICES[key].label, key));

@@ -6,7 +6,7 @@ regression from the chips' features to the strength takes that average.
 
 import numpy as np
 
-from damagemap.core.parameters import FinderParameters
+from damagemap.core.parameters import RectangleParameters
 from damagemap.core.ridge import solve_ridge
 from damagemap.features.store import FeatureStore
 from tiles.grid import Array
@@ -15,7 +15,7 @@ FEWEST_FINDS, AT_ONCE = 100, 4000
 RIDGE = 0.005
 
 
-def chance_finds(store: FeatureStore, strength: Array, parameters: FinderParameters) -> Array:
+def chance_finds(store: FeatureStore, strength: Array, parameters: RectangleParameters) -> Array:
     """Whether each find is weak, and looks like finds that are weaker than is usual here."""
     is_chance = np.zeros(len(strength), bool)
     seen = np.flatnonzero(store.assessed)

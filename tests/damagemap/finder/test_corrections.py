@@ -1,0 +1,118 @@
+"""People correct the finder, and it fills the gaps in footprints."""
+
+import shutil
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+
+import damagemap
+from damagemap.core.progress import silent
+from damagemap.finder.views import Target, _targets
+from damagemap.inputs.marks import read_marks
+from damagemap.inputs.synthetic_town import ORIGIN
+from damagemap.inputs.vectors.layers import read_layer
+from damagemap.session import Click, OpenRun, Reply
+from tests.people import looking
+from tests.programs import command, flags
+from tests.towns import changed
+
+
+@pytest.fixture
+def opened(found_run, tmp_path):
+    return OpenRun(shutil.copytree(found_run.folder, tmp_path / "run"))
+
+
+def test_an_outline_that_is_no_building_leaves_every_output_and_comes_back_on_undo(run, tmp_path):
+    before, opened = run.buildings(), OpenRun(run.folder)
+    number = int(before.query("source == 'model' and status == 'damaged'")["building_id"].iloc[0])
+    opened.answer(looking("a"), "review", [Reply(number, "no_building")])
+    after = opened.saved_run()
+    assert set(before["building_id"]) - set(after.buildings()["building_id"]) == {number}
+    areas = pd.read_csv(run.folder / "areas.csv")
+    assert sum(after.counts.values()) == areas[list(run.counts)].sum().sum() == len(before) - 1
+    assert after.counts["not_assessed"] == run.counts["not_assessed"]
+    assert "chosen area" not in (run.folder / "report.html").read_text(encoding="utf-8")
+    listed = pd.read_csv(damagemap.export(run.folder, "csv", tmp_path / "all.csv"))
+    assert listed["building_id"].tolist() == after.buildings()["building_id"].tolist()
+    crews = damagemap.export(run.folder, "crew-list", tmp_path / "crews.html").read_text("utf-8")
+    assert crews.count("geo:") == after.counts["damaged"]
+    damagemap.export(run.folder, "html", tmp_path / "map.html")
+    reread = read_marks(read_layer(run.folder / "viewer-marks.geojson"), damagemap.Reading())
+    assert {mark.status for mark in reread.items} <= {"damaged"}
+    opened.undo(looking("a"))
+    assert opened.saved_run().counts == run.counts
+
+
+def test_an_audit_counts_what_is_no_building_as_not_damaged(run, town):
+    damagemap.audit(run.folder)
+    sheet, counts = pd.read_csv(run.folder / "audit.csv"), []
+    for word in ("intact", "Not a building"):
+        sheet["answer"] = np.where(town.damaged[sheet["building_id"] - 1], "damaged", word)
+        sheet.to_csv(run.folder / "filled.csv", index=False)
+        damagemap.audit(run.folder, answers=run.folder / "filled.csv")
+        counts.append(damagemap.open_run(run.folder).record)
+    assert counts[0]["estimate"] == counts[1]["estimate"]
+    assert counts[1]["counts"]["not_damaged"] < counts[0]["counts"]["not_damaged"]
+
+
+def test_a_rejected_outline_teaches_that_it_is_neither_roof_nor_centre():
+    roof, yard = np.zeros((2, 128, 128), np.uint8)
+    roof[8:40, 8:40] = yard[80:112, 80:112] = 1
+    targets = _targets([roof], [yard])
+    assert targets[:, 6, 6].tolist() == [Target.YES] * 2
+    assert targets[:, 24, 24].tolist() == [Target.NO] * 2
+    assert targets[:, 6, 24].tolist() == [Target.UNLABELLED] * 2
+
+
+@pytest.mark.slow
+def test_a_click_is_outlined_at_once_and_finding_again_keeps_all_that_was_judged(opened):
+    before, person = opened.saved_run().buildings(), looking("a")
+    road = gpd.GeoSeries([shapely.Point(ORIGIN * (14, 14))], crs=before.crs).to_crs(4326)[0]
+    click = Click(road.x, road.y, "damaged")
+    opened.mark(person, [click])
+    drawn = opened.saved_run().buildings().to_crs(4326).iloc[-1]
+    assert list(drawn[["outline_source", "status"]]) == ["marked", "damaged"]
+    assert drawn.geometry.contains(road)
+    opened.undo(person)
+    assert opened.saved_run().buildings()["status"].equals(before["status"])
+
+    opened.mark(person, [click])
+    opened.answer(person, "review", [Reply(3, "no_building"), Reply(4, "intact")])
+    judged = opened.saved_run().buildings().set_index("building_id")
+    again = damagemap.update(opened.folder, find_again=True).buildings().set_index("building_id")
+    assert again.geometry[judged.index].geom_equals_exact(judged.geometry, 0.01).all()
+    assert again["status"][[4, drawn["building_id"]]].tolist() == ["not_damaged", "damaged"]
+    assert not again.contains(before.geometry[2].centroid).any()
+    assert (again["status"][judged.index] == judged["status"]).mean() > 0.95
+
+
+@pytest.mark.slow
+def test_gaps_in_the_footprints_are_filled_and_flagged(inputs, town, tmp_path):
+    truth = town.truth().assign(floors=2)
+    is_missing = np.arange(len(truth)) % 3 == 0
+    truth[~is_missing][["floors", "geometry"]].to_file(tmp_path / "some.gpkg")
+    some = flags(changed(inputs, footprints=tmp_path / "some.gpkg"))
+    done = command("map", *some, "--fill-gaps", "--learner=nsu", "--out", tmp_path / "run")
+    assert done.returncode == 0, done.stderr
+    run = damagemap.open_run(tmp_path / "run")
+    table = run.buildings()
+    given, found = table[: (~is_missing).sum()], table[(~is_missing).sum() :]
+    assert set(given["outline_source"]) == {"footprints"}
+    assert set(found["outline_source"]) <= {"found", "marked"}
+    assert found["floors"].isna().all()
+    hit = found.sjoin(truth[is_missing].set_geometry(truth.centroid[is_missing]))
+    assert len(hit) > 0.85 * max(is_missing.sum(), len(found))
+    assert ((hit["status"] == "damaged") == town.damaged[hit["index_right"]]).mean() > 0.85
+    assert run.estimate["high"] is None
+    assert any("where the footprints have none" in warning for warning in run.warnings)
+
+    archive = damagemap.export(run.folder, "zip", tmp_path / "all.zip")
+    shutil.unpack_archive(archive, tmp_path / "moved")
+    opened = OpenRun(tmp_path / "moved")
+    opened.retrain(None, silent)
+    kept = opened.saved_run().buildings()[: len(table)]
+    assert kept["outline_source"].equals(table["outline_source"])
+    assert (kept["status"] == table["status"]).mean() > 0.95
