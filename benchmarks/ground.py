@@ -6,9 +6,9 @@ from pathlib import Path
 import geopandas as gpd
 import numpy as np
 
-import damagemap
+from benchmarks.accuracy.finder import found_run
 from benchmarks.command import WORK, print_table, run_parts
-from benchmarks.study import event_inputs, truth_file
+from benchmarks.study import truth_file
 from damagemap.run.evidence.speaking import Speaker
 from damagemap.run.folder import LOG
 from damagemap.session import OpenRun, Reply, ground
@@ -20,9 +20,9 @@ EVENTS = ("santa-rosa", "michael", "harvey")
 
 def _audits(data: Path, event: str) -> list[object]:
     """Map an event without footprints, and answer many audits of it from the truth."""
-    inputs, folder = event_inputs(data, event, "random-20-a", footprints=None), WORK / "squares"
+    folder = WORK / "squares"
     shutil.rmtree(folder, ignore_errors=True)
-    damagemap.map_damage(inputs, folder)
+    shutil.copytree(found_run(data, event).folder, folder)
     truth = gpd.read_file(truth_file(data, event)).to_crs(LONLAT)
     ruins = truth[truth["subtype"].isin(["major-damage", "destroyed"])].representative_point()
     ruins.to_file(WORK / "ruins.gpkg")

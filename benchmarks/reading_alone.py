@@ -1,6 +1,6 @@
-"""`map`'s pass over the imagery, with a network that costs nothing. It runs on the release too.
+"""The pass over the imagery as a GPU would see it: with a network that costs nothing.
 
-Arguments: the inputs as JSON, the cores to use, and the pixels of a batch. Linux only.
+Arguments: the inputs as JSON, and the cores to use. Linux only.
 """
 
 import json
@@ -8,13 +8,15 @@ import os
 import sys
 import tempfile
 import time
-from contextlib import nullcontext, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
 import damagemap
+from damagemap.encoders.spec import ENCODERS
+from damagemap.features.pooling import FeatureLayout
 
 
 class ReadError(Exception):
@@ -22,47 +24,35 @@ class ReadError(Exception):
 
 
 class NoNetwork:
-    device = "cpu"
-    precision = "none"
-    warning = ""
-    batch_pixels = int(sys.argv[3])
+    device, precision, warning = "cpu", "none", ""
+    batch_pixels = 2**22  # as on CUDA
+    buildings = 0
 
-    def run(self, recipe: Any, batch: Any, *more: Any) -> list[Any]:
-        count, rows, columns, _ = (batch if more else batch[0]).shape  # the release passes a list
-        sizes.append(count * rows * columns)
-        return [np.zeros((count, 1928), np.float16)]
-
-
-def note(stage: str, done: int, total: int) -> None:
-    if stage == "Reading buildings" and done in (0, total):
-        clocks.append((time.perf_counter(), time.process_time()))
-        if done:
-            raise ReadError
+    def run(self, recipe: Any, batch: Any) -> list[Any]:
+        NoNetwork.buildings += len(batch.post)
+        layout = FeatureLayout(ENCODERS["resnet18"].stage_widths, batch.pre is not None)
+        return [np.zeros((len(batch.post), layout.size), np.float16)]
 
 
-sizes: list[int] = []
-clocks: list[tuple[float, float]] = []
-os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[2])])
-inputs = damagemap.Inputs(**json.loads(sys.argv[1]))
-inputs = inputs.model_copy(
-    update={"marks": str(Path(inputs.post).with_name("marks") / "random-20-a.geojson")}
-)
-map_damage = damagemap.map_damage
-for name, module in list(sys.modules.items()):
-    if name.startswith("damagemap.") and hasattr(module, "make_encoder"):
-        vars(module)["make_encoder"] = lambda *_: NoNetwork()
-    if name == "damagemap.pipeline":
-        vars(module)["loading_libraries"] = nullcontext
-with tempfile.TemporaryDirectory() as out, suppress(ReadError):
-    map_damage(inputs, out, progress=note)
-seconds, cpu_s = np.subtract(clocks[-1], clocks[0])
-batches = np.ceil(np.array(sizes) / NoNetwork.batch_pixels).sum()
-print(
-    json.dumps(
-        {
-            "seconds": seconds,
-            "cpu_ms": 1000 * cpu_s / (sum(sizes) / 96**2),
-            "full": sum(sizes) / NoNetwork.batch_pixels / batches,
-        }
-    )
-)
+def main(inputs: damagemap.Inputs, cores: int) -> None:
+    clocks = []
+
+    def note(stage: str, done: int, total: int) -> None:
+        if stage == "Reading buildings" and done in (0, total):
+            clocks.append(time.perf_counter())
+            if done:
+                raise ReadError
+
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    with (
+        patch("damagemap.features.job.make_encoder", lambda *_: NoNetwork()),
+        patch("damagemap.features.job.may_be_accelerated", lambda _: True),
+        tempfile.TemporaryDirectory() as out,
+        suppress(ReadError),
+    ):
+        damagemap.map_damage(inputs, out, progress=note)
+    print(json.dumps({"seconds": clocks[-1] - clocks[0], "buildings": NoNetwork.buildings}))
+
+
+if __name__ == "__main__":
+    main(damagemap.Inputs.model_validate_json(sys.argv[1]), int(sys.argv[2]))

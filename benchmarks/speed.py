@@ -1,44 +1,41 @@
-"""Whole commands beside the first release and the peer's network. docs/speed.md holds the
-results.
-"""
+"""Whole commands beside release 0.2 and the peer's network. docs/speed.md holds the results."""
 
-import itertools
 import json
+import re
 import shutil
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import geopandas as gpd
-import pandas as pd
-import rasterio
+import psutil
 import torch
-from affine import Affine
 
 import damagemap
 from benchmarks.accuracy.events import over_the_six
 from benchmarks.city import city_run
 from benchmarks.command import WORK, print_table, run_parts
+from benchmarks.dense_city import dense_city
 from benchmarks.study import EVENTS, event_inputs, mean_of, open_study
 from damagemap import Inputs, open_run
-from damagemap.encoders.torch_encoder import BATCH_PIXELS
+from damagemap.inputs.event import open_event
+from damagemap.run.project_file import start_project
+from damagemap.session import OpenRun
+from tiles.scene import open_scene
 
 TILE_PX, TIMED_TILES = 1024, 4
 RUNS = 3
-RELEASE = "a39656f"
+RELEASE = "a4c1bc8"
 HERE = Path(__file__).parent.parent
-COPIES, COPY_STEP_DEGREES = 10, 0.35
-# A child's peak memory starts from its parent's, so a small parent stands in between.
-MEASURE = (
-    "import resource, subprocess, sys;"
-    "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
+TOWN, SMALL_CITY, CITY = 3000, 10_500, 105_000  # about so many buildings
+LOCK_SAMPLES_A_SECOND = 200
+RATIOS = ["as fast as the release", "as the peer", "the release's seconds"]
 HEADER = ["seconds", "km² a minute", "peak GB", "seconds by stage"]
 
 
@@ -71,26 +68,40 @@ def time_command(inputs: Inputs, out: str, model: str | None = None, code: Path 
     job = ["predict", f"--model={WORK / model / 'model.safetensors'}"] if model else ["map"]
     flags = [f"--{name}={value}" for name, value in inputs.model_dump(exclude_none=True).items()]
     command = [sys.executable, "-m", "ui.cli", *job, *flags, f"--out={WORK / out}"]
-    start = time.perf_counter()
-    peak = int(subprocess.check_output([sys.executable, "-c", MEASURE, *command], cwd=code))
-    peak_gb = peak / (2**30 if sys.platform == "darwin" else 2**20)
-    return Timing(time.perf_counter() - start, peak_gb, open_run(WORK / out).record)
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen(
+        command, cwd=code, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error):  # a process may end meanwhile
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+            time.sleep(0.1)
+    return Timing(time.perf_counter() - start, peak / 2**30, open_run(WORK / out).record)
 
 
-def forward_seconds(network: Callable[[torch.Tensor], object], *scenes: str | None) -> float:
-    """The forward pass alone. It ignores what a tile shows, so a few stand for all."""
+@cache
+def _peer() -> Callable[[torch.Tensor], object]:
+    from segmentation_models_pytorch import Unet
+
+    network: torch.nn.Module = Unet("efficientnet-b3", encoder_weights=None, classes=3)
+    return network.eval()
+
+
+def peer_seconds(inputs: Inputs) -> float:
+    """Time the peer's forward pass alone. It ignores what a tile shows, so a few stand for all."""
     tile, seconds = torch.rand(1, 3, TILE_PX, TILE_PX), []
     with torch.inference_mode():
         for _ in range(1 + TIMED_TILES):
             start = time.perf_counter()
-            network(tile)
+            _peer()(tile)
             seconds.append(time.perf_counter() - start)
-    tiles = sum(len(list(Path(str(scene)).glob("*.tif"))) for scene in scenes)
-    return tiles * sum(seconds[1:]) / TIMED_TILES
+    pixels = sum(source.width * source.height for source in open_scene(inputs.post).sources)
+    return pixels / TILE_PX**2 * sum(seconds[1:]) / TIMED_TILES
 
 
 def _commands(data: Path) -> dict[str, tuple[Inputs, str, str | None]]:
-    marked = event_inputs(data, "michael", "random-100-a")
+    marked = event_inputs(data, "michael", "random-20-b")
     bare = event_inputs(data, "michael")
     return {
         "map": (marked, "speed-map", None),
@@ -99,65 +110,99 @@ def _commands(data: Path) -> dict[str, tuple[Inputs, str, str | None]]:
     }
 
 
-def against_release(data: Path) -> None:
-    from segmentation_models_pytorch import Unet
-
-    network = Unet("efficientnet-b3", encoder_weights=None, classes=3).eval()
-
-    def row(name: str, inputs: Inputs, out: str, model: str | None) -> list[object]:
-        # A shared machine's speed drifts, so the two take turns.
-        runs = [
-            (
-                time_command(inputs, f"old-{out}", model and f"old-{model}", release_checkout()),
-                time_command(inputs, out, model),
-            )
-            for _ in range(RUNS)
-        ]
-        old, new = sorted(runs, key=lambda run: run[0].seconds / run[1].seconds)[len(runs) // 2]
-        ratios = (
-            f"{seconds / new.seconds:.2f}×"
-            for seconds in (old.seconds, forward_seconds(network, inputs.post))
+def _beside_release(
+    name: str, inputs: Inputs, out: str, model: str | None, runs: int
+) -> list[object]:
+    # A shared machine's speed drifts, so the two take turns.
+    turns = [
+        (
+            time_command(inputs, f"old-{out}", model and f"old-{model}", release_checkout()),
+            time_command(inputs, out, model),
         )
-        return [name, *ratios, f"{old.seconds:.1f}", *new.cells()]
+        for _ in range(runs)
+    ]
+    old, new = sorted(turns, key=lambda turn: turn[0].seconds / turn[1].seconds)[runs // 2]
+    ratios = (f"{seconds / new.seconds:.2f}×" for seconds in (old.seconds, peer_seconds(inputs)))
+    return [name, *ratios, f"{old.seconds:.1f}", *new.cells()]
 
-    header = ["michael", "as fast as the release", "as the peer", "the release's seconds", *HEADER]
-    print_table(header, (row(name, *command) for name, command in _commands(data).items()))
+
+def against_release(data: Path) -> None:
+    rows = (
+        _beside_release(name, *command, runs=RUNS if name == "predict" else 1)
+        for name, command in _commands(data).items()
+    )
+    print_table(["michael", *RATIOS, *HEADER], rows)
 
 
-def beside_a_busy_core(data: Path) -> None:
-    def row(name: str, command: tuple[Inputs, str, str | None]) -> list[object]:
-        alone = time_command(*command).seconds
-        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
-            try:
-                return [name, f"{time_command(*command).seconds / alone:.2f}×"]
-            finally:
-                other.kill()
+def _viewer_seconds(inputs: Inputs, out: str) -> tuple[float, float]:
+    """Press Update map. Returns the time to the first question, and to the last file."""
+    shutil.rmtree(WORK / out, ignore_errors=True)
+    start_project(WORK / out, open_event(inputs, 0.5))
+    opened, start = OpenRun(WORK / out), time.perf_counter()
+    first: list[float] = []
 
-    print_table(["michael", "as long as alone"], itertools.starmap(row, _commands(data).items()))
+    def ask_once(*_: object) -> None:
+        if not first and opened.view.is_mapped and opened.view.to_review(1):
+            first.append(time.perf_counter() - start)
+
+    opened.retrain(None, ask_once)
+    ask_once()
+    opened.save()
+    return first[0], time.perf_counter() - start
+
+
+def in_a_city(data: Path) -> None:
+    town, small, city = (dense_city(data, size) for size in (TOWN, SMALL_CITY, CITY))
+    _viewer_seconds(town, "town-map")  # it pays for the imports, as a server that is running has
+    in_town, (first, whole) = (
+        _viewer_seconds(town, "town-map")[0],
+        _viewer_seconds(city, "city-map"),
+    )
+    stages = time_command(city, "old-city-map", code=release_checkout()).record["seconds"]
+    old_whole = sum(stages.values()) - stages["open"]
+    print(
+        f"First question: {first:.1f} s; {in_town:.1f} s in the town; "
+        f"{old_whole - stages['write']:.1f} s in the release. "
+        f"Whole run: {whole:.1f} s; {old_whole:.1f} s in the release.",
+        flush=True,
+    )
+    small, city = (each.model_copy(update={"marks": None}) for each in (small, city))
+    old = time_command(city, "old-city-predict", "old-city-map", release_checkout())
+    new, tenth = (
+        time_command(city, "city-predict", "city-map"),
+        time_command(small, "tenth", "city-map"),
+    )
+    ratios = (f"{seconds / new.seconds:.2f}×" for seconds in (old.seconds, peer_seconds(city)))
+    print_table(
+        ["city", *RATIOS, *HEADER], [["predict", *ratios, f"{old.seconds:.1f}", *new.cells()]]
+    )
+    large, few = (sum(each.record["counts"].values()) for each in (new, tenth))
+    print(
+        f"{large:,} buildings against {few:,}: time {new.seconds / tenth.seconds:.1f}×, "
+        f"memory {new.peak_gb / tenth.peak_gb:.2f}×"
+    )
 
 
 def without_network(data: Path) -> None:
-    def measured(code: Path, cores: int, batch_pixels: int) -> dict[str, float]:
-        script = Path(__file__).with_name("reading_alone.py").read_text(encoding="utf-8")
-        arguments = [
-            event_inputs(data, "michael").model_dump_json(exclude_none=True),
-            str(cores),
-            str(batch_pixels),
-        ]
-        return dict(
-            json.loads(
-                subprocess.check_output([sys.executable, "-c", script, *arguments], cwd=code)
-            )
-        )
-
-    for name, code in (("the release", release_checkout()), ("now", HERE)):
-        one = measured(code, 1, BATCH_PIXELS["cuda"])
-        two = measured(code, 2, BATCH_PIXELS["cuda"])
-        print(
-            f"{name}: {one['cpu_ms']:.2f} ms of CPU a building; two cores give "
-            f"{one['seconds'] / two['seconds']:.2f}× one; batches are {two['full']:.0%} full",
-            flush=True,
-        )
+    inputs, profile = dense_city(data, 3 * SMALL_CITY), WORK / "lock.txt"
+    command = [sys.executable, "-m", "benchmarks.reading_alone", inputs.model_dump_json()]
+    one, two = (json.loads(subprocess.check_output([*command, n], cwd=HERE)) for n in "12")
+    print(f"Two cores read {one['seconds'] / two['seconds']:.2f}× as fast as one: {one}, {two}")
+    spy = [str(Path(sys.executable).with_name("py-spy")), "record", "--gil", "--subprocesses"]
+    spy += [
+        "--nonblocking",
+        "--format=raw",
+        f"--rate={LOCK_SAMPLES_A_SECOND}",
+        f"--output={profile}",
+    ]
+    subprocess.run([*spy, "--", *command, "2"], cwd=HERE, check=False, capture_output=True)
+    samples = Counter[str]()
+    for line in profile.read_text(encoding="utf-8").splitlines():
+        if "blocks/local.py" in line or "blocks/processes.py" in line or "loky/" in line:
+            samples[re.findall(r"process (\d+)", line)[-1]] += int(line.rpartition(" ")[2])
+    for process, count in sorted(samples.items(), key=lambda each: int(each[0])):
+        lock_ms = 1000 * count / LOCK_SAMPLES_A_SECOND / two["buildings"]
+        print(f"Process {process} holds its lock for {lock_ms:.2f} ms for each of all buildings")
 
 
 def large_sheet(data: Path) -> None:
@@ -176,41 +221,6 @@ def large_sheet(data: Path) -> None:
     )
 
 
-def _multiplied(inputs: Inputs) -> Inputs:
-    """Copies of the event side by side, as files of their own."""
-    folder = WORK / "tenfold"
-    steps = [(i % 3 * COPY_STEP_DEGREES, i // 3 * COPY_STEP_DEGREES) for i in range(COPIES)]
-    for date in ("pre", "post"):
-        (folder / date).mkdir(parents=True, exist_ok=True)
-        for file in Path(getattr(inputs, date)).glob("*.tif"):
-            for number, step in enumerate(steps):
-                copy = shutil.copyfile(file, folder / date / f"{number}-{file.name}")
-                with rasterio.open(copy, "r+", IGNORE_COG_LAYOUT_BREAK="YES") as raster:
-                    raster.transform = Affine.translation(*step) * raster.transform
-    footprints = gpd.read_file(inputs.footprints)
-    copies = [footprints.set_geometry(footprints.translate(*step)) for step in steps]
-    pd.concat(copies, ignore_index=True).to_file(folder / "footprints.gpkg")
-    places = {"pre": "pre", "post": "post", "footprints": "footprints.gpkg"}
-    return inputs.model_copy(update={key: str(folder / name) for key, name in places.items()})
-
-
-def tenfold(data: Path) -> None:
-    small = event_inputs(data, "michael", "random-100-a")
-    large, rows = _multiplied(small), []
-    for name, model in (("map", None), ("predict", "scale-map-1")):
-        one, ten = (
-            time_command(
-                inputs.model_copy(update={"marks": None} if model else {}),
-                f"scale-{name}-{n}",
-                model,
-            )
-            for n, inputs in ((1, small), (COPIES, large))
-        )
-        growth = f"time {ten.seconds / one.seconds:.1f}×, memory {ten.peak_gb / one.peak_gb:.2f}×"
-        rows += [[f"{name}, michael", "", *one.cells()], [f"{name}, tenfold", growth, *ten.cells()]]
-    print_table(["", "growth", *HEADER], rows)
-
-
 def against_float32(data: Path) -> None:
     def f1(precision: str, event: str) -> float:
         study = open_study(data, event, precision=precision)
@@ -225,9 +235,8 @@ def against_float32(data: Path) -> None:
 if __name__ == "__main__":
     parts = {
         "release": against_release,
+        "city": in_a_city,
         "reading": without_network,
-        "busy": beside_a_busy_core,
-        "tenfold": tenfold,
         "sheet": large_sheet,
         "float32": against_float32,
     }

@@ -22,6 +22,7 @@ LONLAT = "EPSG:4326"
 # Longitudes run on past 180°, and start again at this meridian, which crosses no town. So a scene
 # of Fiji is one polygon. Files for people get `wrapped` longitudes.
 SEAM_LONGITUDE = -169.2
+METRES_A_DEGREE = 111_000
 MAX_SCALE_ERROR = 0.005
 
 Array = NDArray[Any]

@@ -1,6 +1,5 @@
 """Buildings without footprints: on whole events, on a few tiles, and after corrections."""
 
-import time
 from pathlib import Path
 
 import geopandas as gpd
@@ -17,6 +16,7 @@ from tiles.atomic import link_or_copy
 from tiles.scene import open_scene
 
 EVENTS = ("santa-rosa", "michael", "harvey", "palu", "matthew")
+DRAW = "random-20-b"  # the constants were chosen with draw a
 DAMAGED = ("destroyed", "major-damage")
 MARKS, SETS, TILES_IN_SET, CORRECTIONS = 20, 10, 3, 10
 COLUMNS = ["outlined", "no building", "matched"]
@@ -39,17 +39,21 @@ def _scores(run: damagemap.Run, truth: gpd.GeoDataFrame) -> list[float]:
     return [float(each.mean()) for each in _overlaps(run.buildings().geometry, truth)]
 
 
-def without_footprints(data: Path, events: tuple[str, ...] = EVENTS, draw: str = "b") -> None:
+def found_run(data: Path, event: str) -> damagemap.Run:
+    """Map an event without its footprints. A second call takes the blocks from the cache."""
+    inputs = event_inputs(data, event, DRAW, footprints=None)
+    return damagemap.map_damage(inputs, WORK / f"found-{event}", overwrite=True)
+
+
+def without_footprints(data: Path) -> None:
     def row(event: str) -> list[object]:
-        inputs, truth = event_inputs(data, event, f"random-20-{draw}"), truth_file(data, event)
-        bare, started = inputs.model_copy(update={"footprints": None}), time.perf_counter()
-        run = damagemap.map_damage(bare, WORK / f"found-{event}-{draw}", overwrite=True)
-        seconds = round(time.perf_counter() - started)
+        run, inputs = found_run(data, event), event_inputs(data, event, DRAW)
+        truth = truth_file(data, event)
         f1 = damagemap.evaluate(run.folder, truth)["f1"]
         with_footprints = map_and_score(data, event, inputs, f"given-{event}")["f1"]
-        return [event, *_scores(run, gpd.read_file(truth)), f1, with_footprints, seconds]
+        return [event, *_scores(run, gpd.read_file(truth)), f1, with_footprints]
 
-    print_table(["random-20", *COLUMNS, "F1", "F1 with footprints", "seconds"], map(row, events))
+    print_table(["random-20", *COLUMNS, "F1", "F1 with footprints"], map(row, EVENTS))
 
 
 def _few_tiles(data: Path, seed: int) -> tuple[damagemap.Inputs, gpd.GeoDataFrame]:
@@ -109,7 +113,7 @@ def filled_gaps(data: Path, event: str = "harvey") -> None:
     truth = gpd.read_file(truth_file(data, event))
     is_missing = np.random.default_rng(0).random(len(truth)) < 1 / 3
     given = truth[~is_missing][["geometry"]]
-    inputs = event_inputs(data, event, "random-20-a", footprints=given, fill_gaps=True)
+    inputs = event_inputs(data, event, DRAW, footprints=given, fill_gaps=True)
     table = damagemap.map_damage(inputs, WORK / "filled", overwrite=True).buildings()
     found = table[table["outline_source"] != "footprints"].geometry
     outlined, _, matched = _overlaps(found, truth[is_missing])

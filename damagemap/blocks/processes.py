@@ -45,7 +45,9 @@ def open_readers(job: BlockJob, count: int, threads_each: int, folder: Path) -> 
     """
     with _starting:
         # Unlike multiprocessing, loky does not run the user's script again in each process.
-        pool = get_reusable_executor(count, initializer=_leave_interrupts_to_the_parent, env=ENVIRONMENT)
+        pool = get_reusable_executor(
+            count, initializer=_leave_interrupts_to_the_parent, env=ENVIRONMENT
+        )
     content = pickle.dumps(job)
 
     def read(function: BlockFunction, task: Task) -> Read:

@@ -10,6 +10,7 @@ from tiles.grid import Array, Window
 
 SIDE_MULTIPLE_PX = 32  # the segmenter takes only images whose sides are multiples of this
 SMALLEST_PX = 60  # in area
+FARTHEST_PX = 20  # from its point
 TOLERANCE_PX = 0.8  # an outline keeps the corners that stand out by more than this
 USUAL_WIDTH_M = 12  # a narrower shape is more often a car, a path or a hedge
 
@@ -57,10 +58,11 @@ def masks_of(
         contours = cv2.findContours(pixels, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
         if not contours:
             continue
-        nearest = max(contours, key=lambda contour: cv2.pointPolygonTest(contour, point, True))
-        if cv2.contourArea(nearest) < SMALLEST_PX:
+        depths = [cv2.pointPolygonTest(contour, point, True) for contour in contours]
+        nearest = cv2.approxPolyDP(contours[int(np.argmax(depths))], TOLERANCE_PX, True)
+        if max(depths) < -FARTHEST_PX or cv2.contourArea(nearest) < SMALLEST_PX:
             continue
-        corners = cv2.approxPolyDP(nearest, TOLERANCE_PX, True)[:, 0] + shown[:2] + 0.5
+        corners = nearest[:, 0] + shown[:2] + 0.5
         # A contour runs through the middles of the outermost pixels.
         outline = plain_polygon(
             shapely.polygons(corners).buffer(0.5, join_style="mitre", mitre_limit=2)

@@ -13,12 +13,11 @@ from affine import Affine
 from damagemap.inputs.vectors.grades import as_number
 from damagemap.inputs.vectors.tables import plain
 from tiles.errors import InputError
-from tiles.grid import LONLAT, Array, Window, crs_name, reproject
+from tiles.grid import LONLAT, METRES_A_DEGREE, Array, Window, crs_name, reproject
 from tiles.source import open_raster, reading
 
 AROUND_DEGREES = 0.1  # later imagery may reach farther
 SMALLEST_CELL_M = 90  # a smaller cell often misses the building that its people live in
-METRES_A_DEGREE = 111_000
 DENSITY_NAME = re.compile(r"\b(pd|density)\b")
 
 

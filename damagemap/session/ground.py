@@ -83,6 +83,7 @@ def _listed_near(view: Snapshot, shape_px: shapely.Geometry, reach_m: float) -> 
     """Return the nearby buildings that had an outline when the squares were drawn."""
     reach_px = reach_m / view.buildings.grid.resolution_m
     rows = view.buildings.index.query(shape_px, "dwithin", reach_px)
+    rows = rows[view.damage_map.is_building[rows]]
     return np.asarray(rows[rows < _check_of(view, 0).sample.listed])
 
 

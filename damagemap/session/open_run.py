@@ -220,7 +220,7 @@ class OpenRun:
 
         Where buildings may lack an outline, squares of ground are drawn too.
         """
-        if self._unsaved:
+        if len(self._saved_assessment) < len(self._assessment) or self._unsaved:
             self.save()  # the sample's buildings must outlive this process
         with self.recording() as ledger:
             view = self.mapped_view()

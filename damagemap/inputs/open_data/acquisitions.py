@@ -12,13 +12,12 @@ import shapely
 from damagemap.inputs.open_data.stac import Listed
 from tiles.clipping import stored_bytes
 from tiles.discovery import item_credit, item_date
-from tiles.grid import area_km2
+from tiles.grid import METRES_A_DEGREE, area_km2
 
 Phase = Literal["pre", "post", "event day"]
 BLACK_AND_WHITE = ("wv01", "wv1", "worldview1", "worldview01")
 MAXAR_VISUAL_M = 0.305  # whatever `gsd` says
 USUAL_PIXEL_M = 0.5
-METRES_A_DEGREE = 111_000
 
 
 @dataclass(frozen=True, eq=False)
