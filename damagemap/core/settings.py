@@ -46,7 +46,7 @@ class Settings(BaseModel):
 
     backbone: Literal["resnet18", "resnet50"] = "resnet18"
     resolution_m: float = Field(default=0.5, ge=0.1, le=2)
-    chip_zoom: float = Field(default=1, ge=1, le=4, multiple_of=0.25)
+    chip_zoom: float = Field(default=1.0, ge=1, le=4, multiple_of=0.25)
 
     weights: Text | None = flag(
         "weights", "A folder with the pretrained weights, for a machine offline."

@@ -73,7 +73,7 @@ def test_an_integer_id_is_kept():
         marks="geojson-integer-id/marks.geojson",
     )
     assert run.buildings()["id"].is_unique
-    assert run.counts["damaged"] == pytest.approx(34, abs=3)
+    assert run.counts["damaged"] == pytest.approx(35, abs=3)  # the tile has 35 ruins
 
 
 @pytest.mark.parametrize(

@@ -188,7 +188,7 @@ def test_taking_the_folder_spares_a_sheet_that_is_being_written(tmp_path):
 
 def test_later_formats_and_broken_models_are_refused(inputs, run, tmp_path):
     model = run.folder / "model.safetensors"
-    model.write_bytes(model.read_bytes().replace(b'format_version\\": 2', b'format_version\\": 9'))
+    model.write_bytes(model.read_bytes().replace(b'format_version\\": 3', b'format_version\\": 9'))
     with pytest.raises(InputError, match="later damagemap"):
         damagemap.predict(model, inputs, tmp_path / "out")
     with pytest.raises(InputError, match="not a whole damagemap model"):

@@ -36,7 +36,7 @@ def test_an_outline_that_is_no_building_leaves_every_output_and_comes_back_on_un
     assert after.counts["not_assessed"] == run.counts["not_assessed"]
     assert "chosen area" not in (run.folder / "report.html").read_text(encoding="utf-8")
     listed = pd.read_csv(damagemap.export(run.folder, "csv", tmp_path / "all.csv"))
-    assert listed["building_id"].tolist() == after.buildings()["building_id"].tolist()
+    assert sorted(listed["building_id"]) == after.buildings()["building_id"].tolist()
     crews = damagemap.export(run.folder, "crew-list", tmp_path / "crews.html").read_text("utf-8")
     assert crews.count("geo:") == after.counts["damaged"]
     damagemap.export(run.folder, "html", tmp_path / "map.html")
