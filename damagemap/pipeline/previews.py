@@ -56,18 +56,22 @@ def previews(
 
     try:
         with one_thread_each():
-            blocks = whole.encode(first, scratch, cache)
-            _, fitted = label_and_fit(job, ledger, folder, encoded(blocks))
-        left = whole.plan
-        while left:
-            with one_thread_each():
-                assessment = score(job, folder, fitted._replace(encoded=encoded(blocks)))
-            yield _with_waiting(assessment, left, blocks, sampled_cell)
+            sample = whole.encode(first, scratch, cache)
+            _, fitted = label_and_fit(job, ledger, folder, encoded(sample))
+            assessment = score(job, folder, fitted)
+        left, size = whole.plan, -(-len(whole.plan) // STEPS)
+        while True:
+            yield _with_waiting(assessment, left, sample, sampled_cell)
             left = sorted(left, key=partial(_distance, whole, looked_at()))
-            size = -(-len(whole.plan) // STEPS)
             counting = _counting_on(cache, len(whole.plan) - len(left), len(whole.plan))
-            blocks = blocks + whole.encode(left[:size], whole.folder, counting)
-            left = left[size:]
+            blocks, left = whole.encode(left[:size], whole.folder, counting), left[size:]
+            if not left:
+                return
+            # Scoring all blocks at every step would take half as long as reading them.
+            with one_thread_each():
+                part = score(job, folder, fitted._replace(encoded=encoded(sample + blocks)))
+            rows = np.concatenate([block.rows for block in blocks])
+            assessment = replace(part, findings=assessment.findings.updated(rows, part.findings))
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -96,13 +100,13 @@ def _counting_on(cache: BlockCache, done_before: int, total: int) -> BlockCache:
 
 
 def _with_waiting(
-    assessment: Assessment, left: list[BlockRows], blocks: list[StoredBlock], sampled_cell: Array
+    assessment: Assessment, left: list[BlockRows], sample: list[StoredBlock], sampled_cell: Array
 ) -> Assessment:
     """Mark the buildings that are not read yet, and the sampled ones that stand for them."""
     is_left = np.zeros(len(assessment), bool)
     is_left[np.concatenate([rows_of(block) for block in left])] = True
     is_waiting = is_left.copy()
-    is_waiting[np.concatenate([block.rows for block in blocks])] = False
+    is_waiting[np.concatenate([block.rows for block in sample])] = False
     quality = np.where(is_waiting, Quality.WAITING, assessment.findings.quality)
     # Near the end, too few sampled cells are left to stand for the rest.
     among_left = np.where(is_left, sampled_cell, -1)

@@ -47,6 +47,13 @@ class Findings:
     def arrays(self) -> dict[str, Array]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    def updated(self, rows: Array, other: "Findings") -> "Findings":
+        """Return a copy in which these rows are the other's."""
+        merged = {name: values.copy() for name, values in self.arrays().items()}
+        for name, values in other.arrays().items():
+            merged[name][rows] = values[rows]
+        return Findings(**merged)
+
 
 class Previous(NamedTuple):
     """What the version before showed for each building."""
@@ -111,12 +118,10 @@ def carried_forward(new: Assessment, earlier: Assessment) -> Assessment:
     now, before = new.findings, earlier.findings
     is_hidden = np.isnan(now.probability[: len(earlier)])
     rows = np.flatnonzero(is_hidden & ~np.isnan(before.probability))
-    merged = {name: values.copy() for name, values in now.arrays().items()}
-    for name, values in before.arrays().items():
-        merged[name][rows] = values[rows]
+    merged = now.updated(rows, before)
     threshold = new.record.threshold
     kept = before.probability[rows]
-    merged["probability"][rows] = np.where(
+    merged.probability[rows] = np.where(
         kept >= (earlier.record.model_threshold or 0),
         np.maximum(kept, threshold),
         np.minimum(kept, 0.999 * threshold),
@@ -125,11 +130,11 @@ def carried_forward(new: Assessment, earlier: Assessment) -> Assessment:
     if accuracy is None and new.record.imagery_version > 1:
         # The graded marks are hidden on this scene. What they taught still holds for known ruins.
         ruins = np.flatnonzero(before.probability >= (earlier.record.model_threshold or 0))
-        merged["destruction"][ruins] = before.destruction[ruins]
+        merged.destruction[ruins] = before.destruction[ruins]
         accuracy = earlier.record.grade_accuracy
     coverage = new.coverage
     if not new.record.drawn_area and not coverage.covers(earlier.coverage):
         coverage = coverage.union(earlier.coverage)
     area_km2 = reproject(coverage, LONLAT, new.buildings.grid.crs).area / 1e6
-    carried = replace(new, findings=Findings(**merged), coverage=coverage)
+    carried = replace(new, findings=merged, coverage=coverage)
     return carried.with_record(area_km2=round(area_km2, 3), grade_accuracy=accuracy)
