@@ -132,6 +132,11 @@ KINDS = {
         "or not buildings at all, and a missed building shows as ground.",
         advice="Give footprints if you can.",
     ),
+    "ruins_not_found": _public(
+        "With neither footprints nor a scene from before, collapsed buildings are seldom found. "
+        "This map may miss most of the damage, so do not take any place on it as undamaged.",
+        advice="Give footprints, or a scene from before.",
+    ),
     "gaps_filled": _public(
         "Outlines that were found in the imagery, where the footprints have none: {count:,}. Some "
         "of them are no buildings, and some buildings are still missed.",

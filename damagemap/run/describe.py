@@ -227,6 +227,8 @@ def _imagery_notices(
     store: FeatureStore, record: RunRecord, alignment: dict[str, float], hidden_km2: float | None
 ) -> list[Notice]:
     notices = [] if record.has_footprints else [notice("buildings_found")]
+    if not (record.has_footprints or store.pair.pre):
+        notices.insert(0, notice("ruins_not_found"))
     if record.has_footprints and record.finds_buildings:
         notices.append(notice("gaps_filled", count=int((~store.buildings.is_given).sum())))
     if hidden_km2:

@@ -8,7 +8,7 @@ from damagemap import InputError, Settings
 from damagemap.finder import outlines
 from damagemap.inputs.synthetic_town import ORIGIN, save_town, with_cloud
 from tests.programs import flags, killed_command
-from tests.towns import changed, probabilities, truth_of, write_image
+from tests.towns import assess, changed, probabilities, truth_of, write_image
 
 pytestmark = pytest.mark.slow
 
@@ -90,3 +90,8 @@ def test_an_update_outlines_only_the_ground_that_was_hidden(found_run, town, tmp
     assert 0 < len(cells) < 4
     assert before < len(later.buildings()) == pytest.approx(len(found_run.buildings()), abs=2)
     assert later.counts["not_assessed"] == 0
+
+
+def test_without_a_scene_from_before_the_map_warns_of_missed_ruins(found_run, inputs):
+    assert "ruins_not_found" in assess(inputs, pre=None, footprints=None).codes
+    assert not any("seldom found" in warning for warning in found_run.warnings)
