@@ -183,6 +183,17 @@ def in_a_city(data: Path) -> None:
     )
 
 
+def growth_without_footprints(data: Path) -> None:
+    timings = []
+    for size in (SMALL_CITY // 10, SMALL_CITY):
+        inputs = dense_city(data, size).model_copy(update={"footprints": None})
+        timings.append(time_command(inputs, f"find-{size}"))
+    print_table(
+        ["outlines", "km²", *HEADER],
+        ([sum(t.record["counts"].values()), t.record["area_km2"], *t.cells()] for t in timings),
+    )
+
+
 def without_network(data: Path) -> None:
     inputs, profile = dense_city(data, 3 * SMALL_CITY), WORK / "lock.txt"
     command = [sys.executable, "-m", "benchmarks.reading_alone", inputs.model_dump_json()]
@@ -236,6 +247,7 @@ if __name__ == "__main__":
     parts = {
         "release": against_release,
         "city": in_a_city,
+        "finding": growth_without_footprints,
         "reading": without_network,
         "sheet": large_sheet,
         "float32": against_float32,
