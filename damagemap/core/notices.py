@@ -218,7 +218,8 @@ KINDS = {
         advice="Aim for 20 or more.",
     ),
     "marks_bunched": _public(
-        "The marks are bunched in a few places, so damage elsewhere may be missed.",
+        "The marks are bunched in a few places, so damage elsewhere may be missed, and intact "
+        "buildings may be flagged.",
         advice="Review the map, or spread them out.",
     ),
     "unlike_imagery": _public(

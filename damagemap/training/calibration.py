@@ -53,6 +53,23 @@ def two_group_split(scores: Array) -> tuple[float, float]:
     return float(rising[best : best + 2].mean()), float(between[best])
 
 
+def how_grouped(scores: Array, tuned: CalibrationParameters) -> float:
+    """Return how plainly the scores fall into two groups, from 0 to 1.
+
+    A small group explains little of the variance, however far it stands from the rest. So the
+    split is judged twice: as it is, and as if both groups had the same size. A small group passes
+    only the second test, and is half believed.
+    """
+    split, explained = two_group_split(scores)
+    low, high = scores[scores <= split], scores[scores > split]
+    if not len(high):
+        return 0
+    between = ((high.mean() - low.mean()) / 2) ** 2
+    within = (low.var() + high.var()) / 2
+    explained_if_even = between / (between + within)
+    return float(np.interp([explained, explained_if_even], tuned.two_groups, (0, 1)).mean())
+
+
 class SelectionModel:
     """The posterior over the curve. Its arrays are (slopes, midpoints)."""
 

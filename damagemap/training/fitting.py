@@ -12,7 +12,7 @@ from damagemap.features.store import FeatureStore
 from damagemap.learners.interface import Learner, Samples
 from damagemap.model.curve import Calibration
 from damagemap.model.model import Model, Scorer
-from damagemap.training.calibration import Beliefs, two_group_split
+from damagemap.training.calibration import Beliefs, how_grouped
 from damagemap.training.context import weigh_context
 from damagemap.training.grading import fit_grader, log_sizes
 from damagemap.training.mark_checks import MarkCheck, check_marks, suspect_marks
@@ -119,10 +119,9 @@ def fit_model(
     scorers = train_scorers(store, supervision, population, folds, learner, progress)
 
     own_scores = member_scores(store, scorers, population)
-    between_groups = two_group_split(own_scores.mean(0))[1]
     beliefs = Beliefs(
         marked_share=folds.damaged.sum() / store.assessed.sum(),
-        grouped=float(np.interp(between_groups, store.parameters.calibration.two_groups, (0, 1))),
+        grouped=how_grouped(own_scores.mean(0), store.parameters.calibration),
         given_share=settings.prior,
         estimated_share=None if folds.damaged.any() else learner.prior_,
     )

@@ -16,6 +16,7 @@ from damagemap.training.validation import Folds, count_places, left_out_ranks
 from tiles.grid import Array
 
 BUNCHED_BELOW = 0.5
+GUESSED_ABOVE = 10  # the top of the count's range, over its bottom
 SURE_Z = 2.0  # standard errors: one-sided, about 2%
 SWAPPED_Z = 2.5
 HOPELESS_MARKS, HOPELESS_RANK = 40, 0.53
@@ -62,7 +63,10 @@ def check_marks(
     if len(marks) < ENOUGH_MARKS:
         notices.append(notice("few_marks", count=len(marks)))
     flagged = population[calibration.probability(weighed.scores) >= calibration.threshold]
-    if is_bunched(store.xy_m[marks], store.xy_m[flagged], tuned.place_m):
+    # On a small scene the flagged buildings lie in few places too, so that comparison sees nothing.
+    in_few_places = count_places(store.xy_m[marks], tuned.place_m) < tuned.one_mark_places
+    is_guessed = in_few_places and high > GUESSED_ABOVE * low
+    if is_guessed or is_bunched(store.xy_m[marks], store.xy_m[flagged], tuned.place_m):
         notices.append(notice("marks_bunched"))
     if not len(ranks):
         return MarkCheck(None, None, suspects, notices)

@@ -1,11 +1,14 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from damagemap.commands.evaluate import average_precision
-from damagemap.core.parameters import CalibrationParameters
-from damagemap.training.calibration import Beliefs, LeftOut, SelectionModel
-from damagemap.training.mark_checks import is_bunched
-from damagemap.training.validation import neighbourhood_folds
+from damagemap.core.parameters import DEFAULT_PARAMETERS, CalibrationParameters
+from damagemap.training.calibration import Beliefs, LeftOut, SelectionModel, how_grouped
+from damagemap.training.context import WeighedContext
+from damagemap.training.mark_checks import check_marks, is_bunched
+from damagemap.training.validation import Folds, neighbourhood_folds
 
 RNG = np.random.default_rng
 
@@ -30,6 +33,24 @@ def test_plain_damage_is_counted_whatever_its_share(share):
     assert np.mean(decision.probability(scores) >= decision.threshold) == pytest.approx(
         share, rel=0.1
     )
+
+
+def test_rare_and_plain_damage_is_counted_from_marks_in_one_place():
+    scores = RNG(0).normal(size=1000) + 9 * (np.arange(1000) < 30)
+    tuned = CalibrationParameters()
+    say_little = LeftOut(scores[:20], np.ones(20, bool), np.zeros(20, bool), np.full(20, 0.02))
+    beliefs = Beliefs(0.02, how_grouped(scores, tuned))
+    curve = SelectionModel(scores, say_little, beliefs, tuned).calibration()
+    assert np.sum(curve.probability(scores) >= curve.threshold) == pytest.approx(30, abs=5)
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [RNG(0).normal(size=2000), RNG(0).exponential(size=2000), np.zeros(2000)],
+    ids=["bell", "long tail", "all alike"],
+)
+def test_one_group_is_not_taken_for_two(scores):
+    assert how_grouped(scores, CalibrationParameters()) == 0
 
 
 def test_a_given_share_sets_the_probability_scale():
@@ -59,6 +80,25 @@ def test_neighbours_are_left_out_together():
 def test_bunched_marks_are_warned_of(spread_m, warned):
     xy_m, flagged_m = RNG(0).uniform(0, spread_m, (30, 2)), RNG(1).uniform(0, 5000, (300, 2))
     assert is_bunched(xy_m, flagged_m, 300) == warned
+
+
+@pytest.mark.parametrize(("gap", "codes"), [(2, ["marks_bunched"]), (9, [])])
+def test_a_small_scene_is_warned_of_if_its_marks_leave_the_count_open(gap, codes):
+    scores = RNG(0).normal(size=1000) + gap * (np.arange(1000) < 100)
+    rows, yes, no = np.arange(20), np.ones(20, bool), np.zeros(20, bool)
+    say_little = LeftOut(scores[rows], yes, no, np.full(20, 0.02))
+    tuned = DEFAULT_PARAMETERS.calibration
+    curves = SelectionModel(scores, say_little, Beliefs(0.02, how_grouped(scores, tuned)), tuned)
+    ranks = (scores < scores[rows, None]).mean(1)
+    store = SimpleNamespace(
+        parameters=DEFAULT_PARAMETERS,
+        layout=SimpleNamespace(has_pre=False),
+        xy_m=RNG(1).uniform(0, 400, (1000, 2)),
+    )
+    folds = Folds(rows, yes, no, rows % 5, np.ones(20), yes)
+    weighed = WeighedContext(None, 0, curves, scores, ranks)
+    check = check_marks(store, np.arange(1000), folds, weighed, curves.calibration(), rows[:0])
+    assert [each.code for each in check.notices] == codes
 
 
 def test_average_precision_by_hand():
