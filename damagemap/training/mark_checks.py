@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from damagemap.core.notices import Notice, notice
+from damagemap.core.parameters import CalibrationParameters
 from damagemap.features.store import FeatureStore
 from damagemap.inputs.labels import ENOUGH_MARKS
 from damagemap.learners.interface import FOLDS
@@ -63,10 +64,8 @@ def check_marks(
     if len(marks) < ENOUGH_MARKS:
         notices.append(notice("few_marks", count=len(marks)))
     flagged = population[calibration.probability(weighed.scores) >= calibration.threshold]
-    # On a small scene the flagged buildings lie in few places too, so that comparison sees nothing.
-    in_few_places = count_places(store.xy_m[marks], tuned.place_m) < tuned.one_mark_places
-    is_guessed = in_few_places and high > GUESSED_ABOVE * low
-    if is_guessed or is_bunched(store.xy_m[marks], store.xy_m[flagged], tuned.place_m):
+    is_count_guessed = high > GUESSED_ABOVE * low
+    if is_bunched(store.xy_m[marks], store.xy_m[flagged], tuned, is_count_guessed):
         notices.append(notice("marks_bunched"))
     if not len(ranks):
         return MarkCheck(None, None, suspects, notices)
@@ -79,11 +78,20 @@ def beats_chance(ranks: Array) -> bool:
     return bool(ranks.mean() - 0.5 > SURE_Z * 1.2 * (12 * len(ranks)) ** -0.5)
 
 
-def is_bunched(marks_m: Array, flagged_m: Array, place_m: float) -> bool:
-    """Whether the marks lie in far fewer places than as many flagged buildings do."""
+def is_bunched(
+    marks_m: Array, flagged_m: Array, tuned: CalibrationParameters, is_count_guessed: bool
+) -> bool:
+    """Whether the marks lie in far fewer places than as many flagged buildings do.
+
+    On a small scene the flagged buildings lie in few places too, so that comparison sees nothing.
+    Marks in very few places therefore also count as bunched, if they leave the count a guess.
+    """
+    places = count_places(marks_m, tuned.place_m)
+    if is_count_guessed and places < tuned.one_mark_places:
+        return True
     pool, rng = np.vstack([marks_m, flagged_m]), np.random.default_rng(0)
-    fair = [count_places(rng.permutation(pool)[: len(marks_m)], place_m) for _ in range(5)]
-    return bool(count_places(marks_m, place_m) < BUNCHED_BELOW * np.mean(fair))
+    fair = [count_places(rng.permutation(pool)[: len(marks_m)], tuned.place_m) for _ in range(5)]
+    return bool(places < BUNCHED_BELOW * np.mean(fair))
 
 
 def _looks_swapped(store: FeatureStore, population: Array, folds: Folds) -> bool:

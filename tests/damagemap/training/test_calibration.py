@@ -79,7 +79,8 @@ def test_neighbours_are_left_out_together():
 @pytest.mark.parametrize(("spread_m", "warned"), [(80, True), (5000, False)])
 def test_bunched_marks_are_warned_of(spread_m, warned):
     xy_m, flagged_m = RNG(0).uniform(0, spread_m, (30, 2)), RNG(1).uniform(0, 5000, (300, 2))
-    assert is_bunched(xy_m, flagged_m, 300) == warned
+    tuned = CalibrationParameters(place_m=300)
+    assert is_bunched(xy_m, flagged_m, tuned, is_count_guessed=False) == warned
 
 
 @pytest.mark.parametrize(("gap", "codes"), [(2, ["marks_bunched"]), (9, [])])
