@@ -139,13 +139,19 @@ class Study:
         estimate = shown.record.stated_estimate
         truth = int((self.damaged & (shown.verdicts() != Status.NOT_ASSESSED)).sum())
         counted = self.graded & ~shown.labels.known
-        errors = (shown.verdicts() == Status.DAMAGED).astype(int) - self.damaged
+        errors = shown.is_flagged.astype(int) - self.damaged
         excess = np.bincount(self.districts[counted], errors[counted])
+        called = counted & (shown.verdicts() == Status.DAMAGED)
+        missed = counted & (shown.verdicts() == Status.NOT_DAMAGED) & self.damaged
         return self.score(shown.probability, shown.threshold, shown.labels.known) | {
             "covered": estimate.low <= truth <= (estimate.high or math.inf),
             "log_off": abs(math.log(max(estimate.count, 1) / truth)),
             "log_width": math.log((estimate.high or math.inf) / max(estimate.low, 1)),
             "shown": shown.record.counts["damaged"],
+            "uncertain": shown.record.counts["uncertain"] / len(shown),
+            "not_assessed": shown.record.counts["not_assessed"] / len(shown),
+            "false_over_bound": (called & ~self.damaged).sum() / (10 + 0.25 * called.sum()),
+            "missed_over_bound": missed.sum() / (10 + 0.2 * self.damaged[counted].sum()),
             "misplaced": np.abs(excess).sum() / self.damaged[counted].sum(),
         }
 
@@ -179,15 +185,20 @@ class Study:
 
 @cache
 def open_study(data: Path, name: str, *, pre: bool = True, precision: str = "auto") -> Study:
-    settings = Settings.model_validate({"precision": precision})
     inputs = event_inputs(data, name) if pre else event_inputs(data, name, pre=None)
+    return study_of(inputs, precision)
+
+
+def study_of(inputs: Inputs, precision: str = "auto") -> Study:
+    """Encode an event. Its truth and its marks lie beside its footprints."""
+    settings = Settings.model_validate({"precision": precision})
     event = open_event(inputs, settings.resolution_m)
     assert event.footprints is not None
     weights = load_pretrained(settings.backbone, None)
     cache = BlockCache(WORK / "features")
     extractor = Extractor(event.pair, settings, DEFAULT_PARAMETERS, weights, cache)
     store = extract_features(extractor, event.footprints)
-    truth = read_layer(truth_file(data, name))
+    truth = read_layer(Path(str(inputs.footprints)).with_name("truth.gpkg"))
     by_uid = truth.frame.set_index("uid").loc[event.footprints.frame["uid"]]
     grades = by_uid["subtype"].map(SUBTYPES).fillna(Grade.UNKNOWN).to_numpy(int)
     return Study(truth.path.parent, event, store, grades)

@@ -25,6 +25,11 @@ class Quality(IntEnum):
     NO_IMAGERY = 4
     OUTSIDE_AREA = 5
     WAITING = 6  # not read yet
+    # These are judged for a whole building.
+    SMOKE = 7
+    SHADOW = 8
+    SNOW = 9
+    BLUR = 10
 
 
 def square(size: int) -> Array:

@@ -160,6 +160,9 @@ def review(
     machine: opt.DeviceFlag,
     answers: opt.Answers = None,
     size: Annotated[int, typer.Option(help="How many buildings to ask about next.")] = 10,
+    photos: Annotated[
+        bool, typer.Option("--photos", help="Put the field teams' photos into review.html too.")
+    ] = False,
 ) -> None:
     """Answer for the buildings that teach most. Three rounds of ten work well."""
     with progress_bars() as progress:
@@ -167,6 +170,7 @@ def review(
             run,
             answers or None,
             size=size,
+            photos=photos,
             reading=Reading(**reading),
             progress=progress,
             **machine,
@@ -265,7 +269,7 @@ def evaluate(
 ) -> None:
     """Score a run against graded buildings, leaving out the marked ones."""
     scores = damagemap.evaluate(run, truth, reading=Reading(**reading))
-    lines = (f"{name:<13}{round(value, 3) if value else value}" for name, value in scores.items())
+    lines = (f"{name:<21}{round(value, 3) if value else value}" for name, value in scores.items())
     output.print(json.dumps(scores) if as_json else "\n".join(lines))
 
 

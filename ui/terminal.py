@@ -34,8 +34,8 @@ GROUNDS = {
 }
 NEXT_STEPS = {
     "marks": (
-        "Next, answer for thirty buildings, to correct the map and narrow the range: damagemap "
-        "review {}"
+        "Next, answer for thirty buildings, to decide more of them and narrow the range: "
+        "damagemap review {}"
     ),
     "review": "Next, for a count that can be quoted: damagemap audit {}",
 }
@@ -105,9 +105,8 @@ def show_notices(run: "Run", *, of_mapping: bool) -> None:
         fields = notice.model_dump(include={"code", "severity", "values"})
         json_lines.emit("notice", **fields, text=str(notice))
     fields = {key: run.record.get(key) for key in ("version", "counts", "estimate", "people")}
-    text = (
-        f"Damaged buildings: {count_text(run.estimate)}." if run.record["model_threshold"] else ""
-    )
+    has_count = run.record["model_threshold"] and not run.record["only_ranks"]
+    text = f"Damaged buildings: {count_text(run.estimate)}." if has_count else ""
     json_lines.emit(
         "result", folder=run.folder.resolve(), **fields | {"estimate": run.estimate}, text=text
     )
@@ -184,6 +183,8 @@ def show_result(run: "Run") -> None:
             "intact yet.",
             style="bold",
         )
+    elif record["only_ranks"]:
+        output.print("No count yet: the model only ranks the buildings.", style="bold")
     else:
         output.print(
             f"Damaged buildings: {count_text(run.estimate)}, {GROUNDS[run.estimate['basis']]}.",
@@ -192,8 +193,8 @@ def show_result(run: "Run") -> None:
     show_people(record)
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in record["not_assessed"].items())
     output.print(
-        f"The map shows {counts['damaged']:,} damaged, {counts['not_damaged']:,} with no "
-        f"visible damage (lighter damage is not ruled out), "
+        f"The map shows {counts['damaged']:,} damaged, {counts['uncertain']:,} to be checked, "
+        f"{counts['not_damaged']:,} with no visible damage (lighter damage is not ruled out), "
         f"and {counts['not_assessed']:,} not assessed{f' ({reasons})' if reasons else ''}."
     )
     if accuracy := record["grade_accuracy"]:
@@ -269,13 +270,14 @@ def show_services(services: list[dict[str, Any]]) -> None:
 
 
 def show_batch(outcomes: list["Outcome"]) -> None:
-    table = Table("event", "state", "damaged", "basis", "not assessed", "warnings")
+    table = Table("event", "state", "damaged", "basis", "to be checked", "not assessed", "warnings")
     for outcome in outcomes:
         cells = []
         if run := outcome.run:
             cells = [
-                count_text(run.estimate),
+                "no count yet" if run.record["only_ranks"] else count_text(run.estimate),
                 run.estimate["basis"],
+                f"{run.counts['uncertain']:,}",
                 f"{run.counts['not_assessed']:,}",
                 str(len(run.warnings)),
             ]

@@ -11,6 +11,7 @@ from benchmarks.accuracy import (
     pictures,
     situations,
     uci,
+    verdicts,
     whole_runs,
 )
 from benchmarks.command import run_parts
@@ -25,7 +26,10 @@ run_parts(
         "surveys": answers.complete_surveys,
         "change": answers.from_change,
         "no-before": situations.mostly_without_before,
-        "warning": events.arbitrary_marks,
+        "verdicts": verdicts.verdicts,
+        "arbitrary": verdicts.arbitrary_marks,
+        "veils": verdicts.veils,
+        "other-imagery": verdicts.other_imagery,
         "grades": events.graded_marks,
         "mixed": mixed_marks.mixed_marks,
         "missing": missing_footprints.missing_footprints,

@@ -16,7 +16,6 @@ from damagemap.run.damage_map import DamageMap
 from tiles.grid import Array
 
 LONE_NEIGHBOURS, LONE_SHARE = 10, 0.2
-UNPROVEN = {"marks_no_different", "marks_unusable"}
 
 
 def notice_codes(shown: DamageMap) -> set[str]:
@@ -90,9 +89,9 @@ def from_marks(data: Path) -> None:
             for shown in first_maps(data, event, protocol)
         ]
         lone = np.concatenate([_lone_ruins_found(study, shown) for study, shown in maps])
-        refused = sum("marks_unusable" in notice_codes(shown) for _, shown in maps)
+        refused = sum("marks_no_different" in notice_codes(shown) for _, shown in maps)
         print(
-            f"{protocol}: recall of lone ruins {lone.mean():.3f}; told not to use it: "
+            f"{protocol}: recall of lone ruins {lone.mean():.3f}; no proven skill: "
             f"{refused} of {len(maps)}"
         )
 
@@ -100,22 +99,7 @@ def from_marks(data: Path) -> None:
 def _lone_ruins_found(study: Study, shown: DamageMap) -> Array:
     xy_m = study.store.xy_m
     around = study.damaged[KDTree(xy_m).query(xy_m, LONE_NEIGHBOURS + 1)[1][:, 1:]].mean(1)
-    return np.asarray(
-        shown.verdicts()[study.damaged & (around < LONE_SHARE) & ~shown.labels.known]
-        == Status.DAMAGED
-    )
-
-
-def arbitrary_marks(data: Path) -> None:
-    def warned(event: str) -> float:
-        study, rng = open_study(data, event), np.random.default_rng(0)
-        maps = (
-            study.mapped(study.marking(rng.choice(np.flatnonzero(study.store.assessed), 50, False)))
-            for _ in range(5)
-        )
-        return float(np.mean([bool(UNPROVEN & notice_codes(shown)) for shown in maps]))
-
-    print_table(["", *EVENTS, "mean"], [over_the_six("share warned", warned)])
+    return np.asarray(shown.is_flagged[study.damaged & (around < LONE_SHARE) & ~shown.labels.known])
 
 
 def graded_marks(data: Path) -> None:

@@ -58,13 +58,13 @@ def mostly_damaged(data: Path) -> None:
             event_inputs(data, "santa-rosa").model_dump() | scenes | {"marks": marks}
         )
         run = damagemap.map_damage(inputs, _fresh("tile"))
-        is_warned = any(each["code"] == "most_damaged" for each in run.record["mapping_notices"])
-        first = damagemap.evaluate(run.folder, WORK / "part.gpkg")["recall"]
+        first = damagemap.evaluate(run.folder, WORK / "part.gpkg")
         last = damagemap.evaluate(
             _reviewed(run.folder, WORK / "part.gpkg").folder, WORK / "part.gpkg"
         )
         print(
-            f"Its tile alone: warned {is_warned}; recall {first:.3f}, "
+            f"Its tile alone: {first['wrongly_not_damaged']} of {first['damaged']} ruins are shown "
+            f"as not damaged; recall {first['recall']:.3f}, "
             f"and {last['recall']:.3f} after review (F1 {last['f1']:.3f})"
         )
 

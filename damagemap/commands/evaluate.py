@@ -8,6 +8,7 @@ import pandas as pd
 import rasterio
 import shapely
 
+from damagemap.core.status import Status
 from damagemap.inputs.buildings import Buildings, as_outlines
 from damagemap.inputs.files import Reading
 from damagemap.inputs.labels import nearest_buildings
@@ -47,10 +48,23 @@ def decision_scores(found: int, flagged: int, damaged: int) -> dict[str, Any]:
     }
 
 
+def _verdict_scores(verdicts: Array, damaged: Array) -> dict[str, int]:
+    """Count the model's verdicts as the map shows them, and the wrong ones among them."""
+    return {
+        "shown_damaged": int((verdicts == Status.DAMAGED).sum()),
+        "wrongly_damaged": int(((verdicts == Status.DAMAGED) & ~damaged).sum()),
+        "wrongly_not_damaged": int(((verdicts == Status.NOT_DAMAGED) & damaged).sum()),
+        "uncertain": int((verdicts == Status.UNCERTAIN).sum()),
+    }
+
+
 def evaluate(
     run: str | Path, truth: str | Path, *, reading: Reading | None = None
 ) -> dict[str, Any]:
-    """Return AP, F1, precision, recall and counts; without footprints, also pixel_ap and IoU."""
+    """Score the best single cut (F1, precision and recall), the ranking (AP) and the verdicts.
+
+    Without footprints, pixel_ap and median_iou are given too.
+    """
     folder, reading = open_run(run).folder, reading or Reading()
     opened = OpenRun(folder)
     opened.save()
@@ -98,6 +112,9 @@ def _score_footprints(
             np.nan_to_num(probability, nan=-1), damaged, ~damaged, damaged.sum()
         ),
         **decision_scores(int((flagged & damaged).sum()), int(flagged.sum()), int(damaged.sum())),
+        **_verdict_scores(
+            np.r_[damage_map.verdicts(), Status.NOT_ASSESSED][rows[counted]], damaged
+        ),
         "buildings": int(counted.sum()),
         "not_assessed": int(np.isnan(probability).sum()),
     }
@@ -139,6 +156,7 @@ def _score_found(
     return {
         "ap": average_precision(probability[counted], hit[counted], ~hit[counted], damaged.sum()),
         **decision_scores(len(overlaps), int(flagged.sum()), int(damaged.sum())),
+        **_verdict_scores(damage_map.verdicts()[counted], hit[counted]),
         "median_iou": float(np.median(overlaps)) if overlaps else None,
         "pixel_ap": _pixel_ap(
             folder, graded, damaged, np.r_[graded.outlines[left_out], outlines[spoken]]

@@ -11,6 +11,7 @@ from damagemap.inputs.files import Reading
 from damagemap.inputs.marks import read_marks
 from damagemap.inputs.vectors.formats import SUFFIXES, open_layers
 from damagemap.inputs.vectors.layers import read_layer
+from damagemap.inputs.vectors.own_exports import only_peoples_words
 from damagemap.inputs.vectors.photos import is_geotagged, photos_in
 from damagemap.model.file import load_model
 from tiles.bands import parse_bands
@@ -90,5 +91,7 @@ def _inspect_vectors(path: Path, reading: Reading) -> list[str]:
             f"In {crs_name(layer.frame.crs)[:60]}, {place}",
             *map(str, layer.notices),
         ]
-        lines.append(f"As marks: {read_marks(layer, reading).description}")
+        marks = read_marks(only_peoples_words(layer, reading), reading)
+        lines.append(f"As marks: {marks.description}")
+        lines += [f"{name} ({', '.join(values)})" for name, values in marks.unused_columns.items()]
     return lines

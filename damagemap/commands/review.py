@@ -17,13 +17,14 @@ def review(
     answers: Vectors = None,
     *,
     size: int = ROUND_SIZE,
+    photos: bool = False,
     reading: Reading | None = None,
     device: str | None = None,
     progress: Progress = silent,
 ) -> Run:
     """Learn from any answers, and write the next buildings to look at into the run's folder.
 
-    They stand in review.csv, and with pictures in review.html.
+    They stand in review.csv, and with pictures in review.html; with field `photos` only if asked.
     `answers` is that sheet, filled in; or a graded layer, of which the sheet's buildings count.
     """
     if size < 1:
@@ -47,7 +48,7 @@ def review(
         opened.publish(notices)
     opened.save()
     if not has_unread_answers(opened, sheet):
-        write_sheet(opened, "review", opened.view.to_review(size), sheet)
+        write_sheet(opened, "review", opened.view.to_review(size), sheet, photos=photos)
     elif answers is None:
         fix = "Give it as --answers, or move it away"
         raise InputError(sheet, "holds answers that were not learned from yet", fix)

@@ -40,10 +40,6 @@ def _public(statement: str, severity: Severity = Severity.WARNING, advice: str =
     return Kind(severity, Audience.PUBLIC, statement, advice)
 
 
-_NO_DIFFERENT = (
-    "The marked buildings look no different from the others: left out, they rank no better than "
-    "chance. Either most buildings are damaged, or the marks do not lie on visible damage."
-)
 KINDS = {
     # Releases 0.1 and 0.2 stored only sentences.
     "stored_sentence": _warning("{text}"),
@@ -104,7 +100,7 @@ KINDS = {
         Severity.NOTE,
     ),
     "nothing_seen": _public(
-        "Nothing was assessed: every building is under cloud or off the imagery.",
+        "Nothing was assessed: every building is hidden or off the imagery.",
         Severity.CRITICAL,
         "Use a clearer scene, and check any cloud mask.",
     ),
@@ -165,16 +161,14 @@ KINDS = {
         "Buildings whose marks disagree, where a visit or a later look decides: {count:,}."
     ),
     "marks_unseen": _note(
-        "Marks under cloud or off the imagery, and so not learned from: {count:,}."
+        "Marks on buildings that cannot be seen clearly, and so not learned from: {count:,}."
     ),
     "marks_outside_area": _public(
         "Buildings outside the chosen area that people judged, and that are on the map but not in "
         "the estimate: {count:,}.",
         Severity.NOTE,
     ),
-    "marks_set_aside": _note(
-        "Marks that are set aside, and kept in the evidence layer: {count:,}."
-    ),
+    "marks_set_aside": _note("Marks that are set aside, and kept in the log: {count:,}."),
     "ordinary_marks": _warning(
         "{file}: the {count:,} marks whose {column!r} is {others} look like the other buildings, "
         "unlike those with {damaged}. They were not used as damage marks. To settle it, give "
@@ -193,39 +187,31 @@ KINDS = {
         "Marks and answers that were given in this folder earlier, and still count: {count:,}."
     ),
     # The model
-    "marks_no_different": _public(_NO_DIFFERENT, Severity.CRITICAL, "A review will tell which."),
-    "marks_unusable": _public(_NO_DIFFERENT, Severity.CRITICAL, "Do not use it before a review."),
+    "marks_no_different": _public(
+        "The marked buildings look no different from the others, so the model gives no verdicts.",
+        Severity.CRITICAL,
+        "Either most buildings are damaged, or the marks do not lie on visible damage. A review "
+        "will tell which.",
+    ),
     "no_damage_marks": _warning(
         "No damage marks were given, so the rarer kind of building is taken as the damaged one. "
         "Check this by eye, or add a few marks."
     ),
-    "most_damaged": _public(
-        "Most buildings may be damaged, so the marks have little to contrast with, and damage may "
-        "be missed.",
-        advice="A review settles it; so does a scene that takes in intact streets too.",
-    ),
-    "hardly_any_damaged": _public(
-        "Almost no buildings may be damaged, and then most that are flagged are false alarms. "
-        "Check each before acting on it."
-    ),
     "scenes_swapped": _public(
-        "The marked buildings stand out more in the scene from before than in the one from after.",
+        "The damage shows in the scene from before, and not in the one from after.",
         Severity.CRITICAL,
         "Check that the dates are not swapped.",
     ),
-    "few_marks": _public(
-        "Only {count} damage marks were used: too few for a steady map.",
-        advice="Aim for 20 or more.",
-    ),
+    "few_marks": _warning("Only {count} damage marks were used. Aim for 20 or more."),
     "marks_bunched": _public(
-        "The marks are bunched in a few places, so damage elsewhere may be missed, and intact "
-        "buildings may be flagged.",
-        advice="Review the map, or spread them out.",
+        "The marks lie in few places, so most buildings are left to be checked.",
+        advice="Review the map, or mark damage in other places too.",
     ),
     "unlike_imagery": _public(
-        "This imagery is unlike what the model was trained on, so the map may be badly wrong.",
+        "This imagery is unlike what the model was trained on, so the model gives no verdicts.",
         Severity.CRITICAL,
-        "Mark some damaged buildings here, and adapt the model with `map --model`.",
+        "Review the map; or mark some damaged buildings here, and adapt the model with "
+        "`map --model`.",
     ),
     # Answers and the audit
     "answers_read": _note(
@@ -279,8 +265,7 @@ KINDS = {
 
 # Doubts about the marks, which answers take away.
 SETTLED_BY_ANSWERS = (
-    "marks_no_different", "marks_unusable", "marks_bunched", "most_damaged", "hardly_any_damaged",
-    "no_damage_marks", "few_marks",
+    "marks_no_different", "marks_bunched", "no_damage_marks", "few_marks", "unlike_imagery",
 )  # fmt: skip
 
 
@@ -321,3 +306,8 @@ def from_stored_sentence(text: str) -> Notice:
         if text == kind.sentence:
             return notice(code)
     return notice("stored_sentence", text=text)
+
+
+def earlier_trust(notices: Any) -> float:
+    doubts = ("marks_no_different", "marks_unusable", "marks_bunched", "unlike_imagery")
+    return float(not any(each.code in doubts for each in notices))

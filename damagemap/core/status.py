@@ -11,6 +11,7 @@ class Status(IntEnum):
     """Arrays of labels and of verdicts hold these values. An unmarked building is NOT_ASSESSED."""
 
     DAMAGED = 1
+    UNCERTAIN = 2  # it was seen, and the model cannot tell
     NOT_DAMAGED = 0
     NOT_ASSESSED = -1
 
@@ -21,9 +22,14 @@ class Status(IntEnum):
 
 
 STATUSES = tuple(status.key for status in Status)
-
-
-CHANGES = ("newly_damaged", "no_longer_damaged", "newly_assessed")
+URGENT_FIRST = ("damaged", "uncertain", "not_assessed", "not_damaged")
+CHANGES = (
+    "newly_damaged",
+    "no_longer_damaged",
+    "newly_uncertain",
+    "newly_cleared",
+    "newly_assessed",
+)
 
 
 def status_keys(statuses: Array) -> Array:
@@ -50,6 +56,21 @@ class Grade(IntEnum):
 
 
 GRADES = {str(grade.key): grade for grade in Grade if grade.key}
+
+
+class Symbol(IntEnum):
+    """What a map draws for a building: its grade, or else its status. A higher one lies on top."""
+
+    NO_VISIBLE_DAMAGE = 1
+    NOT_ASSESSED = 2
+    UNCERTAIN = 3
+    POSSIBLY_DAMAGED = 4
+    DAMAGED = 5
+    DESTROYED = 6
+
+    @property
+    def key(self) -> str:
+        return self.name.lower()
 
 
 # What people are told each answer means, wherever they give one.

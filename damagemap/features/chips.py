@@ -11,6 +11,7 @@ from damagemap.blocks.interface import Unencoded
 from damagemap.core.parameters import ChipParameters
 from damagemap.features.job import Worker
 from damagemap.features.pooling import CHIP_PX, Chips, FeatureLayout
+from damagemap.features.visibility import MEASURES, measure_chip
 from tiles.alignment import Shift
 from tiles.date_reader import Image
 from tiles.drawing import fill_outline
@@ -156,6 +157,10 @@ def encode_buildings(chips: list[BuildingChip], warning: str = "", **more: Array
     }
 
     samples = [(chips[row].post, chips[row].pre, chips[row].roof) for row in seen]
+    known["measures"] = np.zeros((len(chips), len(MEASURES)), np.float32)
+    for row, (post, _, roof) in zip(seen, samples, strict=True):
+        assert post is not None and roof is not None
+        known["measures"][row] = measure_chip(post, roof)
     return Unencoded(samples, partial(_with_features, known, seen, warning))
 
 

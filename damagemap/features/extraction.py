@@ -20,13 +20,14 @@ from damagemap.features.chips import encode_block
 from damagemap.features.job import Job, prepare_job
 from damagemap.features.store import FeatureStore, StoredBlock
 from damagemap.features.unlisted import estimate_unlisted
+from damagemap.features.visibility import MEASURES, judge_visibility
 from damagemap.inputs.buildings import Buildings
 from tiles.grid import CELL_PX, Array, Cell, group_into_blocks
 from tiles.masks import Quality
 from tiles.pair import ScenePair
 from tiles.reduced_copies import with_reduced_copies
 
-BLOCK_FORMAT = 2  # cached blocks of another format are encoded again
+BLOCK_FORMAT = 3  # cached blocks of another format are encoded again
 CELL_S, BUILDING_S = 0.01, 0.001  # about how long Python is busy with each
 
 BlockRows = list[tuple[Cell, Array]]  # each cell, with the numbers of its buildings
@@ -180,8 +181,10 @@ def open_store(
     footprint_shifts, pre_shifts = np.zeros((2, len(buildings), 2), np.int16)
     change, arithmetic = np.full(len(buildings), np.nan), set()
     post_only = np.zeros(len(buildings), bool)
+    measures = np.zeros((len(buildings), len(MEASURES)), np.float32)
     for path, rows, places in blocks:
         with np.load(path) as stored:
+            measures[rows] = stored["measures"][places]
             quality[rows] = stored["quality"][places]
             footprint_shifts[rows] = stored["footprint_shifts"][places]
             pre_shifts[rows] = stored["pre_shifts"][places]
@@ -189,6 +192,12 @@ def open_store(
             post_only[rows] = stored["post_only"][places]
             if (stored["quality"] <= Quality.HAZY).any():
                 arithmetic.add(tuple(stored["arithmetic"].tolist()))
+    clarity, seen = np.zeros(len(buildings)), np.flatnonzero(quality <= Quality.HAZY)
+    if len(seen):
+        xy_m = buildings.anchors[seen] * buildings.grid.resolution_m
+        clarity[seen], cause = judge_visibility(measures[seen], xy_m)
+        quality[seen] = np.where(clarity[seen] > 0, quality[seen], cause)
+    change[clarity == 0] = np.nan
     devices, precisions, reasons = (sorted({each[i] for each in arithmetic}) for i in range(3))
     notices = [notice("device_unused", reason=reason) for reason in reasons if reason]
     if len(precisions) > 1:
@@ -200,6 +209,7 @@ def open_store(
         extractor.parameters,
         blocks,
         quality,
+        clarity,
         footprint_shifts,
         pre_shifts,
         change,

@@ -21,6 +21,8 @@ from tiles.grid import Array, cell_at
 from tiles.masks import Quality
 from tiles.pair import PairReader, ScenePair
 
+LEAST_CLARITY_TO_TEACH = 0.5
+
 
 class StoredBlock(NamedTuple):
     """One file of features."""
@@ -40,6 +42,7 @@ class FeatureStore:
     parameters: Parameters
     blocks: list[StoredBlock]
     quality: Array
+    clarity: Array  # from 0, where it is hidden, to 1, where nothing dims or blurs it
     footprint_shifts: Array  # (buildings, 2), in pixels, onto the post image
     pre_shifts: Array
     change: Array  # 1 minus the likeness of the dates; NaN without a pre image
@@ -53,6 +56,11 @@ class FeatureStore:
     @property
     def assessed(self) -> Array:
         return self.quality <= Quality.HAZY
+
+    @property
+    def can_teach(self) -> Array:
+        """Which buildings are clear enough to learn from. A poor view must not pass for damage."""
+        return np.asarray(self.assessed & (self.clarity >= LEAST_CLARITY_TO_TEACH))
 
     @property
     def xy_m(self) -> Array:

@@ -18,6 +18,7 @@ from damagemap.inputs.files import Inputs, Reading, Vectors, listed, parse_box
 from damagemap.inputs.marks import Marks, Origin, read_marks
 from damagemap.inputs.vectors.grades import grade_rows
 from damagemap.inputs.vectors.layers import Layer, LocationHint, read_layer, read_layers
+from damagemap.inputs.vectors.own_exports import only_peoples_words
 from damagemap.inputs.vectors.tables import plain
 from tiles.bands import parse_bands
 from tiles.discovery import find_scene_files
@@ -135,6 +136,10 @@ def open_marks(inputs: Inputs, place: LocationHint) -> tuple[Marks, list[Notice]
     layers = [
         read_layer(path, place, name=inputs.marks_layer, flag="--marks-layer", crs=inputs.crs)
         for path, _ in files
+    ]
+    layers = [
+        only_peoples_words(layer, inputs, are_new=source == "field")
+        for layer, (_, source) in zip(layers, files, strict=True)
     ]
     fitting = [_flags_fit(layer, inputs) for layer in layers]
     is_dated = [plain(inputs.date_column) in map(plain, [*x.frame, "none"]) for x in layers]

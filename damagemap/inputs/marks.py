@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, cast, get_args
 
@@ -32,6 +32,8 @@ OWN_PROPERTIES = (
     "status", "source", "grade", "observed", "by", "at", "file", "attributes", "turn", "version",
     "used",
 )  # fmt: skip
+# A person's name and a file's other columns stay in the log: they may tell who lives where.
+PUBLIC_PROPERTIES = tuple(name for name in OWN_PROPERTIES if name not in ("by", "attributes"))
 
 
 class Mark(NamedTuple):
@@ -87,6 +89,8 @@ class Marks:
 
     items: Sequence[Mark] = ()
     description: str = ""
+    # One of these may be a grade. Their values are private, so only `inspect` shows them.
+    unused_columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -160,8 +164,8 @@ def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> 
     intact = (grading.roles == Role.INTACT).sum()
     summary = f"{damaged:,} damaged and {intact:,} intact ({grading.description})"
     if unused := _few_valued(others.drop(columns=[grading.column], errors="ignore")):
-        summary += f". Columns not used: {unused}"
-    return Marks(marks, summary)
+        summary += f". Columns not used: {', '.join(unused)}"
+    return Marks(marks, summary, unused)
 
 
 def _photo_marks(layer: Layer, frame: pd.DataFrame) -> Marks:
@@ -201,7 +205,7 @@ def _is_own_layout(layer: Layer, frame: pd.DataFrame) -> bool:
     if columns == {"status", "source"}:  # viewer-marks.geojson of format 1
         is_geojson = layer.path.suffix.lower() == ".geojson"
         return is_geojson and bool(frame["source"].isin(["mark", "review"]).all())
-    signs = ({"turn", "version", "used"}, {"building_id", "looks_wrong"}, {"model_prob"})
+    signs = ({"turn", "version", "used"}, {"building_id", "looks_wrong"})
     return any(sign <= columns for sign in signs)
 
 
@@ -214,9 +218,9 @@ def _is_field_export(layer: Layer, frame: pd.DataFrame, grading: Grading) -> boo
     )
 
 
-def _few_valued(frame: pd.DataFrame) -> str:
-    """Describe the columns that sort the rows into a few groups. One of them may be a grade."""
-    described = []
+def _few_valued(frame: pd.DataFrame) -> dict[str, list[str]]:
+    """Return the columns that sort the rows into a few groups, with their values."""
+    described = {}
     for name in frame:
         texts = frame[name].astype("string").fillna("")
         values = (
@@ -227,13 +231,15 @@ def _few_valued(frame: pd.DataFrame) -> str:
         if 1 < len(values) <= min(MOST_GRADES, len(frame) / 2) and all(
             plain(v) or not v for v in values
         ):
-            described.append(f"{name} ({', '.join(sorted(v[:30] or '(empty)' for v in values))})")
-    return "; ".join(described)
+            described[str(name)] = sorted(value[:30] or "(empty)" for value in values)
+    return described
 
 
 def as_properties(mark: Mark) -> dict[str, Any]:
-    """Return a mark as the properties of damagemap's own files."""
-    return {name: getattr(mark, name) for name in OWN_PROPERTIES} | {"grade": Grade(mark.grade).key}
+    """Return what the outputs say about a mark."""
+    return {name: getattr(mark, name) for name in PUBLIC_PROPERTIES} | {
+        "grade": Grade(mark.grade).key
+    }
 
 
 def from_properties(lon: float, lat: float, properties: Mapping[str, Any]) -> Mark:

@@ -1,6 +1,6 @@
 """The curve from scores to probabilities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq
@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from tiles.grid import Array
 
 LARGEST_SHIFT = 25.0
+UNKNOWN_SPREAD = (-LARGEST_SHIFT, LARGEST_SHIFT)
 MOST_FLAGGED = 1.5  # times the number that is expected to be damaged
 
 
@@ -24,6 +25,12 @@ class Calibration:
     threshold: float  # a probability
     ceiling: float = 1  # where damage is subtle, even the top of the ranking is not all damaged
     spread: tuple[float, float] = (-2, 2)  # shifts of the log-odds that give the count's range
+    trust: float = 1  # from 0, where the curve only ranks, to 1, where left-out marks bear it out
+
+    def trusted(self, skill: float, reach: float = 1) -> "Calibration":
+        """Return the curve with its trust. Without skill, it says nothing about the count."""
+        spread = self.spread if skill >= 0.5 else UNKNOWN_SPREAD
+        return replace(self, trust=round(skill * reach, 4), spread=spread)
 
     def probability(self, scores: Array) -> Array:
         odds = self.slope * (scores.astype(np.float64) - self.midpoint)

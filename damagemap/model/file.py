@@ -9,7 +9,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from damagemap.core.notices import Notice, from_stored_sentence
+from damagemap.core.notices import KINDS, Notice, earlier_trust, from_stored_sentence
 from damagemap.core.parameters import DISTRICT, FinderParameters, RectangleParameters, Surroundings
 from damagemap.core.settings import MACHINE_KEYS, PUBLICATION_KEYS, Settings
 from damagemap.encoders.spec import ENCODERS, Backbone
@@ -21,7 +21,7 @@ from tiles.atomic import atomic_path
 from tiles.errors import InputError
 from tiles.grid import Array
 
-MODEL_FORMAT = 3
+MODEL_FORMAT = 4
 VERSION_1_WEIGHT_LIMITS = (127, 63)
 VERSION_1_FINDER = RectangleParameters(
     peak_spacing_m=18,
@@ -133,6 +133,10 @@ def load_model(path: str | Path) -> Model:
     notices = tuple(map(from_stored_sentence, described["warnings"]))
     if "notices" in described:
         notices = tuple(map(Notice.model_validate, described["notices"]))
+    if described["format_version"] < 4:
+        decision = decision.trusted(earlier_trust(notices))
+        grader = grader if grader and grader.accuracy >= 0.75 else None
+        notices = tuple(each for each in notices if each.code in KINDS)
     return Model(
         settings,
         described["uses_pre"],

@@ -21,7 +21,7 @@ PICTURE_PX, JPEG_QUALITY = 320, 80  # with which an audit of 200 can be sent by 
 
 
 def write_answer_page(
-    path: Path, summary: Summary, sheet: Sheet, table: pd.DataFrame, scenes: Scenes
+    path: Path, summary: Summary, sheet: Sheet, table: pd.DataFrame, scenes: Scenes, *, photos: bool
 ) -> None:
     """Write the page for a sheet. `table` is its blank form, which the page saves filled in."""
     buildings, items = summary.shown.buildings, []
@@ -40,7 +40,7 @@ def write_answer_page(
                 if mosaic:
                     view = buildings.grid, buildings.outlines[row], PICTURE_PX, ANSWERING_VIEW_M
                     pictures.append([name, data_url(building_picture(mosaic, *view, JPEG_QUALITY))])
-            if photo := photo_of(path.parent, summary.shown.labels, row):
+            if photos and (photo := photo_of(path.parent, summary.shown.labels, row)):
                 pictures.append(["Photo", data_url(photo)])
             items.append(pictures)
     rows = table[["building_id", "latitude", "longitude"]].astype(object).to_numpy().tolist()

@@ -16,7 +16,7 @@ WHOLLY_IMAGED = 0.95
 
 
 class LegendEntry(NamedTuple):
-    key: str  # a grade, or not_assessed
+    key: str  # of a Symbol, or a reason
     label: str
     buildings: int
 
@@ -29,6 +29,7 @@ class AreaLine(NamedTuple):
     damaged: str
     share: str
     people: str
+    uncertain: str
     not_assessed: str
     imaged: str  # empty if all of it was
 
@@ -50,6 +51,8 @@ class Captions:
             return _("No building is listed here")
         if self.summary.tally(area)["not_assessed"] == self.summary.among(area).sum():
             return _("Nothing was assessed here")
+        if self.record.only_ranks:
+            return _("No count yet: buildings are to be checked")
         figures = estimate.count, estimate.low, estimate.high
         if area is not None:
             figures = self.summary.areas.loc[area, ["estimate", "low", "high"]]
@@ -72,6 +75,8 @@ class Captions:
         estimate = self.record.stated_estimate if area is None else self.record.listed_estimate
         if not self.record.has_model:
             return _("Only a person’s answer calls a building damaged or intact so far.")
+        if self.record.only_ranks:
+            return _("The model has no grounds for a verdict yet. It only ranks the buildings.")
         text = {
             "marks": _("An unchecked model estimate, from marked buildings alone."),
             "review": _("A model’s estimate, corrected by people’s answers. It is not audited."),
@@ -79,6 +84,8 @@ class Captions:
         }[estimate.basis]
         if area is not None and estimate.basis == "audit":
             text = _("A model’s estimate of this area’s part of the audited count.")
+        if uncertain := self.summary.tally(area)["uncertain"]:
+            text += " " + _("It includes the likely part of the {n} to be checked.", n=uncertain)
         if estimate.high is None:
             text += " " + _("Buildings are missing from this map, so there is no upper bound.")
         elif audit and (missed := audit.missed):
@@ -103,14 +110,19 @@ class Captions:
         _, people = self.words, self.record.people
         if people is None:
             return ""
-        figures = [people.count, people.low, people.high, people.in_unassessed_buildings]
+        figures = [people.count, people.low, people.high]
+        figures += [people.in_uncertain_buildings, people.in_unassessed_buildings]
         if area is not None:
-            columns = ["people", "people_low", "people_high", "people_not_assessed"]
-            figures = list(self.summary.areas.loc[area, columns])
-        *ranged, unassessed = figures
+            columns = ["people", "people_low", "people_high"]
+            figures = self.summary.areas.loc[
+                area, [*columns, "people_uncertain", "people_not_assessed"]
+            ]
+        *ranged, uncertain, unassessed = figures
         sentences = []
-        if not pd.isna(ranged[0]):
+        if not (pd.isna(ranged[0]) or self.record.only_ranks):
             sentences.append(_("About {ranged} people live in them.", ranged=self.ranged(*ranged)))
+        if uncertain:
+            sentences.append(_("People in buildings to be checked: {n}.", n=uncertain))
         if unassessed:
             sentences.append(_("People in buildings that were not assessed: {n}.", n=unassessed))
         return " ".join(sentences)
@@ -143,20 +155,31 @@ class Captions:
     # The map
 
     def grade_labels(self) -> dict[str, str]:
-        """Name each grade as far as this run can tell it apart, and not_assessed."""
+        """Name each Symbol, as far as this run can tell the grades apart."""
         _, is_graded = self.words, self.record.grade_accuracy is not None
         return {
             "destroyed": _("Destroyed") if is_graded else _("Destroyed (checked)"),
             "damaged": _("Damaged") if is_graded else _("Damaged or destroyed"),
             "possibly_damaged": _("Possibly damaged"),
+            "uncertain": _("To be checked"),
             "no_visible_damage": _("No visible damage"),
             "not_assessed": _("Not assessed"),
         }
 
+    def verdict(self, row: Any) -> str:
+        """Name a building's status or grade. The model's grade is never put in a person's mouth."""
+        _ = self.words
+        if pd.isna(row["grade"]):
+            return self.grade_labels()[row["status"]]
+        is_persons = row["source"] != "model"
+        if is_persons and pd.notna(row["grade_source"]) and row["grade_source"] == "model":
+            return _("Damaged or destroyed")
+        return _("Destroyed") if row["grade"] == "destroyed" else self.grade_labels()[row["grade"]]
+
     def legend(self, area: int | None = None) -> list[LegendEntry]:
         """List the grades that the map can show, with their numbers of buildings."""
         counts = self.summary.tally(area)
-        usual = {"damaged", "no_visible_damage", "not_assessed"}
+        usual = {"damaged", "uncertain", "no_visible_damage", "not_assessed"}
         if self.record.grade_accuracy is not None:
             usual.add("destroyed")
         return [
@@ -169,6 +192,10 @@ class Captions:
         _ = self.words
         return {
             "cloud": _("hidden by cloud"),
+            "smoke": _("hidden by smoke, or with too little contrast"),
+            "shadow": _("in deep shadow"),
+            "snow": _("under snow"),
+            "blur": _("too blurred"),
             "no_imagery": _("not covered by the imagery"),
             "outside_area": _("outside the chosen area"),
             "no_building": _("no building is listed there"),
@@ -193,11 +220,16 @@ class Captions:
             lines.append(_("{n} newly assessed, of which {d} damaged.", n=count, d=damaged))
         for key, cause in causes.items():
             if found := self.record.change_causes.get(key):
-                new, gone = found.get("damaged", 0), found.get("not_damaged", 0)
-                text = _(
-                    "{cause}: {new} now damaged, {gone} no longer.", cause=cause, new=new, gone=gone
+                lines.append(
+                    _(
+                        "{cause}: {damaged} now damaged, {uncertain} to be checked, {intact} with "
+                        "no visible damage.",
+                        cause=cause,
+                        damaged=found.get("damaged", 0),
+                        uncertain=found.get("uncertain", 0),
+                        intact=found.get("not_damaged", 0),
+                    )
                 )
-                lines.append(text)
         told = sum(sum(found.values()) for found in self.record.change_causes.values())
         if untold := sum(self.record.changes.values()) - told:
             lines.append(_("Changed, with no cause recorded: {n}.", n=untold))
@@ -217,9 +249,11 @@ class Captions:
         _, name = self.words, self.area_name(row["area"])
         imaged = row.get("imaged_share", 1)
         is_part = self.record.own_areas and imaged < WHOLLY_IMAGED
-        rest = _.number(row["not_assessed"]), _.percent(imaged) if is_part else ""
+        counts = map(_.number, row[["uncertain", "not_assessed"]])
+        rest = *counts, _.percent(imaged) if is_part else ""
         if pd.isna(row["estimate"]):
-            return AreaLine("", name, _("not assessed"), "–", "–", *rest)
+            unknown = _("to be checked") if row["uncertain"] else _("not assessed")
+            return AreaLine("", name, unknown, "–", "–", *rest)
         rank = "–".join(dict.fromkeys(map(str, row[["rank_best", "rank_worst"]])))
         damaged = self.ranged(row["estimate"], row["low"], row["high"])
         people = self.ranged(*map(row.get, ("people", "people_low", "people_high")))
@@ -261,11 +295,10 @@ class Captions:
         name = _("Unnamed") if pd.isna(row["name"]) else row["name"]
         if not pd.isna(row["kind"]):
             name = f"{name} ({kinds.get(row['kind'], row['kind'])})"
-        if row["status"] == "not_assessed":
-            return name, _("Not assessed")
-        label = _("Destroyed") if row["grade"] == "destroyed" else self.grade_labels()[row["grade"]]
+        if pd.isna(row["grade"]):
+            return name, self.verdict(row)
         checked = _("checked") if row["checked"] else _("unchecked")
-        return name, f"{label}, {checked}"
+        return name, f"{self.verdict(row)}, {checked}"
 
     # Sources and limits
 
@@ -315,8 +348,9 @@ class Captions:
         made = _(
             "Made from overhead imagery by a model and by people at a desk; not a ground survey."
         )
+        uncertain = _("“To be checked” means that it was seen, and the model cannot tell.")
         unknown = _("Nothing is known about what was not assessed.")
-        return f"{made} {self.not_ruled_out()} {unknown}"
+        return f"{made} {self.not_ruled_out()} {uncertain} {unknown}"
 
     def notices(self, *, critical: bool) -> list[str]:
         """Word the notices that every reader needs: the critical ones, or the others."""

@@ -1,5 +1,6 @@
 """Where people's marks disagree, and how field reports compare with the map."""
 
+import numpy as np
 import pandas as pd
 
 from damagemap.core.status import STATUSES, Grade, Status, status_keys
@@ -41,7 +42,10 @@ def field_check_table(shown: DamageMap) -> pd.DataFrame:
         without = shown.assessment.previous.status
     else:
         without = judged_map(shown.assessment, resolve(desk, len(shown))).verdicts()
-    found = pd.Series([Grade(grade).key for grade in shown.grades()[visited]], name="field")
+    labels = shown.labels
+    plain = np.where(labels.values == Status.DAMAGED, Grade.DAMAGED, Grade.NO_VISIBLE_DAMAGE)
+    grades = np.where(labels.grades == Grade.UNKNOWN, plain, labels.grades)
+    found = pd.Series([Grade(grade).key for grade in grades[visited]], name="field")
     table = pd.crosstab(found, status_keys(without[visited])).reindex(
         columns=list(STATUSES), fill_value=0
     )

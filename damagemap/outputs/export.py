@@ -12,6 +12,7 @@ import pyogrio
 import shapely
 
 from damagemap.core.columns import BUILDING_COLUMNS
+from damagemap.core.status import URGENT_FIRST
 from damagemap.inputs.buildings import with_storable_columns
 from damagemap.outputs.captions import Captions, metadata_of, readme_text
 from damagemap.outputs.pages import write_page
@@ -37,10 +38,13 @@ CREW_COLUMNS = (
 def crew_list(table: gpd.GeoDataFrame, summary: Summary) -> pd.DataFrame:
     """Order the buildings for crews: facilities first, and then area by area.
 
-    The likeliest damage leads. Buildings that were not assessed come last, and say so.
+    The damaged lead, and then those to be checked, each from the likeliest.
     """
     ranked, _ = with_storable_columns(table, ("rank", "latitude", "longitude"))
     ranked = ranked.sort_values("damage_prob", ascending=False, kind="stable")
+    ranked = ranked.sort_values(
+        "status", key=lambda keys: keys.map(URGENT_FIRST.index), kind="stable"
+    )
     if summary.record.own_areas:
         areas = summary.areas["area"]
         place = pd.Series(range(len(areas)), areas)
@@ -62,7 +66,7 @@ def crew_list(table: gpd.GeoDataFrame, summary: Summary) -> pd.DataFrame:
 def _write_csv(table: gpd.GeoDataFrame, path: Path, captions: Captions) -> None:
     rows = crew_list(table, captions.summary)
     if captions.words.lang != "en":  # the other columns are for programs, and stay as they are
-        labels = rows["grade"].fillna("not_assessed").map(captions.grade_labels())
+        labels = rows["grade"].fillna(rows["status"]).map(captions.grade_labels())
         rows.insert(3, f"grade_{captions.words.lang}", labels, allow_duplicates=True)
     write_csv(rows, path)
 

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from damagemap.core.status import Status
 from damagemap.run.damage_map import DamageMap
 from tiles.grid import LONLAT, Array, Window, wrapped
+from tiles.masks import Quality
 
 Box = tuple[float, float, float, float]  # left, top, width and height, in shares of the whole
 THIRD = 1 / 3
@@ -70,7 +71,7 @@ def panel_frames(shown: DamageMap, coverage_px: Any, aspect: float) -> list[Fram
         return best
     inside = shapely.contains_xy(coverage_px, *shown.buildings.anchors.T)
     anchors = shown.buildings.anchors[inside]
-    weights = np.where(shown.verdicts()[inside] == Status.DAMAGED, 1, 0.02)
+    weights = np.where(shown.is_flagged[inside], 1, 0.02)
     tree = shapely.STRtree(shapely.points(anchors))
 
     def merit(frames: list[Frame]) -> float:
@@ -123,7 +124,8 @@ def hotspots(
     counts = KDTree(anchors[damaged]).query_ball_point(
         anchors[centres], side / 2, p=np.inf, return_length=True
     )
-    is_whole_view = ~np.isnan(shown.probability) & ~shown.assessment.findings.post_only
+    is_covered = np.isin(shown.quality, (Quality.CLOUD, Quality.SMOKE, Quality.NO_IMAGERY))
+    is_whole_view = ~is_covered & ~shown.assessment.findings.post_only
 
     def is_clear(window: Window, version: int) -> bool:
         around = window.padded(round(CLOUD_MARGIN_M / grid.resolution_m))

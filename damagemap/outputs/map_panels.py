@@ -10,10 +10,10 @@ import shapely
 from affine import Affine
 from scipy.spatial import KDTree
 
-from damagemap.core.status import Grade
+from damagemap.core.status import Symbol
 from damagemap.outputs.map_frames import CLOUD_MARGIN_M, holds
 from damagemap.outputs.pictures import draw_outline
-from damagemap.outputs.styles import DENSITY_CLASSES, GRADE_COLOURS, rgb
+from damagemap.outputs.styles import COLOURS, DENSITY_CLASSES, rgb
 from damagemap.run.damage_map import DamageMap
 from tiles.drawing import fill_outline
 from tiles.grid import LONLAT, Array, Window
@@ -27,13 +27,11 @@ INK = (25, 25, 25)
 OUTLINE_GAP_M = 1.5
 DENSE_BELOW_M2 = 250  # of ground for each building
 DENSITY_SQUARE_PX = 14
-DRAWING_ORDER = (
-    Grade.NO_VISIBLE_DAMAGE,
-    Grade.UNKNOWN,
-    Grade.POSSIBLY_DAMAGED,
-    Grade.DAMAGED,
-    Grade.DESTROYED,
-)
+# Each with its share of a full dot's size, and the colour of its rim.
+SMALL_DOTS = {
+    Symbol.NO_VISIBLE_DAMAGE: (0.5, (20, 80, 120)),
+    Symbol.UNCERTAIN: (0.75, (90, 30, 125)),
+}
 
 
 class Panel(NamedTuple):
@@ -65,7 +63,7 @@ class PanelPainter:
     def __init__(self, shown: DamageMap) -> None:
         self.shown, self.grid = shown, shown.buildings.grid
         self.coverage = shapely.make_valid(self.grid.to_pixels(shown.coverage, LONLAT))
-        self._grades = shown.grades()
+        self._symbols = shown.symbols()
 
     def draw(
         self,
@@ -82,10 +80,10 @@ class PanelPainter:
         if buildings and pixel_m <= OUTLINES_UP_TO_M:
             self._outlines(pixels, window)
         elif buildings and pixel_m <= DOTS_UP_TO_M:
-            self._dots(pixels, window, DRAWING_ORDER, float(np.clip(5 / pixel_m, 2.2, 5)))
+            self._dots(pixels, window, list(Symbol), float(np.clip(5 / pixel_m, 2.2, 5)))
         elif buildings:
             square_m = round_length(2 * DENSITY_SQUARE_PX * pixel_m)
-            self._dots(pixels, window, [Grade.UNKNOWN], 1.5)
+            self._dots(pixels, window, [Symbol.NOT_ASSESSED, Symbol.UNCERTAIN], 1.5)
             self._density(pixels, window, square_m)
         return Panel(pixels, window, square_m)
 
@@ -144,13 +142,13 @@ class PanelPainter:
             len(rows) * DENSE_BELOW_M2 > window.width * window.height * self.grid.resolution_m**2
         )
         gap_px = 0 if is_dense else OUTLINE_GAP_M / self.grid.resolution_m
-        for grade in DRAWING_ORDER:
-            for outline in buildings.outlines[rows[self._grades[rows] == grade]]:
+        for symbol in Symbol:
+            for outline in buildings.outlines[rows[self._symbols[rows] == symbol]]:
                 # A thin line a little outside the building leaves its roof to be seen.
                 around = outline.buffer(gap_px, join_style="mitre")
-                is_bold = grade >= Grade.DAMAGED and not is_dense
-                draw_outline(pixels, around, window, _colour(grade), 1 + is_bold)
-                if grade is Grade.UNKNOWN:
+                is_bold = symbol >= Symbol.DAMAGED and not is_dense
+                draw_outline(pixels, around, window, _colour(symbol), 1 + is_bold)
+                if symbol is Symbol.NOT_ASSESSED:
                     centre = (
                         (shapely.get_coordinates(outline.centroid)[0] - window[:2])
                         * pixels.shape[1]
@@ -161,26 +159,26 @@ class PanelPainter:
                     )
 
     def _dots(
-        self, pixels: Array, window: Window, grades: Sequence[Grade], radius_px: float
+        self, pixels: Array, window: Window, symbols: Sequence[Symbol], radius_px: float
     ) -> None:
         """Draw buildings as dots. Size and shape tell the grades apart too, for a print in grey."""
         anchors = self.shown.buildings.anchors
         near = holds(window, anchors) & self.shown.is_building
-        for grade in grades:
+        for symbol in symbols:
             spots = (
-                (anchors[near & (self._grades == grade)] - window[:2])
+                (anchors[near & (self._symbols == symbol)] - window[:2])
                 * pixels.shape[1]
                 / window.width
             )
             for spot in np.unique(spots.round().astype(int), axis=0).tolist():
-                if grade is Grade.UNKNOWN:
+                if symbol is Symbol.NOT_ASSESSED:
                     cv2.drawMarker(
                         pixels, spot, (70, 70, 70), cv2.MARKER_TILTED_CROSS, round(2 * radius_px)
                     )
                     continue
-                size = radius_px * (0.5 if grade is Grade.NO_VISIBLE_DAMAGE else 1)
-                rim = (20, 80, 120) if grade is Grade.NO_VISIBLE_DAMAGE else INK
-                for colour, radius in ((rim, size + 0.6), (_colour(grade), 0.8 * size - 0.2)):
+                share, rim = SMALL_DOTS.get(symbol, (1, INK))
+                size = share * radius_px
+                for colour, radius in ((rim, size + 0.6), (_colour(symbol), 0.8 * size - 0.2)):
                     cv2.circle(
                         pixels,
                         [16 * at for at in spot],
@@ -195,7 +193,7 @@ class PanelPainter:
         side, scale = square_m / self.grid.resolution_m, pixels.shape[1] / window.width
         anchors = self.shown.buildings.anchors
         squares, counts = np.unique(
-            anchors[holds(window, anchors) & (self._grades >= Grade.DAMAGED)] // side,
+            anchors[holds(window, anchors) & (self._symbols >= Symbol.DAMAGED)] // side,
             axis=0,
             return_counts=True,
         )
@@ -213,5 +211,5 @@ class PanelPainter:
                 )
 
 
-def _colour(grade: Grade) -> tuple[int, ...]:
-    return rgb(GRADE_COLOURS[grade.key or "not_assessed"])
+def _colour(symbol: Symbol) -> tuple[int, ...]:
+    return rgb(COLOURS[symbol.key])

@@ -33,7 +33,7 @@ class Overlay(NamedTuple):
     borders: list[Array]
     boxes: list[Window]
     places: Array
-    facilities: list[tuple[float, float, str]]  # each with its grade, or not_assessed
+    facilities: list[tuple[float, float, str]]  # each with its symbol
     labels: list[Label]
 
 
@@ -117,7 +117,7 @@ def _facilities(summary: Summary, window: Window) -> list[tuple[float, float, st
     points = summary.shown.buildings.grid.to_pixels(table.geometry.to_numpy(), LONLAT)
     xy = shapely.get_coordinates(points)
     inside = holds(window, xy)
-    grades = table["grade"].fillna("not_assessed")[inside]
+    grades = table["grade"].fillna(table["status"])[inside]
     return [(x, y, grade) for (x, y), grade in zip(xy[inside], grades, strict=True)]
 
 

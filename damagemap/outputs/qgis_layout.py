@@ -157,7 +157,7 @@ def _table(captions: Captions, layer_id: str) -> str:
     """Return the table of the worst-hit areas."""
     _, frame, table = captions.words, _uuid(100), _uuid(101)
     headings = {"name": _("Area"), "damaged": _("Damaged"), "share": _("Share")}
-    headings["not_assessed"] = _("Not assessed")
+    headings |= {"uncertain": _("To check"), "not_assessed": _("Unseen")}
     columns = "".join(
         f'<column attribute="{key}" heading={quoteattr(text)} vAlignment="128" '
         f'hAlignment="{1 if key == "name" else 2}" width="{24 if key == "name" else 0}"/>'

@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 
 from damagemap.core.notices import Audience
-from damagemap.core.status import Grade, Status
+from damagemap.core.status import Status, Symbol
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.evidence_tables import field_check_table
 from damagemap.outputs.map_frames import (
@@ -35,7 +35,11 @@ from tiles.mosaic import Mosaic
 from tiles.scene import Scene
 
 LISTED_AREAS = 20
-EXAMPLE_RANKS = {Status.DAMAGED: (0.95, 0.7, 0.4, 0.05), Status.NOT_DAMAGED: (0.95, 0.4)}
+EXAMPLE_RANKS = {
+    Status.DAMAGED: (0.9, 0.1),
+    Status.UNCERTAIN: (0.9, 0.4),
+    Status.NOT_DAMAGED: (0.95, 0.4),
+}
 EXAMPLE_PX = 220
 MAP_PX, MAP_ASPECT = 1200, 1.5
 LETTER_PX = 19
@@ -95,7 +99,7 @@ def _place_name(captions: Captions, spot: Hotspot) -> str:
 
 def _examples(shown: PublishedMap, scenes: Scenes) -> list[dict[str, Any]]:
     """Picture a few of the model's verdicts, at fixed ranks so that they do not flatter it."""
-    verdicts, grades, rows = shown.verdicts(), shown.grades(), []
+    verdicts, symbols, rows = shown.verdicts(), shown.symbols(), []
     can_be_shown = np.isin(shown.imagery_version, [shown.record.imagery_version, *scenes.earlier])
     for verdict, ranks in EXAMPLE_RANKS.items():
         judged = np.flatnonzero((verdicts == verdict) & shown.judged & can_be_shown)
@@ -105,7 +109,7 @@ def _examples(shown: PublishedMap, scenes: Scenes) -> list[dict[str, Any]]:
     examples = []
     for row in rows:
         example = {
-            "grade": Grade(grades[row]).key,
+            "grade": Symbol(symbols[row]).key,
             "probability": shown.final_probability()[row],
             "lonlat": shown.buildings.lonlat[row],
         }

@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.map_panels import length_text
 from damagemap.outputs.sheet_lettering import Column, Page
-from damagemap.outputs.styles import DENSITY_CLASSES, GRADE_COLOURS, density_labels
+from damagemap.outputs.styles import COLOURS, DENSITY_CLASSES, density_labels
 
 QUIET = "#555555"
 TABLES_END = 0.33  # below this share of the page's height is the overview map
 LINE = 0.0165
 MOST_AREAS, MOST_FACILITIES = 10, 8
-SUMMED = ("estimate", "people", "not_assessed")
+SUMMED = ("estimate", "people", "uncertain", "not_assessed")
 
 
 def write_column(
@@ -30,7 +30,7 @@ def write_column(
     if area is not None and (imaged := captions.area_line(summary.areas.loc[area]).imaged):
         column.paragraph(_("Only {share} of this area was imaged.", share=imaged), 6.5)
     for text in captions.notices(critical=True):
-        column.paragraph(text, 6.5, weight="bold", color=GRADE_COLOURS["destroyed"])
+        column.paragraph(text, 6.5, weight="bold", color=COLOURS["destroyed"])
     _legend(column, captions, area, density_squares_m)
     if area is None and summary.record.version > 1:
         column.heading(_("Since version {n}", n=summary.record.version - 1))
@@ -80,7 +80,7 @@ def facility_pages(
 def _facility_rows(column: Column, captions: Captions, facilities: pd.DataFrame) -> None:
     for _, facility in facilities.iterrows():
         name, status = captions.facility_line(facility)
-        colour = GRADE_COLOURS["destroyed"] if facility["status"] == "damaged" else "black"
+        colour = COLOURS["destroyed"] if facility["status"] == "damaged" else "black"
         width = column.page.width_of(status, 6) / column.width + 0.02
         column.cells([name, status], [width], color=colour)
 
@@ -89,7 +89,7 @@ def _legend(column: Column, captions: Captions, area: int | None, squares_m: Seq
     _, summary = captions.words, captions.summary
     column.heading(_("Buildings, as the map shows them"))
     for key, label, count in captions.legend(area):
-        column.key(key, GRADE_COLOURS[key], label, _.number(count))
+        column.key(key, COLOURS[key], label, _.number(count))
     for key, label, count in captions.reasons(area):
         column.key(key, "white", _("of which {n} {reason}", n=count, reason=label))
     if summary.record.hidden_km2:
@@ -114,11 +114,14 @@ def _areas(column: Column, captions: Captions, count: int) -> None:
     _, areas = captions.words, captions.summary.areas
     lines = [captions.area_line(row) for _index, row in areas[:count].iterrows()]
     has_people = captions.record.people is not None
-    rows = [[_("Area"), _("Damaged"), _("Share"), _("People"), _("Unseen"), _("Rank")]]
+    rows = [
+        [_("Area"), _("Damaged"), _("Share"), _("People"), _("To check"), _("Unseen"), _("Rank")]
+    ]
     for line, (_index, row) in zip(lines, areas[:count].iterrows(), strict=True):
         people = "–" if pd.isna(row.get("people")) else _.number(row["people"])
         name = line.name + ("*" if line.imaged else "")
-        rows.append([name, line.damaged, line.share, people, line.not_assessed, line.rank])
+        counts = line.uncertain, line.not_assessed
+        rows.append([name, line.damaged, line.share, people, *counts, line.rank])
     if len(rest := areas[count:]):
         sums = [_.number(rest.get(key, pd.Series([0])).sum()) for key in SUMMED]
         rows.append([_("{n} more", n=len(rest)), sums[0], "", *sums[1:], ""])

@@ -25,7 +25,7 @@ from matplotlib.textpath import text_to_path
 
 from damagemap.outputs.map_panels import Panel, length_text, round_length
 from damagemap.outputs.overlays import Overlay
-from damagemap.outputs.styles import GRADE_COLOURS
+from damagemap.outputs.styles import COLOURS
 from tiles.grid import LONLAT, Grid, Window
 
 A4_WIDTH_IN = 11.69
@@ -34,7 +34,7 @@ SIGNS = {
     "no_visible_damage": "•",
     "not_assessed": "×",
     "cloud": "☁",
-    "no_imagery": "",
+    **dict.fromkeys(("smoke", "shadow", "snow", "blur", "no_imagery"), ""),
     "hatch": "▨",
     "facility": "✚",
     "border": "╌",
@@ -179,7 +179,7 @@ class Page:
                 Rectangle(corner, *box[2:], fill=False, linewidth=0.7, path_effects=_halo())
             )
         for x, y, grade in drawn.facilities:
-            colours: Any = {"markerfacecolor": GRADE_COLOURS[grade], "markeredgecolor": "black"}
+            colours: Any = {"markerfacecolor": COLOURS[grade], "markeredgecolor": "black"}
             axes.plot(x, y, "P", markersize=6.5 * self.scale, markeredgewidth=0.6, **colours)
         styles: dict[str, Any] = {"area": {"style": "italic"}, "tag": {"weight": "bold"}}
         for x, y, text, kind in drawn.labels:

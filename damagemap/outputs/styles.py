@@ -7,14 +7,14 @@ from xml.sax.saxutils import quoteattr
 
 from damagemap.core.status import GRADES
 
-COLOURS = {"damaged": "#d55e00", "not_damaged": "#56b4e9", "not_assessed": "#b3b3b3"}
-# From dark to light, so that a grey print keeps their order.
-GRADE_COLOURS = {
+# The grades run from dark to light, so that a grey print keeps their order.
+COLOURS = {
     "destroyed": "#a50f15",
     "damaged": "#f26b1d",
     "possibly_damaged": "#ffe14d",
-    "no_visible_damage": COLOURS["not_damaged"],
-    "not_assessed": COLOURS["not_assessed"],
+    "uncertain": "#c48be0",
+    "no_visible_damage": "#56b4e9",
+    "not_assessed": "#b3b3b3",
 }
 # Each class holds from so many damaged buildings up.
 DENSITY_CLASSES = ((1, "#fdd49e"), (3, "#fc8d59"), (10, "#d7301f"), (30, "#7f0000"))
@@ -86,7 +86,7 @@ def _by_status(labels: dict[str, str], symbols: list[str]) -> str:
 
 
 def buildings_style(labels: Mapping[str, str], *, points: bool) -> str:
-    """Style the buildings by grade. `labels` names the grades to show, and not_assessed."""
+    """Style the buildings by their symbols. `labels` names those to show."""
     rules, symbols = [], []
     for number, (key, label) in enumerate(labels.items()):
         unseen, intact = key == "not_assessed", key == "no_visible_damage"
@@ -95,9 +95,9 @@ def buildings_style(labels: Mapping[str, str], *, points: bool) -> str:
             number,
             "marker" if points else "fill",
             hollow_close_up=not unseen,
-            color=_colour(GRADE_COLOURS[key], 70 if intact else 255),
+            color=_colour(COLOURS[key], 70 if intact or key == "uncertain" else 255),
             style="diagonal_x" if unseen else "solid",
-            outline_color=_colour(GRADE_COLOURS[key]),
+            outline_color=_colour(COLOURS[key]),
             outline_width="0.2" if intact else "0.45",
         )
         symbols.append(symbol)
@@ -171,7 +171,7 @@ def facilities_style(labels: Mapping[str, str]) -> str:
         "outline_color": _colour("#000000"),
     }
     symbols = [
-        _symbol(number, "marker", color=_colour(GRADE_COLOURS[key]), **look)
+        _symbol(number, "marker", color=_colour(COLOURS[key]), **look)
         for number, key in enumerate(labels)
     ]
     rules = [(_has_grade(key), label) for key, label in labels.items()]
@@ -196,7 +196,7 @@ def changes_style() -> str:
 
 
 def _has_grade(key: str) -> str:
-    return '"grade" IS NULL' if key == "not_assessed" else f"\"grade\" = '{key}'"
+    return f'coalesce("grade", "status") = \'{key}\''
 
 
 def marks_style() -> str:

@@ -16,7 +16,7 @@ from damagemap.outputs.captions import Captions
 from damagemap.outputs.overlays import share_colour
 from damagemap.outputs.pages import data_url, write_page
 from damagemap.outputs.pictures import encode_image
-from damagemap.outputs.styles import GRADE_COLOURS, SHARE_CLASSES
+from damagemap.outputs.styles import COLOURS, SHARE_CLASSES
 from damagemap.outputs.web_tiles import Tile, world_shares
 from damagemap.run.scenes import Scenes
 from damagemap.summary.summary import Summary
@@ -79,20 +79,22 @@ def _buildings(captions: Captions) -> dict[str, Any]:
     names = names_of(table).fillna(table["facility"]) if "facility" in table else names_of(table)
     by_model = table["source"] == "model"
     chances = worded(table["damage_prob"].where(by_model).round(2).clip(0.001, 0.999), _.percent)
+    is_graded_by_model = table["grade_source"].isin(["model"])
+    checked = is_graded_by_model.map({False: _("yes"), True: _("the damage, but not its grade")})
     details = {
         _("Name"): names,
         _("Chance of damage"): chances,
-        _("Checked by a person"): pd.Series(_("yes"), table.index).mask(by_model),
+        _("Checked by a person"): checked.mask(by_model),
         _("Not assessed"): table["reason"].map(captions.reason_labels()),
         _("Seen on"): worded(table["observed"], _.day),
         _("Area"): table["area_name"].where([captions.record.own_areas] * len(table)),
     }
-    grades, labels = list(GRADE_COLOURS), captions.grade_labels()
+    grades, labels = list(COLOURS), captions.grade_labels()
     return {
         "steps": np.diff(corners, axis=0, prepend=np.zeros((1, 2), int)).ravel().tolist(),
         "corners": shapely.get_num_coordinates(rings).tolist(),
-        "grades": table["grade"].fillna("not_assessed").map(grades.index).tolist(),
-        "legend": [{"key": k, "label": labels[k], "colour": GRADE_COLOURS[k]} for k in grades],
+        "grades": table["grade"].fillna(table["status"]).map(grades.index).tolist(),
+        "legend": [{"key": k, "label": labels[k], "colour": COLOURS[k]} for k in grades],
         "names": _coded(names),
         "details": [
             [name, _coded(texts)] for name, texts in details.items() if texts.notna().any()
@@ -110,6 +112,7 @@ def _areas(captions: Captions) -> list[dict[str, Any]]:
             _("Share"): line.share,
             _("People"): line.people if captions.record.people else "",
             _("Rank"): line.rank,
+            _("To be checked"): line.uncertain,
             _("Not assessed"): line.not_assessed,
             _("Imaged"): line.imaged,
         }
@@ -132,7 +135,7 @@ def _facilities(captions: Captions) -> list[dict[str, Any]]:
     facilities = []
     for _, row in captions.summary.facilities.iterrows():
         name, status = captions.facility_line(row)
-        colour = GRADE_COLOURS["not_assessed" if pd.isna(row["grade"]) else row["grade"]]
+        colour = COLOURS[row["status"] if pd.isna(row["grade"]) else row["grade"]]
         place = [row["geometry"].y, row["geometry"].x]
         facilities.append({"name": name, "figure": status, "colour": colour, "place": place})
     return facilities

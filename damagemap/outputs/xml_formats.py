@@ -9,8 +9,7 @@ import geopandas as gpd
 import pandas as pd
 import shapely
 
-from damagemap.core.status import GRADES
-from damagemap.outputs.styles import GRADE_COLOURS
+from damagemap.outputs.styles import COLOURS
 
 HEADER = '<?xml version="1.0" encoding="UTF-8"?>\n'
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -46,11 +45,8 @@ def _kml_geometry(shape: Any) -> str:
 
 
 def _kind(row: dict[Any, Any]) -> str:
-    """Return the grade; or the status, in a run from before there were grades."""
-    kind = _filled(row).get("grade")
-    return str(
-        kind if kind in GRADES else row["status"].replace("not_damaged", "no_visible_damage")
-    )
+    """Return the key of a building's Symbol."""
+    return str(_filled(row).get("grade", row["status"]))
 
 
 def _about(metadata: dict[str, str]) -> str:
@@ -64,7 +60,7 @@ def write_kml(table: gpd.GeoDataFrame, path: Path, metadata: dict[str, str]) -> 
             f'{HEADER}<kml xmlns="http://www.opengis.net/kml/2.2"><Document>'
             f"<name>{_text(metadata['TITLE'])}</name><description>{_text(_about(metadata))}</description>\n"
         )
-        for status, colour in GRADE_COLOURS.items():
+        for status, colour in COLOURS.items():
             bgr = bytes.fromhex(colour[1:])[::-1].hex()
             # The default balloon would show the users' values as HTML; the description is escaped.
             file.write(

@@ -18,6 +18,7 @@ from damagemap.inputs.marks import Answer, Mark, read_marks
 from damagemap.inputs.vectors.coordinates import coordinate_columns
 from damagemap.inputs.vectors.grades import as_number, grade_rows, refuse_idle_flags
 from damagemap.inputs.vectors.layers import LocationHint, read_layer
+from damagemap.inputs.vectors.own_exports import only_peoples_words
 from damagemap.inputs.vectors.schemes import Role
 from damagemap.inputs.vectors.tables import TABLE_SUFFIXES, plain, read_table
 from damagemap.run.assessment import Assessment
@@ -143,6 +144,7 @@ def read_answers(path: Path, assessment: Assessment, reading: Reading) -> FileAn
             return FileAnswers(path, _from_sheet(path, table, buildings), True, rows, name)
     place = LocationHint(assessment.coverage, [buildings.grid.crs])
     layer = read_layer(path, place, name=reading.marks_layer, flag="--marks-layer", crs=reading.crs)
+    layer = only_peoples_words(layer, reading, are_new=True)
     roles = grade_rows(path, layer.frame, reading).roles
     if not np.isin(roles, (Role.INTACT, Role.MIDDLE)).any():
         raise InputError(

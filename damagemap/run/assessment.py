@@ -22,6 +22,7 @@ class Findings:
     quality: Array
     probability: Array  # from the marks alone; NaN where there was no clear view, or no model
     left_out: Array  # the same, but by a learner that never saw this building's own label
+    trust: Array  # from 0 to 1: how far that probability has proved itself, on a view like this
     covariates: Array  # the features that answers can teach about
     post_only: Array  # whether it was judged without the scene from before, which the run has
     destruction: Array  # the chance of being destroyed if damaged; NaN if the model cannot say
@@ -36,6 +37,7 @@ class Findings:
             quality=np.full(count, Quality.NO_IMAGERY),
             probability=np.full(count, np.nan),
             left_out=np.full(count, np.nan),
+            trust=np.zeros(count),
             covariates=np.zeros((count, COVARIATES), np.float16),
             post_only=np.zeros(count, bool),
             destruction=np.full(count, np.nan),

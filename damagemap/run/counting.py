@@ -23,7 +23,8 @@ def estimate_of(shown: DamageMap, audit: AuditSummary | None) -> Estimate:
         return Estimate(count=round(found.estimate), low=round(found.low), high=high, basis="audit")
     count, low, high = (shown.known_damaged + n for n in model_count(shown, shown.judged))
     if record.hand_threshold is None:  # a range that left out the map's own count would puzzle
-        low, high = min(low, shown.shown_damaged), max(high, shown.shown_damaged)
+        flagged = int(shown.is_flagged.sum())
+        low, high = min(low, flagged), max(high, flagged)
     if (cells := shown.assessment.sampled_cell) is not None:
         count, low, high = _with_waiting(shown, cells, count, low, high)
     return Estimate(

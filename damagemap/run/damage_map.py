@@ -6,18 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from damagemap.core.status import GRADES, Grade, Status
+from damagemap.core.status import GRADES, Grade, Status, Symbol
 from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.labels import MOST_LOOKS, Labels
 from damagemap.model.curve import best_threshold, log_odds
 from damagemap.run.assessment import Assessment, Previous
 from damagemap.run.record import RunRecord
 from damagemap.training.posterior import Basis, Looks, Posterior
+from damagemap.training.verdicts import log_odds_variances, model_verdicts
 from tiles.grid import Array
 from tiles.masks import Quality
 
 REASONS = {
     Quality.CLOUD: "cloud",
+    Quality.SMOKE: "smoke",
+    Quality.SHADOW: "shadow",
+    Quality.SNOW: "snow",
+    Quality.BLUR: "blur",
     Quality.NO_IMAGERY: "no_imagery",
     Quality.OUTSIDE_AREA: "outside_area",
     Quality.WAITING: "waiting",
@@ -112,8 +117,16 @@ class DamageMap:
         return np.asarray((self.verdicts() == Status.DAMAGED) & self.in_area)
 
     @property
-    def shown_damaged(self) -> int:
-        return int(self.is_shown_damaged.sum())
+    def is_flagged(self) -> Array:
+        """Which buildings of the area are damaged, if the model must choose between two classes."""
+        return np.asarray(
+            self.is_known_damaged | self.judged & (self.probability >= self.threshold)
+        )
+
+    @property
+    def chances(self) -> Array:
+        """The model's chance of damage, with all corrections."""
+        return self.probability
 
     def best_threshold(self) -> float:
         """Return the model's own threshold, which follows the answers."""
@@ -123,11 +136,27 @@ class DamageMap:
 
     def verdicts(self) -> Array:
         """Return each building's Status. A person's verdict overrules the model's."""
-        by_model = np.where(
-            np.isnan(self.probability), Status.NOT_ASSESSED, self.probability >= self.threshold
-        )
-        verdicts = np.where(self.labels.known, self.labels.values, by_model)
+        return self._verdicts
+
+    @cached_property
+    def _verdicts(self) -> Array:
+        verdicts, judged = self.labels.values.copy(), self.judged
+        is_flagged = self.probability[judged] >= self.threshold
+        if self.record.hand_threshold:  # the person has asked for two classes
+            verdicts[judged] = is_flagged
+        else:
+            trust = self.assessment.findings.trust
+            variances = log_odds_variances(self.posterior, trust, self.record.spread)[judged]
+            chances = self.chances[judged]
+            verdicts[judged] = model_verdicts(chances, variances, is_flagged, self.known_damaged)
         return np.where(self.is_building, verdicts, Status.NOT_ASSESSED)
+
+    def symbols(self) -> Array:
+        """Return each building's Symbol."""
+        grades = self.grades()
+        conditions = [self.verdicts() == Status.UNCERTAIN, *(grades == g for g in GRADES.values())]
+        choices = [Symbol.UNCERTAIN, *(Symbol[grade.name] for grade in GRADES.values())]
+        return np.select(conditions, choices, Symbol.NOT_ASSESSED)
 
     def grades(self) -> Array:
         """Return each building's Grade. Without a person's grade or a grader, none is destroyed."""
@@ -142,6 +171,15 @@ class DamageMap:
         )
         return np.where(self.labels.grades == Grade.UNKNOWN, by_status, self.labels.grades)
 
+    @cached_property
+    def grade_sources(self) -> Array:
+        """Who gave each building's grade: "model", or an Origin. None where it has no grade."""
+        labels, grades = self.labels, self.grades()
+        is_told_apart = (grades >= Grade.DAMAGED) & ~np.isnan(self.destruction)
+        is_models = (labels.grades == Grade.UNKNOWN) & is_told_apart
+        sources = np.where(is_models, "model", labels.sources)
+        return np.where(grades == Grade.UNKNOWN, np.array(None), sources)
+
     def counts(self) -> dict[str, int]:
         verdicts = self.verdicts()[self.is_building]
         return {status.key: int((verdicts == status).sum()) for status in Status}
@@ -155,9 +193,12 @@ class DamageMap:
         now, changes = self.verdicts(), np.full(len(self), None, object)
         if self.assessment.previous:
             before = self.assessment.previous.status
-            changes[(before == Status.NOT_ASSESSED) & (now != before)] = "newly_assessed"
-            changes[(before == Status.NOT_DAMAGED) & (now == Status.DAMAGED)] = "newly_damaged"
-            changes[(before == Status.DAMAGED) & (now == Status.NOT_DAMAGED)] = "no_longer_damaged"
+            changes[now == Status.DAMAGED] = "newly_damaged"
+            changes[now == Status.UNCERTAIN] = "newly_uncertain"
+            changes[now == Status.NOT_DAMAGED] = "newly_cleared"
+            changes[(now == Status.NOT_DAMAGED) & (before == Status.DAMAGED)] = "no_longer_damaged"
+            changes[before == Status.NOT_ASSESSED] = "newly_assessed"
+            changes[now == before] = None
         return changes
 
     def change_causes(self) -> Array:
@@ -216,10 +257,13 @@ class PublishedMap(DamageMap):
 
     calibrated: Array | None = None  # the probabilities by an audit
 
+    @property
+    def chances(self) -> Array:
+        return self.probability if self.calibrated is None else self.calibrated
+
     def final_probability(self) -> Array:
         """Return each building's chance of damage: 0 or 1 where a person judged it."""
-        chance = self.probability if self.calibrated is None else self.calibrated
-        return np.where(self.labels.known, self.labels.values, chance)
+        return np.where(self.labels.known, self.labels.values, self.chances)
 
 
 def judged_map(assessment: Assessment, labels: Labels, basis: Basis | None = None) -> DamageMap:

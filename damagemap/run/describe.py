@@ -22,6 +22,7 @@ from damagemap.run.record import Acquired, Fingerprints, Lineage, RunRecord, Sta
 from damagemap.run.scenes import scene_contents
 from damagemap.training.fitting import Fit
 from damagemap.training.scoring import score_buildings, score_change, score_destruction
+from damagemap.training.swapped_dates import looks_swapped
 from tiles.grid import LONLAT, Array
 from tiles.masks import Quality
 from tiles.pair import ScenePair
@@ -116,11 +117,15 @@ def assessed(
 ) -> Assessment:
     """Score every building with the fitted model; without one, rank them by change."""
     outside = outside_area(store.pair, store.buildings)
-    suspects = fit.check.suspects if fit and fit.check else np.empty(0, int)
+    suspects = fit.suspects if fit else np.empty(0, int)
     places = store.buildings.lonlat[suspects].round(7).tolist()
     gaps = footprint_gaps(store, labels) if not blank.record.finds_buildings else []
     alignment = _alignment(store)
+    is_swapped = looks_swapped(store, np.flatnonzero(labels.values == Status.DAMAGED))
+    if fit and is_swapped:
+        fit = replace(fit, calibration=fit.calibration.trusted(0))
     notices = [
+        *([notice("scenes_swapped")] if is_swapped else []),
         *labels.notices,
         *(fit.notices if fit else ()),
         *gaps,
@@ -172,6 +177,7 @@ def _findings(store: FeatureStore, fit: Fit | None, imagery_version: int) -> Fin
         seen,
         probability=probability,
         left_out=left_out,
+        trust=fit.calibration.trust * store.clarity,
         covariates=covariates,
         destruction=score_destruction(store, fit.model),
     )
@@ -183,6 +189,7 @@ def _fit_figures(fit: Fit) -> dict[str, Any]:
     return {
         "threshold": fit.calibration.threshold,
         "model_threshold": fit.calibration.threshold,
+        "trust": fit.calibration.trust,
         "spread": fit.calibration.spread,
         "context_weight": fit.context_weight,
         "grade_accuracy": model.grader.accuracy if model.grader else None,
@@ -216,7 +223,7 @@ def _mark_notices(
     store: FeatureStore, labels: Labels, outside: Array, suspects: Array
 ) -> list[Notice]:
     return count_notices(
-        marks_unseen=(labels.known & ~store.assessed).sum(),
+        marks_unseen=(labels.known & ~store.can_teach).sum(),
         marks_outside_area=(labels.known & outside).sum(),
         marks_set_aside=sum(row >= 0 and not (m.used or m.photo_key) for row, m in labels.evidence),
         marks_suspect=len(suspects),

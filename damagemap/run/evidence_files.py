@@ -40,7 +40,7 @@ def audit_text(audit: Audit, damage_map: DamageMap) -> str:
             "building_id": item.row + 1,
             "stratum": item.stratum,
             "answer": item.answer,
-            "answers": [as_properties(mark) | {"attributes": None} for mark in item.marks],
+            "answers": [as_properties(mark) for mark in item.marks],
         }
         for item in audit.items
     ]

@@ -77,7 +77,7 @@ class Run:
 
     @property
     def counts(self) -> dict[str, int]:
-        """Buildings by status: damaged, not_damaged and not_assessed."""
+        """Buildings by status: damaged, uncertain, not_damaged and not_assessed."""
         return dict(self.record["counts"])
 
     @property

@@ -8,12 +8,10 @@ import pandas as pd
 import shapely
 
 from damagemap.core.status import GRADES, Grade, Status, status_keys
-from damagemap.inputs.marks import OWN_PROPERTIES, as_properties, points_of
+from damagemap.inputs.marks import PUBLIC_PROPERTIES, as_properties, points_of
 from damagemap.run.damage_map import REASONS, DamageMap, PublishedMap
 from tiles.grid import LONLAT
 from tiles.masks import Quality
-
-PUBLISHED_PROPERTIES = [name for name in OWN_PROPERTIES if name != "by"]
 
 
 def _text(values: Any) -> Any:
@@ -44,6 +42,7 @@ def buildings_layer(damage_map: PublishedMap) -> gpd.GeoDataFrame:
         grade=_text(pd.Series(damage_map.grades()).map({g: key for key, g in GRADES.items()})),
         reason=_text(pd.Series(damage_map.quality).map(REASONS).where(unassessed)),
         source=_text(labels.sources),
+        grade_source=_text(damage_map.grade_sources),
         observed=_text(np.where(unassessed, np.array(None), observed)),
         change=_text(damage_map.changes()),
         area_m2=damage_map.buildings.area_m2.round(1),
@@ -87,10 +86,10 @@ def marks_layer(damage_map: DamageMap) -> gpd.GeoDataFrame:
 
 
 def evidence_layer(damage_map: DamageMap) -> gpd.GeoDataFrame:
-    """Return every mark and answer with its source, date and attributes, but not who gave it."""
+    """Return every mark and answer with its source and date, but not who gave it."""
     evidence = damage_map.labels.evidence
     marks = [mark for _, mark in evidence]
-    table = pd.DataFrame(map(as_properties, marks), columns=PUBLISHED_PROPERTIES)
+    table = pd.DataFrame(map(as_properties, marks), columns=list(PUBLIC_PROPERTIES))
     table = table.astype(
         dict.fromkeys(table, "string") | {"turn": int, "version": int, "used": bool}
     )

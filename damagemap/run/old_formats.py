@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from damagemap.core.columns import BUILDING_COLUMNS
-from damagemap.core.status import STATUSES, Status
+from damagemap.core.status import Status
 from damagemap.inputs.buildings import stored_buildings, with_storable_columns
 from damagemap.run.assessment import Assessment, Findings, Previous
 from damagemap.run.damage_map import REASONS
@@ -21,7 +21,7 @@ from tiles.grid import LONLAT, Array, reproject
 from tiles.masks import Quality
 
 NEEDED_COLUMNS = {"building_id", "model_prob", "reason", "hazy"}
-FORMAT_1_TOTALS = (*STATUSES, "damaged_share", "counts_are")
+FORMAT_1_TOTALS = ("damaged", "not_damaged", "not_assessed", "damaged_share", "counts_are")
 FORMAT_2_TOTALS = ("destroyed", "possibly_damaged", "estimate", "low", "high", "imaged_share")
 
 
@@ -87,6 +87,7 @@ def _findings(own: pd.DataFrame, imagery_version: int, taught: Array) -> Finding
         Findings.unseen(len(own), imagery_version),
         quality=quality,
         probability=probability,
+        trust=np.ones(len(own)),
         # The stored probabilities already hold what the learner was taught.
         left_out=np.where(taught == Status.NOT_ASSESSED, probability, np.nan),
         destruction=numbers("destroyed_prob"),

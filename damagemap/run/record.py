@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, computed_field, model_validator
 from damagemap.core.notices import SETTLED_BY_ANSWERS, Notice, from_stored_sentence
 from damagemap.core.settings import Settings
 from damagemap.inputs.files import Inputs
+from damagemap.model.curve import UNKNOWN_SPREAD
 from tiles.grid import Grid
 
 RUN_FORMAT = 3
@@ -78,6 +79,7 @@ class People(BaseModel):
     high: int | None
     source: str
     in_assessed_buildings: int  # damaged or not
+    in_uncertain_buildings: int = 0  # of those
     in_unassessed_buildings: int
     without_building: int  # on mapped ground where no building is listed
     elsewhere: int  # outside the mapped area
@@ -153,6 +155,7 @@ class RunRecord(Lineage):
     hidden_km2: float | None = None
     alignment: dict[str, float] = {}
     model_threshold: float | None  # None where there is no model yet
+    trust: float | None = None  # from 0 to 1: how far the left-out marks bear the model out
     left_out_recall: float | None = None
     left_out_rank: float | None = None
     suspect_marks: list[SuspectMark] = []
@@ -223,6 +226,13 @@ class RunRecord(Lineage):
     def notices(self) -> list[str]:
         """The publication's own notices, as sentences."""
         return [str(each) for each in self.publication_notices]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def only_ranks(self) -> bool:
+        """Whether the model has shown no skill, and has too few answers. No count is stated."""
+        is_by_marks = self.estimate is not None and self.estimate.basis == "marks"
+        return is_by_marks and self.spread == UNKNOWN_SPREAD and bool(self.counts.get("uncertain"))
 
     @property
     def lineage(self) -> Lineage:

@@ -46,6 +46,7 @@ def load_assessment(folder: Path) -> Assessment:
             arrays = dict(file)
         if arrays.pop("format_version") > ASSESSMENT_FORMAT:
             raise InputError(folder, "was saved by a later damagemap", "Upgrade damagemap")
+        arrays.setdefault("trust", np.ones(len(arrays["outside"])))
         previous = [arrays.pop(key) for key in PREVIOUS_KEYS if key in arrays]
         return Assessment(
             stored_buildings(gpd.read_parquet(folder / BUILDINGS), record.grid),

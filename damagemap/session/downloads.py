@@ -1,11 +1,9 @@
 """A run's files for download, named by kind and never by path."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from damagemap.inputs.labels import Evidence
 from damagemap.outputs.export import WRITERS
 from damagemap.outputs.geopackage import write_geopackage
 from damagemap.outputs.publish import failing_clearly
@@ -46,8 +44,8 @@ EXPORTS: dict[str, tuple[str, Callable[[OpenRun, Path], None]]] = {
     "zip": (".zip", export_zip),
     "pdf-a3": ("-sheet-a3.pdf", partial(export_sheet, paper="a3")),
     "pdf-areas": ("-sheet-by-area.pdf", partial(export_sheet, per_area=True)),
-    "crew-csv": ("-crew-list.csv", _table("csv", ("damaged",))),
-    "crew-gpx": ("-crew-list.gpx", _table("gpx", ("damaged",))),
+    "crew-csv": ("-crew-list.csv", _table("csv", ("damaged", "uncertain"))),
+    "crew-gpx": ("-crew-list.gpx", _table("gpx", ("damaged", "uncertain"))),
 }
 DOWNLOADS = ("marks", "geopackage", *OWN_FILES, *EXPORTS)
 
@@ -55,7 +53,7 @@ DOWNLOADS = ("marks", "geopackage", *OWN_FILES, *EXPORTS)
 def prepare_download(opened: OpenRun, kind: str, scratch: Path) -> None:
     """Put the file, brought up to the log, into the folder `scratch`."""
     if kind == "marks":
-        write_text(scratch / names.VIEWER_MARKS, marks_text(_without_free_columns(opened)))
+        write_text(scratch / names.VIEWER_MARKS, marks_text(opened.view.damage_map.labels.evidence))
         return
     opened.require_whole()
     if not opened.view.is_assessed:
@@ -64,7 +62,7 @@ def prepare_download(opened: OpenRun, kind: str, scratch: Path) -> None:
         opened.save()
         scratch.mkdir(parents=True, exist_ok=True)
         if kind == "geopackage":
-            _write_geopackage(opened, scratch / names.GEOPACKAGE)
+            write_geopackage(scratch / names.GEOPACKAGE, opened.view.summary)
         elif kind in EXPORTS:
             ending, write = EXPORTS[kind]
             write(opened, scratch / f"{safe_name(opened.name)}{ending}")
@@ -72,15 +70,3 @@ def prepare_download(opened: OpenRun, kind: str, scratch: Path) -> None:
             link_or_copy(opened.folder / OWN_FILES[kind], scratch / OWN_FILES[kind])
         else:
             raise InputError("This run", f"has no {kind} yet", "Choose another download")
-
-
-def _without_free_columns(opened: OpenRun) -> list[Evidence]:
-    """Return the evidence without its files' other columns, which may name households."""
-    evidence = opened.view.damage_map.labels.evidence
-    return [Evidence(row, mark._replace(attributes=None)) for row, mark in evidence]
-
-
-def _write_geopackage(opened: OpenRun, path: Path) -> None:
-    shown = opened.view.shown
-    shown = replace(shown, labels=replace(shown.labels, evidence=_without_free_columns(opened)))
-    write_geopackage(path, replace(opened.view.summary, shown=shown))

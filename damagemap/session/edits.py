@@ -66,5 +66,5 @@ def _new_word(row: Mapping[str, Any]) -> str | None:
             "" if pd.isna(row[c]) else plain(row[c]) for c in (column, f"published_{column}")
         )
         if now != before:
-            return "unsure" if now in ("", "not assessed") else now
+            return "unsure" if now in ("", "not assessed", "uncertain") else now
     return None

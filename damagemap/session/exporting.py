@@ -40,7 +40,7 @@ def export_table(
     if only:
         is_wanted = _is_one_of(table, only)
     elif kind == "crew-list":
-        is_wanted = _is_one_of(table, ["damaged"]) & summary.shown.in_area[rows]
+        is_wanted = _is_one_of(table, ["damaged", "uncertain"]) & summary.shown.in_area[rows]
         is_facility = np.isin(rows, summary.geography.facility_rows)
         is_wanted |= is_facility & _is_one_of(table, ["not_assessed"])
     if area:

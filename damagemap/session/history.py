@@ -36,6 +36,7 @@ def list_versions(opened: OpenRun) -> list[dict[str, Any]]:
             "number": record.version,
             "date": record.acquired.post,
             "estimate": record.stated_estimate.model_dump(),
+            "uncertain": record.counts.get("uncertain", 0),
             "not_assessed": record.counts["not_assessed"],
         }
         for record in (*records, opened.view.shown.record)

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 import shapely
 
-from damagemap.core.status import Grade
-from damagemap.outputs.map_panels import DRAWING_ORDER
+from damagemap.core.status import Grade, Symbol
+from damagemap.inputs.marks import Mark
 from damagemap.outputs.pictures import encode_image
-from damagemap.outputs.styles import GRADE_COLOURS, RAMP, rgb
+from damagemap.outputs.styles import COLOURS, RAMP, rgb
 from damagemap.outputs.web_tiles import TILE_PX
 from damagemap.outputs.web_tiles import Tile as Tile
 from damagemap.session.imagery import Imagery
@@ -25,13 +25,7 @@ _WINDOW = Window(-MARGIN_PX, -MARGIN_PX, TILE_PX + 2 * MARGIN_PX, TILE_PX + 2 * 
 _INNER = Window(0, 0, TILE_PX, TILE_PX).within(_WINDOW)
 HATCH = (70, 70, 70, 255)
 WHITE = (255, 255, 255, 255)
-# By level, from 1 up: damage covers the rest.
-_GRADE_COLOURS = np.array(
-    [(0, 0, 0, 0), *((*rgb(GRADE_COLOURS[g.key or "not_assessed"]), 255) for g in DRAWING_ORDER)],
-    np.uint8,
-)
-_LEVEL_OF_GRADE = np.argsort(DRAWING_ORDER) + 1  # from Grade.UNKNOWN up
-_UNSEEN = DRAWING_ORDER.index(Grade.UNKNOWN) + 1
+_SYMBOL_COLOURS = np.array([(0, 0, 0, 0), *((*rgb(COLOURS[s.key]), 255) for s in Symbol)], np.uint8)
 _RAMP = np.column_stack(
     [
         np.interp(np.linspace(0, len(RAMP) - 1, 255), range(len(RAMP)), c)
@@ -91,25 +85,29 @@ def probability_tile(view: Snapshot, tile: Tile) -> bytes:
 
 def status_tile(view: Snapshot, tile: Tile) -> bytes:
     """Draw every building by its grade, and the marks."""
-    picture = _graded(view, tile, _LEVEL_OF_GRADE[view.grades + 1])
+    picture = _graded(view, tile, view.summary.symbols)
     _draw_marks(picture, view, tile)
     return encode_image(picture[_INNER], ".png")
 
 
 def changes_tile(view: Snapshot, tile: Tile) -> bytes:
     """Draw only the buildings whose status has changed since the version before."""
-    levels = np.where(view.has_changed, _LEVEL_OF_GRADE[view.grades + 1], 0)
+    levels = np.where(view.has_changed, view.summary.symbols, 0)
     return encode_image(_graded(view, tile, levels)[_INNER], ".png")
 
 
 def _graded(view: Snapshot, tile: Tile, levels: Array) -> Array:
     """Colour the buildings. Close up they are only outlined, boldly if a person judged them."""
     drawn = _drawn(view, tile, levels)
-    picture = _GRADE_COLOURS[drawn]
+    picture = _SYMBOL_COLOURS[drawn]
     if tile.zoom >= OUTLINES_FROM_ZOOM:
-        picture[..., 3] = np.where((drawn > _UNSEEN) & (tile.zoom == OUTLINES_FROM_ZOOM), 90, 0)
+        picture[..., 3] = np.where(
+            (drawn > Symbol.UNCERTAIN) & (tile.zoom == OUTLINES_FROM_ZOOM), 90, 0
+        )
         if view.is_mapped:
-            picture[(drawn == _UNSEEN) & (np.indices(drawn.shape).sum(0) % 8 < 3)] = HATCH
+            picture[(drawn == Symbol.NOT_ASSESSED) & (np.indices(drawn.shape).sum(0) % 8 < 3)] = (
+                HATCH
+            )
         known = view.shown.labels.known
         for row, outline in _outlines(view, tile, levels):
             rings = shapely.get_rings(shapely.get_parts(outline.buffer(1.5, join_style="mitre")))
@@ -117,10 +115,10 @@ def _graded(view: Snapshot, tile: Tile, levels: Array) -> Array:
             if known[row]:
                 cv2.polylines(picture, points, True, WHITE, 4, cv2.LINE_8, 4)
             width = 1 + bool(
-                known[row] or (levels[row] > _UNSEEN and tile.zoom > OUTLINES_FROM_ZOOM)
+                known[row] or (levels[row] > Symbol.NOT_ASSESSED and tile.zoom > OUTLINES_FROM_ZOOM)
             )
             cv2.polylines(
-                picture, points, True, _GRADE_COLOURS[levels[row]].tolist(), width, cv2.LINE_8, 4
+                picture, points, True, _SYMBOL_COLOURS[levels[row]].tolist(), width, cv2.LINE_8, 4
             )
     return np.asarray(picture)
 
@@ -134,15 +132,15 @@ def _draw_marks(picture: Array, view: Snapshot, tile: Tile) -> None:
     places = np.r_[
         view.buildings.lonlat[rows], np.reshape([(m.lon, m.lat) for m in loose], (-1, 2))
     ]
-    grades = [
-        *view.grades[rows],
-        *(
-            max(m.grade, Grade.DAMAGED) if m.status == "damaged" else Grade.NO_VISIBLE_DAMAGE
-            for m in loose
-        ),
-    ]
+    symbols = [*view.summary.symbols[rows], *map(_symbol_of, loose)]
     spots = tile.canvas(_WINDOW).to_pixels(places)
     for index in np.flatnonzero(((spots >= 0) & (spots < len(picture))).all(1)):
-        colour = _GRADE_COLOURS[_LEVEL_OF_GRADE[grades[index] + 1]].tolist()
+        colour = _SYMBOL_COLOURS[symbols[index]].tolist()
         for size, paint in ((radius + 1, INK), (radius, WHITE), (radius - 1, colour)):
             cv2.circle(picture, spots[index].astype(int).tolist(), size, paint, -1, cv2.LINE_AA)
+
+
+def _symbol_of(mark: Mark) -> Symbol:
+    if mark.status != "damaged":
+        return Symbol.NO_VISIBLE_DAMAGE
+    return Symbol.DESTROYED if mark.grade == Grade.DESTROYED else Symbol.DAMAGED

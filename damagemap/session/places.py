@@ -41,7 +41,8 @@ def _areas(view: Snapshot, captions: Captions) -> list[dict[str, Any]]:
 
 def _facilities(captions: Captions) -> list[dict[str, Any]]:
     facilities = []
-    for _, row in captions.summary.facilities.fillna({"grade": "not_assessed"}).iterrows():
+    table = captions.summary.facilities
+    for _, row in table.fillna({"grade": table["status"]}).iterrows():
         name, status = captions.facility_line(row)
         place = {"lon": row.geometry.x, "lat": row.geometry.y}
         facilities.append({"name": name, "status": status, "grade": row["grade"]} | place)

@@ -13,7 +13,7 @@ from damagemap.inputs.vectors.coordinates import parse_lat_lon
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.package import package_bytes
 from damagemap.outputs.publish import folder_notices
-from damagemap.outputs.styles import COLOURS, GRADE_COLOURS, RAMP
+from damagemap.outputs.styles import COLOURS, RAMP
 from damagemap.run.damage_map import REASONS
 from damagemap.run.review import USUAL_ANSWERS
 from damagemap.session.imagery import RunImagery
@@ -51,7 +51,7 @@ def about(opened: OpenRun, imagery: RunImagery) -> dict[str, Any]:
         "learner": record.settings.learner,
         "fewest_marks": FEWEST_MARKS,
         "usual_answers": USUAL_ANSWERS,
-        "colours": COLOURS | GRADE_COLOURS,
+        "colours": COLOURS,
         "ramp": RAMP,
         "not_ruled_out": Captions(view.summary, "en").not_ruled_out(),
         "answer_meanings": ANSWER_MEANINGS,
@@ -91,7 +91,6 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
             for key, status in marked.items()
         },
         "change_lines": captions.changes() if record.version > 1 else [],
-        "changed_by_answers": view.changed_by_answers,
         "has_places": not view.is_preview
         and (record.own_areas or len(view.geography.facilities) > 0),
         "answers": len({row for row, mark in labels.evidence if mark.source == "review"}),
@@ -122,7 +121,7 @@ def _legend(captions: Captions) -> list[dict[str, Any]]:
 
 def describe_mark(mark: Mark) -> dict[str, Any]:
     """Describe a mark, without its file's other columns."""
-    return as_properties(mark) | {"attributes": None}
+    return as_properties(mark) | {"by": mark.by}
 
 
 def blind_building(view: Snapshot, row: int) -> dict[str, Any]:
@@ -141,10 +140,11 @@ def describe_building(view: Snapshot, row: int) -> dict[str, Any]:
     """Describe a building with its verdict, and all that was said about it."""
     shown = view.shown
     attributes = shown.buildings.frame.iloc[row].drop("geometry").dropna()
-    chance = (shown.probability if shown.calibrated is None else shown.calibrated)[row]
+    chance = shown.chances[row]
     return blind_building(view, row) | {
         "status": Status(shown.verdicts()[row]).key,
         "grade": Grade(view.grades[row]).key,
+        "is_models_grade": shown.grade_sources[row] == "model",
         "probability": None if np.isnan(chance) else float(chance),
         "is_building": bool(shown.is_building[row]),
         "by_person": bool(shown.labels.known[row]),

@@ -25,7 +25,9 @@ from damagemap.session.open_run import OpenRun
 from tiles.errors import InputError
 
 
-def write_sheet(opened: OpenRun, queue: Queue, rows: Sequence[int], path: Path) -> None:
+def write_sheet(
+    opened: OpenRun, queue: Queue, rows: Sequence[int], path: Path, *, photos: bool = False
+) -> None:
     """Write a sheet that asks about these buildings, and its page with pictures beside it."""
     with opened.recording() as ledger:
         sheet = issue_sheet(ledger, opened.assessment, queue, rows)
@@ -33,7 +35,7 @@ def write_sheet(opened: OpenRun, queue: Queue, rows: Sequence[int], path: Path) 
     page.unlink(missing_ok=True)
     write_csv(table, path)
     if opened.scenes and rows:
-        write_answer_page(page, opened.view.summary, sheet, table, opened.scenes)
+        write_answer_page(page, opened.view.summary, sheet, table, opened.scenes, photos=photos)
 
 
 def take_answers(

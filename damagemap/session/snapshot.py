@@ -138,14 +138,6 @@ class Snapshot:
         outside = np.flatnonzero(~self.rows_within(self.area)).tolist() if self.area else []
         return self.sampled.union(outside)
 
-    @property
-    def changed_by_answers(self) -> int:
-        """The number of unanswered buildings whose status differs from that by the marks alone."""
-        record, damage_map = self.assessment.record, self.damage_map
-        by_marks = self.assessment.findings.probability >= (record.model_threshold or 1)
-        now = damage_map.probability >= damage_map.threshold
-        return int(((by_marks != now) & damage_map.judged).sum())
-
     @cached_property
     def second_looks(self) -> list[int]:
         """The rows whose answers are surprising or tied."""

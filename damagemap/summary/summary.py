@@ -11,7 +11,7 @@ import shapely
 
 from damagemap.core.columns import AREA_COLUMNS
 from damagemap.core.notices import count_notices
-from damagemap.core.status import GRADES, Grade, Status
+from damagemap.core.status import URGENT_FIRST, Grade, Status, Symbol
 from damagemap.run.damage_map import REASONS, PublishedMap
 from damagemap.run.extras import Extras
 from damagemap.run.layers import buildings_layer
@@ -20,9 +20,7 @@ from damagemap.summary.geography import ELSEWHERE, NOT_CHOSEN, Geography
 from damagemap.summary.totals import as_stated, people_of, totals
 from tiles.grid import LONLAT, Array
 
-# A facility is as bad as its worst building, and intact only if all of them were seen.
-WORST_FIRST = (Status.DAMAGED, Status.NOT_ASSESSED, Status.NOT_DAMAGED)
-FACILITY_COLUMNS = ("status", "grade", "checked", "reason", "building_id")
+FACILITY_COLUMNS = ("status", "grade", "source", "grade_source", "checked", "reason", "building_id")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +63,7 @@ class Summary:
 
     @cached_property
     def facilities(self) -> gpd.GeoDataFrame:
-        """Each facility with its status: the damaged first, then those that were not assessed."""
+        """Each facility with its status: the damaged first, and the intact last."""
         listed, geography = self.geography.facilities, self.geography
         found = pd.DataFrame(map(self._facility, listed["rows"]), columns=FACILITY_COLUMNS)
         kinds = dict.fromkeys(found, "string") | {"checked": bool, "building_id": "Int64"}
@@ -75,9 +73,10 @@ class Summary:
         is_imaged = shapely.intersects_xy(geography.coverage_px, *xy.T)
         table.loc[table["building_id"].isna() & ~is_imaged, "reason"] = "no_imagery"
         table["area_name"] = geography.areas["area"].reindex(geography.area_at(xy)).array
-        order = {status.key: place for place, status in enumerate(WORST_FIRST)}
         table = table.sort_values("grade", ascending=False, kind="stable")
-        return table.sort_values("status", key=lambda keys: keys.map(order), kind="stable")
+        return table.sort_values(
+            "status", key=lambda keys: keys.map(URGENT_FIRST.index), kind="stable"
+        )
 
     @cached_property
     def buildings(self) -> gpd.GeoDataFrame:
@@ -107,12 +106,11 @@ class Summary:
         return np.asarray((self.geography.area_of == area) & self.shown.is_building)
 
     def tally(self, area: int | None = None) -> dict[str, int]:
-        """Count the buildings of the event or of an area by grade, and the unassessed by reason."""
+        """Count the buildings of the event or of an area by Symbol, and the unseen by reason."""
         among = self.among(area)
-        grades, quality = self.grades[among], self.shown.quality[among]
-        unassessed = grades == Grade.UNKNOWN
-        counts = {key: grades == grade for key, grade in GRADES.items()}
-        counts["not_assessed"] = unassessed
+        symbols, quality = self.symbols[among], self.shown.quality[among]
+        counts = {symbol.key: symbols == symbol for symbol in Symbol}
+        unassessed = counts["not_assessed"]
         counts |= {reason: unassessed & (quality == code) for code, reason in REASONS.items()}
         return {key: int(found.sum()) for key, found in counts.items()}
 
@@ -122,8 +120,9 @@ class Summary:
         return self.shown.grades()
 
     @cached_property
-    def _verdicts(self) -> Array:
-        return self.shown.verdicts()
+    def symbols(self) -> Array:
+        """Each building's Symbol."""
+        return self.shown.symbols()
 
     @cached_property
     def _parent_names(self) -> pd.Series:
@@ -144,7 +143,7 @@ class Summary:
     def _stated(self, table: pd.DataFrame, names: pd.Series) -> pd.DataFrame:
         record = self.record
         is_bounded = record.listed_estimate.high is not None
-        is_counted = (names != NOT_CHOSEN).to_numpy(bool)
+        is_counted = (names != NOT_CHOSEN).to_numpy(bool) & (not record.only_ranks)
         return as_stated(table, is_counted, is_bounded=is_bounded).assign(
             counts_are=record.counts_are,
             date=pd.array([self.last_day] * len(table), "string"),
@@ -167,15 +166,17 @@ class Summary:
         """Return the values of FACILITY_COLUMNS for a facility with these buildings."""
         rows = rows[self.shown.is_building[rows]]
         if not len(rows):
-            return Status.NOT_ASSESSED.key, None, False, "no_building", None
-        shown, verdicts = self.shown, self._verdicts[rows]
-        status = next(each for each in WORST_FIRST if each in verdicts)
+            return Status.NOT_ASSESSED.key, None, None, None, False, "no_building", None
+        # A facility is as bad as its worst building, and intact only if all of them are.
+        shown, verdicts = self.shown, self.shown.verdicts()[rows]
+        status = min(map(Status, verdicts), key=lambda each: URGENT_FIRST.index(each.key))
         deciding = rows[verdicts == status]
-        row = max(deciding, key=lambda each: (self.grades[each], shown.labels.known[each]))
+        row = max(deciding, key=lambda each: (shown.labels.known[each], self.grades[each]))
         by_people = shown.labels.known[deciding]
         is_checked = by_people.any() if status is Status.DAMAGED else by_people.all()
         reason = REASONS.get(shown.quality[row]) if status is Status.NOT_ASSESSED else None
-        return status.key, Grade(self.grades[row]).key, is_checked, reason, row + 1
+        sources = shown.labels.sources[row], shown.grade_sources[row]
+        return status.key, Grade(self.grades[row]).key, *sources, is_checked, reason, row + 1
 
 
 def summarise(shown: PublishedMap, geography: Geography, run_name: str) -> Summary:

@@ -34,6 +34,7 @@ def people_of(shown: PublishedMap, residents: Residents, source: str) -> People:
         low=low,
         high=None if estimate.high is None else high,
         source=source,
+        in_uncertain_buildings=round(people[shown.verdicts() == Status.UNCERTAIN].sum()),
         elsewhere=total - sum(places.values()),
         total=total,
         **places,
@@ -75,15 +76,16 @@ def totals(
         parts = _people_parts(shown, people, group_of, buildings)
         fitted = agreeing(parts, whole(PEOPLE_RANGE, record.people), whole_of)
         table[PEOPLE_RANGE] = np.transpose(fitted)
-        unassessed = shown.in_area & (verdicts == Status.NOT_ASSESSED)
-        table["people_not_assessed"] = total(people * unassessed).round().astype(int)
+        for status in (Status.UNCERTAIN, Status.NOT_ASSESSED):
+            there = people * (shown.in_area & (verdicts == status))
+            table[f"people_{status.key}"] = total(there).round().astype(int)
     return table
 
 
 def as_stated(table: pd.DataFrame, is_counted: Array, *, is_bounded: bool) -> pd.DataFrame:
     """Add shares and ranks, and blank what is unknown: a 0 there would read as no damage."""
     table = table.astype("Int64")
-    assessed = (table["damaged"] + table["not_damaged"]).astype(float)
+    assessed = (table["damaged"] + table["uncertain"] + table["not_damaged"]).astype(float)
     ranges = table.columns.intersection(BUILDING_RANGE + PEOPLE_RANGE)
     table.loc[(assessed == 0) | ~is_counted, ranges] = None
     if not is_bounded:
@@ -119,8 +121,8 @@ def _building_parts(shown: PublishedMap, group_of: Array, n_groups: int) -> Part
     known = np.bincount(group_of, shown.is_known_damaged, n_groups)
     shifts = Z * shown.posterior.shift_deviations(rows, groups, n_groups)
     low, high = (known + bound for bound in count_ranges(chances, groups, -shifts, shifts))
-    # An area's range also holds the number that the map shows there.
-    flagged = np.bincount(group_of, shown.is_shown_damaged, n_groups)
+    # An area's range also holds its count at the best single cut.
+    flagged = np.bincount(group_of, shown.is_flagged, n_groups)
     return Parts(
         expected=known + np.bincount(groups, chances, n_groups),
         low=np.minimum(low, flagged),

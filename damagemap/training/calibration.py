@@ -88,10 +88,17 @@ class SelectionModel:
         n_marks = int((left_out.damaged & ~left_out.reviewed).sum())
         # Who finds fewer marks than were asked for may be looking at rare and faint damage.
         rare = (1 - is_plain) * (1 - min(1, (n_marks or np.inf) / tuned.usual_marks) ** 3)
-        joint = self._log_slope_prior() + self._log_share_prior(rare)
-        joint += np.log(np.where(IS_LOW, rare, 1 - rare) + 1e-30) + self._log_likelihood(left_out)
+        prior = self._log_slope_prior() + self._log_share_prior(rare)
+        prior += np.log(np.where(IS_LOW, rare, 1 - rare) + 1e-30)
+        self._log_prior = prior - logsumexp(prior)
+        joint = self._log_prior + self._log_likelihood(left_out)
         self.log_evidence = float(logsumexp(joint))
         self._posterior = np.exp(joint - self.log_evidence)
+
+    def log_bayes_factor(self, left_out: LeftOut) -> float:
+        """Return how much better the curves explain these scores than chance does, in logs."""
+        as_marks = replace(left_out, reviewed=np.zeros_like(left_out.reviewed))
+        return float(logsumexp(self._log_prior + self._log_likelihood(as_marks)))
 
     def share(self, level: float) -> float:
         """Return a quantile of the damaged share of all buildings."""

@@ -1,6 +1,6 @@
 """Fit a model: train a learner, leave marks out, calibrate, and check the marks."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from damagemap.model.model import Model, Scorer
 from damagemap.training.calibration import Beliefs, how_grouped
 from damagemap.training.context import weigh_context
 from damagemap.training.grading import fit_grader, log_sizes
-from damagemap.training.mark_checks import MarkCheck, check_marks, suspect_marks
+from damagemap.training.mark_checks import MarkCheck, check_marks, check_pairs, suspect_marks
 from damagemap.training.sampling import embedding_of, sample_population
 from damagemap.training.scoring import member_scores
 from damagemap.training.supervision import Supervision
@@ -23,7 +23,6 @@ from damagemap.training.transfer import LARGEST_DOMAIN_SHIFT, blend, domain_shif
 from damagemap.training.validation import Folds, labelled_folds
 from tiles.grid import Array
 
-UNKNOWN_SPREAD = (-8.0, 8.0)
 SURVEY_SHARE = 0.75  # marks on more of the damaged than this are a survey
 
 
@@ -36,6 +35,7 @@ class Fit:
     notices: list[Notice]
     left_out: dict[int, float] = field(default_factory=dict)  # the chance of each row that taught
     check: MarkCheck | None = None
+    suspects: Array = field(default_factory=lambda: np.empty(0, int))  # marks that look wrong
     prior: float | None = None
     context_weight: float | None = None
     domain_shift: float | None = None
@@ -132,9 +132,15 @@ def fit_model(
     to_save = weighed.curves.calibration() if is_survey else calibration
     mark_scores = member_scores(store, scorers, folds.rows)
     suspects = suspect_marks(own_scores, mark_scores, folds, beliefs.grouped)
-    check = check_marks(store, population, folds, weighed, to_save, suspects)
+    table = store.embedded(scorers[0].embedding)
+    if supervision.pairs is None:
+        check = check_marks(store, table, folds, weighed, to_save, beliefs.grouped)
+    else:
+        of_pairs = member_scores(store, scorers, supervision.pairs.ravel()).mean(0)
+        check = check_pairs(of_pairs.reshape(-1, 2), has_marks=folds.damaged.any())
+    calibration, to_save = (c.trusted(check.skill, check.reach) for c in (calibration, to_save))
 
-    table, judged = store.embedded(scorers[0].embedding), labels.known & store.assessed
+    judged = labels.known & store.can_teach
     sizes = log_sizes(store.buildings)
     model = Model(
         settings,
@@ -148,14 +154,16 @@ def fit_model(
     )
     chances = calibration.probability(np.quantile(weighed.scores, weighed.ranks))
     left_out = dict(zip(folds.rows.tolist(), chances.tolist(), strict=True))
-    return Fit(model, calibration, check.notices, left_out, check, learner.prior_, weighed.weight)
+    return Fit(
+        model, calibration, check.notices, left_out, check, suspects, learner.prior_, weighed.weight
+    )
 
 
 def apply_model(store: FeatureStore, model: Model) -> Fit:
     """Take a saved model as it is, and say what stands against using it here."""
     shift = domain_shift(store, model)
     notices = [each.model_copy(update={"from_training": True}) for each in model.notices]
-    if shift and shift > LARGEST_DOMAIN_SHIFT:  # its range holds for its own imagery only
-        model = replace(model, calibration=replace(model.calibration, spread=UNKNOWN_SPREAD))
+    if shift and shift > LARGEST_DOMAIN_SHIFT:  # its skill is proven on its own imagery only
         notices.insert(0, notice("unlike_imagery"))
+        return Fit(model, model.calibration.trusted(0), notices, domain_shift=shift)
     return Fit(model, model.calibration, notices, domain_shift=shift)

@@ -12,6 +12,7 @@ FEWEST_OF_EACH = 8
 RIDGE = 0.4
 SIZE_WEIGHT = 0.7
 MOST_CHECKED = 200
+SURE_Z = 2  # standard errors above guessing
 
 
 def log_sizes(buildings: Buildings) -> Array:
@@ -22,9 +23,10 @@ def log_sizes(buildings: Buildings) -> Array:
 def fit_grader(
     table: Array, sizes: Array, population: Array, rows: Array, grades: Array
 ) -> Grader | None:
-    """Fit a ridge direction between the two grades' means; None if either has too few marks.
+    """Fit a ridge direction between the two grades' means.
 
-    `table` holds the embedded features.
+    Returns None if either has too few marks, or if left-out marks are graded no better than by
+    guessing. `table` holds the embedded features.
     """
     graded = grades[rows] >= Grade.DAMAGED
     x, everyone = (
@@ -49,6 +51,9 @@ def fit_grader(
     truth = destroyed[checked]
     is_right = (left_out > 0) == truth
     recalls = [is_right[grade].sum() / max(grade.sum(), 1) for grade in (truth, ~truth)]
+    error_of_guessing = np.sqrt(sum(1 / max(grade.sum(), 1) for grade in (truth, ~truth))) / 4
+    if np.mean(recalls) < 0.5 + SURE_Z * error_of_guessing:
+        return None
     # For two bell curves of equal width, this scales the score to log-odds.
     margin = float(np.mean(np.where(truth, left_out, -left_out)))
     variance = max(left_out.var() - margin**2, 0.05 * left_out.var(), 1e-12)

@@ -1,124 +1,91 @@
-"""Tests of how far a map can be trusted. Each warning names what was seen, and its causes."""
+"""How far a model can be trusted, judged by its left-out marks; and which marks look wrong."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, ndtr
 
 from damagemap.core.notices import Notice, notice
-from damagemap.core.parameters import CalibrationParameters
+from damagemap.core.parameters import STREET
 from damagemap.features.store import FeatureStore
+from damagemap.features.surroundings import mean_around
 from damagemap.inputs.labels import ENOUGH_MARKS
-from damagemap.learners.interface import FOLDS
 from damagemap.model.curve import Calibration
-from damagemap.training.calibration import two_group_split
+from damagemap.training.calibration import LeftOut, two_group_split
 from damagemap.training.context import WeighedContext
-from damagemap.training.supervision import FEWEST_MARKS
-from damagemap.training.validation import Folds, count_places, left_out_ranks
+from damagemap.training.validation import Folds, left_out_ranks, spread_of
 from tiles.grid import Array
 
-BUNCHED_BELOW = 0.5
-GUESSED_ABOVE = 10  # the top of the count's range, over its bottom
-SURE_Z = 2.0  # standard errors: one-sided, about 2%
-SWAPPED_Z = 2.5
-HOPELESS_MARKS, HOPELESS_RANK = 40, 0.53
-COMPARED_BUILDINGS = 1500
-MOST_ABOVE, HARDLY_ANY_BELOW = 0.6, 0.02
+# Left-out marks are scored without their whole neighbourhood, which is harder than the real task.
+# So their Bayes factor counts twice.
+SKILL_GAIN = 2
+SURE_Z = 3  # standard errors
+SIGNIFICANCE, RANDOM_SETS = 0.02, 4000
 
 
 @dataclass(frozen=True)
 class MarkCheck:
+    skill: float  # the chance that the scores tell damage better than guessing does
+    reach: float  # from 0 to 1: how far the marks speak for the rest of the scene
     left_out_recall: float | None
     left_out_rank: float | None
-    suspects: Array  # the buildings whose damage marks look wrong
     notices: list[Notice]
 
 
 def check_marks(
     store: FeatureStore,
-    population: Array,
+    table: Array,
     folds: Folds,
     weighed: WeighedContext,
-    calibration: Calibration,
-    suspects: Array,
+    curve: Calibration,
+    grouped: float,
 ) -> MarkCheck:
-    """Test the marks, and the map that follows from them."""
-    tuned = store.parameters.calibration
-    if not folds.damaged.any():
-        return MarkCheck(None, None, suspects, [notice("no_damage_marks")])
-    marks, judged = folds.rows[folds.damaged], folds.damaged & folds.fair
-    ranks, notices = weighed.ranks[judged], []
-    chosen = weighed.ranks[judged & ~folds.reviewed]
-    by_chance = len(chosen) >= FEWEST_MARKS and not beats_chance(chosen)
-    if by_chance:
-        hopeless = len(chosen) >= HOPELESS_MARKS and chosen.mean() < HOPELESS_RANK
-        notices.append(notice("marks_unusable" if hopeless else "marks_no_different"))
-    low, share, high = map(weighed.curves.share, (0.025, 0.5, 0.975))
-    is_plain = two_group_split(weighed.scores)[1] > tuned.two_groups[1]
-    is_scarce = len(marks) < ENOUGH_MARKS and low < HARDLY_ANY_BELOW and not is_plain
-    if share < HARDLY_ANY_BELOW or is_scarce:
-        notices.append(notice("hardly_any_damaged"))
-    elif share > MOST_ABOVE or (by_chance and high > MOST_ABOVE):
-        notices.append(notice("most_damaged"))
-    if store.layout.has_pre and _looks_swapped(store, population, folds):
-        notices.append(notice("scenes_swapped"))
+    """Test the model on its left-out marks. `table` holds the embedded features."""
+    marks, ranks = folds.rows[folds.damaged], weighed.ranks[folds.damaged & folds.fair]
+    scores = np.quantile(weighed.scores, weighed.ranks)
+    left_out = LeftOut(scores, folds.damaged, folds.reviewed, folds.independence * folds.fair)
+    skill = float(expit(SKILL_GAIN * weighed.curves.log_bayes_factor(left_out)))
+    # The folds learn from each other's marks, so arbitrary marks sometimes get this far.
+    skill *= _look_unusual(store, table, marks)
+    # Where all scores fall into two plain groups, the marks only have to name the damaged one.
+    reach = max(spread_of(store, marks), grouped)
+    notices = []
+    if skill < 0.5:
+        notices.append(notice("marks_no_different"))
+    if reach < 0.5:
+        notices.append(notice("marks_bunched"))
     if len(marks) < ENOUGH_MARKS:
         notices.append(notice("few_marks", count=len(marks)))
-    flagged = population[calibration.probability(weighed.scores) >= calibration.threshold]
-    is_count_guessed = high > GUESSED_ABOVE * low
-    if is_bunched(store.xy_m[marks], store.xy_m[flagged], tuned, is_count_guessed):
-        notices.append(notice("marks_bunched"))
     if not len(ranks):
-        return MarkCheck(None, None, suspects, notices)
-    found = calibration.probability(np.quantile(weighed.scores, ranks)) >= calibration.threshold
-    return MarkCheck(float(found.mean()), float(ranks.mean()), suspects, notices)
+        return MarkCheck(skill, reach, None, None, notices)
+    found = curve.probability(np.quantile(weighed.scores, ranks)) >= curve.threshold
+    return MarkCheck(skill, reach, float(found.mean()), float(ranks.mean()), notices)
 
 
-def beats_chance(ranks: Array) -> bool:
-    """Whether the ranks are above uniform ones. Folds that train on each other widen the mean."""
-    return bool(ranks.mean() - 0.5 > SURE_Z * 1.2 * (12 * len(ranks)) ** -0.5)
+def _look_unusual(store: FeatureStore, table: Array, marks: Array) -> bool:
+    """Whether the marks and their streets differ from all buildings by more than chance."""
+    seen = np.flatnonzero(store.assessed)
+    sample = seen[:: -(-len(seen) // RANDOM_SETS)]
+    rows, centred = np.r_[sample, marks], table - table[sample].mean(0, dtype=np.float32)
+    parts = centred[rows], mean_around(store.xy_m, centred, seen, rows, STREET)
+    x = np.hstack([part / (np.linalg.norm(part[: len(sample)]) + 1e-9) for part in parts])
+    of_sample, of_marks = np.split(x - x[: len(sample)].mean(0), [len(sample)])
+    # The squared length of a random set's mean is a weighted sum of chi-squares.
+    variances = np.linalg.eigvalsh(np.cov(of_sample.T))
+    by_chance = np.random.default_rng(0).chisquare(1, (RANDOM_SETS, len(variances))) @ variances
+    unmarked_share = 1 - len(marks) / len(seen)
+    length = len(marks) * np.square(of_marks.mean(0)).sum()
+    return bool(np.mean(unmarked_share * by_chance >= length) < SIGNIFICANCE)
 
 
-def is_bunched(
-    marks_m: Array, flagged_m: Array, tuned: CalibrationParameters, is_count_guessed: bool
-) -> bool:
-    """Whether the marks lie in far fewer places than as many flagged buildings do.
+def check_pairs(scores: Array, *, has_marks: bool) -> MarkCheck:
+    """Test whether the two buildings of each pair score alike. `scores` is (pairs, 2).
 
-    On a small scene the flagged buildings lie in few places too, so that comparison sees nothing.
-    Marks in very few places therefore also count as bunched, if they leave the count a guess.
+    nSU learns only from the mean of all the pairs' buildings, so it cannot force that.
     """
-    places = count_places(marks_m, tuned.place_m)
-    if is_count_guessed and places < tuned.one_mark_places:
-        return True
-    pool, rng = np.vstack([marks_m, flagged_m]), np.random.default_rng(0)
-    fair = [count_places(rng.permutation(pool)[: len(marks_m)], tuned.place_m) for _ in range(5)]
-    return bool(places < BUNCHED_BELOW * np.mean(fair))
-
-
-def _looks_swapped(store: FeatureStore, population: Array, folds: Folds) -> bool:
-    """Whether the marks stand out more before than after: a paired test of their ranks."""
-    layout = store.layout
-    rows = np.union1d(
-        population[:: -(-len(population) // COMPARED_BUILDINGS)],
-        folds.rows[folds.damaged][:COMPARED_BUILDINGS],
-    )
-    rows = rows[~store.post_only[rows]]
-    chosen = folds.damaged & np.isin(folds.rows, rows)
-    if chosen.sum() < FEWEST_MARKS:
-        return False
-    features = store.features(rows).astype(np.float32)
-    places = np.searchsorted(rows, folds.rows[chosen])
-    fold = folds.fold[chosen]
-    width, ranks = sum(layout.pre_groups), []
-    for date in (
-        features[:, -width:],
-        features[:, layout.likeness.start - width : layout.likeness.start],
-    ):
-        x = (date - date.mean(0)) / (date.std(0) + 1e-3)
-        x /= np.linalg.norm(x, axis=1, keepdims=True) + 1e-6
-        scores = np.stack([x @ x[places[fold != member]].sum(0) for member in range(FOLDS)])
-        ranks.append(left_out_ranks(scores, scores[:, places], fold))
-    gain = ranks[0] - ranks[1]
-    return bool(gain.mean() > max(0.05, SWAPPED_Z * gain.std() / len(gain) ** 0.5))
+    z = np.nan_to_num(np.corrcoef(scores.T)[0, 1]) * len(scores) ** 0.5
+    notices = [] if has_marks else [notice("no_damage_marks")]
+    return MarkCheck(float(ndtr(z - SURE_Z)), 1, None, None, notices)
 
 
 def suspect_marks(of_all: Array, of_marks: Array, folds: Folds, grouped: float) -> Array:

@@ -84,6 +84,17 @@ class Basis:
         ]
         return sparse.hstack([*by_scene, self._place[rows]], format="csr")
 
+    def kernel(self, rows: Array, others: Array) -> Array:
+        """Return the prior covariance of the log-odds between two sets of buildings."""
+        linear = self._terms[rows] @ self._terms[others].T
+        linear *= self._scene_of[rows, None] == self._scene_of[others]
+        return np.asarray(linear + (self._place[rows] @ self._place[others].T).astype("f4"))
+
+    @cached_property
+    def variances(self) -> Array:
+        """The prior variance of each building's log-odds. It is large for an unusual building."""
+        return np.asarray(np.square(self._terms).sum(1) + self.tuned.place)
+
     def shifts(self, weights: Array) -> Array:
         """Return what these weights add to every building's log-odds."""
         n_linear = len(weights) - self._place.shape[1]
@@ -140,6 +151,13 @@ class Posterior:
         """For each answered building, whether it needs another look."""
         return np.asarray((self.doubt > SURPRISE) & ~self.looks.visited)
 
+    @cached_property
+    def information(self) -> Array:
+        """What each building's looks tell about its log-odds. A likely slip tells nothing."""
+        odds = self._offset + self._design @ self._mode
+        before, after = expit(odds), expit(odds + self._evidence)
+        return np.asarray((before * (1 - before) - after * (1 - after)).clip(0))
+
     def covariance(self, rows: Array) -> Array:
         """Return the posterior covariance of these buildings' log-odds."""
         design = self.basis.design(rows)
@@ -195,11 +213,8 @@ class Posterior:
 
     @cached_property
     def _precision(self) -> Any:
-        """The factorised Hessian at the mode. A look that is taken for a slip adds nothing."""
-        odds = self._offset + self._design @ self._mode
-        before, after = expit(odds), expit(odds + self._evidence)
-        information = (before * (1 - before) - after * (1 - after)).clip(0)
-        hessian = self._design.T @ sparse.diags_array(information) @ self._design
+        """The factorised Hessian at the mode."""
+        hessian = self._design.T @ sparse.diags_array(self.information) @ self._design
         return splu(sparse.csc_array(hessian + sparse.eye_array(hessian.shape[0])))
 
     def _solve(self, terms: Array) -> Array:

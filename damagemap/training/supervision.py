@@ -44,7 +44,7 @@ def _usable_pairs(event: Event, store: FeatureStore) -> Array | None:
     if not event.inputs.pairs:
         return None
     pairs = read_pairs(Path(event.inputs.pairs), store.buildings, event.place, event.inputs.crs)
-    usable: Array = pairs[np.r_[store.assessed, False][pairs].all(1)]
+    usable: Array = pairs[np.r_[store.can_teach, False][pairs].all(1)]
     if len(usable) < FEWEST_PAIRS:
         cause = (
             f"has {len(usable)} pairs of visible buildings, and at least {FEWEST_PAIRS} are needed"
@@ -81,7 +81,7 @@ def _marks_name(inputs: Inputs) -> str:
 
 def visible_damage(store: FeatureStore, labels: Labels) -> int:
     """Count the damage marks that the learner can see."""
-    return int(((labels.values == Status.DAMAGED) & labels.teaching & store.assessed).sum())
+    return int(((labels.values == Status.DAMAGED) & labels.teaching & store.can_teach).sum())
 
 
 def supervise(

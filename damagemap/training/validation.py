@@ -64,7 +64,7 @@ def labelled_folds(
 ) -> Folds:
     """Gather the visible buildings that teach the learner, in folds."""
     tuned = store.parameters.calibration
-    rows = np.flatnonzero(labels.teaching & store.assessed)
+    rows = np.flatnonzero(labels.teaching & store.can_teach)
     damaged, xy_m = labels.values[rows] == Status.DAMAGED, store.xy_m[rows]
     independence = np.ones(len(rows))
     for kind in (damaged, ~damaged):
@@ -85,6 +85,20 @@ def left_out_ranks(population: Array, labelled: Array, folds: Array) -> Array:
     return ranks
 
 
+def spread_of(store: FeatureStore, rows: Array) -> float:
+    """Return how widely these buildings are spread: from 0, to 1 for a random sample.
+
+    It compares their places with those of as many random buildings. Damage has districts of its
+    own, so half as many places still count as fully spread.
+    """
+    place_m, rng = store.parameters.calibration.place_m, np.random.default_rng(0)
+    all_m, marks_m = store.xy_m[store.assessed], store.xy_m[rows[:: -(-len(rows) // MOST_LINKED)]]
+    usual = np.mean(
+        [count_places(rng.choice(all_m, len(marks_m), False), place_m) for _ in range(9)]
+    )
+    return float(min(1, 2 * count_places(marks_m, place_m) / usual) ** 2)
+
+
 def evidence_weights(store: FeatureStore, folds: Folds) -> Array:
     """Weigh what each mark says about the event. Marks from a few places say little."""
     tuned = store.parameters.calibration
@@ -94,6 +108,7 @@ def evidence_weights(store: FeatureStore, folds: Folds) -> Array:
         if chosen.any():
             places = count_places(store.xy_m[folds.rows[chosen]], tuned.place_m)
             most = min(tuned.most_independent_marks, (places / tuned.one_mark_places) ** 3)
+            most *= spread_of(store, folds.rows[chosen])
             independence = folds.independence[chosen]
             weights[chosen] = independence * min(1, most / independence.sum())
     return weights

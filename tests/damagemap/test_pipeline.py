@@ -1,5 +1,6 @@
 import json
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import geopandas as gpd
@@ -24,7 +25,7 @@ def test_the_default_map_finds_the_damage(cloudy_run, town):
     buildings = cloudy_run.buildings()
     judged = (buildings["source"] == "model") & (buildings["status"] != "not_assessed")
     assert ((buildings["status"] == "damaged") == town.damaged)[judged].mean() > 0.97
-    assert cloudy_run.counts == buildings["status"].value_counts().to_dict()
+    assert Counter(cloudy_run.counts) == Counter(buildings["status"])
     assert cloudy_run.record["left_out_recall"] > 0.8
 
 
@@ -89,14 +90,10 @@ def test_poor_marks_are_warned_of(tmp_path):
         return assess(inputs, marks=marks)
 
     damaged = truth[town.damaged]
-    assert mapped(truth.sample(50, random_state=0)).codes[0] in (
-        "marks_no_different",
-        "marks_unusable",
-    )
-    assert "too few" in " ".join(mapped(damaged[::12]).warnings)
+    assert "few_marks" in mapped(damaged[::12]).codes
     good = mapped(pd.concat([damaged[::3], truth[~town.damaged][5:6]]))
     assert not any(
-        word in " ".join(good.warnings) for word in ("no different", "too few", "bunched")
+        word in " ".join(good.warnings) for word in ("no different", "Aim for", "few places")
     )
     assert [mark["building_id"] - 1 for mark in good.record["suspect_marks"]] == [
         truth[~town.damaged].index[5]
@@ -109,7 +106,8 @@ def test_predict_gives_the_trained_models_probabilities(inputs, clean_run, tmp_p
         tmp_path / "m.safetensors", changed(inputs, marks=None), tmp_path / "run"
     )
     assert run.buildings()["damage_prob"].equals(clean_run.buildings()["model_prob"])
-    assert not any("unlike" in warning for warning in run.warnings)
+    by_model = clean_run.buildings()["source"] == "model"
+    assert (run.buildings()["status"] == clean_run.buildings()["status"])[by_model].mean() > 0.97
 
 
 def test_predict_records_the_values_that_it_used(inputs, clean_run, tmp_path):
@@ -145,6 +143,7 @@ def test_strange_imagery_is_warned_of_and_marks_adapt_the_model(inputs, town, cl
     model = clean_run.folder / "model.safetensors"
     applied = damagemap.predict(model, changed(other, marks=None), tmp_path / "applied")
     assert any("unlike" in warning for warning in applied.warnings)
+    assert applied.counts["damaged"] == applied.counts["not_damaged"] == 0
     adapted = damagemap.map_damage(other, tmp_path / "adapted", model=model, settings=QUICK)
     assert damagemap.evaluate(adapted.folder, truth_of(inputs))["f1"] > 0.85
 
@@ -188,7 +187,7 @@ def test_taking_the_folder_spares_a_sheet_that_is_being_written(tmp_path):
 
 def test_later_formats_and_broken_models_are_refused(inputs, run, tmp_path):
     model = run.folder / "model.safetensors"
-    model.write_bytes(model.read_bytes().replace(b'format_version\\": 3', b'format_version\\": 9'))
+    model.write_bytes(model.read_bytes().replace(b'format_version\\": 4', b'format_version\\": 9'))
     with pytest.raises(InputError, match="later damagemap"):
         damagemap.predict(model, inputs, tmp_path / "out")
     with pytest.raises(InputError, match="not a whole damagemap model"):

@@ -4,7 +4,6 @@ import json
 import shutil
 from pathlib import Path
 
-import geopandas as gpd
 import pandas as pd
 import pytest
 
@@ -75,8 +74,8 @@ def test_names_disputes_private_columns_and_the_earlier_scene_are_kept(stored):
     assert disagreeing == ["Team A", "Team B"]
     assert list(opened.scenes.earlier) == [1]
     opened.publish()
-    evidence = gpd.read_file(stored / "run/damage.gpkg", layer="evidence")
-    assert "Household 2" in " ".join(evidence["attributes"].dropna())
+    crew = damagemap.export(stored / "run", "csv", stored / "crew.csv", keep_columns="household")
+    assert "Household 2" in set(pd.read_csv(crew)["household"])
 
 
 @pytest.mark.slow

@@ -267,7 +267,8 @@ class Dock(QDockWidget):
         panel.headline.setText(state["headline"])
         panel.grounds.setText(state["grounds"])
         done = (
-            f"Review: {state['answers']} answered." + " That is enough." * state["enough_answers"]
+            f"Review: {state['answers']} answered. To be checked: {state['counts']['uncertain']:,}."
+            + " That is enough." * state["enough_answers"]
         )
         if self.mode == "audit" and audit:
             done = f"Audit: {audit['answered']} of {audit['size']} answered."

@@ -14,8 +14,8 @@ SENTENCES = {
     "ordinary_marks": "{file}: the {count:,} marks whose {column!r} is {others} look like the "
     "other buildings, unlike those with {damaged}. They were not used as damage marks. To settle "
     f"it, add the file again with “{LABELS['grade_column']}” and its values.",
-    "unlike_imagery": "This imagery is unlike what the model was trained on, so the map may be "
-    "badly wrong. Mark some damaged buildings here, and press Update map.",
+    "unlike_imagery": "This imagery is unlike what the model was trained on, so the model gives "
+    "no verdicts. Review; or mark some damaged buildings here, and press Update map.",
     "earlier_scene_missing": "The scene of {date} is not at hand, so the {count:,} buildings that "
     "rest on it are shown on the latest one. Tell whoever started the viewer.",
 }

@@ -66,6 +66,17 @@ UNOSAT = Scheme(
 OPENSTREETMAP = Scheme(
     "OpenStreetMap", r"osm tags", ((Role.DAMAGED, "destroyed"), (Role.UNKNOWN, "other"))
 )
+ANSWERS = Scheme(
+    "damagemap",
+    r"status|answer",
+    (
+        (Role.DAMAGED, "destroyed|collapsed"),
+        (Role.DAMAGED, "damaged|major|major damage"),
+        (Role.MIDDLE, "minor|minor damage|possibly damaged"),
+        (Role.UNKNOWN, "not assessed|uncertain|unsure|no building"),
+        (Role.INTACT, "intact|not damaged|no damage|no visible damage"),
+    ),
+)
 SCHEMES = (
     UNOSAT,
     Scheme(
@@ -112,16 +123,6 @@ SCHEMES = (
             (Role.INTACT, "building"),
         ),
     ),
-    Scheme(
-        "damagemap",
-        r"status|answer",
-        (
-            (Role.DAMAGED, "destroyed"),
-            (Role.DAMAGED, "damaged"),
-            (Role.MIDDLE, "minor|possibly damaged"),
-            (Role.UNKNOWN, "not assessed|unsure|no building"),
-            (Role.INTACT, "intact|not damaged"),
-        ),
-    ),
+    ANSWERS,
     OPENSTREETMAP,
 )

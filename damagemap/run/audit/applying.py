@@ -46,7 +46,7 @@ def with_audit(
 
     probability = damage_map.probability
     calibrated = shifted(probability, shift_to_sum(probability[judged], max(count - known, 0.25)))
-    flagged = shown.shown_damaged
+    flagged = int(shown.is_flagged.sum())
     if not low <= flagged <= high:
         wanted = int(np.clip(flagged, low, high)) - known
         shown = replace(shown, threshold=threshold_for(probability[judged], wanted))
@@ -82,5 +82,8 @@ def _with_destroyed(shown: PublishedMap, count: float) -> PublishedMap:
     chances = shown.destruction[is_ungraded & ~np.isnan(shown.destruction)]
     if not len(chances):
         return shown
-    wanted = round(count - (shown.labels.grades == Grade.DESTROYED).sum())
+    # The uncertain buildings hold their part of the destroyed too, but show no grade.
+    is_uncertain = shown.verdicts() == Status.UNCERTAIN
+    unshown = np.nansum((shown.chances * shown.destruction)[is_uncertain])
+    wanted = round(count - unshown - (shown.labels.grades == Grade.DESTROYED).sum())
     return replace(shown, destroyed_from=threshold_for(chances, wanted))

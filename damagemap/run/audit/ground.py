@@ -13,7 +13,6 @@ import shapely
 from pydantic import BaseModel
 from scipy.special import gammaincinv
 
-from damagemap.core.status import Status
 from damagemap.run.damage_map import DamageMap
 from damagemap.run.evidence.ledger import Ledger
 from damagemap.run.record import Figure
@@ -58,7 +57,7 @@ class GroundCheck:
         for square, places in self.found.items():
             counts[square] = shapely.intersects_xy(damage_map.coverage, *_as_xy(places).T).sum()
         # Buildings that have got an outline since the draw are in the map's own count.
-        outlined_since = int(damage_map.is_shown_damaged[self.sample.listed :].sum())
+        outlined_since = int(damage_map.is_flagged[self.sample.listed :].sum())
         total = weighted_total(counts, np.array(self.sample.chances))
         return Figure(**{key: max(round(value) - outlined_since, 0) for key, value in total})
 
@@ -80,7 +79,7 @@ def new_ground_sample(damage_map: DamageMap, name: str, seed: int) -> GroundSamp
     side_px = round(SIDE_M / grid.resolution_m)
     squares = _squares_on(grid.to_pixels(damage_map.coverage, LONLAT), side_px)
     square_of = damage_map.buildings.anchors // side_px
-    is_damaged = damage_map.verdicts() == Status.DAMAGED
+    is_damaged = damage_map.is_flagged
     # A third of the effort goes anywhere, as a whole district may lack its footprints.
     shares = [
         np.ones(len(squares)),

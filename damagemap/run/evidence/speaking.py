@@ -62,7 +62,10 @@ def removable_marks(marks: OnBuilding, new: Mark, speaker: Speaker) -> dict[int,
 
 def repeats(shown: Mark, new: Mark) -> bool:
     """Whether `new` says nothing else than `shown`, so that a click with it toggles it off."""
-    is_as_given = new.grade in (shown.grade, Grade.UNKNOWN)
+    # A plain click on a ruin must not take its mark away.
+    is_as_given = new.grade == shown.grade or (
+        new.grade == Grade.UNKNOWN and shown.grade != Grade.DESTROYED
+    )
     is_plain = shown.grade == Grade.UNKNOWN and new.grade in (
         Grade.DAMAGED,
         Grade.NO_VISIBLE_DAMAGE,

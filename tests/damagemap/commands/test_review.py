@@ -64,6 +64,10 @@ def test_swapped_dates_and_full_cloud_are_named(inputs, town, tmp_path):
         "post": write_image(tmp_path / "b.tif", town.pre),
     }
     assert "not swapped" in " ".join(assess(inputs, **swapped).warnings)
+    for scenes, is_questioned in ((swapped, True), ({}, False)):
+        unmarked = changed(inputs, marks=None, **scenes)
+        ranked = damagemap.change(unmarked, tmp_path / str(is_questioned))
+        assert ("not swapped" in " ".join(ranked.warnings)) == is_questioned
     with pytest.raises(InputError, match="under cloud"):
         quick_map(save_town(with_cloud(town, 384, 384, 900), tmp_path), tmp_path / "cloudy")
 

@@ -1,6 +1,5 @@
 import shutil
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +9,11 @@ import damagemap
 from damagemap import InputError
 from damagemap.core.progress import silent
 from damagemap.inputs.synthetic_town import with_cloud
+from damagemap.outputs.captions import Captions
+from damagemap.run.extras import Extras
 from damagemap.session.open_run import OpenRun
+from damagemap.summary.geography import Geography
+from damagemap.summary.summary import summarise
 from tests.programs import killed_command
 from tests.towns import QUICK, assess, fill_in, points_on, write_image
 
@@ -78,9 +81,8 @@ def test_a_visit_outranks_a_desk_and_the_later_visit_wins(run, town, tmp_path):
     ]
     assert set(pd.read_csv(run.folder / "conflicts.csv")["building_id"]) == {first + 1, second + 1}
     assert pd.read_csv(run.folder / "field-check.csv")["map_damaged"].sum() == 2
-    assert '"team":"C"' in " ".join(
-        gpd.read_file(run.folder / "damage.gpkg", layer="evidence")["attributes"].dropna()
-    )
+    crew = damagemap.export(run.folder, "csv", tmp_path / "crew.csv", keep_columns="team")
+    assert set(pd.read_csv(crew)["team"].dropna()) == {"A", "C"}
 
 
 @pytest.mark.parametrize(
@@ -139,4 +141,13 @@ def test_graded_marks_teach_the_grade_and_ungraded_ones_do_not(clean_run, inputs
     ]
     run = assess(inputs, post=write_image(tmp_path / "post.tif", post), marks=files)
     assert run.record["grade_accuracy"] > 0.85
-    assert ((run.buildings()["grade"][rows[22:]] == "destroyed") == is_burnt[22:]).mean() > 0.85
+    table = run.buildings()
+    assert ((table["grade"][rows[22:]] == "destroyed") == is_burnt[22:]).mean() > 0.85
+    assert set(table["grade_source"][rows[:22]]) == {"mark"}
+
+    plain = points_on(town, rows[22:30], tmp_path / "plain.geojson")
+    run = assess(inputs, post=tmp_path / "post.tif", marks=[*files, plain])
+    ruin = run.buildings().loc[rows[22]]
+    assert ruin[["source", "grade", "grade_source"]].tolist() == ["mark", "destroyed", "model"]
+    words = Captions(summarise(run.shown, Geography(run.shown.assessment, Extras()), ""))
+    assert words.verdict(ruin) == "Damaged or destroyed"

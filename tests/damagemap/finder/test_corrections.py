@@ -38,7 +38,7 @@ def test_an_outline_that_is_no_building_leaves_every_output_and_comes_back_on_un
     listed = pd.read_csv(damagemap.export(run.folder, "csv", tmp_path / "all.csv"))
     assert sorted(listed["building_id"]) == after.buildings()["building_id"].tolist()
     crews = damagemap.export(run.folder, "crew-list", tmp_path / "crews.html").read_text("utf-8")
-    assert crews.count("<td>☐") == after.counts["damaged"]
+    assert crews.count("<td>☐") == after.counts["damaged"] + after.counts["uncertain"]
     damagemap.export(run.folder, "html", tmp_path / "map.html")
     reread = read_marks(read_layer(run.folder / "viewer-marks.geojson"), damagemap.Reading())
     assert {mark.status for mark in reread.items} <= {"damaged"}

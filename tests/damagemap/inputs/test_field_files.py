@@ -146,6 +146,9 @@ def test_a_photo_is_no_verdict_but_sends_its_building_to_review(cloudy_quick_run
     opened = OpenRun(folder)
     assert opened.view.to_review(3)[0] == row
     assert opened.photo(row).startswith(b"\xff\xd8")
+    for is_asked in (False, True):
+        damagemap.review(folder, size=1, photos=is_asked)
+        assert ('["Photo",' in (folder / "review.html").read_text(encoding="utf-8")) == is_asked
     answer(opened, row, "intact")
     assert row not in opened.view.to_review(3)
 

@@ -191,4 +191,4 @@ def test_marks_under_cloud_are_kept_but_never_learned_from(run, tmp_path):
     ]
     assert runs[0].buildings()["model_prob"].equals(runs[1].buildings()["model_prob"])
     assert runs[1].counts["damaged"] == runs[0].counts["damaged"] + 3
-    assert "under cloud" in " ".join(runs[1].warnings)
+    assert "cannot be seen clearly" in " ".join(runs[1].warnings)

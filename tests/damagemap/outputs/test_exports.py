@@ -68,7 +68,9 @@ def test_each_export_reads_back_the_same(kind, named, tmp_path):
     read = READERS[kind](damagemap.export(named.folder, kind, tmp_path / f"out.{kind}"))
     probability = read["damage_prob"].astype(float)
     if kind in ("csv", "gpx"):
-        assert probability.fillna(-1).is_monotonic_decreasing
+        order = ["damaged", "uncertain", "not_assessed", "not_damaged"]
+        places = list(zip(read["status"].map(order.index), -probability.fillna(0), strict=True))
+        assert places == sorted(places)
     assert len(read) == len(expected)
     expected = expected.loc[read["uid"]].reset_index()
     assert (

@@ -9,7 +9,7 @@ import shapely
 
 import damagemap
 from damagemap.inputs.synthetic_town import ORIGIN
-from damagemap.outputs.styles import GRADE_COLOURS, rgb
+from damagemap.outputs.styles import COLOURS, rgb
 from tests.programs import pdf_text, qgis_environment, qgis_python
 from tests.towns import fill_in, quick_map, wards, write_image, write_warped
 
@@ -54,8 +54,8 @@ def test_a_moved_run_opens_valid_and_styled(probe, run, town, tmp_path):
         layer["valid"] and layer["source"].startswith(str(moved)) for layer in layers.values()
     )
     damaged, intact, road = found["colours"]
-    assert layers["buildings"]["legend"]["Damaged or destroyed"] == GRADE_COLOURS["damaged"]
-    assert GRADE_COLOURS["damaged"] not in (damaged, intact)  # at street scale the rubble shows
+    assert layers["buildings"]["legend"]["Damaged or destroyed"] == COLOURS["damaged"]
+    assert COLOURS["damaged"] not in (damaged, intact)  # at street scale the rubble shows
     assert np.allclose(rgb(road), town.post[14, 14], atol=15)
     high, low, ground = map(rgb, layers["probability"]["colours"])
     assert sum(high) > sum(low) + 250

@@ -127,13 +127,14 @@ def test_a_visits_free_columns_leave_only_if_named(run, town, tmp_path):
         run.folder, field_marks=visits(town, [0, 1], tmp_path / "v.geojson", **private)
     )
     damagemap.update(run.folder, field_marks=visits(town, [2, 3], tmp_path / "w.geojson"))
-    assert b"Household 7" in (run.folder / "damage.gpkg").read_bytes()
+    files = filter(Path.is_file, run.folder.rglob("*"))
+    assert {f.name for f in files if b"Household 7" in f.read_bytes()} == {"evidence.sqlite"}
     sent = unzipped(run, tmp_path / "sent", keep_columns="Team")
     for kind in ("geopackage", "marks", "csv"):
         downloads.prepare_download(OpenRun(run.folder), kind, sent / kind)
     for file in filter(Path.is_file, sent.rglob("*")):
         assert b"Household 7" not in file.read_bytes(), file
-    assert b"Team Q" in (sent / "damage.gpkg").read_bytes()
+    assert b"Team Q" in (sent / "evidence.sqlite").read_bytes()
     crew = damagemap.export(run.folder, "csv", tmp_path / "crew.csv", keep_columns=["household"])
     assert pd.read_csv(crew)["household"].count() == 2
     with pytest.raises(InputError, match="no mark or visit has a column 'phone'"):

@@ -50,7 +50,7 @@ def lived_through(start, town, folder, *, graded, audited, updated, drawn, named
         opened.retrain(None, silent)
     if audited:
         opened.start_audit(50)
-        shown = opened.view.shown.verdicts()
+        shown = opened.view.shown.is_flagged
         rows = opened.view.to_audit()
         replies = [
             Reply(r + 1, "damaged", "destroyed" if r % 3 else "damaged") for r in rows if shown[r]
@@ -114,7 +114,7 @@ def test_every_output_gives_the_same_numbers(found, life, request, town, tmp_pat
         check_parts(table, figures[3:6], people)
         assert table[list(run.counts)].sum().to_dict() == run.counts
         counted = table.dropna(subset="estimate")
-        assert (counted["low"] <= counted["damaged"]).all()
+        assert (counted["low"] <= counted["damaged"] + counted["uncertain"]).all()
         assert (counted["damaged"] <= counted["high"].fillna(10**6)).all()
     by_area = buildings.query("status == 'damaged'")["area_name"].value_counts()
     assert areas.set_index("area")["damaged"].loc[lambda n: n > 0].to_dict() == by_area.to_dict()
@@ -145,7 +145,7 @@ def test_every_output_gives_the_same_numbers(found, life, request, town, tmp_pat
             assert figure in html.unescape(texts["report"])
             assert {each["name"]: each["figure"] for each in data["areas"]}[row.area] == figure
     chosen = buildings[buildings["area_name"] != "Outside the chosen area"]
-    shown = chosen["grade"].fillna("not_assessed").value_counts()
+    shown = chosen["grade"].fillna(chosen["status"]).value_counts()
     for entry in state["legend"]:
         assert entry["buildings"] == shown.get(entry["key"], 0)
         for page in ("report", "web map"):

@@ -7,8 +7,8 @@ from damagemap.commands.evaluate import average_precision
 from damagemap.core.parameters import DEFAULT_PARAMETERS, CalibrationParameters
 from damagemap.training.calibration import Beliefs, LeftOut, SelectionModel, how_grouped
 from damagemap.training.context import WeighedContext
-from damagemap.training.mark_checks import check_marks, is_bunched
-from damagemap.training.validation import Folds, neighbourhood_folds
+from damagemap.training.mark_checks import check_marks
+from damagemap.training.validation import Folds, evidence_weights, neighbourhood_folds
 
 RNG = np.random.default_rng
 
@@ -76,30 +76,36 @@ def test_neighbours_are_left_out_together():
     assert set(folds.ravel()) == {0, 1, 2, 3, 4}
 
 
-@pytest.mark.parametrize(("spread_m", "warned"), [(80, True), (5000, False)])
-def test_bunched_marks_are_warned_of(spread_m, warned):
-    xy_m, flagged_m = RNG(0).uniform(0, spread_m, (30, 2)), RNG(1).uniform(0, 5000, (300, 2))
-    tuned = CalibrationParameters(place_m=300)
-    assert is_bunched(xy_m, flagged_m, tuned, is_count_guessed=False) == warned
-
-
-@pytest.mark.parametrize(("gap", "codes"), [(2, ["marks_bunched"]), (9, [])])
-def test_a_small_scene_is_warned_of_if_its_marks_leave_the_count_open(gap, codes):
+def checked(gap, marks_within_m, scene_m=5000):
+    """Twenty marks, whose scores lie `gap` above the others'."""
     scores = RNG(0).normal(size=1000) + gap * (np.arange(1000) < 100)
+    xy_m = RNG(1).uniform(0, scene_m, (1000, 2))
+    xy_m[:20] *= marks_within_m / scene_m
+    store = SimpleNamespace(parameters=DEFAULT_PARAMETERS, xy_m=xy_m, assessed=scores < np.inf)
     rows, yes, no = np.arange(20), np.ones(20, bool), np.zeros(20, bool)
-    say_little = LeftOut(scores[rows], yes, no, np.full(20, 0.02))
-    tuned = DEFAULT_PARAMETERS.calibration
-    curves = SelectionModel(scores, say_little, Beliefs(0.02, how_grouped(scores, tuned)), tuned)
-    ranks = (scores < scores[rows, None]).mean(1)
-    store = SimpleNamespace(
-        parameters=DEFAULT_PARAMETERS,
-        layout=SimpleNamespace(has_pre=False),
-        xy_m=RNG(1).uniform(0, 400, (1000, 2)),
-    )
-    folds = Folds(rows, yes, no, rows % 5, np.ones(20), yes)
-    weighed = WeighedContext(None, 0, curves, scores, ranks)
-    check = check_marks(store, np.arange(1000), folds, weighed, curves.calibration(), rows[:0])
-    assert [each.code for each in check.notices] == codes
+    folds, tuned = Folds(rows, yes, no, rows % 5, np.ones(20), yes), CalibrationParameters()
+    left_out = LeftOut(scores[rows], yes, no, evidence_weights(store, folds))
+    grouped = how_grouped(scores, tuned)
+    curves = SelectionModel(scores, left_out, Beliefs(0.02, grouped), tuned)
+    weighed = WeighedContext(None, 0, curves, scores, (scores < scores[rows, None]).mean(1))
+    table = np.column_stack([scores, RNG(2).normal(size=(1000, 3))])
+    return check_marks(store, table, folds, weighed, curves.calibration(), grouped), curves
+
+
+def test_marks_that_rank_by_chance_prove_no_skill():
+    assert checked(0, 5000)[0].skill < 0.3 < 0.99 < checked(2, 5000)[0].skill
+
+
+def test_marks_from_one_street_speak_for_little_else_and_leave_the_count_open():
+    (bunched, wide), (spread, narrow) = checked(2, 200), checked(2, 5000)
+    assert bunched.reach < 0.1 < 0.9 < spread.reach
+    assert [each.code for each in bunched.notices] == ["marks_bunched"]
+    assert wide.share(0.975) > 0.7 > narrow.share(0.975)
+
+
+def test_marks_all_over_a_small_scene_or_on_plain_damage_speak_for_all_of_it():
+    assert checked(2, 400, scene_m=400)[0].reach == 1
+    assert checked(9, 200)[0].reach == 1
 
 
 def test_average_precision_by_hand():

@@ -79,16 +79,21 @@ function pauseReview() {
   asking.onChange(null);
 }
 
+let firstUncertain = null;
+
 export function showProgress() {
-  const { answers, audit, changed_by_answers, enough_answers, mapped } = live.state;
+  const { answers, audit, counts, enough_answers, mapped } = live.state;
   const [bar, text] = byId("card-progress").children;
   const isAudit = asking.queue === "audit" && audit;
   const [done, total] = isAudit
     ? [audit.answered + audit.squares_seen, audit.size + audit.squares]
     : [answers, Math.max(goal, answers)];
   const parts = [`${number(done)} of ${number(total)}.`];
-  if (!isAudit && mapped && answers)
-    parts.push(`Other buildings changed by the answers: ${number(changed_by_answers)}.`);
+  if (!isAudit && mapped) {
+    firstUncertain ??= counts.uncertain;
+    const before = counts.uncertain < firstUncertain ? `, down from ${number(firstUncertain)}` : "";
+    parts.push(`To be checked: ${number(counts.uncertain)}${before}.`);
+  }
   if (!isAudit && enough_answers) parts.push("That is enough.");
   Object.assign(bar, { max: total || 1, value: done });
   text.textContent = parts.join(" ");

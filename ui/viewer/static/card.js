@@ -14,6 +14,10 @@ export const CHOICES = {
 const PICTURE_TRIES = 3;
 const REASONS = {
   cloud: "It lies under cloud.",
+  smoke: "Smoke hides it, or it has too little contrast.",
+  shadow: "It lies in deep shadow.",
+  snow: "It lies under snow.",
+  blur: "The image is too blurred here.",
   no_imagery: "The imagery does not cover it.",
   waiting: "It has not been read yet.",
   outside_area: "It lies outside the mapped area.",
@@ -29,7 +33,8 @@ export function choiceOf({ status, grade }) {
 }
 
 export function saidText({ status, grade, source, by, at, file, observed }) {
-  const { label } = CHOICES[choiceOf({ status, grade })];
+  const isPlain = status === "damaged" && !grade;
+  const label = isPlain ? "Damaged or destroyed" : CHOICES[choiceOf({ status, grade })].label;
   const when = at
     ? new Date(at).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" })
     : observed;
@@ -116,10 +121,11 @@ function versionText({ version, status, grade, observed, source }) {
 
 export function showBuilding(building, onChoice) {
   const { probability, reason, hazy, post_only, observed, grade, said, attributes } = building;
-  const label = live.state.legend.find(({ key }) => key === (grade ?? "not_assessed"))?.label;
+  const label = live.state.legend.find(({ key }) => key === (grade ?? building.status))?.label;
   const text = [
     probability != null && `The model’s chance of damage: ${chance(probability)}.`,
     probability != null && observed && `Seen on ${observed}.`,
+    building.by_person && building.is_models_grade && "A person saw damage; the grade is the model’s.",
     REASONS[reason],
     hazy && "It lies under haze.",
     post_only && "It was judged from the scene after alone: the scene before does not show it.",

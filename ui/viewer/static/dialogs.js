@@ -62,10 +62,12 @@ async function showVersions() {
       isOpen ? `${name} (open)` : element("a", { href: `/?run=${id}${location.hash}` }, name),
       version.date ?? "date unknown",
       countText(version.estimate),
+      number(version.uncertain),
       number(version.not_assessed),
     ];
   });
-  byId("versions").replaceChildren(table(["Version", "Imagery", "Damaged", "Not assessed"], rows));
+  const headings = ["Version", "Imagery", "Damaged", "To be checked", "Not assessed"];
+  byId("versions").replaceChildren(table(headings, rows));
   const lines = live.state.change_lines.map((line) => element("p", {}, line));
   const title = element("h3", {}, `Since version ${live.state.map_version - 1}`);
   byId("changes").replaceChildren(...(lines.length ? [title, ...lines] : []));

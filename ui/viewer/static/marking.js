@@ -33,6 +33,9 @@ function said(key) {
   return { status, grade, seen: live.state.version };
 }
 
+// From the map, "damaged" takes in the destroyed. Only a card asks for the one or the other.
+const marked = (key) => ({ ...said(key), ...(key === "d" && { grade: null }) });
+
 function change(changes) {
   perform("many-marks", (signature) => ({
     changes: changes.map((each) => ({ ...each, ...signature })),
@@ -67,7 +70,7 @@ function select(box) {
 }
 
 export function markSelection(key) {
-  change(selected.map((place) => ({ ...place, ...said(key) })));
+  change(selected.map((place) => ({ ...place, ...marked(key) })));
   byId("selection").hidden = true;
   map.showBox(null);
 }
@@ -98,7 +101,7 @@ function onClick(place) {
     inspect(place);
   } else {
     stopAsking();
-    change([{ ...place, ...said(KEY_OF_TOOL[tool]), toggle: true }]);
+    change([{ ...place, ...marked(KEY_OF_TOOL[tool]), toggle: true }]);
   }
 }
 

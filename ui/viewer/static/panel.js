@@ -12,7 +12,7 @@ function auditScores({ precision, recall }) {
   const range = ({ estimate, low, high }) =>
     `${percent(estimate)} (${percent(low)} to ${percent(high)})`;
   return [
-    precision && `Of the flagged, ${range(precision)} are damaged.`,
+    precision && `At the best single cut, ${range(precision)} of the flagged are damaged.`,
     recall && `Of the damaged, ${range(recall)} are flagged.`,
   ]
     .filter(Boolean)

@@ -47,6 +47,7 @@ export async function showPlaces(map) {
   const { areas, facilities, worst_hit, people_method } = await request("places");
   const columns = { rank: "Rank", damaged: "Damaged", share: "Share" };
   if (people_method) columns.people = "People in them";
+  columns.uncertain = "To be checked";
   Object.assign(columns, { not_assessed: "Not assessed", imaged: "Imaged, if not all" });
   const areaRows = areas.map((area) => [
     area.bounds ? goingTo(area.name, () => map.fit(area.bounds)) : area.name,
