@@ -7,14 +7,14 @@ import numpy as np
 
 from benchmarks.city import city_run
 from benchmarks.command import print_table, run_parts
-from damagemap.session import OpenRun, Reply, Speaker, serializers
+from damagemap.page import Reply, ServedRun, Speaker, serializers
 
 TIMED = 15
 
 
-def _answer(opened: OpenRun, rows: list[int], person: str = "a") -> None:
+def _answer(opened: ServedRun, rows: list[int], person: str = "a") -> None:
     """Agree with the marks' model, but for one answer in ten."""
-    chances = opened.assessment.findings.probability[rows]
+    chances = opened.view.assessment.findings.probability[rows]
     replies = [
         Reply(row + 1, "damaged" if (chance > 0.5) != (row % 10 == 0) else "intact")
         for row, chance in zip(rows, chances, strict=True)
@@ -22,7 +22,7 @@ def _answer(opened: OpenRun, rows: list[int], person: str = "a") -> None:
     opened.answer(Speaker(person), "review", replies)
 
 
-def _median_seconds(opened: OpenRun, rows: list[int], *, shown: bool) -> float:
+def _median_seconds(opened: ServedRun, rows: list[int], *, shown: bool) -> float:
     seconds = []
     for row in rows[-TIMED:]:
         start = time.perf_counter()
@@ -33,13 +33,13 @@ def _median_seconds(opened: OpenRun, rows: list[int], *, shown: bool) -> float:
     return float(np.median(seconds))
 
 
-def _shuffled_rows(opened: OpenRun) -> list[int]:
-    return list(np.random.default_rng(0).permutation(len(opened.assessment)).tolist())
+def _shuffled_rows(opened: ServedRun) -> list[int]:
+    return list(np.random.default_rng(0).permutation(len(opened.view.assessment)).tolist())
 
 
 def time_saving(data: Path) -> None:
     """Compare saving one answer in a short log and in a long one."""
-    opened = OpenRun(city_run())
+    opened = ServedRun(city_run())
     rows = _shuffled_rows(opened)
     _answer(opened, rows[:100])
     short = _median_seconds(opened, rows, shown=False)
@@ -53,7 +53,7 @@ def time_showing(data: Path) -> None:
     """Time one answer until the map, the range and the panel's other figures have followed."""
 
     def row(towns_across: int, answers: int) -> list[object]:
-        opened = OpenRun(city_run(towns_across))
+        opened = ServedRun(city_run(towns_across))
         rows = _shuffled_rows(opened)
         _answer(opened, rows[:answers])
         return [f"{len(rows):,}", f"{answers:,}", _median_seconds(opened, rows, shown=True)]

@@ -12,7 +12,7 @@ from benchmarks.command import print_table, run_parts
 from benchmarks.responder import Responder
 from benchmarks.study import ALL_EVENTS, open_study
 from damagemap.core.status import GRADES, Status
-from damagemap.summary.totals import totals
+from damagemap.derive.totals import totals
 
 AUDITS = 60
 AREAS, LEAST_IN_AREA = 8, 100
@@ -26,16 +26,16 @@ def _simulate(data: Path, event: str, slip_rate: float) -> list[object]:
     widths = []
     for seed in range(AUDITS):
         shown = Responder(study, maps[seed % len(maps)], seed, slip_rate).audit()
-        seen = shown.verdicts() != Status.NOT_ASSESSED
-        whole = shown.record.stated_estimate
+        seen = shown.verdicts != Status.NOT_ASSESSED
+        whole = shown.figures.estimate
         truth = np.bincount(area_of, study.damaged & seen, AREAS)
-        assert shown.record.audit and whole.high is not None
+        assert shown.figures.audit and whole.high is not None
         holds["count"].append(whole.low <= truth.sum() <= whole.high)
         widths.append(whole.high - whole.low)
-        for key, figure in shown.record.audit.grades.items():
+        for key, figure in shown.figures.audit.grades.items():
             true_count = (study.grades[seen] == GRADES[key]).sum()
             holds["grades"].append(figure.low <= true_count <= figure.high)
-        areas = totals(shown, None, area_of, np.zeros(AREAS, int))
+        areas = totals(shown, None, None, area_of, np.zeros(AREAS, int))
         holds["areas"] += list(((areas["low"] <= truth) & (truth <= areas["high"]))[is_large])
     shares = (f"{np.mean(holds[key]):.0%}" for key in ("count", "grades", "areas"))
     return [event, f"{np.mean(widths):.0f}", *shares]

@@ -13,19 +13,14 @@ from affine import Affine
 import damagemap
 from benchmarks.command import WORK
 from damagemap.inputs.buildings import OutlineSource, no_buildings, with_outlines
-from damagemap.inputs.event import open_pair
-from damagemap.outputs.publish import publish
-from damagemap.outputs.raster import RasterCoverage
-from damagemap.run.assessment import Findings
-from damagemap.run.evidence.ledger import Ledger
-from damagemap.run.evidence.log import write_log
-from damagemap.run.extras import Extras
-from damagemap.run.folder import TOWN
-from damagemap.run.publication import as_published, map_of
-from damagemap.run.scenes import Scenes
-from damagemap.run.storage import load_assessment
-from damagemap.summary.geography import Geography
-from damagemap.summary.summary import summarise
+from damagemap.inputs.event import Event, open_pair, place_of
+from damagemap.inputs.marks import Marks
+from damagemap.pipeline.job import Job
+from damagemap.pipeline.new_run import start_run
+from damagemap.session.open_run import OpenRun
+from damagemap.store.assessment import Findings
+from damagemap.store.folder import TOWN
+from damagemap.store.log import Store
 from tiles.grid import LONLAT
 
 TOWN_PX = 1280
@@ -37,22 +32,22 @@ def city_run(towns_across: int = 17) -> Path:
     if not (demo / TOWN).exists():
         damagemap.make_demo(demo)
     shutil.rmtree(folder, ignore_errors=True)
-    town = load_assessment(demo)
+    town = OpenRun(demo).view.assessment
     steps = np.argwhere(np.ones((towns_across,) * 2)) * TOWN_PX
     for date in ("pre", "post"):
         (folder / date).mkdir(parents=True)
         for col, row in steps:
             copy = folder / date / f"{col}-{row}.vrt"
-            rasterio.shutil.copy(demo / town.record.inputs[date], copy, driver="VRT")
+            rasterio.shutil.copy(demo / TOWN / f"synthetic-{date}.tif", copy, driver="VRT")
             with rasterio.open(copy, "r+") as raster:
                 raster.transform *= Affine.translation(col, row)
     grid = town.buildings.grid
     outlines = [shapely.transform(town.buildings.outlines, step.__add__) for step in steps]
-    inputs = {"pre": "pre", "post": "post", "footprints": "footprints.gpkg"}
-    pair = open_pair(damagemap.Inputs.model_validate(inputs).resolved(folder), grid.resolution_m)
+    inputs = damagemap.Inputs(pre="pre", post="post", footprints="footprints.gpkg").resolved(folder)
+    pair = open_pair(inputs, grid.resolution_m)
     rows = np.tile(np.arange(len(town)), len(steps))
     city = replace(
-        town.with_record(inputs=inputs, scene_contents={}),
+        town,
         buildings=with_outlines(
             no_buildings(grid), np.concatenate(outlines), OutlineSource.FOOTPRINTS
         ),
@@ -61,8 +56,8 @@ def city_run(towns_across: int = 17) -> Path:
         taught=np.full(len(rows), -1),
         coverage=grid.from_pixels(pair.region, LONLAT),
     )
-    write_log(folder, [])
-    shown = as_published(map_of(city, Ledger()), Ledger())
-    summary = summarise(shown, Geography(city, Extras()), folder.name)
-    publish(folder, summary, Ledger(), Scenes(pair), RasterCoverage(pair.cells, None), None)
+    event = Event(inputs, pair, place_of(pair), city.buildings, Marks())
+    with OpenRun(folder, store=Store(folder)).command() as draft:
+        start_run(draft.state, Job(event, damagemap.Settings()))
+        draft.state.put("assessment", city)
     return folder

@@ -9,9 +9,10 @@ import numpy as np
 from benchmarks.accuracy.finder import found_run
 from benchmarks.command import WORK, print_table, run_parts
 from benchmarks.study import truth_file
-from damagemap.run.evidence.speaking import Speaker
-from damagemap.run.folder import LOG
-from damagemap.session import OpenRun, Reply, ground
+from damagemap.evidence import auditing
+from damagemap.evidence.speaking import Speaker
+from damagemap.page import Reply, ServedRun
+from damagemap.store.folder import LOG
 from tiles.grid import LONLAT
 
 AUDITS = 40
@@ -26,17 +27,17 @@ def _audits(data: Path, event: str) -> list[object]:
     truth = gpd.read_file(truth_file(data, event)).to_crs(LONLAT)
     ruins = truth[truth["subtype"].isin(["major-damage", "destroyed"])].representative_point()
     ruins.to_file(WORK / "ruins.gpkg")
-    buildings = OpenRun(folder).view.buildings
+    buildings = ServedRun(folder).view.buildings
     # An outline is answered as damaged if a ruin lies on it, as a person who is shown it would.
     points = buildings.grid.to_pixels(ruins.to_numpy(), LONLAT)
-    reach_px = ground.ON_OUTLINE_M / buildings.grid.resolution_m
+    reach_px = auditing.ON_OUTLINE_M / buildings.grid.resolution_m
     is_damaged = np.isin(range(len(buildings)), buildings.index.query_nearest(points, reach_px)[1])
     first_log, estimates = (folder / LOG).read_bytes(), []
     for seed in range(AUDITS):
         (folder / LOG).write_bytes(first_log)
-        opened = OpenRun(folder)
-        settings = opened.assessment.record.settings.model_copy(update={"seed": seed})
-        opened.change_record(settings=settings)
+        opened = ServedRun(folder)
+        with opened.recording() as state:
+            state.change_spec(settings=state.spec.settings.model_copy(update={"seed": seed}))
         opened.start_audit()
         while rows := opened.view.to_audit():
             replies = [
@@ -48,8 +49,9 @@ def _audits(data: Path, event: str) -> list[object]:
                 for row in rows
             ]
             opened.answer(Speaker("auditor"), "audit", replies)
-        ground.take_missed(opened, WORK / "ruins.gpkg", None)
-        estimate = opened.view.shown.record.stated_estimate
+        with opened.recording() as state:
+            auditing.take_missed(state, opened.view, WORK / "ruins.gpkg", None)
+        estimate = opened.view.shown.figures.estimate
         estimates.append((estimate.count, estimate.low, estimate.high))
     count, low, high = np.array(estimates).T
     holds = np.mean((low <= len(ruins)) & (len(ruins) <= high))

@@ -5,13 +5,13 @@ import numpy as np
 from benchmarks.study import Study
 from damagemap.core.parameters import PosteriorParameters
 from damagemap.core.status import Grade, Status
+from damagemap.derive.audit.sample import USUAL_SIZE, new_sample
+from damagemap.derive.damage_map import DamageMap, judged_map
+from damagemap.derive.published_map import PublishedMap, as_published
+from damagemap.derive.review import ROUND_SIZE, due_second_looks, review_rows
 from damagemap.inputs.labels import Evidence, resolve
 from damagemap.inputs.marks import Mark, Origin
-from damagemap.run.audit.sample import USUAL_SIZE, new_sample
-from damagemap.run.damage_map import DamageMap, PublishedMap, judged_map
-from damagemap.run.evidence.ledger import Action, Ledger
-from damagemap.run.publication import as_published
-from damagemap.run.review import ROUND_SIZE, due_second_looks, review_rows
+from damagemap.store.ledger import Action, Ledger
 
 
 class Responder:
@@ -29,7 +29,7 @@ class Responder:
         self._seed, self._rng, self._ledger = seed, np.random.default_rng(seed), Ledger()
         self._tuned = tuned or PosteriorParameters()
         self._basis = first.assessment.basis_with(self._tuned)
-        self.map = judged_map(first.assessment, first.labels, self._basis)
+        self.map = judged_map(first.assessment, first.labels, basis=self._basis)
 
     def shown(self) -> PublishedMap:
         return as_published(self.map, self._ledger)
@@ -43,7 +43,7 @@ class Responder:
             if (teaching != self.map.assessment.taught).any():
                 assessment = self.study.mapped(labels).assessment
                 self._basis = assessment.basis_with(self._tuned)
-                self.map = judged_map(assessment, labels, self._basis)
+                self.map = judged_map(assessment, labels, basis=self._basis)
         return self.shown()
 
     def audit(self, looks: int = USUAL_SIZE) -> PublishedMap:
@@ -61,7 +61,9 @@ class Responder:
 
     def _answer(self, rows: list[int], source: Origin) -> None:
         evidence = self.map.labels.evidence + [Evidence(r, self._look(r, source)) for r in rows]
-        self.map = judged_map(self.map.assessment, resolve(evidence, len(self.map)), self._basis)
+        self.map = judged_map(
+            self.map.assessment, resolve(evidence, len(self.map)), basis=self._basis
+        )
 
     def _look(self, row: int, source: Origin) -> Mark:
         if not self.study.graded[row]:

@@ -25,8 +25,9 @@ from benchmarks.dense_city import dense_city
 from benchmarks.study import EVENTS, event_inputs, mean_of, open_study
 from damagemap import Inputs, open_run
 from damagemap.inputs.event import open_event
-from damagemap.run.project_file import start_project
-from damagemap.session import OpenRun
+from damagemap.page import ServedRun
+from damagemap.page.new_runs import start_unmapped
+from damagemap.session.going_on import retrain
 from tiles.scene import open_scene
 
 TILE_PX, TIMED_TILES = 1024, 4
@@ -137,15 +138,15 @@ def against_release(data: Path) -> None:
 def _viewer_seconds(inputs: Inputs, out: str) -> tuple[float, float]:
     """Press Update map. Returns the time to the first question, and to the last file."""
     shutil.rmtree(WORK / out, ignore_errors=True)
-    start_project(WORK / out, open_event(inputs, 0.5))
-    opened, start = OpenRun(WORK / out), time.perf_counter()
+    start_unmapped(WORK / out, open_event(inputs, 0.5), "Project")
+    opened, start = ServedRun(WORK / out), time.perf_counter()
     first: list[float] = []
 
     def ask_once(*_: object) -> None:
         if not first and opened.view.is_mapped and opened.view.to_review(1):
             first.append(time.perf_counter() - start)
 
-    opened.retrain(None, ask_once)
+    retrain(opened, None, ask_once)
     ask_once()
     opened.save()
     return first[0], time.perf_counter() - start

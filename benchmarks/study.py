@@ -17,6 +17,8 @@ from damagemap.core.fingerprints import fingerprint
 from damagemap.core.parameters import DEFAULT_PARAMETERS
 from damagemap.core.progress import Progress, silent
 from damagemap.core.status import Grade, Status
+from damagemap.derive.damage_map import judged_map
+from damagemap.derive.published_map import PublishedMap, as_published
 from damagemap.encoders.pretrained import load_pretrained
 from damagemap.features.extraction import Extractor, extract_features
 from damagemap.features.store import FeatureStore
@@ -25,12 +27,12 @@ from damagemap.inputs.labels import Evidence, Labels, label_buildings, resolve
 from damagemap.inputs.marks import Mark, read_marks
 from damagemap.inputs.vectors.layers import read_layer
 from damagemap.learners.interface import Head, Learner, Samples
-from damagemap.run.assessment import Assessment
-from damagemap.run.damage_map import DamageMap, PublishedMap, judged_map
-from damagemap.run.describe import assessed, input_fingerprints, unmapped
-from damagemap.run.evidence.ledger import Ledger
-from damagemap.run.publication import as_published
-from damagemap.run.record import Lineage
+from damagemap.pipeline.encoding import Encoded
+from damagemap.pipeline.findings import assessed
+from damagemap.pipeline.fitting import Fitted
+from damagemap.pipeline.job import Job
+from damagemap.pipeline.new_run import start_run
+from damagemap.store.state import RunState
 from damagemap.training.fitting import Fit, fit_model, make_learner
 from damagemap.training.supervision import FEWEST_MARKS, Supervision, visible_damage
 from tiles.grid import Array
@@ -92,9 +94,11 @@ class Study:
         return np.asarray(self.grades != Grade.UNKNOWN)
 
     @cached_property
-    def blank(self) -> Assessment:
-        fingerprints = input_fingerprints(self.event, Settings(), None)
-        return unmapped(WORK, self.event, Settings(), fingerprints, Lineage())
+    def blank(self) -> RunState:
+        state = RunState(WORK)
+        start_run(state, Job(self.event, Settings()))
+        state.set_facts("placing", {"numbering": "study"})
+        return state
 
     @cached_property
     def districts(self) -> Array:
@@ -132,24 +136,24 @@ class Study:
         fit = None
         if visible_damage(self.store, labels) >= FEWEST_MARKS:
             fit = self.fitted(labels, learner, **settings)
-        assessment = assessed(self.blank, self.store, labels, fit)
-        return as_published(judged_map(assessment, labels), Ledger())
+        assessment = assessed(self.blank, Fitted(Encoded(self.store, None, None), labels, [], fit))
+        return as_published(judged_map(assessment, labels), self.blank)
 
-    def scored(self, shown: DamageMap) -> dict[str, float]:
-        estimate = shown.record.stated_estimate
-        truth = int((self.damaged & (shown.verdicts() != Status.NOT_ASSESSED)).sum())
+    def scored(self, shown: PublishedMap) -> dict[str, float]:
+        estimate = shown.figures.estimate
+        truth = int((self.damaged & (shown.verdicts != Status.NOT_ASSESSED)).sum())
         counted = self.graded & ~shown.labels.known
         errors = shown.is_flagged.astype(int) - self.damaged
         excess = np.bincount(self.districts[counted], errors[counted])
-        called = counted & (shown.verdicts() == Status.DAMAGED)
-        missed = counted & (shown.verdicts() == Status.NOT_DAMAGED) & self.damaged
+        called = counted & (shown.verdicts == Status.DAMAGED)
+        missed = counted & (shown.verdicts == Status.NOT_DAMAGED) & self.damaged
         return self.score(shown.probability, shown.threshold, shown.labels.known) | {
             "covered": estimate.low <= truth <= (estimate.high or math.inf),
             "log_off": abs(math.log(max(estimate.count, 1) / truth)),
             "log_width": math.log((estimate.high or math.inf) / max(estimate.low, 1)),
-            "shown": shown.record.counts["damaged"],
-            "uncertain": shown.record.counts["uncertain"] / len(shown),
-            "not_assessed": shown.record.counts["not_assessed"] / len(shown),
+            "shown": shown.figures.counts["damaged"],
+            "uncertain": shown.figures.counts["uncertain"] / len(shown),
+            "not_assessed": shown.figures.counts["not_assessed"] / len(shown),
             "false_over_bound": (called & ~self.damaged).sum() / (10 + 0.25 * called.sum()),
             "missed_over_bound": missed.sum() / (10 + 0.2 * self.damaged[counted].sum()),
             "misplaced": np.abs(excess).sum() / self.damaged[counted].sum(),

@@ -16,7 +16,8 @@ STRENGTHS = {
 
 def veiled(rgb: Array, kind: str, strength: float, rows: slice) -> Array:
     """Return the image with a veil over these rows. Its black collar stays as it is."""
-    part, rng = rgb[rows].astype(np.float32), np.random.default_rng(0)
+    part: Array = rgb[rows].astype(np.float32)
+    rng = np.random.default_rng(0)
     if kind == "blur":
         part = cv2.GaussianBlur(part, (0, 0), strength)
     else:

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from damagemap.commands.update import update
     from damagemap.core.settings import Settings, load_settings
     from damagemap.inputs.files import Inputs, Reading
-    from damagemap.run.folder import Run, open_run
+    from damagemap.session.open_run import open_run
+    from damagemap.session.run import Run
 
 __all__ = [
     "DamagemapError",
@@ -70,7 +71,8 @@ _HOMES = {
     "commands.report": ("report",),
     "core.settings": ("Settings", "load_settings"),
     "inputs.files": ("Inputs", "Reading"),
-    "run.folder": ("Run", "open_run"),
+    "session.open_run": ("open_run",),
+    "session.run": ("Run",),
 }
 
 switch_off_telemetry()

@@ -9,7 +9,7 @@ import geopandas as gpd
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from damagemap.run.evidence.log import EvidenceLog
+from damagemap.store.log import Store
 from tests.programs import COMMAND
 
 ZOOM = 18
@@ -122,7 +122,7 @@ def held_back(page, pattern):
 
 
 def own_marks(folder):
-    return [mark for _, mark in EvidenceLog(folder).read().evidence() if mark.by]
+    return [mark for _, mark in Store(folder).read().evidence() if mark.by]
 
 
 def is_clickable(places):

@@ -9,8 +9,10 @@ from hypothesis import HealthCheck, settings
 import damagemap
 from damagemap.core.progress import silent
 from damagemap.inputs.synthetic_town import draw_town, save_town, with_cloud
-from damagemap.session import OpenRun
+from damagemap.page import ServedRun
+from damagemap.session.going_on import retrain
 from tests.open_data import StandIn
+from tests.people import saved_run
 from tests.programs import BROWSER_FLAGS, program
 from tests.towns import quick_map
 
@@ -52,9 +54,9 @@ def cloudy_run(town, tmp_path_factory):
 @pytest.fixture(scope="session")
 def cloudy_quick_run(cloudy_run, tmp_path_factory):
     """The same with nSU, so that learning again takes no time."""
-    opened = OpenRun(shutil.copytree(cloudy_run.folder, tmp_path_factory.mktemp("nsu") / "run"))
-    opened.retrain("nsu", silent)
-    return opened.saved_run()
+    opened = ServedRun(shutil.copytree(cloudy_run.folder, tmp_path_factory.mktemp("nsu") / "run"))
+    retrain(opened, "nsu", silent)
+    return saved_run(opened)
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 
 import time
 
-from damagemap.session import Click, Reply, Speaker
+from damagemap.page import Click, Reply, Speaker
 
 GRADED = {
     "destroyed": "damaged",
@@ -18,7 +18,7 @@ def looking(person="a", name=None, token=None):
 
 
 def click(opened, row, status, grade=None, *, speaker=None, toggle=False):
-    lon, lat = opened.assessment.buildings.lonlat[row].tolist()
+    lon, lat = opened.view.assessment.buildings.lonlat[row].tolist()
     opened.mark(speaker or looking(), [Click(lon, lat, status, grade, toggle=toggle)])
 
 
@@ -36,6 +36,11 @@ def audit_truly(opened, town, size=50):
     return rows
 
 
+def saved_run(opened):
+    opened.save()
+    return opened.as_run()
+
+
 def said(opened, row):
     """What stands about one building, as (source, status)."""
-    return [(mark.source, mark.status) for mark in opened.view.ledger.on_row(row).values()]
+    return [(mark.source, mark.status) for mark in opened.view.state.on_row(row).values()]

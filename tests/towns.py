@@ -16,14 +16,16 @@ from rasterio.warp import Resampling, calculate_default_transform, reproject
 import damagemap
 from damagemap.blocks.cache import BlockCache
 from damagemap.commands.evaluate import average_precision
+from damagemap.core.progress import silent
+from damagemap.derive.snapshot import Snapshot
+from damagemap.derive.summary import Summary
 from damagemap.inputs.buildings import OutlineSource, no_buildings, with_outlines
 from damagemap.inputs.synthetic_town import CRS, ORIGIN
-from damagemap.pipeline.job import learning_job
-from damagemap.pipeline.steps import execute, record_result
-from damagemap.run.damage_map import PublishedMap
-from damagemap.run.evidence.ledger import Ledger
-from damagemap.run.layers import buildings_layer
-from damagemap.run.publication import as_published, map_of
+from damagemap.outputs.record import run_record
+from damagemap.pipeline import assess as pipeline
+from damagemap.pipeline.new_run import start_run
+from damagemap.session.first_map import open_job
+from damagemap.store.state import RunState
 
 QUICK = damagemap.Settings(learner="nsu")  # a closed form, so no training time
 
@@ -39,26 +41,30 @@ def quick_map(inputs, out, **changes):
 class Unwritten(NamedTuple):
     """A map that reads like a Run, and has no files."""
 
-    shown: PublishedMap
+    summary: Summary
+
+    @property
+    def shown(self):
+        return self.summary.shown
 
     @property
     def record(self):
-        return self.shown.record.model_dump(mode="json")
+        return run_record(self.summary)
 
     @property
     def counts(self):
-        return self.shown.record.counts
+        return self.shown.figures.counts
 
     @property
     def warnings(self):
-        return self.shown.record.warnings
+        return list(map(str, self.summary.notices))
 
     @property
     def codes(self):
-        return [notice.code for notice in self.shown.record.all_notices]
+        return [notice.code for notice in self.summary.notices]
 
     def buildings(self):
-        return buildings_layer(self.shown)
+        return self.summary.buildings
 
     def average_precision(self, town):
         judged = self.shown.judged
@@ -73,11 +79,11 @@ def shared_features():
 
 def assess(inputs, settings=QUICK, model=None, **changes):
     """Map without writing a run. A scene that any test has read before is not read again."""
-    folder, ledger = Path(shared_features().name), Ledger()
-    job = learning_job(changed(inputs, **changes), settings, model, folder)
-    result = execute(job, ledger, folder, BlockCache(folder))
-    record_result(ledger, job, result, folder)
-    return Unwritten(as_published(map_of(result.assessment, ledger), ledger))
+    state = RunState(Path(shared_features().name))
+    job = open_job("learn", changed(inputs, **changes), settings, model, state.folder, silent)
+    start_run(state, job)
+    pipeline.assess(state, job, BlockCache(state.folder))
+    return Unwritten(Snapshot.of(state).summary)
 
 
 def truth_of(inputs):

@@ -159,6 +159,7 @@ def review(
     reading: opt.GradeFlags,
     machine: opt.DeviceFlag,
     answers: opt.Answers = None,
+    correct: opt.Correct = False,
     size: Annotated[int, typer.Option(help="How many buildings to ask about next.")] = 10,
     photos: Annotated[
         bool, typer.Option("--photos", help="Put the field teams' photos into review.html too.")
@@ -171,6 +172,7 @@ def review(
             answers or None,
             size=size,
             photos=photos,
+            correct=correct,
             reading=Reading(**reading),
             progress=progress,
             **machine,
@@ -372,6 +374,7 @@ def audit(
     run: opt.RunFolder,
     reading: opt.GradeFlags,
     answers: opt.Answers = None,
+    correct: opt.Correct = False,
     size: Annotated[
         int, typer.Option(help="How many buildings to draw, if none are drawn yet.")
     ] = 200,
@@ -389,6 +392,7 @@ def audit(
         answers or None,
         size=size,
         again=again,
+        correct=correct,
         reading=Reading(**reading),
         missed=missed or None,
     )

@@ -22,6 +22,9 @@ def option(panel: str, text: str | None, *names: str) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False)
 
 
+Correct = Annotated[
+    bool, typer.Option("--correct", help="The answers replace their author's earlier ones.")
+]
 Answers = Annotated[
     list[str] | None, option(FILES, "The filled-in sheet, or a graded layer. May be repeated.")
 ]

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from damagemap import InputError
-from damagemap.session import atomic_path
+from damagemap.page import atomic_path
 
 SOURCE = Path(__file__).with_name("qgis_plugin")
 FOLDER = "damagemap_qgis"  # not "damagemap", which is the library's name

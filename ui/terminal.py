@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
-from warnings import catch_warnings
 
 from rich.console import Console
 from rich.progress import (
@@ -80,10 +79,11 @@ def show_warnings(warnings: list[str]) -> None:
 @contextmanager
 def showing_warnings() -> Iterator[None]:
     """Print the warnings that the library gives meanwhile, each once."""
-    with catch_warnings(record=True) as caught:
+    from damagemap.page import collected_warnings
+
+    with collected_warnings() as warnings:
         yield
-    texts = (str(each.message) for each in caught if each.category is UserWarning)
-    show_warnings(list(dict.fromkeys(texts)))
+    show_warnings(warnings)
 
 
 def quoted(argument: str) -> str:
@@ -95,9 +95,10 @@ def quoted(argument: str) -> str:
 
 def show_notices(run: "Run", *, of_mapping: bool) -> None:
     """Print a run's notices: those of its last publication, and perhaps those of its mapping."""
-    from damagemap.session import run_notices
+    from damagemap.page import Notice
 
-    for notice in run_notices(run.record, of_mapping=of_mapping):
+    stored = run.record["mapping_notices"] if of_mapping else []
+    for notice in map(Notice.model_validate, stored + run.record["publication_notices"]):
         is_note = notice.severity == "note"
         output.print(
             f"{'Note' if is_note else 'Warning'}: {notice}", style="" if is_note else "yellow"

@@ -11,7 +11,8 @@ from benchmarks.command import print_table
 from benchmarks.responder import Responder
 from benchmarks.study import ALL_EVENTS, EVENTS, mean_of, open_study
 from damagemap.core.status import Status
-from damagemap.run.review import ROUND_SIZE, has_enough_answers
+from damagemap.derive.review import ROUND_SIZE, has_enough_answers
+from ui.terminal import count_text
 
 PROTOCOLS = ("random-20", "clustered-50")
 STAGES = ("30 answers", "60 answers", "30 and an audit")
@@ -71,7 +72,7 @@ def crew_lists_by_district(data: Path) -> None:
     truth = np.bincount(study.districts, study.damaged)
     for seed in range(5):
         shown = Responder(study, first, seed).audit()
-        listed = np.bincount(study.districts, shown.verdicts() == Status.DAMAGED)
+        listed = np.bincount(study.districts, shown.verdicts == Status.DAMAGED)
         worst = np.argmax(listed / (1.5 * truth + 10))
         print(f"Audit {seed}: at worst {listed[worst]:.0f} listed, where {truth[worst]:.0f} are")
 
@@ -84,7 +85,11 @@ def complete_surveys(data: Path) -> None:
         damaged = np.flatnonzero(study.damaged & study.store.assessed)
         damaged = np.random.default_rng(0).permutation(damaged)
         surveys = (study.marking(damaged[: math.ceil(s * len(damaged))]) for s in (0.9, 1))
-        return [event, len(damaged), *(study.mapped(s).record.stated_estimate for s in surveys)]
+        return [
+            event,
+            len(damaged),
+            *(count_text(study.mapped(s).figures.estimate.model_dump()) for s in surveys),
+        ]
 
     print_table(["", "damaged", "90% marked", "all marked"], map(row, EVENTS))
 
@@ -94,7 +99,7 @@ def from_change(data: Path) -> None:
     for event in ("santa-rosa", "michael", "harvey"):
         study = open_study(data, event)
         shown = Responder(study, study.mapped(study.marking(np.empty(0, int)))).review(50)
-        f1, estimate = study.scored(shown)["f1"], shown.record.stated_estimate
+        f1, estimate = study.scored(shown)["f1"], shown.figures.estimate
         print(f"{event}: F1 {f1:.3f}; {estimate}, of {study.damaged.sum()}", flush=True)
 
 

@@ -12,18 +12,18 @@ from scipy.spatial import KDTree
 from benchmarks.command import print_table
 from benchmarks.study import ALL_EVENTS, EVENTS, PROTOCOLS, Study, mean_of, open_study
 from damagemap.core.status import Grade, Status
-from damagemap.run.damage_map import DamageMap
+from damagemap.derive.published_map import PublishedMap
 from tiles.grid import Array
 
 LONE_NEIGHBOURS, LONE_SHARE = 10, 0.2
 
 
-def notice_codes(shown: DamageMap) -> set[str]:
-    return {each.code for each in shown.record.all_notices}
+def notice_codes(shown: PublishedMap) -> set[str]:
+    return {each.code for each in shown.diagnostics.notices}
 
 
 @cache
-def first_maps(data: Path, event: str, protocol: str) -> list[DamageMap]:
+def first_maps(data: Path, event: str, protocol: str) -> list[PublishedMap]:
     study = open_study(data, event)
     return [study.mapped(labels) for labels in study.draws(protocol)]
 
@@ -96,7 +96,7 @@ def from_marks(data: Path) -> None:
         )
 
 
-def _lone_ruins_found(study: Study, shown: DamageMap) -> Array:
+def _lone_ruins_found(study: Study, shown: PublishedMap) -> Array:
     xy_m = study.store.xy_m
     around = study.damaged[KDTree(xy_m).query(xy_m, LONE_NEIGHBOURS + 1)[1][:, 1:]].mean(1)
     return np.asarray(shown.is_flagged[study.damaged & (around < LONE_SHARE) & ~shown.labels.known])
@@ -108,15 +108,15 @@ def graded_marks(data: Path) -> None:
         for labels in study.draws("graded-30"):
             shown = study.mapped(labels)
             plain = study.mapped(study.marking(np.flatnonzero(labels.known)))
-            counted = (shown.verdicts() == Status.DAMAGED) & study.damaged & ~labels.known
+            counted = (shown.verdicts == Status.DAMAGED) & study.damaged & ~labels.known
             recalls = [
-                (shown.grades()[counted & (study.grades == grade)] == grade).mean()
+                (shown.grades[counted & (study.grades == grade)] == grade).mean()
                 for grade in (Grade.DESTROYED, Grade.DAMAGED)
             ]
             runs.append(
                 (
                     np.mean(recalls),
-                    shown.record.grade_accuracy or math.nan,
+                    shown.diagnostics.grade_accuracy or math.nan,
                     study.scored(shown)["f1"],
                     study.scored(plain)["f1"],
                 )

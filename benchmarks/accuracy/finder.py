@@ -10,8 +10,8 @@ import damagemap
 from benchmarks.accuracy.whole_runs import map_and_score
 from benchmarks.command import WORK, print_table
 from benchmarks.study import event_inputs, truth_file
-from damagemap.run.evidence.speaking import Speaker
-from damagemap.session import Click, OpenRun, Reply
+from damagemap.evidence.speaking import Speaker
+from damagemap.page import Click, Reply, ServedRun
 from tiles.atomic import link_or_copy
 from tiles.scene import open_scene
 
@@ -98,10 +98,10 @@ def corrections(data: Path, sets: int = 3) -> None:
             for point, grade in zip(missed.representative_point(), missed["subtype"], strict=True)
         ]
         false_ids = rng.permutation(found["building_id"][is_false])[:CORRECTIONS].tolist()
-        opened, person = OpenRun(run.folder), Speaker("benchmark")
+        opened, person = ServedRun(run.folder), Speaker("benchmark")
         opened.mark(person, clicks)
         opened.answer(person, "mark", [Reply(number, "no_building") for number in false_ids])
-        corrected = _scores(opened.saved_run(), truth)
+        corrected = _scores(damagemap.open_run(run.folder), truth)
         again = _scores(damagemap.update(run.folder, find_again=True), truth)
         return [seed, *(f"{each[0]:.0%} / {each[1]:.0%}" for each in (before, corrected, again))]
 

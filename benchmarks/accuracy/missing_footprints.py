@@ -15,7 +15,7 @@ from damagemap.features.unlisted import estimate_unlisted
 from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.labels import label_buildings
 from damagemap.inputs.marks import Marks
-from damagemap.run.footprint_gaps import footprint_gaps
+from damagemap.pipeline.footprint_gaps import footprint_gaps
 from tiles.grid import Array
 
 

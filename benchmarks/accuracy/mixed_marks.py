@@ -1,6 +1,7 @@
 """Files of marks in which only an unknown column tells the intact rows from the damaged."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from benchmarks.study import Study, open_study
 from damagemap import Settings
 from damagemap.inputs.labels import Evidence, Labels, resolve
 from damagemap.inputs.marks import Mark
-from damagemap.training.supervision import supervise
+from damagemap.training.mark_groups import ordinary_marks
 from tiles.grid import Array
 
 MARKS, HARMLESS_TRIES = 40, 100
@@ -21,9 +22,9 @@ def _sorted_out(study: Study, rows: Array, columns: list[dict[str, object]]) -> 
         Evidence(int(row), Mark(0, 0, "damaged", file="marks", attributes=json.dumps(each)))
         for row, each in zip(rows, columns, strict=True)
     ]
-    return supervise(
-        study.event, study.store, resolve(evidence, len(study.grades)), Settings(), None
-    ).labels
+    ordinary, notices = ordinary_marks(study.store, dict(enumerate(evidence)), Settings())
+    kept = [each for number, each in enumerate(evidence) if number not in ordinary]
+    return replace(resolve(kept, len(study.grades)), notices=notices)
 
 
 def mixed_marks(data: Path) -> None:

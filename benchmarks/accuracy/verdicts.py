@@ -14,7 +14,7 @@ from benchmarks.command import WORK, print_table
 from benchmarks.study import ALL_EVENTS, EVENTS, event_inputs, mean_of, open_study, study_of
 from benchmarks.veils import STRENGTHS, veiled
 from damagemap.core.status import Status
-from damagemap.run.damage_map import DamageMap
+from damagemap.derive.published_map import PublishedMap
 from damagemap.training.swapped_dates import looks_swapped
 from tiles.grid import Array
 from tiles.masks import Quality
@@ -57,7 +57,7 @@ def arbitrary_marks(data: Path) -> None:
         study, rng = open_study(data, event), np.random.default_rng(0)
         seen = np.flatnonzero(study.store.assessed)
         maps = (study.mapped(study.marking(rng.choice(seen, 20, False))) for _ in range(10))
-        return sum(bool((each.verdicts()[each.judged] != Status.UNCERTAIN).any()) for each in maps)
+        return sum(bool((each.verdicts[each.judged] != Status.UNCERTAIN).any()) for each in maps)
 
     print_table(["", *EVENTS, "mean"], [over_the_six("runs with a verdict", with_verdicts)])
 
@@ -81,9 +81,9 @@ def veils(data: Path) -> None:
     def table(event: str) -> None:
         inputs, clean = event_inputs(data, event), open_study(data, event)
 
-        def wrong(shown: DamageMap) -> Array:
+        def wrong(shown: PublishedMap) -> Array:
             opposite = np.where(clean.damaged, Status.NOT_DAMAGED, Status.DAMAGED)
-            return np.asarray((shown.verdicts() == opposite) & clean.graded)
+            return np.asarray((shown.verdicts == opposite) & clean.graded)
 
         was_wrong = wrong(first_maps(data, event, "random-20")[0])
 
@@ -93,7 +93,11 @@ def veils(data: Path) -> None:
             study = study_of(inputs.model_copy(update={"post": str(post)}))
             shown = study.mapped(study.marks("random-20-a"))
             added = wrong(shown) & ~was_wrong
-            return [f"{kind} {strength}", shown.counts()["not_assessed"] / len(shown), added.mean()]
+            return [
+                f"{kind} {strength}",
+                shown.figures.counts["not_assessed"] / len(shown),
+                added.mean(),
+            ]
 
         rows = (row(kind, each) for kind, strengths in STRENGTHS.items() for each in strengths)
         print_table([event, "not assessed", "newly wrong"], rows)
@@ -118,5 +122,5 @@ def other_imagery(data: Path) -> None:
     inputs = event_inputs(data, "santa-rosa")
     study = study_of(inputs.model_copy(update={"post": str(_repainted(str(inputs.pre), tinted))}))
     for protocol in PROTOCOLS:
-        counts = [study.mapped(labels).counts() for labels in study.draws(protocol)]
+        counts = [study.mapped(labels).figures.counts for labels in study.draws(protocol)]
         print(f"No damage, {protocol}:", *counts, sep="\n  ")

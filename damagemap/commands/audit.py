@@ -4,14 +4,18 @@ from pathlib import Path
 
 from damagemap.core.fingerprints import file_fingerprint
 from damagemap.core.notices import Notice, notice
+from damagemap.derive.audit.sample import FEWEST_ANSWERS, USUAL_SIZE
+from damagemap.evidence.answer_files import read_answers
+from damagemap.evidence.auditing import start_audit, take_missed
+from damagemap.evidence.sheets import has_unread_answers, take_answers
 from damagemap.inputs.files import Reading, Vectors, listed
 from damagemap.inputs.labels import Evidence
-from damagemap.run.answer_sheet import read_answers
-from damagemap.run.audit.sample import FEWEST_ANSWERS, USUAL_SIZE
-from damagemap.run.folder import AUDIT_SHEET, SECOND_LOOK_SHEET, Run, open_run
-from damagemap.session.ground import take_missed, write_squares
-from damagemap.session.open_run import OpenRun
-from damagemap.session.sheets import has_unread_answers, take_answers, write_sheet
+from damagemap.session.open_run import Draft, OpenRun
+from damagemap.session.run import Run
+from damagemap.session.sheets import remove_sheet, write_sheet
+from damagemap.store.folder import AUDIT_SHEET, SECOND_LOOK_SHEET
+from damagemap.store.state import RunState
+from tiles.atomic import link_or_copy
 from tiles.errors import InputError
 
 NAMED_OUTSIDE = 20
@@ -23,6 +27,7 @@ def audit(
     *,
     size: int = USUAL_SIZE,
     again: bool = False,
+    correct: bool = False,
     reading: Reading | None = None,
     missed: Vectors = None,
 ) -> Run:
@@ -31,45 +36,43 @@ def audit(
     `again` draws a new sample, as after imagery that shows new damage. Earlier answers stay.
     `missed` holds the damaged buildings without an outline on all the squares of
     audit-squares.geojson, or is "none".
+    With `correct`, answers replace their author's earlier ones.
     """
     if size < FEWEST_ANSWERS:
         fix = "Audit more buildings; 200 work well"
         raise InputError("--size", f"is under {FEWEST_ANSWERS}", fix)
-    opened = OpenRun(open_run(run).folder)
+    opened = OpenRun(run)
     sheet = opened.folder / AUDIT_SHEET
-    if opened.view.audit is None or again:
-        _refuse_sheets(opened, answers, reading)
-        opened.start_audit(size, again=again)
-        if sheet.exists():
-            sheet.replace(sheet.with_stem(f"audit-superseded-{file_fingerprint(sheet)[:8]}"))
-    else:
-        opened.start_audit(size)  # an earlier release's sample has no squares yet
-    write_squares(opened)
-    if not sheet.exists():
-        write_sheet(opened, "audit", opened.view.ledger.facts["audit"]["rows"], sheet)
-    read, outside = take_answers(opened, "audit", answers, reading, sheet)
-    if listed(missed):
-        take_missed(opened, missed, reading.crs if reading else None)
-    _ask_again(opened)
-    return opened.publish(notices=read + _outside_notices(outside))
+    with opened.command() as draft:
+        state, is_new = draft.state, again or draft.view.require_mapped().audit is None
+        if is_new:
+            _refuse_sheets(state, answers, reading)
+        start_audit(state, draft.view, size, again=again)
+        if is_new and sheet.exists():
+            link_or_copy(sheet, draft.files / f"audit-superseded-{file_fingerprint(sheet)[:8]}.csv")
+        if is_new or not sheet.exists():
+            write_sheet(opened, draft, "audit", state.facts["audit"]["rows"], AUDIT_SHEET)
+        read, outside = take_answers(state, "audit", answers, reading, correct=correct)
+        if listed(missed):
+            take_missed(state, draft.view, missed, reading.crs if reading else None)
+        _ask_again(opened, draft)
+    return opened.as_run(read + _outside_notices(outside))
 
 
-def _ask_again(opened: OpenRun) -> None:
+def _ask_again(opened: OpenRun, draft: Draft) -> None:
     """Write the sheet of the surprising answers, for another person. Without any, remove it."""
-    sheet, view = opened.folder / SECOND_LOOK_SHEET, opened.view
-    if has_unread_answers(opened, sheet):
+    if has_unread_answers(draft.state, opened.folder / SECOND_LOOK_SHEET):
         return
-    if rows := [row for row in view.second_looks if row in view.sampled]:
-        write_sheet(opened, "audit", rows, sheet)
+    if rows := [row for row in draft.view.second_looks if row in draft.view.sampled]:
+        write_sheet(opened, draft, "audit", rows, SECOND_LOOK_SHEET)
     else:
-        sheet.unlink(missing_ok=True)
-        sheet.with_suffix(".html").unlink(missing_ok=True)
+        remove_sheet(draft, SECOND_LOOK_SHEET)
 
 
-def _refuse_sheets(opened: OpenRun, answers: Vectors, reading: Reading | None) -> None:
+def _refuse_sheets(state: RunState, answers: Vectors, reading: Reading | None) -> None:
     """Stop at a filled-in sheet, which cannot belong to a sample that is yet to be drawn."""
     for file in listed(answers):
-        if read_answers(Path(file), opened.assessment, reading or Reading()).is_sheet:
+        if read_answers(Path(file), state.assessment, reading or Reading()).is_sheet:
             fix = "Map that area again, or leave out --answers for a new sample; the sheet is kept"
             raise InputError(
                 file, "is the sheet of a review, or of an audit of other buildings", fix

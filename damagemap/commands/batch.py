@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,24 +14,26 @@ from damagemap.blocks.cluster import open_runner
 from damagemap.commands.fetch import fetch
 from damagemap.core.config_files import Keys, Text, read_yaml, respell_keys, validate
 from damagemap.core.progress import Progress, silent
-from damagemap.core.settings import PRESET_NAMES, PUBLICATION_KEYS, Settings, load_settings
+from damagemap.core.settings import PRESET_NAMES, Settings, load_settings
 from damagemap.core.status import STATUSES
+from damagemap.derive.figures import Estimate
+from damagemap.derive.totals import GRADE_TOTALS
+from damagemap.evidence.speaking import Speaker, record_texts
 from damagemap.inputs.files import Inputs, parse_box
+from damagemap.migrate.runs import open_store
 from damagemap.outputs.spreadsheet import write_csv
-from damagemap.pipeline.first_version import run_into
-from damagemap.pipeline.job import Job, learning_job, prediction_job, ranking_job
-from damagemap.run.describe import job_fingerprint
-from damagemap.run.evidence.speaking import Speaker
-from damagemap.run.extras import ExtraFiles
-from damagemap.run.folder import MODEL, RESULTS, VERSIONS, Run, read_record
-from damagemap.run.record import Estimate
+from damagemap.pipeline.extra_files import ExtraFiles, add_extras
+from damagemap.pipeline.job import Job
+from damagemap.pipeline.new_run import fingerprints_of
+from damagemap.session.first_map import map_into, open_job
 from damagemap.session.open_run import OpenRun
-from damagemap.summary.totals import GRADE_TOTALS
+from damagemap.session.run import Run
+from damagemap.store.assessment import Stage
+from damagemap.store.folder import VERSIONS
 from tiles.errors import InputError
 
 SUMMARY = "summary.csv"
 FETCHED = "fetched"
-RELEASES = ("0.1.0", "0.2.0", version("damagemap"))
 OWNED = ".batch"  # in a run folder that a batch made, and so may redo when its inputs change
 FOLDER_NAME = re.compile(r'(?!\.)[^\x00-\x1f<>:"/\\|?*]{1,80}(?<![. ])')  # on every system
 
@@ -134,47 +136,32 @@ def _check_entry(
     inputs = validate(Inputs, values, source).resolved(path.parent)
     model_path = located(model) if model else None
     if inputs.has_marks or inputs.pairs:
-        return learning_job(inputs, settings, model_path, out / name, progress)
+        return open_job("learn", inputs, settings, model_path, out / name, progress)
     if model_path:
-        return prediction_job(inputs, settings, model_path, out / name, progress)
+        return open_job("apply", inputs, settings, model_path, out / name, progress)
     if not (inputs.pre and inputs.footprints):
         fix = "Add `marks:` or `model:`; or `pre:` and `footprints:`, to rank by change"
         raise InputError(source, "has neither marks nor a model", fix)
-    return ranking_job(inputs, settings, out / name, progress)
+    return open_job("rank", inputs, settings, None, out / name, progress)
 
 
 def _brought_up_to_date(folder: Path, job: Job, path: Path, entry: dict[str, Any]) -> Run:
     """Give a finished run the entry's title, credits and extras, and the answers in its log."""
     opened = OpenRun(folder)
-    record = opened.view.shown.record
-    texts = job.settings.model_dump(include=set(PUBLICATION_KEYS), exclude_none=True)
-    if any(getattr(record.settings, key) != text for key, text in texts.items()):
-        opened.set_texts(Speaker(), texts)
-    if extras := {key: entry[key] for key in ExtraFiles.model_fields if key in entry}:
-        opened.set_extras(ExtraFiles(**extras).resolved(path.parent), job.event.inputs.crs)
-    return opened.saved_run()
+    extras = ExtraFiles(**{key: entry[key] for key in ExtraFiles.model_fields if key in entry})
+    with opened.command() as draft:
+        record_texts(draft.state, Speaker(), job.settings.model_dump())
+        add_extras(draft.state, opened.scenes, extras.resolved(path.parent), job.event.inputs.crs)
+    return opened.as_run()
 
 
 def _is_finished(folder: Path, job: Job) -> bool:
     """Whether the folder holds this job's result, or a run that people went on from it to."""
-    try:
-        record = read_record(folder)
-    except InputError:
-        return False
-    files = [name for name in RESULTS if record.has_model or name != MODEL]
-    if not all((folder / name).exists() for name in files):
-        return False
-    origin = record.origin or record.fingerprints.all
-    if record.version == 1 and origin == record.fingerprints.all:
-        return origin == job.fingerprints.all
-    # A run that has gone on is not mapped again merely because damagemap was upgraded.
-    texts = record.settings.model_dump(include=set(PUBLICATION_KEYS))
-    as_then = [job.settings.model_copy(update=each) for each in (texts, dict.fromkeys(texts))]
-    return any(
-        origin == job_fingerprint(job.event, job.fingerprints, settings, release)
-        for settings in (job.settings, *as_then)
-        for release in RELEASES
-    )
+    with suppress(InputError):  # a damaged run is mapped again
+        state = open_store(folder).read()
+        if state.is_started and not state.spec.fingerprints.differences(fingerprints_of(job)):
+            return state.assessment.diagnostics.stage is not Stage.UNMAPPED
+    return False
 
 
 def _may_replace(folder: Path) -> bool:
@@ -216,7 +203,7 @@ def run_batch(
                 # Opened again, so that memory holds one event at a time.
                 job = _check_entry(path, name, entries[name], out, labelled)
                 replace = overwrite or _may_replace(out / name)
-                run = run_into(job, out / name, labelled, runner, overwrite=replace)
+                run = map_into(job, out / name, labelled, runner, overwrite=replace)
                 (out / name / OWNED).touch()
                 if entries[name].keys() & ExtraFiles.model_fields.keys():
                     run = _brought_up_to_date(out / name, job, path, entries[name])

@@ -6,9 +6,9 @@ from damagemap.core.progress import Progress, silent
 from damagemap.core.settings import Settings
 from damagemap.inputs.files import Inputs
 from damagemap.inputs.synthetic_town import FILE_KINDS, draw_town, save_town, with_cloud
-from damagemap.pipeline.first_version import run_into
-from damagemap.pipeline.job import learning_job
-from damagemap.run.folder import RESULTS, TOWN, Run
+from damagemap.session.first_map import map_into, open_job
+from damagemap.session.run import Run
+from damagemap.store.folder import RESULTS, TOWN
 from tiles.atomic import scratch_folder
 from tiles.errors import InputError
 
@@ -26,5 +26,5 @@ def make_demo(
             save_town(with_cloud(draw_town(), col=1040, row=260, radius_px=130), draft / TOWN)
             (draft / TOWN).rename(town)
     files = {name: town / f"synthetic-{name}.{kind}" for name, kind in FILE_KINDS.items()}
-    job = learning_job(Inputs.model_validate(files), settings, None, out)
-    return run_into(job, out, progress, overwrite=True)
+    job = open_job("learn", Inputs.model_validate(files), settings, None, out, progress)
+    return map_into(job, out, progress, overwrite=True)

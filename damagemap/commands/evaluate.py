@@ -5,20 +5,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import rasterio
 import shapely
 
 from damagemap.core.status import Status
+from damagemap.derive.damage_map import DamageMap
 from damagemap.inputs.buildings import Buildings, as_outlines
 from damagemap.inputs.files import Reading
 from damagemap.inputs.labels import nearest_buildings
 from damagemap.inputs.vectors.grades import grade_rows
 from damagemap.inputs.vectors.layers import LocationHint, read_layer
 from damagemap.inputs.vectors.schemes import Role
-from damagemap.run.damage_map import DamageMap
-from damagemap.run.folder import RASTER, open_run
+from damagemap.outputs.raster import drawn_cells
 from damagemap.session.open_run import OpenRun
-from tiles.cog import NODATA, StoredRaster
+from tiles.cog import NODATA
 from tiles.drawing import fill_outline
 from tiles.errors import InputError
 from tiles.grid import Array, Window
@@ -65,10 +64,8 @@ def evaluate(
 
     Without footprints, pixel_ap and median_iou are given too.
     """
-    folder, reading = open_run(run).folder, reading or Reading()
-    opened = OpenRun(folder)
-    opened.save()
-    damage_map = opened.view.shown
+    view, reading = OpenRun(run).view, reading or Reading()
+    damage_map = view.shown
     grid = damage_map.buildings.grid
     layer = read_layer(
         truth,
@@ -83,9 +80,9 @@ def evaluate(
         )
     graded = Buildings(layer.frame, as_outlines(layer.lonlat, grid), grid)
     spoken = damage_map.labels.known
-    if damage_map.record.has_footprints:
+    if view.state.spec.has_footprints:
         return _score_footprints(damage_map, spoken, graded, roles)
-    return _score_found(folder, damage_map, spoken, graded, roles)
+    return _score_found(damage_map, spoken, graded, roles)
 
 
 def _partners(graded: Buildings, buildings: Buildings) -> Array:
@@ -112,16 +109,14 @@ def _score_footprints(
             np.nan_to_num(probability, nan=-1), damaged, ~damaged, damaged.sum()
         ),
         **decision_scores(int((flagged & damaged).sum()), int(flagged.sum()), int(damaged.sum())),
-        **_verdict_scores(
-            np.r_[damage_map.verdicts(), Status.NOT_ASSESSED][rows[counted]], damaged
-        ),
+        **_verdict_scores(np.r_[damage_map.verdicts, Status.NOT_ASSESSED][rows[counted]], damaged),
         "buildings": int(counted.sum()),
         "not_assessed": int(np.isnan(probability).sum()),
     }
 
 
 def _score_found(
-    folder: Path, damage_map: DamageMap, spoken: Array, graded: Buildings, roles: Array
+    damage_map: DamageMap, spoken: Array, graded: Buildings, roles: Array
 ) -> dict[str, Any]:
     """Score found outlines.
 
@@ -156,32 +151,32 @@ def _score_found(
     return {
         "ap": average_precision(probability[counted], hit[counted], ~hit[counted], damaged.sum()),
         **decision_scores(len(overlaps), int(flagged.sum()), int(damaged.sum())),
-        **_verdict_scores(damage_map.verdicts()[counted], hit[counted]),
+        **_verdict_scores(damage_map.verdicts[counted], hit[counted]),
         "median_iou": float(np.median(overlaps)) if overlaps else None,
         "pixel_ap": _pixel_ap(
-            folder, graded, damaged, np.r_[graded.outlines[left_out], outlines[spoken]]
+            damage_map, graded, damaged, np.r_[graded.outlines[left_out], outlines[spoken]]
         ),
     }
 
 
-def _pixel_ap(folder: Path, graded: Buildings, damaged: Array, ignored: Array) -> float:
+def _pixel_ap(damage_map: DamageMap, graded: Buildings, damaged: Array, ignored: Array) -> float:
     """Return the AP of damaged footprints' pixels against all else. NoData counts as not found."""
     shapes = np.r_[graded.outlines[damaged], ignored]
     kinds = np.r_[np.ones(damaged.sum(), int), np.full(len(ignored), 2)]
     index, tally = shapely.STRtree(shapes), np.zeros((3, 256))
-    with rasterio.open(folder / RASTER) as dataset:
-        stored = StoredRaster(dataset)
-        with_damage = {
-            c for shape in graded.outlines[damaged] for c in Window.covering(shape.bounds).cells()
-        }
-        for cell in with_damage.union(stored.cells()):
-            window = Window.of_cell(cell)
-            truth = np.zeros(window.shape, np.uint8)
-            for i in np.sort(index.query(shapely.box(*window.bounds))):
-                fill_outline(truth, shapes[i], window, int(kinds[i]))
-            tally += np.bincount(
-                (truth.astype(int) * 256 + stored.read(cell)).ravel(), minlength=768
-            ).reshape(3, 256)
+    drawn = drawn_cells(damage_map)
+    outlines = graded.outlines[damaged]
+    for cell in {c for shape in outlines for c in Window.covering(shape.bounds).cells()} | set(
+        drawn
+    ):
+        window = Window.of_cell(cell)
+        truth = np.zeros(window.shape, np.uint8)
+        for i in np.sort(index.query(shapely.box(*window.bounds))):
+            fill_outline(truth, shapes[i], window, int(kinds[i]))
+        values = drawn[cell]() if cell in drawn else NODATA
+        tally += np.bincount((truth.astype(int) * 256 + values).ravel(), minlength=768).reshape(
+            3, 256
+        )
     return average_precision(
         np.arange(NODATA), tally[1, :NODATA], tally[0, :NODATA], tally[1].sum()
     )

@@ -8,10 +8,8 @@ from damagemap.core.config_files import validate
 from damagemap.core.progress import Progress, silent
 from damagemap.outputs.export import WRITERS
 from damagemap.outputs.publish import failing_clearly
-from damagemap.run import folder as names
-from damagemap.run.extras import ExtraFiles
-from damagemap.run.folder import open_run, refuse_overwriting_inputs
-from damagemap.session.exporting import (
+from damagemap.pipeline.extra_files import ExtraFiles
+from damagemap.session.exports import (
     FORMATS,
     SHEET_FORMATS,
     export_sheet,
@@ -19,7 +17,9 @@ from damagemap.session.exporting import (
     export_web_map,
     export_zip,
 )
-from damagemap.session.open_run import OpenRun
+from damagemap.session.open_run import OpenRun, no_finished_run
+from damagemap.store import folder as names
+from damagemap.store.folder import refuse_overwriting_inputs
 from tiles.atomic import SCRATCH_PREFIX, flush, locked_scratch
 from tiles.errors import InputError
 
@@ -28,7 +28,6 @@ OWN_FILES = (
     *names.RESULTS,
     names.RECORD,
     names.LOG,
-    names.BUILDINGS,
     names.VIEWER_MARKS,
     names.AUDIT_FILE,
     names.AUDIT_SHEET,
@@ -70,7 +69,7 @@ def export(
         overwrite: Whether `out` may be replaced.
         progress: Called with a stage's name, the steps done and the steps in all.
     """
-    opened = OpenRun(open_run(run).folder)
+    opened = OpenRun(run)
     out = Path(out)
     kind = format.lower()
     if kind not in FORMATS:
@@ -118,7 +117,10 @@ def _words(given: str | Sequence[str] | None) -> list[str]:
 
 
 def _check_target(opened: OpenRun, out: Path, *, overwrite: bool) -> None:
-    refuse_overwriting_inputs([out], opened.assessment.record.inputs_from(opened.folder))
+    state = opened.view.state
+    if not opened.view.is_assessed:
+        raise no_finished_run(opened.folder)
+    refuse_overwriting_inputs([out], state.spec.inputs.resolved(state.root))
     if out.resolve() in {(opened.folder / name).resolve() for name in OWN_FILES} or out.is_dir():
         raise InputError(out, "is a folder, or one of the run's own files", "Choose another --out")
     if out.exists() and not overwrite:

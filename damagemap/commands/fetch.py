@@ -2,12 +2,13 @@
 
 import json
 import math
-import warnings
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
 
+from damagemap.core.config_files import read_versioned
+from damagemap.core.notices import warn
 from damagemap.core.progress import Progress, silent
 from damagemap.core.settings import Settings
 from damagemap.inputs.event import read_area, with_cloud_polygons
@@ -22,7 +23,6 @@ from damagemap.inputs.open_data.checking import checked_services
 from damagemap.inputs.open_data.filling import Piece, fill, ground_of
 from damagemap.inputs.open_data.footprints import event_day, save_footprints
 from damagemap.inputs.open_data.stac import search_items
-from damagemap.run.folder import read_versioned
 from tiles.atomic import write_text
 from tiles.clipping import write_piece
 from tiles.discovery import stac_scene_file
@@ -108,7 +108,7 @@ def fetch(
         "asked": [pre, post],
     }
     asked |= {"full_resolution": True} if full_resolution else {}
-    plan = read_versioned(out / PLAN, FETCH_FORMAT) if (out / PLAN).exists() else {}
+    plan = read_versioned(out / PLAN, FETCH_FORMAT)
     if (plan | asked) != plan and (plan or any((out / side).exists() for side in SIDES)):
         raise InputError(
             out, "holds imagery of another box, date or choice", "Choose another --out"
@@ -143,9 +143,7 @@ def _acquisitions(area: Any, day: date) -> tuple[list[Acquisition], list[InputEr
 
 def _warn_of(faults: list[str]) -> None:
     for fault in faults[:5]:
-        warnings.warn(
-            f"The list of imagery is not whole, so a better image may exist. {fault}", stacklevel=3
-        )
+        warn(f"The list of imagery is not whole, so a better image may exist. {fault}")
 
 
 def _chosen(

@@ -13,7 +13,7 @@ from damagemap.inputs.vectors.formats import SUFFIXES, open_layers
 from damagemap.inputs.vectors.layers import read_layer
 from damagemap.inputs.vectors.own_exports import only_peoples_words
 from damagemap.inputs.vectors.photos import is_geotagged, photos_in
-from damagemap.model.file import load_model
+from damagemap.migrate.models import open_model
 from tiles.bands import parse_bands
 from tiles.errors import InputError
 from tiles.grid import crs_name
@@ -27,7 +27,7 @@ def inspect_file(path: str | Path, *, reading: Reading | None = None) -> list[st
     """Describe a scene, a vector file or a model, in lines. Raises InputError for its fault."""
     reading, file = reading or Reading(), Path(path)
     if file.suffix == ".safetensors":
-        model = load_model(file)
+        model = open_model(file)
         needs = "both dates" if model.uses_pre else "the post scene"
         needs += "" if model.finder else " and footprints"
         return [

@@ -7,13 +7,15 @@ from pathlib import Path
 from damagemap.blocks.cache import BlockCache
 from damagemap.core.progress import Progress, silent
 from damagemap.core.settings import Settings
+from damagemap.derive.snapshot import Snapshot
 from damagemap.inputs.files import Inputs
-from damagemap.model.file import save_model
-from damagemap.pipeline.first_version import run_into
-from damagemap.pipeline.job import FilePath, learning_job, prediction_job, ranking_job
-from damagemap.pipeline.steps import execute
-from damagemap.run.evidence.ledger import Ledger
-from damagemap.run.folder import Run, refuse_overwriting_inputs
+from damagemap.pipeline.assess import assess
+from damagemap.pipeline.new_run import start_run
+from damagemap.session.first_map import FilePath, map_into, open_job
+from damagemap.session.run import Run
+from damagemap.store.folder import refuse_overwriting_inputs
+from damagemap.store.state import RunState
+from tiles.atomic import atomic_path
 from tiles.errors import InputError
 
 
@@ -36,8 +38,8 @@ def map_damage(
         overwrite: Whether results of other inputs in `out` may be replaced.
         progress: Called with a stage's name, the steps done and the steps in all.
     """
-    job = learning_job(inputs, settings, model, Path(out), progress)
-    return run_into(job, Path(out), progress, overwrite=overwrite)
+    job = open_job("learn", inputs, settings, model, Path(out), progress)
+    return map_into(job, Path(out), progress, overwrite=overwrite)
 
 
 def predict(
@@ -50,8 +52,8 @@ def predict(
     progress: Progress = silent,
 ) -> Run:
     """Map an event with a saved model, offline. Of `settings`, only how to compute is used."""
-    job = prediction_job(inputs, settings, model, Path(out), progress)
-    return run_into(job, Path(out), progress, overwrite=overwrite)
+    job = open_job("apply", inputs, settings, model, Path(out), progress)
+    return map_into(job, Path(out), progress, overwrite=overwrite)
 
 
 def change(
@@ -63,8 +65,8 @@ def change(
     progress: Progress = silent,
 ) -> Run:
     """With no marks, rank the buildings by how much they changed. `review` goes on from it."""
-    job = ranking_job(inputs, settings, Path(out), progress)
-    return run_into(job, Path(out), progress, overwrite=overwrite)
+    job = open_job("rank", inputs, settings, None, Path(out), progress)
+    return map_into(job, Path(out), progress, overwrite=overwrite)
 
 
 def train(
@@ -83,11 +85,11 @@ def train(
             out, "already exists", "Give a new file name, or --overwrite to replace a model"
         )
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
-        job = learning_job(inputs, settings, model, Path(name), progress)
+        job = open_job("learn", inputs, settings, model, Path(name), progress)
         refuse_overwriting_inputs([out], job.event.inputs)
-        done = execute(
-            replace(job, model_only=True), Ledger(), Path(name), BlockCache(Path(name), progress)
-        )
-    assert done.model is not None
-    save_model(done.model, out)
-    return done.assessment.record.warnings
+        state = RunState(Path(name))
+        start_run(state, job)
+        assess(state, replace(job, model_only=True), BlockCache(Path(name), progress))
+    with atomic_path(out) as draft:
+        draft.write_bytes(state.blobs["model"].content())
+    return list(map(str, Snapshot.of(state).summary.mapping_notices))

@@ -1,14 +1,13 @@
 """`relink`: say where a run's scenes have moved to."""
 
 from pathlib import Path
-from typing import Any
 
 from damagemap.inputs.event import open_post_scene
 from damagemap.inputs.files import Inputs, Vectors, listed
-from damagemap.run.folder import RECORD, Run, open_run
-from damagemap.run.record import RunRecord
-from damagemap.run.versions import version_folder
 from damagemap.session.open_run import OpenRun
+from damagemap.session.run import Run
+from damagemap.store.spec import SceneSpec, StoredInputs
+from damagemap.store.state import RunState
 from tiles.errors import InputError
 
 
@@ -28,47 +27,37 @@ def relink(
             content, so it may be that of any version.
         cloud_mask: The new place of the latest scene's cloud mask, if one was given.
     """
-    folder = open_run(run).folder
+    opened = OpenRun(run)
     if not (pre or post or cloud_mask):
         raise InputError(run, "has nothing to be linked to", "Give --pre, --post or both")
-    opened = OpenRun(folder)
-    record = opened.assessment.record
-    moves = _moves(folder, record, pre, listed(post), cloud_mask)
-    opened.change_record(**_moved(folder, record, moves))
-    opened.require_scenes()
-    for number in range(1, record.version):
-        kept = version_folder(folder, number)
-        if (kept / RECORD).exists():
-            version = OpenRun(kept)
-            version.change_record(**_moved(kept, version.assessment.record, moves))
-            version.save()
-    return opened.publish()
+    moves = _moves(opened.view.state, pre, listed(post), cloud_mask)
+    for version in (opened, *opened.earlier_versions().values()):
+        with version.command(again=True) as draft:
+            spec, root = draft.state.spec, draft.state.root
+            posts = [_moved(scene, root, moves) for scene in spec.posts]
+            draft.state.change_spec(pre=spec.pre and _moved(spec.pre, root, moves), posts=posts)
+            if version is opened:
+                opened.require_scenes(draft.state.spec)
+    return opened.as_run()
 
 
 def _moves(
-    folder: Path,
-    record: RunRecord,
-    pre: str | Path | None,
-    posts: tuple[str, ...],
-    cloud_mask: str | Path | None,
+    state: RunState, pre: str | Path | None, posts: tuple[str, ...], cloud_mask: str | Path | None
 ) -> dict[str, str]:
     """Return the new path for each old one."""
-    inputs = record.inputs_from(folder)
-    moves = {}
-    for name, new in (("pre", pre), ("cloud_mask", cloud_mask)):
-        if new and not getattr(inputs, name):
-            flag = f"--{name.replace('_', '-')}"
+    spec, moves = state.spec, {}
+    afters = [(s.inputs.resolved(state.root), s.content) for s in spec.posts[::-1] if s.inputs]
+    latest = afters[0][0]
+    before = spec.pre.inputs.resolved(state.root).post if spec.pre and spec.pre.inputs else None
+    for flag, old, new in (("--pre", before, pre), ("--cloud-mask", latest.cloud_mask, cloud_mask)):
+        if new and not old:
             raise InputError(flag, "was not given when the run was mapped", "Leave it out")
-        if new:
-            moves[getattr(inputs, name)] = _absolute(new)
-    scenes = [(inputs, record.scene_contents.get("post"))]
-    scenes += [
-        (record.inputs_from(folder, s.inputs), s.content) for s in record.earlier_scenes if s
-    ]
+        if new and old:
+            moves[old] = _absolute(new)
     for post in map(_absolute, posts):
-        same = next((old for old, content in scenes if _is_same(old, post, content)), None)
+        same = next((old for old, content in afters if _is_same(old, post, content)), None)
         if same is None:
-            open_post_scene(inputs.model_copy(update={"post": post, "cloud_mask": None}))
+            open_post_scene(latest.model_copy(update={"post": post, "cloud_mask": None}))
             fix = "Give the same files that were mapped; a later scene goes to `update`"
             raise InputError(post, "is none of this run's scenes from after", fix)
         moves[same.post] = post
@@ -76,7 +65,7 @@ def _moves(
 
 
 def _is_same(old: Inputs, post: str, content: str | None) -> bool:
-    """Whether the scene at `post` has this content. Runs of format 1 did not record it."""
+    """Whether the scene at `post` has this content, where that is known."""
     try:
         scene = open_post_scene(old.model_copy(update={"post": post, "cloud_mask": None}))
     except InputError:
@@ -88,16 +77,10 @@ def _absolute(location: str | Path) -> str:
     return Inputs(post=str(location)).resolved(Path.cwd()).post
 
 
-def _moved(folder: Path, record: RunRecord, moves: dict[str, str]) -> dict[str, Any]:
-    """Return the record's fields for its scenes, with the paths changed."""
-
-    def moved(stored: dict[str, Any]) -> dict[str, Any]:
-        inputs = record.inputs_from(folder, stored)
-        paths = inputs.model_dump(include={"pre", "post", "cloud_mask"})
-        changed = {name: moves[path] for name, path in paths.items() if path in moves}
-        return inputs.model_copy(update=changed).as_stored(folder)
-
-    earlier = [
-        s and s.model_copy(update={"inputs": moved(s.inputs)}) for s in record.earlier_scenes
-    ]
-    return {"inputs": moved(record.inputs), "earlier_scenes": earlier, "home": None}
+def _moved(scene: SceneSpec, root: Path, moves: dict[str, str]) -> SceneSpec:
+    if scene.inputs is None:
+        return scene
+    inputs = scene.inputs.resolved(root)
+    paths = inputs.model_dump(include={"post", "cloud_mask"})
+    inputs = inputs.model_copy(update={k: moves.get(path, path) for k, path in paths.items()})
+    return scene.model_copy(update={"inputs": StoredInputs.of(inputs, root)})

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from damagemap.core.config_files import validate
-from damagemap.core.settings import PUBLICATION_KEYS
+from damagemap.evidence.speaking import Speaker, record_texts
 from damagemap.inputs.files import Reading, Vectors
-from damagemap.run.evidence.speaking import Speaker
-from damagemap.run.extras import ExtraFiles
-from damagemap.run.folder import Run, open_run
+from damagemap.pipeline.extra_files import ExtraFiles, add_extras
 from damagemap.session.open_run import OpenRun
+from damagemap.session.run import Run
+from damagemap.store.scenes import with_dates
 
 
 def report(
@@ -58,8 +58,10 @@ def report(
     files = validate(
         ExtraFiles, {key: given[key] for key in ExtraFiles.model_fields}, "the options"
     )
-    opened = OpenRun(open_run(run).folder)
-    opened.set_extras(files, (reading or Reading()).crs)
-    opened.set_dates(pre_date, post_date)
-    opened.set_texts(Speaker(), {key: given[key] for key in PUBLICATION_KEYS})
-    return opened.publish()
+    opened = OpenRun(run)
+    with opened.command(again=True) as draft:
+        state = draft.state
+        state.set_spec(with_dates(state.spec, pre_date, post_date))
+        add_extras(state, opened.scenes_of(state.spec), files, (reading or Reading()).crs)
+        record_texts(state, Speaker(), given)
+    return opened.as_run()

@@ -2,13 +2,16 @@
 
 from pathlib import Path
 
-from damagemap.core.notices import Notice, notice
+from damagemap.core.notices import notice
 from damagemap.core.progress import Progress, silent
+from damagemap.derive.review import ROUND_SIZE
+from damagemap.evidence.sheets import has_unread_answers, take_answers
 from damagemap.inputs.files import Reading, Vectors, listed
-from damagemap.run.folder import REVIEW_SHEET, Run, open_run
-from damagemap.run.review import ROUND_SIZE
+from damagemap.session.going_on import learn_again
 from damagemap.session.open_run import OpenRun
-from damagemap.session.sheets import has_unread_answers, take_answers, write_sheet
+from damagemap.session.run import Run
+from damagemap.session.sheets import write_sheet
+from damagemap.store.folder import REVIEW_SHEET
 from tiles.errors import InputError
 
 
@@ -18,6 +21,7 @@ def review(
     *,
     size: int = ROUND_SIZE,
     photos: bool = False,
+    correct: bool = False,
     reading: Reading | None = None,
     device: str | None = None,
     progress: Progress = silent,
@@ -26,30 +30,28 @@ def review(
 
     They stand in review.csv, and with pictures in review.html; with field `photos` only if asked.
     `answers` is that sheet, filled in; or a graded layer, of which the sheet's buildings count.
+    With `correct`, they replace their author's earlier answers.
     """
     if size < 1:
         raise InputError("--size", "is under 1", f"Review {ROUND_SIZE} at a time")
-    opened = OpenRun(open_run(run).folder, {"device": device})
+    opened = OpenRun(run, {"device": device})
     sheet = opened.folder / REVIEW_SHEET
-    notices: list[Notice] = []
-    if answers is not None:
-        notices, _ = take_answers(opened, "review", answers, reading, sheet)
-        if not notices:
+    with opened.command() as draft:
+        notices, _ = take_answers(draft.state, "review", answers, reading, correct=correct)
+        if answers is not None and not notices:
             fix = (
                 "Write damaged, intact or unsure in the answer column of review.csv; other marks "
                 "go to `update --marks`"
             )
             raise InputError(listed(answers)[0], "answers none of the review's buildings", fix)
-        if opened.view.unlearned:
-            opened.retrain(None, progress)
-    if opened.view.has_enough_answers:
-        notices.append(notice("enough_answers"))
-    if notices:
-        opened.publish(notices)
-    opened.save()
-    if not has_unread_answers(opened, sheet):
-        write_sheet(opened, "review", opened.view.to_review(size), sheet, photos=photos)
-    elif answers is None:
-        fix = "Give it as --answers, or move it away"
-        raise InputError(sheet, "holds answers that were not learned from yet", fix)
-    return opened.saved_run()
+        if notices and draft.view.unlearned:
+            learn_again(opened, draft, progress)
+        if draft.view.has_enough_answers:
+            notices.append(notice("enough_answers"))
+        if not has_unread_answers(draft.state, sheet):
+            rows = draft.view.to_review(size)
+            write_sheet(opened, draft, "review", rows, REVIEW_SHEET, photos=photos)
+        elif answers is None:
+            fix = "Give it as --answers, or move it away"
+            raise InputError(sheet, "holds answers that were not learned from yet", fix)
+    return opened.as_run(notices)

@@ -3,14 +3,11 @@
 from pathlib import Path
 
 from damagemap.core.progress import Progress, silent
-from damagemap.inputs.files import Reading, Vectors, listed
-from damagemap.run.evidence.speaking import Speaker
-from damagemap.run.folder import Run, open_run
-from damagemap.session.edits import edited_layer, replies_in_file
+from damagemap.inputs.files import Reading, Vectors
+from damagemap.session.going_on import make_next_version
 from damagemap.session.open_run import OpenRun
+from damagemap.session.run import Run
 from tiles.errors import InputError
-
-EDITOR = "editor of damage.gpkg"
 
 
 def update(
@@ -61,21 +58,7 @@ def update(
             "has nothing to be updated with",
             "Give --post, --marks, --field-marks or --find-again",
         )
-    opened = OpenRun(open_run(run).folder, {"device": device})
-    if marks is not None:
-        changes["marks"] = _without_edited_layers(opened, listed(marks))
+    opened = OpenRun(run, {"device": device})
     changes |= (reading or Reading()).model_dump(exclude_none=True)
-    return opened.make_next_version(changes, progress, find_again=find_again)
-
-
-def _without_edited_layers(opened: OpenRun, files: tuple[str, ...]) -> list[str]:
-    """Take in the edits of those files that are the run's own output. Returns the other files."""
-    others = []
-    for file in files:
-        edited = edited_layer(Path(file))
-        if edited is None:
-            others.append(file)
-            continue
-        editor = Speaker(EDITOR, seen_until=opened.view.version)
-        opened.answer(editor, "mark", replies_in_file(Path(file), edited, opened.view))
-    return others
+    make_next_version(opened, changes, progress, find_again=find_again)
+    return opened.as_run()

@@ -1,44 +1,32 @@
 """The columns that damagemap adds to the user's own: for buildings, and for areas."""
 
-from typing import NamedTuple
-
-
-class Column(NamedTuple):
-    meaning: str
-    since_format: int = 1  # in a run of an earlier format, a column of this name is the user's
-
-
 BUILDING_COLUMNS = {
-    "building_id": Column("the building's number, the same in every format and every version"),
-    "status": Column("damaged, uncertain (to be checked), not_damaged or not_assessed"),
-    "grade": Column(
-        "destroyed, damaged, possibly_damaged or no_visible_damage (Copernicus EMS)", 2
-    ),
-    "damage_prob": Column("the chance of damage; 0 or 1 where a person judged"),
-    "reason": Column("why it was not assessed"),
-    "source": Column("model, mark, review, audit or field"),
-    "grade_source": Column("the same for its grade; a mark without one may get the model's", 4),
-    "observed": Column("the day of the image or visit that the status rests on", 2),
-    "change": Column("what changed since the version before", 2),
-    "change_cause": Column("why: ground, first_view, person or model", 3),
-    "facility": Column("the school, clinic or other facility that it is, or belongs to", 3),
-    "residents": Column("the people who are taken to live in it", 3),
-    "area_code": Column("the code of the area that it is counted in", 3),
-    "published_grade": Column("in damage.gpkg: a copy of grade, by which your edits are found", 3),
-    "published_status": Column("the same for status", 3),
-    "area_name": Column("the area that it is counted in", 2),
-    "outline_source": Column("footprints; found in the imagery; or marked, drawn around a mark", 3),
-    "area_m2": Column("the building's area"),
-    "hazy": Column("whether it lay under haze or smoke"),
-    "post_only": Column(
-        "whether it was judged from the scene after alone, for lack of a before", 3
-    ),
-    "model_prob": Column("the model's chance, also where a person's verdict overrules it"),
-    "calibrated_prob": Column("after an audit, the same as damage_prob"),
-    "destroyed_prob": Column("the chance that it is destroyed, if it is damaged", 2),
-    "change_score": Column("from 0 to 1, how much it changed between the dates", 2),
-    "imagery_version": Column("which scene from after it rests on, counted from 1", 2),
-    "previous_status": Column("its status in the version before", 2),
+    "building_id": "the building's number, the same in every format and every version",
+    "status": "damaged, uncertain (to be checked), not_damaged or not_assessed",
+    "grade": "destroyed, damaged, possibly_damaged or no_visible_damage (Copernicus EMS)",
+    "damage_prob": "the chance of damage; 0 or 1 where a person judged",
+    "reason": "why it was not assessed",
+    "source": "model, mark, review, audit or field",
+    "grade_source": "the same for its grade; a mark without one may get the model's",
+    "observed": "the day of the image or visit that the status rests on",
+    "change": "what changed since the version before",
+    "change_cause": "why: ground, first_view, person or model",
+    "facility": "the school, clinic or other facility that it is, or belongs to",
+    "residents": "the people who are taken to live in it",
+    "area_code": "the code of the area that it is counted in",
+    "published_grade": "in damage.gpkg: a copy of grade, by which your edits are found",
+    "published_status": "the same for status",
+    "area_name": "the area that it is counted in",
+    "outline_source": "footprints; found in the imagery; or marked, drawn around a mark",
+    "area_m2": "the building's area",
+    "hazy": "whether it lay under haze or smoke",
+    "post_only": "whether it was judged from the scene after alone, for lack of a before",
+    "model_prob": "the model's chance, also where a person's verdict overrules it",
+    "calibrated_prob": "after an audit, the same as damage_prob",
+    "destroyed_prob": "the chance that it is destroyed, if it is damaged",
+    "change_score": "from 0 to 1, how much it changed between the dates",
+    "imagery_version": "which scene from after it rests on, counted from 1",
+    "previous_status": "its status in the version before",
 }
 
 AREA_COLUMNS = {

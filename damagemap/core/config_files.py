@@ -1,5 +1,6 @@
 """YAML files as people type them, checked against a pydantic model."""
 
+import json
 import os
 import re
 import reprlib
@@ -71,3 +72,18 @@ def validate(kind: type[Checked], values: Any, source: str | Path) -> Checked:
             faults.append(f"{key} {known.get(fault['type'], other)}")
         fix = f"Correct it; the keys are {', '.join(kind.model_fields)}"
         raise InputError(source, "; ".join(faults), fix) from error
+
+
+def read_versioned(path: Path, known_format: int) -> dict[str, Any]:
+    """Read a JSON file that damagemap stored, if it is there. Stop if it is damaged."""
+    if not path.exists():
+        return {}
+    try:
+        stored: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
+        is_later = stored["format_version"] > known_format
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        cause = f"is damaged, or is not damagemap's ({error})"
+        raise InputError(path, cause, "Restore it from a copy, or move it away") from error
+    if is_later:
+        raise InputError(path, "was saved by a later damagemap", "Upgrade damagemap")
+    return stored

@@ -1,9 +1,15 @@
 """Messages about a run, as a code with values. Each front end may word a code in its own way."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
+
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
 class Severity(StrEnum):
@@ -41,7 +47,6 @@ def _public(statement: str, severity: Severity = Severity.WARNING, advice: str =
 
 
 KINDS = {
-    # Releases 0.1 and 0.2 stored only sentences.
     "stored_sentence": _warning("{text}"),
     # Vector files
     "axes_swapped": _note("{file}: the two coordinates were swapped, and were put right."),
@@ -57,8 +62,8 @@ KINDS = {
         "{file}: dates such as {example!r} were not understood. Write them as YYYY-MM-DD."
     ),
     "encoding_assumed": _note(
-        "{file} is not UTF-8, and was read as Windows-1252. If its letters look wrong, save it as "
-        "UTF-8."
+        "{file} has letters that are not UTF-8, and were read as Windows-1252. If they look wrong, "
+        "save it as UTF-8."
     ),
     "uploads_unused": _note("Not images, and so not used: {files}."),
     "footprints_fetched_later": _note(
@@ -300,14 +305,20 @@ def count_notices(**counts: Any) -> list[Notice]:
     return [notice(code, count=int(count)) for code, count in counts.items() if count]
 
 
-def from_stored_sentence(text: str) -> Notice:
-    """Turn a warning of release 0.1 or 0.2 into a notice, with its code where that is plain."""
-    for code, kind in KINDS.items():
-        if text == kind.sentence:
-            return notice(code)
-    return notice("stored_sentence", text=text)
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Yield a list that gets this thread's warnings, in place of Python's own handling of them."""
+    texts: list[str] = []
+    token = _collected.set(texts)
+    try:
+        yield texts
+    finally:
+        _collected.reset(token)
 
 
-def earlier_trust(notices: Any) -> float:
-    doubts = ("marks_no_different", "marks_unusable", "marks_bunched", "unlike_imagery")
-    return float(not any(each.code in doubts for each in notices))
+def warn(text: str) -> None:
+    """Warn of something that belongs to no run."""
+    if (texts := _collected.get()) is None:
+        warnings.warn(text, stacklevel=3)
+    elif text not in texts:
+        texts.append(text)

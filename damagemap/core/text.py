@@ -1,20 +1,29 @@
 """A text file, however an editor or a spreadsheet saved it."""
 
+import codecs
 import gzip
 import io
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from bs4.dammit import EncodingDetector, UnicodeDammit
+from bs4.dammit import EncodingDetector
 
 from tiles.errors import InputError
 
-ENCODINGS = ["utf-8", "cp1252", "latin-1"]  # tried in turn, if there is no byte-order mark
-CHUNK_BYTES = 2**24
-LONGEST_LINE_BYTES = 2**28
+CHUNK_LETTERS = 2**24
+LONGEST_LINE = 2**28
 MOST_BYTES = 2**31
-TOO_LARGE = f"has over {MOST_BYTES >> 30} GB of text, or a line of {LONGEST_LINE_BYTES >> 20} MB"
+TOO_LARGE = f"has over {MOST_BYTES >> 30} GB of text, or a line of {LONGEST_LINE >> 20} MB"
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+# Each byte that is not UTF-8 is read by itself, so that a stray one spoils no other letter.
+codecs.register_error("windows-1252", _as_windows_1252)
 
 
 def read_text(path: Path) -> str:
@@ -22,30 +31,27 @@ def read_text(path: Path) -> str:
 
 
 def is_legacy_text(path: Path) -> bool:
-    """Whether a text file is in no Unicode encoding, so that its letters are a guess."""
+    """Whether a table starts with letters that are in no Unicode encoding, and so are a guess."""
     if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         return False
     with path.open("rb") as file:
-        start = file.read(2**20) + file.readline(2**20)
-    return UnicodeDammit(start, user_encodings=ENCODINGS).original_encoding in ENCODINGS[1:]
+        start, stated = EncodingDetector.strip_byte_order_mark(
+            file.read(2**20) + file.readline(999)
+        )
+    return not stated and start.decode(errors="ignore").encode() != start
 
 
 def text_chunks(path: Path) -> Iterator[str]:
     """Yield the text in pieces that end with a line, so that a large file is never held whole."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            # Lines must be split as characters: in UTF-16, a line feed is two bytes.
             _, stated = EncodingDetector.strip_byte_order_mark(file.peek(4))
-            reader = io.TextIOWrapper(file, stated or "latin-1", errors="replace", newline="\n")
-            while text := reader.read(CHUNK_BYTES):
-                rest_of_line = reader.readline(LONGEST_LINE_BYTES)
-                if len(rest_of_line) == LONGEST_LINE_BYTES or file.tell() > MOST_BYTES:
+            reader = io.TextIOWrapper(file, stated or "utf-8", "windows-1252", newline="\n")
+            while text := reader.read(CHUNK_LETTERS):
+                rest_of_line = reader.readline(LONGEST_LINE)
+                if len(rest_of_line) == LONGEST_LINE or file.tell() > MOST_BYTES:
                     raise InputError(path, TOO_LARGE, "Convert it to GeoPackage or GeoParquet")
-                text += rest_of_line
-                if not stated:  # Latin-1 gives the bytes back unchanged
-                    decoded = UnicodeDammit(text.encode("latin-1"), user_encodings=ENCODINGS)
-                    text = decoded.unicode_markup or ""
-                yield text.replace("\0", "").strip("\ufeff\x1a")
+                yield (text + rest_of_line).replace("\0", "").strip("\ufeff\x1a")
     except (OSError, EOFError, zlib.error) as error:
         cause = f"cannot be read ({getattr(error, 'strerror', None) or error})"
         raise InputError(path, cause, "Check the path, and that the file is whole") from error

@@ -1,6 +1,5 @@
 """The finder's stored maps of centres and of roofs, and their peaks."""
 
-from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -18,9 +17,6 @@ NOTHING = -10.0  # the log-odds where nothing can be seen
 SIZE = CELL_PX // STRIDE  # of a cell's maps
 MARGIN = 27  # the steps of each neighbouring cell that are joined to them
 SMOOTHING = 1.1
-
-SeenGround = Callable[[], Iterator[tuple[Cell, Array]]]
-"""Yields each searched cell in order, and which of its pixels could be seen."""
 
 
 class HeatAround(NamedTuple):

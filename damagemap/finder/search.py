@@ -1,5 +1,6 @@
 """Search the imagery for buildings: scan it, then outline and describe what was found."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from damagemap.features.extraction import (
 )
 from damagemap.features.job import Job
 from damagemap.features.store import FeatureStore, StoredBlock
-from damagemap.finder.heatmaps import FinderHeatmaps, SeenGround
+from damagemap.finder.heatmaps import FinderHeatmaps
 from damagemap.finder.maps import STRIDE
 from damagemap.finder.masks import overlapping
 from damagemap.finder.missed import discs_at, outlines_at
@@ -48,7 +49,8 @@ class Search:
     finder: Finder
     marked: Array  # the points where people have said that a building stands
     decoded: DecodedCellCache
-    searched: SeenGround | None = None  # by this finder, under earlier scenes from after
+    # The cells that this finder searched under earlier scenes, and which pixels could be seen.
+    searched: Iterable[tuple[Cell, Array]] = ()
 
     def run(
         self, known: Buildings, given: FeatureStore | None
@@ -133,7 +135,7 @@ class Search:
     def _searched_before(self, heatmaps: FinderHeatmaps) -> set[Cell]:
         """Return the cells that show no new ground. Their outlines are known already."""
         done = set()
-        for cell, seen in self.searched() if self.searched else ():
+        for cell, seen in self.searched:
             is_new = (heatmaps.quality(cell) <= Quality.HAZY) & ~seen[::STRIDE, ::STRIDE]
             if not cv2.erode(is_new.view(np.uint8), square(NEW_GROUND_STEPS)).any():
                 done.add(cell)

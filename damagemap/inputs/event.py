@@ -23,7 +23,7 @@ from damagemap.inputs.vectors.tables import plain
 from tiles.bands import parse_bands
 from tiles.discovery import find_scene_files
 from tiles.errors import InputError
-from tiles.grid import LONLAT, Grid, reproject
+from tiles.grid import LONLAT, reproject
 from tiles.pair import ScenePair, pair_scenes
 from tiles.reduced_copies import needs_reducing
 from tiles.remote import download, is_url
@@ -45,7 +45,7 @@ class Event:
     place: LocationHint
     footprints: Buildings | None
     marks: Marks
-    notices: list[Notice] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)  # about its vector files
     footprints_credit: str | None = None
 
     def describe(self) -> list[str]:
@@ -84,27 +84,40 @@ def describe_scene(scene: Scene) -> str:
     return ", ".join(parts)
 
 
-def open_pair(inputs: Inputs, resolution_m: float, grid: Grid | None = None) -> ScenePair:
-    """Open both scenes. `grid` is that of a run that goes on."""
-    post_bands, pre_bands = bands_by_date(inputs)
-    post = _open_scene(inputs.post, inputs, post_bands, inputs.post_date, inputs.cloud_mask)
-    pre = None
-    if inputs.pre:
-        post_day = post.acquired[:10] if post.acquired else date.max.isoformat()
-        pre = _open_scene(inputs.pre, inputs, pre_bands, inputs.pre_date, None, post_day)
+def open_pair(inputs: Inputs, resolution_m: float) -> ScenePair:
+    """Open both scenes."""
+    post_inputs, pre_inputs = inputs_by_date(inputs)
+    post = open_post_scene(post_inputs)
+    pre = open_post_scene(pre_inputs, first_day(post.acquired)) if pre_inputs else None
     area = read_area(inputs.aoi, location_hint(post), inputs) if inputs.aoi else None
     # A footprint can be judged from the post scene alone; the finder looks at both.
-    pair = pair_scenes(pre, post, resolution_m, area, grid, needs_pre=not inputs.footprints)
-    if pre and (same := repeated_tile(pre, post, pair.grid)):
-        cause = f"is the same image as the pre scene {same[0].name}"
-        raise InputError(same[1].name, cause, "Give a scene from before the event as --pre")
+    pair = pair_scenes(pre, post, resolution_m, area, needs_pre=not inputs.footprints)
+    refuse_repeated_image(pair)
     return pair
 
 
-def open_post_scene(inputs: Inputs) -> Scene:
-    """Open only the scene from after."""
-    bands = parse_bands(inputs.bands) if inputs.bands else None
-    return _open_scene(inputs.post, inputs, bands, inputs.post_date, inputs.cloud_mask)
+def open_post_scene(inputs: Inputs, before: str | None = None) -> Scene:
+    """Open only the scene `post`. Of a folder with several days, take those `before` a day."""
+    scene = open_scene(
+        inputs.post,
+        bands=parse_bands(inputs.bands) if inputs.bands else None,
+        crs=inputs.crs,
+        cloud_mask=inputs.cloud_mask,
+        acquired=inputs.post_date,
+        before=before,
+    )
+    return with_cloud_polygons(scene, inputs.crs)
+
+
+def first_day(acquired: str | None) -> str:
+    """Return the first day of a scene from after. One from before must be earlier."""
+    return acquired[:10] if acquired else date.max.isoformat()
+
+
+def refuse_repeated_image(pair: ScenePair) -> None:
+    if pair.pre and (same := repeated_tile(pair.pre, pair.post, pair.grid)):
+        cause = f"is the same image as the pre scene {same[0].name}"
+        raise InputError(same[1].name, cause, "Give a scene from before the event as --pre")
 
 
 def open_event(inputs: Inputs, resolution_m: float) -> Event:
@@ -117,7 +130,7 @@ def event_on(pair: ScenePair, inputs: Inputs) -> Event:
     place = place_of(pair)
     crs = parse_crs(inputs.crs) if inputs.crs else None
     marks, mark_notices = open_marks(inputs, place)
-    notices = pair_notices(pair) + mark_notices
+    notices = list(mark_notices)
     footprints = None
     if inputs.footprints:
         options = {"name": inputs.footprints_layer, "flag": "--footprints-layer", "crs": crs}
@@ -185,35 +198,25 @@ def read_area(files: Vectors, place: LocationHint | None, answers: Reading) -> A
     return area
 
 
-def bands_by_date(inputs: Inputs) -> tuple[tuple[int, ...] | None, tuple[int, ...] | None]:
-    """Return the given bands for post and for pre.
+def inputs_by_date(inputs: Inputs) -> tuple[Inputs, Inputs | None]:
+    """Return the inputs that open the scene from after, and that from before, each as `post`.
 
     `--bands` is for both dates, unless only one of them has more than three.
     """
-    post = parse_bands(inputs.bands) if inputs.bands else None
-    if inputs.pre_bands:
-        return post, parse_bands(inputs.pre_bands)
-    if not post or not inputs.pre:
-        return post, None
-    many = []
-    for location in (inputs.post, inputs.pre):
-        source = select_sources(find_scene_files(location), (1, 1, 1), inputs.crs).sources[0]
-        many.append(source.band_count - (source.bands.alpha is not None) > 3)
-    return (post if many[0] or not many[1] else None), (post if many[1] or not many[0] else None)
+    if not inputs.pre:
+        return inputs, None
+    post_bands, pre_bands = inputs.bands, inputs.pre_bands
+    if post_bands and not pre_bands:
+        of_post, of_pre = (_has_many_bands(each, inputs.crs) for each in (inputs.post, inputs.pre))
+        pre_bands = inputs.bands if of_pre or not of_post else None
+        post_bands = inputs.bands if of_post or not of_pre else None
+    pre = Inputs(post=inputs.pre, post_date=inputs.pre_date, bands=pre_bands, crs=inputs.crs)
+    return inputs.model_copy(update={"bands": post_bands}), pre
 
 
-def _open_scene(
-    location: str,
-    answers: Reading,
-    bands: tuple[int, ...] | None,
-    day: str | None,
-    mask: str | None,
-    before: str | None = None,
-) -> Scene:
-    scene = open_scene(
-        location, bands=bands, crs=answers.crs, cloud_mask=mask, acquired=day, before=before
-    )
-    return with_cloud_polygons(scene, answers.crs)
+def _has_many_bands(location: str, crs: str | None) -> bool:
+    source = select_sources(find_scene_files(location), (1, 1, 1), crs).sources[0]
+    return source.band_count - (source.bands.alpha is not None) > 3
 
 
 def with_cloud_polygons(scene: Scene, crs: str | None) -> Scene:

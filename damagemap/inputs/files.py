@@ -186,13 +186,11 @@ class Inputs(Reading):
     def as_stored(self, folder: Path) -> dict[str, Any]:
         """Return the fields for a record in `folder`. Files inside it get relative paths."""
 
-        here = folder.resolve()
-        # An earlier version moves with the run that holds it.
-        root = here.parent.parent if here.parent.name == "versions" else here
+        root = folder.resolve()
 
         def relative(path: str) -> str:
             is_inside = Path(path).is_relative_to(root)
-            return Path(os.path.relpath(path, here)).as_posix() if is_inside else path
+            return Path(path).relative_to(root).as_posix() if is_inside else path
 
         stored = (
             self.resolved(Path.cwd())

@@ -66,6 +66,10 @@ class Labels:
             return np.asarray(chosen | self.reviewed)
         return np.asarray(chosen)
 
+    @property
+    def n_teaching_damage(self) -> int:
+        return int((self.teaching & (self.values == Status.DAMAGED)).sum())
+
     @cached_property
     def answers(self) -> dict[int, list[Mark]]:
         """Each building's review and audit answers, by its row, from the first answered."""
@@ -112,7 +116,7 @@ def resolve(evidence: Sequence[Evidence], count: int) -> Labels:
     no_building = np.zeros(count, bool)
     conflicts, by_row = np.zeros(count, bool), defaultdict(list)
     for row, mark in evidence:
-        if row >= 0 and mark.used and mark.status != "unsure":
+        if 0 <= row < count and mark.used and mark.status != "unsure":
             by_row[row].append(mark)
     for row, marks in by_row.items():
         highest = max(mark.authority for mark in marks)

@@ -1,44 +1,30 @@
 """A model's file: safetensors with JSON metadata, and no pickle."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.numpy import save
 
-from damagemap.core.notices import KINDS, Notice, earlier_trust, from_stored_sentence
-from damagemap.core.parameters import DISTRICT, FinderParameters, RectangleParameters, Surroundings
+from damagemap.core.notices import Notice
+from damagemap.core.parameters import FinderParameters, RectangleParameters, Surroundings
 from damagemap.core.settings import MACHINE_KEYS, PUBLICATION_KEYS, Settings
 from damagemap.encoders.spec import ENCODERS, Backbone
 from damagemap.features.embedding import Embedding
 from damagemap.learners.interface import Head
 from damagemap.model.curve import Calibration
 from damagemap.model.model import Context, Finder, Grader, Model, Scorer
-from tiles.atomic import atomic_path
-from tiles.errors import InputError
 from tiles.grid import Array
 
 MODEL_FORMAT = 4
-VERSION_1_WEIGHT_LIMITS = (127, 63)
-VERSION_1_FINDER = RectangleParameters(
-    peak_spacing_m=18,
-    least_peak=-0.5,
-    pre_only_handicap=0.9,
-    least_roof=-0.6,
-    doubted_below=-0.6,
-    doubt_slope=5,
-    pre_only_share=0,
-    crispness_weight=0,
-    least_strength=-0.5,
-    sure_strength=-0.5,
-)
+Groups = dict[str, dict[str, Array]]
 
 
-def save_model(model: Model, path: Path) -> None:
-    """Write a model as one file."""
+def model_bytes(model: Model) -> bytes:
+    """Return the content of a model's file."""
     groups = {"backbone": model.backbone.weights}
     for index, scorer in enumerate(model.scorers):
         groups[f"embedding{index}"] = scorer.embedding.arrays()
@@ -56,7 +42,6 @@ def save_model(model: Model, path: Path) -> None:
         "uses_pre": model.uses_pre,
         "activations": [scorer.head.activation for scorer in model.scorers],
         "decision": asdict(model.calibration),
-        "warnings": [str(each) for each in model.notices],
         "notices": [each.model_dump(mode="json") for each in model.notices],
         "quick_survey": model.quick_survey,
         "weight_limits": model.backbone.weight_limits,
@@ -74,78 +59,60 @@ def save_model(model: Model, path: Path) -> None:
         for g, arrays in groups.items()
         for n, a in arrays.items()
     }
-    with atomic_path(path) as draft:
-        draft.write_bytes(save(tensors, metadata={"damagemap": json.dumps(described)}))
+    return save(tensors, metadata={"damagemap": json.dumps(described)})
 
 
-def load_model(path: str | Path) -> Model:
-    """Read a model's file, of any format up to the present one."""
-    groups: dict[str, dict[str, Array]] = {}
-    try:
-        with safe_open(path, "numpy") as file:
-            described = json.loads((file.metadata() or {})["damagemap"])
-            if described["format_version"] > MODEL_FORMAT:
-                raise InputError(path, "was saved by a later damagemap", "Upgrade damagemap")
-            for key in file.keys():  # noqa: SIM118 (it is no dict)
-                group, name = key.split("/")
-                groups.setdefault(group, {})[name] = file.get_tensor(key)
-        scorers = []
-        for index, activation in enumerate(described["activations"]):
-            weights, biases = groups[f"weights{index}"], groups[f"biases{index}"]
-            head = Head(
-                tuple((weights[depth], biases[depth]) for depth in sorted(weights)), activation
+def read_parts(path: str | Path) -> tuple[dict[str, Any], Groups]:
+    """Return a model file's description, and its arrays by group."""
+    groups: Groups = {}
+    with safe_open(path, "numpy") as file:
+        for key in file.keys():  # noqa: SIM118 (it is no dict)
+            group, name = key.split("/")
+            groups.setdefault(group, {})[name] = file.get_tensor(key)
+        return json.loads((file.metadata() or {})["damagemap"]), groups
+
+
+def read_model(path: Path) -> Model:
+    """Read a model's file of the present format."""
+    return build_model(*read_parts(path))
+
+
+def build_model(described: dict[str, Any], groups: Groups) -> Model:
+    scorers = []
+    for index, activation in enumerate(described["activations"]):
+        weights, biases = groups[f"weights{index}"], groups[f"biases{index}"]
+        head = Head(tuple((weights[depth], biases[depth]) for depth in sorted(weights)), activation)
+        scorers.append(Scorer(Embedding(**groups[f"embedding{index}"]), head))
+    settings, decision = Settings(**described["settings"]), described["decision"]
+    spec = ENCODERS[settings.backbone]
+    backbone = Backbone(spec, groups["backbone"], tuple(described["weight_limits"]))
+    finder = context = grader = None
+    if "finder" in groups:
+        own = backbone
+        if "finder_backbone" in groups:
+            own = Backbone(
+                spec, groups["finder_backbone"], tuple(described["finder_weight_limits"])
             )
-            scorers.append(Scorer(Embedding(**groups[f"embedding{index}"]), head))
-        settings = Settings(**described["settings"])
-        decision = Calibration(**described["decision"])
-        decision = replace(decision, spread=(decision.spread[0], decision.spread[1]))
-        spec = ENCODERS[settings.backbone]
-        limits = tuple(described.get("weight_limits", VERSION_1_WEIGHT_LIMITS))
-        backbone = Backbone(spec, groups["backbone"], limits)
-        finder = context = grader = None
-        if "finder" in groups:
-            limits = tuple(described.get("finder_weight_limits", limits))
-            own = (
-                Backbone(spec, groups["finder_backbone"], limits)
-                if "finder_backbone" in groups
-                else backbone
-            )
-            tuned = (
-                FinderParameters(**described["outlining"])
-                if "outlining" in described
-                else replace(VERSION_1_FINDER, **described.get("finder", {}))
-            )
-            finder = Finder(own, groups["reductions"], groups["finder"], tuned)
-        if stored := described.get("context"):
-            # Release 0.2 also stored constants that only training used.
-            scales = {key: stored["parameters"][key] for key in asdict(DISTRICT)}
-            axis = groups["context"]["axis"]
-            context = Context(stored["gain"], stored["centre"], axis, Surroundings(**scales))
-        if "grader" in described:
-            grader = Grader(groups["grader"]["axis"], **described["grader"])
-    except InputError:
-        raise
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
-        cause = "is not a whole damagemap model" if Path(path).exists() else "no such file"
-        raise InputError(
-            path, cause, "Give the model.safetensors of a run, or of `train`"
-        ) from error
-    notices = tuple(map(from_stored_sentence, described["warnings"]))
-    if "notices" in described:
-        notices = tuple(map(Notice.model_validate, described["notices"]))
-    if described["format_version"] < 4:
-        decision = decision.trusted(earlier_trust(notices))
-        grader = grader if grader and grader.accuracy >= 0.75 else None
-        notices = tuple(each for each in notices if each.code in KINDS)
+        tuned = (
+            FinderParameters(**described["outlining"])
+            if "outlining" in described
+            else RectangleParameters(**described["finder"])
+        )
+        finder = Finder(own, groups["reductions"], groups["finder"], tuned)
+    if stored := described.get("context"):
+        scales = Surroundings(**stored["parameters"])
+        context = Context(stored["gain"], stored["centre"], groups["context"]["axis"], scales)
+    if "grader" in described:
+        grader = Grader(groups["grader"]["axis"], **described["grader"])
     return Model(
         settings,
         described["uses_pre"],
         backbone,
         tuple(scorers),
-        decision,
-        notices,
+        Calibration(**decision | {"spread": tuple(decision["spread"])}),
+        tuple(map(Notice.model_validate, described["notices"])),
         finder,
         context,
         grader,
-        described.get("quick_survey", False),
+        described["quick_survey"],
     )

@@ -1,29 +1,43 @@
-"""review.html and audit.html: a sheet with pictures, to answer offline. It shows no verdict."""
+"""A sheet to fill in, and its page with pictures, to answer offline. Neither shows a verdict."""
 
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.status import ANSWER_MEANINGS
+from damagemap.derive.summary import Summary
+from damagemap.evidence.photos import photo_of
+from damagemap.evidence.sheets import Sheet
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.pages import data_url, write_page
 from damagemap.outputs.pictures import ANSWERING_VIEW_M, building_picture
-from damagemap.run.answer_sheet import Sheet
-from damagemap.run.photos import photo_of
-from damagemap.run.scenes import Scenes
-from damagemap.summary.summary import Summary
-from tiles.atomic import atomic_path
+from damagemap.outputs.spreadsheet import write_csv
+from damagemap.store.scenes import Scenes
 from tiles.mosaic import Mosaic
 
 PICTURE_PX, JPEG_QUALITY = 320, 80  # with which an audit of 200 can be sent by e-mail
 
 
-def write_answer_page(
+def write_answer_sheet(
+    path: Path, summary: Summary, sheet: Sheet, scenes: Scenes | None, *, photos: bool = False
+) -> None:
+    """Write the table, and beside it the page, if there are scenes for its pictures."""
+    lon, lat = summary.shown.buildings.lonlat[sheet.rows].round(7).T
+    ids = np.add(sheet.rows, 1).astype(int)
+    table = pd.DataFrame({"building_id": ids, "latitude": lat, "longitude": lon})
+    meanings = "; ".join(f"{answer}: {meaning}" for answer, meaning in ANSWER_MEANINGS.items())
+    hints = [meanings if row == 0 else "" for row in table.index]
+    write_csv(table.assign(answer="", by="", sheet=sheet.name, possible_answers=hints), path)
+    if scenes and sheet.rows:
+        _write_page(path.with_suffix(".html"), summary, sheet, table, scenes, photos=photos)
+
+
+def _write_page(
     path: Path, summary: Summary, sheet: Sheet, table: pd.DataFrame, scenes: Scenes, *, photos: bool
 ) -> None:
-    """Write the page for a sheet. `table` is its blank form, which the page saves filled in."""
     buildings, items = summary.shown.buildings, []
     with ExitStack() as stack:
         before = scenes.pair.pre and stack.enter_context(closing(Mosaic(scenes.pair.pre)))
@@ -31,7 +45,7 @@ def write_answer_page(
             v: stack.enter_context(closing(Mosaic(scenes.after(v)))) for v in set(sheet.versions)
         }
         for row, version in zip(sheet.rows, sheet.versions, strict=True):
-            day = summary.shown.assessment.observed(row, version)
+            day = summary.state.observed(row, version)
             pictures = []
             for name, mosaic in (
                 ("Before", before),
@@ -40,18 +54,15 @@ def write_answer_page(
                 if mosaic:
                     view = buildings.grid, buildings.outlines[row], PICTURE_PX, ANSWERING_VIEW_M
                     pictures.append([name, data_url(building_picture(mosaic, *view, JPEG_QUALITY))])
-            if photos and (photo := photo_of(path.parent, summary.shown.labels, row)):
+            if photos and (photo := photo_of(summary.state.folder, summary.shown.labels, row)):
                 pictures.append(["Photo", data_url(photo)])
             items.append(pictures)
-    rows = table[["building_id", "latitude", "longitude"]].astype(object).to_numpy().tolist()
+    rows = table.astype(object).to_numpy().tolist()
     data = {
         "sheet": sheet.name,
         "key": fingerprint(sheet.name, rows),
         "rows": rows,
         "pictures": items,
     }
-    with atomic_path(path) as draft:
-        captions = Captions(summary, "en")
-        write_page(
-            draft, "answers.html", captions, data=data, sheet=sheet, meanings=ANSWER_MEANINGS
-        )
+    captions = Captions(summary, "en")
+    write_page(path, "answers.html", captions, data=data, sheet=sheet, meanings=ANSWER_MEANINGS)

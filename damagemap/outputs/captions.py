@@ -1,15 +1,16 @@
 """What every output says about a run, in the same words."""
 
 import re
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from damagemap.core.columns import BUILDING_COLUMNS
 from damagemap.core.notices import KINDS, Audience, Severity
+from damagemap.derive.geography import ELSEWHERE, NOT_CHOSEN
+from damagemap.derive.summary import Summary
 from damagemap.outputs.words import Words
-from damagemap.summary.geography import ELSEWHERE, NOT_CHOSEN
-from damagemap.summary.summary import Summary
 
 NUMBER_FORMAT = re.compile(r":[^{}]*(?=\})")  # in a notice; each language has its own
 WHOLLY_IMAGED = 0.95
@@ -38,20 +39,21 @@ class Captions:
     """Words a summary. It computes no figure of its own. `area` is a row of the summary's areas."""
 
     def __init__(self, summary: Summary, lang: str | None = None) -> None:
-        self.summary, self.record = summary, summary.record
+        self.summary, self.figures, self.spec = summary, summary.figures, summary.spec
+        self.diagnostics = summary.shown.diagnostics
         self.words = Words(lang or summary.extras.lang)
 
     # The count
 
     def headline(self, area: int | None = None) -> str:
-        _, estimate = self.words, self.record.stated_estimate
-        if not self.record.has_model:
+        _, estimate = self.words, self.figures.estimate
+        if not self.diagnostics.has_model:
             return _("No count yet: buildings are ranked by change")
         if not self.summary.shown.in_area.any():
             return _("No building is listed here")
         if self.summary.tally(area)["not_assessed"] == self.summary.among(area).sum():
             return _("Nothing was assessed here")
-        if self.record.only_ranks:
+        if self.figures.only_ranks:
             return _("No count yet: buildings are to be checked")
         figures = estimate.count, estimate.low, estimate.high
         if area is not None:
@@ -71,11 +73,11 @@ class Captions:
 
     def grounds(self, area: int | None = None) -> str:
         """Say what the count rests on."""
-        _, audit = self.words, self.record.audit
-        estimate = self.record.stated_estimate if area is None else self.record.listed_estimate
-        if not self.record.has_model:
+        _, audit = self.words, self.figures.audit
+        estimate = self.figures.estimate if area is None else self.figures.listed_estimate
+        if not self.diagnostics.has_model:
             return _("Only a person’s answer calls a building damaged or intact so far.")
-        if self.record.only_ranks:
+        if self.figures.only_ranks:
             return _("The model has no grounds for a verdict yet. It only ranks the buildings.")
         text = {
             "marks": _("An unchecked model estimate, from marked buildings alone."),
@@ -98,16 +100,16 @@ class Captions:
 
     def destroyed(self) -> str:
         """Say how many of the damaged the audit found destroyed; empty if it did not tell."""
-        _, audit = self.words, self.record.audit
+        _, audit = self.words, self.figures.audit
         if not (audit and (found := audit.grades.get("destroyed"))):
             return ""
-        high = None if self.record.listed_estimate.high is None else found.high
+        high = None if self.figures.listed_estimate.high is None else found.high
         ranged = self.ranged(found.estimate, found.low, high)
         return _("By the audit, about {ranged} of them are destroyed.", ranged=ranged)
 
     def people(self, area: int | None = None) -> str:
         """Say how many people live in the damaged buildings; empty if that is unknown."""
-        _, people = self.words, self.record.people
+        _, people = self.words, self.summary.people
         if people is None:
             return ""
         figures = [people.count, people.low, people.high]
@@ -119,7 +121,7 @@ class Captions:
             ]
         *ranged, uncertain, unassessed = figures
         sentences = []
-        if not (pd.isna(ranged[0]) or self.record.only_ranks):
+        if not (pd.isna(ranged[0]) or self.figures.only_ranks):
             sentences.append(_("About {ranged} people live in them.", ranged=self.ranged(*ranged)))
         if uncertain:
             sentences.append(_("People in buildings to be checked: {n}.", n=uncertain))
@@ -129,7 +131,7 @@ class Captions:
 
     def people_method(self) -> str:
         """Say what the people's figure assumes, and where the rest of the source's people live."""
-        _, people = self.words, self.record.people
+        _, people = self.words, self.summary.people
         if people is None:
             return ""
         assumed = _("People are those of the buildings’ column “{source}”.", source=people.source)
@@ -156,7 +158,7 @@ class Captions:
 
     def grade_labels(self) -> dict[str, str]:
         """Name each Symbol, as far as this run can tell the grades apart."""
-        _, is_graded = self.words, self.record.grade_accuracy is not None
+        _, is_graded = self.words, self.diagnostics.grade_accuracy is not None
         return {
             "destroyed": _("Destroyed") if is_graded else _("Destroyed (checked)"),
             "damaged": _("Damaged") if is_graded else _("Damaged or destroyed"),
@@ -180,12 +182,12 @@ class Captions:
         """List the grades that the map can show, with their numbers of buildings."""
         counts = self.summary.tally(area)
         usual = {"damaged", "uncertain", "no_visible_damage", "not_assessed"}
-        if self.record.grade_accuracy is not None:
+        if self.diagnostics.grade_accuracy is not None:
             usual.add("destroyed")
         return [
             LegendEntry(key, label, counts[key])
             for key, label in self.grade_labels().items()
-            if key in usual or self.record.grades[key]
+            if key in usual or self.figures.grades[key]
         ]
 
     def reason_labels(self) -> dict[str, str]:
@@ -215,11 +217,11 @@ class Captions:
             "person": _("Corrected by a person"),
             "model": _("Revised by the model, with no clear change on the ground"),
         }
-        if seen := self.record.change_causes.get("first_view"):
+        if seen := self.figures.change_causes.get("first_view"):
             count, damaged = sum(seen.values()), seen.get("damaged", 0)
             lines.append(_("{n} newly assessed, of which {d} damaged.", n=count, d=damaged))
         for key, cause in causes.items():
-            if found := self.record.change_causes.get(key):
+            if found := self.figures.change_causes.get(key):
                 lines.append(
                     _(
                         "{cause}: {damaged} now damaged, {uncertain} to be checked, {intact} with "
@@ -230,8 +232,8 @@ class Captions:
                         intact=found.get("not_damaged", 0),
                     )
                 )
-        told = sum(sum(found.values()) for found in self.record.change_causes.values())
-        if untold := sum(self.record.changes.values()) - told:
+        told = sum(sum(found.values()) for found in self.figures.change_causes.values())
+        if untold := sum(self.figures.changes.values()) - told:
             lines.append(_("Changed, with no cause recorded: {n}.", n=untold))
         return lines or [_("No building has changed its status.")]
 
@@ -240,7 +242,7 @@ class Captions:
     def area_name(self, name: str) -> str:
         _ = self.words
         ours = {ELSEWHERE: _("Outside all areas"), NOT_CHOSEN: _("Outside the chosen area")}
-        if not self.record.own_areas and name not in ours:
+        if not self.summary.own_areas and name not in ours:
             return _("Square at {place}", place=name.rpartition(" at ")[2])
         return ours.get(name, name)
 
@@ -248,7 +250,7 @@ class Captions:
         """Word one row of the summary's areas or parents."""
         _, name = self.words, self.area_name(row["area"])
         imaged = row.get("imaged_share", 1)
-        is_part = self.record.own_areas and imaged < WHOLLY_IMAGED
+        is_part = self.summary.own_areas and imaged < WHOLLY_IMAGED
         counts = map(_.number, row[["uncertain", "not_assessed"]])
         rest = *counts, _.percent(imaged) if is_part else ""
         if pd.isna(row["estimate"]):
@@ -262,7 +264,7 @@ class Captions:
     def worst_hit(self) -> list[str]:
         """Name the first area by count, by share and by people; and say if that is in doubt."""
         _, areas = self.words, self.summary.areas
-        if not self.record.own_areas or (areas["estimate"] > 0).sum() < 2:
+        if not self.summary.own_areas or (areas["estimate"] > 0).sum() < 2:
             return []
         sentences = []
         for column, text in (
@@ -303,33 +305,29 @@ class Captions:
     # Sources and limits
 
     def subtitle(self) -> str:
-        _, settings = self.words, self.record.settings
+        _, texts = self.words, self.summary.state.texts
         kind = _("Building damage assessment")
         parts = [None if kind.lower() in self.summary.title.lower() else kind]
-        return " · ".join(filter(None, [*parts, settings.event_id, settings.organisation]))
+        return " · ".join(filter(None, [*parts, texts["event_id"], texts["organisation"]]))
 
     def sources(self) -> dict[str, str]:
         """Describe the imagery and the footprints, without any path."""
-        _, record = self.words, self.record
+        _, spec, texts = self.words, self.spec, self.summary.state.texts
 
         def dated(day: str | None) -> str:
             return _.day(day) if day else _("date unknown")
 
-        outlines = _("given by the analyst") if record.has_footprints else _("found in the imagery")
-        after = dict.fromkeys(map(dated, (*record.earlier_dates, record.acquired.post)))
-        release = record.versions["damagemap"]
+        outlines = _("given by the analyst") if spec.has_footprints else _("found in the imagery")
+        after = dict.fromkeys(map(dated, spec.dates))
+        release = version("damagemap")
         return {
-            _("Imagery before"): dated(record.acquired.pre)
-            if "pre" in record.inputs
-            else _("none"),
+            _("Imagery before"): dated(spec.pre_date) if spec.pre else _("none"),
             _("Imagery after"): ", ".join(after),
-            _("Imagery credit"): record.credit or _("not stated"),
-            _("Imagery licence"): record.licence or _("not stated"),
-            _("Building outlines"): record.footprints_credit or outlines,
-            _("Area analysed"): f"{_.number(max(record.area_km2, 0.1))} km²",
-            _("Version"): _(
-                "{n}, made with damagemap {release}", n=record.version, release=release
-            ),
+            _("Imagery credit"): texts["credit"] or _("not stated"),
+            _("Imagery licence"): texts["licence"] or _("not stated"),
+            _("Building outlines"): spec.footprints_credit or outlines,
+            _("Area analysed"): f"{_.number(max(self.summary.shown.assessment.area_km2, 0.1))} km²",
+            _("Version"): _("{n}, made with damagemap {release}", n=spec.version, release=release),
         }
 
     def source_lines(self) -> list[str]:
@@ -357,24 +355,24 @@ class Captions:
         _ = self.words
         return [
             _(NUMBER_FORMAT.sub("", KINDS[each.code].statement), **each.values)
-            for each in self.record.all_notices
+            for each in self.summary.notices
             if each.audience is Audience.PUBLIC and (each.severity is Severity.CRITICAL) == critical
         ]
 
 
 def metadata_of(summary: Summary) -> dict[str, str]:
     """Describe the run as the tags of a GeoPackage or a TIFF."""
-    record, captions = summary.record, Captions(summary, "en")
+    spec, texts, captions = summary.spec, summary.state.texts, Captions(summary, "en")
     tags = {
         "TITLE": summary.title,
-        "EVENT_ID": record.settings.event_id,
-        "ORGANISATION": record.settings.organisation,
-        "IMAGERY_CREDIT": record.credit,
-        "IMAGERY_LICENCE": record.licence,
-        "IMAGERY_BEFORE": record.acquired.pre,
-        "IMAGERY_AFTER": record.acquired.post,
-        "FOOTPRINTS": record.footprints_credit,
-        "MAP_VERSION": str(record.version),
+        "EVENT_ID": texts["event_id"],
+        "ORGANISATION": texts["organisation"],
+        "IMAGERY_CREDIT": texts["credit"],
+        "IMAGERY_LICENCE": texts["licence"],
+        "IMAGERY_BEFORE": spec.pre_date,
+        "IMAGERY_AFTER": spec.dates[-1],
+        "FOOTPRINTS": spec.footprints_credit,
+        "MAP_VERSION": str(spec.version),
         "ESTIMATE": f"{captions.headline()}. {captions.grounds()}",
         "CAVEAT": captions.caveat(),
     }
@@ -389,6 +387,6 @@ def readme_text(summary: Summary, contents: str) -> str:
         [metadata["ESTIMATE"], metadata["CAVEAT"]],
         [contents],
         Captions(summary, "en").source_lines(),
-        ["Columns", *(f"  {name}: {each.meaning}" for name, each in BUILDING_COLUMNS.items())],
+        ["Columns", *(f"  {name}: {meaning}" for name, meaning in BUILDING_COLUMNS.items())],
     )
     return "\n\n".join("\n".join(part) for part in parts) + "\n"

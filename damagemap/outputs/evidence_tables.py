@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from damagemap.core.status import STATUSES, Grade, Status, status_keys
+from damagemap.derive.damage_map import DamageMap, judged_map
 from damagemap.inputs.labels import resolve
-from damagemap.run.damage_map import DamageMap, judged_map
 
 
 def conflicts_table(shown: DamageMap) -> pd.DataFrame:
     """List each mark on a building whose marks disagree."""
-    verdicts, conflicts = shown.verdicts(), shown.labels.conflicts
+    verdicts, conflicts = shown.verdicts, shown.labels.conflicts
     rows = [
         {
             "building_id": row + 1,
@@ -41,7 +41,7 @@ def field_check_table(shown: DamageMap) -> pd.DataFrame:
     if shown.assessment.previous:
         without = shown.assessment.previous.status
     else:
-        without = judged_map(shown.assessment, resolve(desk, len(shown))).verdicts()
+        without = judged_map(shown.assessment, resolve(desk, len(shown))).verdicts
     labels = shown.labels
     plain = np.where(labels.values == Status.DAMAGED, Grade.DAMAGED, Grade.NO_VISIBLE_DAMAGE)
     grades = np.where(labels.grades == Grade.UNKNOWN, plain, labels.grades)

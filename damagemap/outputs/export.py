@@ -13,12 +13,12 @@ import shapely
 
 from damagemap.core.columns import BUILDING_COLUMNS
 from damagemap.core.status import URGENT_FIRST
+from damagemap.derive.summary import Summary
 from damagemap.inputs.buildings import with_storable_columns
 from damagemap.outputs.captions import Captions, metadata_of, readme_text
 from damagemap.outputs.pages import write_page
 from damagemap.outputs.spreadsheet import write_csv
 from damagemap.outputs.xml_formats import write_gpx, write_kml
-from damagemap.summary.summary import Summary
 from tiles.atomic import scratch_folder
 from tiles.grid import LONLAT
 
@@ -45,7 +45,7 @@ def crew_list(table: gpd.GeoDataFrame, summary: Summary) -> pd.DataFrame:
     ranked = ranked.sort_values(
         "status", key=lambda keys: keys.map(URGENT_FIRST.index), kind="stable"
     )
-    if summary.record.own_areas:
+    if summary.own_areas:
         areas = summary.areas["area"]
         place = pd.Series(range(len(areas)), areas)
         ranked = ranked.sort_values("area_name", key=lambda names: names.map(place), kind="stable")
@@ -85,7 +85,7 @@ def _write_printable(table: gpd.GeoDataFrame, path: Path, captions: Captions) ->
     summary = captions.summary
     rows = crew_list(table, summary)
     groups, unassessed = [("", rows)], {"": summary.tally()["not_assessed"]}
-    if summary.record.own_areas and len(rows):
+    if summary.own_areas and len(rows):
         groups = list(rows.groupby("area_name", sort=False))
         unassessed = summary.areas.set_index("area")["not_assessed"].to_dict()
     listed = [(name, part.to_dict("records")) for name, part in groups]

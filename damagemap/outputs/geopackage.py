@@ -12,11 +12,11 @@ import pyogrio
 import shapely
 
 from damagemap.core.status import Status
+from damagemap.derive.damage_map import DamageMap
+from damagemap.derive.layers import evidence_layer, marks_layer
+from damagemap.derive.summary import Summary
 from damagemap.outputs import styles
 from damagemap.outputs.captions import Captions, metadata_of
-from damagemap.run.damage_map import DamageMap
-from damagemap.run.layers import evidence_layer, marks_layer
-from damagemap.summary.summary import Summary
 from tiles.grid import LONLAT, reproject
 
 OLDER_QGIS_READS = {"VERSION": "1.2"}
@@ -68,7 +68,7 @@ def _optional_layers(summary: Summary) -> dict[str, gpd.GeoDataFrame]:
         lines = context.geometry.where(context.geom_type != "Polygon", context.boundary)
         layers["context_lines"] = context.set_geometry(lines)[~is_place]
         layers["context_places"] = context[is_place]
-    if summary.record.own_areas:
+    if summary.own_areas:
         layers["area_pages"] = _area_pages(summary)
     return layers
 
@@ -78,7 +78,7 @@ def _area_pages(summary: Summary) -> gpd.GeoDataFrame:
     captions, geography, grid = Captions(summary), summary.geography, summary.shown.buildings.grid
     pages = []
     outlines: list[Any] = []
-    is_damaged = summary.shown.verdicts() == Status.DAMAGED
+    is_damaged = summary.shown.verdicts == Status.DAMAGED
     for index, row in summary.areas.iterrows():
         texts = {"headline": captions.headline(index), "residents": captions.people(index)}
         pages.append(
@@ -100,7 +100,7 @@ def _density_layer(shown: DamageMap) -> gpd.GeoDataFrame:
     grid = shown.buildings.grid
     side = DENSITY_SQUARE_M / grid.resolution_m
     squares, counts = np.unique(
-        shown.buildings.anchors[shown.verdicts() == Status.DAMAGED] // side,
+        shown.buildings.anchors[shown.verdicts == Status.DAMAGED] // side,
         axis=0,
         return_counts=True,
     )

@@ -9,7 +9,7 @@ import shapely
 from scipy.spatial import KDTree
 
 from damagemap.core.status import Status
-from damagemap.run.damage_map import DamageMap
+from damagemap.derive.damage_map import DamageMap
 from tiles.grid import LONLAT, Array, Window, wrapped
 from tiles.masks import Quality
 
@@ -115,7 +115,7 @@ def hotspots(
 
     With `clear_within`, an outline in pixels, they lie inside it, and one image shows each clearly.
     """
-    verdicts, anchors, grid = shown.verdicts(), shown.buildings.anchors, shown.buildings.grid
+    verdicts, anchors, grid = shown.verdicts, shown.buildings.anchors, shown.buildings.grid
     side = round(side_m / grid.resolution_m)
     damaged = np.flatnonzero(among & (verdicts == Status.DAMAGED))
     if not len(damaged):

@@ -11,10 +11,10 @@ from affine import Affine
 from scipy.spatial import KDTree
 
 from damagemap.core.status import Symbol
+from damagemap.derive.damage_map import DamageMap
 from damagemap.outputs.map_frames import CLOUD_MARGIN_M, holds
 from damagemap.outputs.pictures import draw_outline
 from damagemap.outputs.styles import COLOURS, DENSITY_CLASSES, rgb
-from damagemap.run.damage_map import DamageMap
 from tiles.drawing import fill_outline
 from tiles.grid import LONLAT, Array, Window
 from tiles.mosaic import Canvas, Mosaic
@@ -63,7 +63,7 @@ class PanelPainter:
     def __init__(self, shown: DamageMap) -> None:
         self.shown, self.grid = shown, shown.buildings.grid
         self.coverage = shapely.make_valid(self.grid.to_pixels(shown.coverage, LONLAT))
-        self._symbols = shown.symbols()
+        self._symbols = shown.symbols
 
     def draw(
         self,

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from damagemap.derive.summary import Summary
 from damagemap.outputs.map_frames import holds
 from damagemap.outputs.styles import COLOURS, SHARE_CLASSES
-from damagemap.summary.summary import Summary
 from tiles.grid import LONLAT, Array, Window
 
 LONGEST_NAME = 28
@@ -66,17 +66,17 @@ def overlay(
     boxes = [(box, tag) for box, tag in tagged if window.intersection(box)]
     wanted = [Label(box.col + box.width, box.row, tag, "tag") for box, tag in boxes]
     fills, borders = [], []
-    for index, area in summary.areas.iterrows() if choropleth or summary.record.own_areas else ():
+    for index, area in summary.areas.iterrows() if choropleth or summary.own_areas else ():
         shape = geography.area_outlines[index]
         if shape is None or not shape.intersects(frame):
             continue
         part = shape.intersection(frame)
         if choropleth:
             colour = share_colour(area["estimate_share"])
-            if summary.record.own_areas:  # off the imagery, the hatching shows through
+            if summary.own_areas:  # off the imagery, the hatching shows through
                 fills.append((part.simplify(tolerance), colour + HALF_OPAQUE))
             fills.append((part.intersection(geography.coverage_px).simplify(tolerance), colour))
-        if summary.record.own_areas:
+        if summary.own_areas:
             borders += _lines(shape.buffer(0).boundary, frame, tolerance)
             if part.area > NAMED_FROM * frame.area:
                 centre = part.representative_point()

@@ -1,38 +1,21 @@
 """The whole run as one zip that opens anywhere, without local paths or anything private."""
 
-import shutil
 import zipfile
-from collections.abc import Collection
-from functools import partial
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
-
-import geopandas as gpd
 
 from damagemap.core.progress import Progress
-from damagemap.inputs.files import Inputs
+from damagemap.derive.snapshot import Snapshot
+from damagemap.evidence.privacy import anonymous
 from damagemap.outputs.captions import readme_text
-from damagemap.outputs.publish import publish
-from damagemap.outputs.raster import stored_coverage
-from damagemap.run import folder as names
-from damagemap.run.assessment import Assessment
-from damagemap.run.evidence.ledger import Ledger
-from damagemap.run.evidence.log import EvidenceLog, write_log
-from damagemap.run.evidence.privacy import anonymous
-from damagemap.run.evidence_migration import migrated_actions
-from damagemap.run.extras import load_extras
-from damagemap.run.folder import is_own_file
-from damagemap.run.project_file import name_of
-from damagemap.run.publication import as_published, map_of
-from damagemap.run.record import EarlierScene
-from damagemap.run.scenes import Scenes, reopen_scenes
-from damagemap.run.storage import load_assessment
-from damagemap.run.versions import version_folder
-from damagemap.summary.geography import Geography
-from damagemap.summary.summary import Summary, summarise
+from damagemap.outputs.publish import write_outputs
+from damagemap.store import folder as names
+from damagemap.store.log import write_copy
+from damagemap.store.scenes import Scenes, open_scenes
+from damagemap.store.spec import SceneSpec, StoredInputs
+from damagemap.store.state import RunState
 from tiles.atomic import scratch_folder
 from tiles.clipping import clipped_bytes, write_clipped
-from tiles.grid import LONLAT
 from tiles.scene import Scene, open_scene
 
 MARGIN_DEGREES = 0.002  # about 200 m, for chips, alignment and context
@@ -44,130 +27,85 @@ CONTENTS = (
 PRIVATE_NOTICES = ("ordinary_marks", "dates_unread")
 
 
-def package_bytes(folder: Path, assessment: Assessment, scenes: Scenes) -> int:
+def package_bytes(state: RunState, scenes: Scenes) -> int:
     """Estimate the size of the zip."""
-    files = [folder / name for name in names.RESULTS] + list(folder.glob(f"{names.VERSIONS}/*/*"))
-    area = assessment.coverage.buffer(MARGIN_DEGREES)
-    imagery = sum(clipped_bytes(scene, area) for scene in _by_name(assessment, scenes).values())
-    return imagery + sum(file.stat().st_size for file in files if file.is_file())
+    files = [state.folder / name for name in names.RESULTS] + [b.path for b in state.blobs.values()]
+    area = state.assessment.coverage.buffer(MARGIN_DEGREES)
+    imagery = sum(clipped_bytes(scene, area) for scene in _by_name(state, scenes).values())
+    return imagery + state.spec.version * sum(f.stat().st_size for f in files if f.is_file())
 
 
 def write_package(
     path: Path,
-    folder: Path,
-    assessment: Assessment,
-    ledger: Ledger,
+    versions: Sequence[RunState],
     scenes: Scenes,
     kept_columns: Collection[str],
     progress: Progress,
 ) -> None:
-    """Write the zip: a copy of the run and of each earlier version, on clipped imagery."""
+    """Write the zip: a copy of each version, the present one last, on clipped imagery."""
     with scratch_folder(path.parent) as scratch:
-        copy = scratch.resolve() / "run"
-        clipped = _clip_imagery(copy, assessment, scenes, progress)
-        for number in range(1, assessment.record.version):
-            kept = version_folder(folder, number)
-            if (kept / names.RECORD).exists():
-                old = load_assessment(kept)
-                log = EvidenceLog(kept, partial(migrated_actions, kept, old))
-                _copy_run(
-                    kept, version_folder(copy, number), old, log.read(), clipped, kept_columns
-                )
-        summary = _copy_run(folder, copy, assessment, ledger, clipped, kept_columns)
-        (copy / "README.txt").write_text(readme_text(summary, CONTENTS), encoding="utf-8-sig")
+        root, latest = scratch.resolve() / "run", versions[-1]
+        clipped = _clip_imagery(root, latest, scenes, progress)
+        for state in versions:
+            folder = root if state is latest else names.version_folder(root, state.spec.version)
+            view = Snapshot.of(_private_copy(state, folder, clipped, kept_columns))
+            has_imagery = f"post-{state.spec.imagery_version}" in clipped
+            write_version(
+                folder, folder, view, open_scenes(view.state.spec, root) if has_imagery else None
+            )
+        (root / "README.txt").write_text(readme_text(view.summary, CONTENTS), encoding="utf-8-sig")
         with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
-            for file in sorted(copy.rglob("[!.]*")):
+            for file in sorted(root.rglob("*")):
                 packing = zipfile.ZIP_STORED if file.suffix == ".tif" else zipfile.ZIP_DEFLATED
-                archive.write(file, file.relative_to(copy), packing)
+                archive.write(file, file.relative_to(root), packing)
 
 
-def _by_name(assessment: Assessment, scenes: Scenes) -> dict[str, Scene]:
+def write_version(draft: Path, folder: Path, view: Snapshot, scenes: Scenes | None) -> None:
+    """Write a whole run, with its store and its outputs, that is to lie in `folder`."""
+    write_copy(view.state, draft)
+    write_outputs(draft, folder, view, scenes)
+
+
+def _by_name(state: RunState, scenes: Scenes) -> dict[str, Scene]:
     named = {f"post-{version}": scene for version, scene in scenes.earlier.items()}
-    named[f"post-{assessment.record.imagery_version}"] = scenes.pair.post
+    named[f"post-{state.spec.imagery_version}"] = scenes.pair.post
     return named | ({"pre": scenes.pair.pre} if scenes.pair.pre else {})
 
 
 def _clip_imagery(
-    copy: Path, assessment: Assessment, scenes: Scenes, progress: Progress
-) -> dict[str, Scene]:
-    """Clip each scene into the copy, and open it there."""
-    named, clipped = _by_name(assessment, scenes), {}
-    area = assessment.coverage.buffer(MARGIN_DEGREES)
+    root: Path, state: RunState, scenes: Scenes, progress: Progress
+) -> dict[str, str]:
+    """Clip each scene into the copy. Returns the content key of each that is there."""
+    named, clipped = _by_name(state, scenes), {}
+    area = state.assessment.coverage.buffer(MARGIN_DEGREES)
     for done, (name, scene) in enumerate(named.items()):
         progress("Clipping the imagery", done, len(named))
-        write_clipped(scene, area, copy / names.IMAGERY / name, name)
-        if (copy / names.IMAGERY / name).exists():
-            clipped[name] = open_scene(str(copy / names.IMAGERY / name))
+        write_clipped(scene, area, root / names.IMAGERY / name, name)
+        if (root / names.IMAGERY / name).exists():
+            clipped[name] = open_scene(str(root / names.IMAGERY / name)).content_key
     return clipped
 
 
-def _copy_run(
-    folder: Path,
-    copy: Path,
-    assessment: Assessment,
-    ledger: Ledger,
-    clipped: dict[str, Scene],
-    kept_columns: Collection[str],
-) -> Summary:
-    """Publish one version again in `copy`, from a log without names and free columns."""
-    (copy / names.UPLOADS).mkdir(parents=True)
-    ledger = Ledger(anonymous(ledger.actions, kept_columns))
-    write_log(copy, ledger.actions)
-    if is_own_file(folder / names.MODEL, folder):
-        shutil.copyfile(folder / names.MODEL, copy / names.MODEL)
-    record = assessment.record
-    private = {"weights": None, "title": record.settings.title or name_of(folder)}
-    assessment = assessment.with_record(
-        **_copied_inputs(copy, assessment, clipped),
-        settings=record.settings.model_copy(update=private),
-        understood=[line for line in record.understood if not line.startswith("Marks:")],
-        mapping_notices=[
-            each for each in record.mapping_notices if each.code not in PRIVATE_NOTICES
-        ],
-        checksums={},
-    )
-    has_imagery = f"post-{record.imagery_version}" in clipped
-    shown = as_published(map_of(assessment, ledger), ledger)
-    summary = summarise(shown, Geography(assessment, load_extras(folder)), name_of(folder))
-    scenes = reopen_scenes(copy, assessment.record) if has_imagery else None
-    coverage = stored_coverage(folder / names.RASTER, not record.has_footprints)
-    publish(copy, summary, ledger, scenes, coverage)
-    return summary
+def _private_copy(
+    state: RunState, folder: Path, clipped: dict[str, str], kept_columns: Collection[str]
+) -> RunState:
+    """Return the state without names, free columns and paths, and on the clipped imagery."""
+    copy, spec = RunState(folder, anonymous(state.actions, kept_columns)), state.spec
+    copy.blobs = state.blobs
 
+    def located(scene: SceneSpec, name: str) -> SceneSpec:
+        inputs = StoredInputs(given={"post": f"{names.IMAGERY}/{name}"})
+        return SceneSpec(inputs=inputs, acquired=scene.acquired, content=clipped.get(name))
 
-def _copied_inputs(copy: Path, assessment: Assessment, clipped: dict[str, Scene]) -> dict[str, Any]:
-    """Save the footprints and the area in the copy. Returns the record's fields for its files."""
-    record = assessment.record
-
-    def after(version: int) -> Inputs:
-        scene = clipped.get(f"post-{version}")
-        date = record.date_of(version)
-        is_one_day = date is not None and " to " not in date
-        return Inputs(
-            post=scene.name if scene else str(copy / names.IMAGERY / f"post-{version}"),
-            post_date=date if is_one_day else None,
-        )
-
-    files = {}
-    if "pre" in record.inputs and "pre" in clipped:
-        files = {"pre": clipped["pre"].name, "pre_date": record.inputs.get("pre_date")}
-    if record.has_footprints:
-        files["footprints"] = str(copy / names.BUILDINGS)
-    if "aoi" in record.inputs:
-        files["aoi"] = str(copy / names.UPLOADS / "area.parquet")
-        gpd.GeoDataFrame(geometry=[assessment.coverage], crs=LONLAT).to_parquet(files["aoi"])
-    contents = {name: scene.content_key for name, scene in clipped.items()}
-    earlier = [
-        EarlierScene(inputs=after(version).as_stored(copy), content=contents.get(f"post-{version}"))
-        for version in range(1, record.imagery_version)
-    ]
-    own_contents = {
-        "pre": contents.get("pre"),
-        "post": contents.get(f"post-{record.imagery_version}"),
+    posts = [located(scene, f"post-{number}") for number, scene in enumerate(spec.posts, 1)]
+    changes = {
+        "inputs": posts[0].inputs,
+        "pre": located(spec.pre, "pre") if spec.pre and "pre" in clipped else None,
+        "posts": posts,
+        "settings": spec.settings.model_copy(update={"weights": None}),
+        "understood": [line for line in spec.understood if not line.startswith("Marks:")],
+        "notices": [each for each in spec.notices if each.code not in PRIVATE_NOTICES],
     }
-    return {
-        "inputs": after(record.imagery_version).model_copy(update=files).as_stored(copy),
-        "earlier_scenes": earlier,
-        "scene_contents": {date: content for date, content in own_contents.items() if content},
-        "home": None,
-    }
+    copy.set_spec(spec.model_copy(update=changes))
+    copy.set_facts("name", {"title": state.texts["title"] or state.name})
+    return copy

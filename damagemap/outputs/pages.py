@@ -43,7 +43,6 @@ def write_page(path: Path, template: str, captions: Captions, **values: Any) -> 
             _=captions.words,
             captions=captions,
             summary=captions.summary,
-            run=captions.record,
             colours=COLOURS,
             logo=logo and data_url(logo),
             **values,

@@ -27,7 +27,7 @@ def print_layouts(captions: Captions, layer_ids: Mapping[str, str]) -> str:
         *_lettering(captions, *map(_literal, (summary.title, captions.headline(), grounds))),
         _legend(captions, layer_ids, frames),
     ]
-    if not summary.record.own_areas:
+    if not summary.own_areas:
         return _layout("Map sheet", items)
 
     pages = layer_ids["area_pages"]
@@ -99,7 +99,7 @@ def _map(captions: Captions, frame: Frame, number: int, atlas: str = "") -> str:
     """Return one map, with its scale bar."""
     (x, y, across, down), (left, top, width, height) = frame.box, MAPS_MM
     box_mm = (left + x * width, top + y * height, across * width, down * height)
-    metres = captions.record.grid.resolution_m
+    metres = captions.spec.grid.resolution_m
     west, north, east, south = (side * metres for side in frame.window.bounds)
     extent = f'<Extent xmin="{west}" ymin="{-south}" xmax="{east}" ymax="{-north}"/>'
     look = {"frame": "true", "background": "true", "keepLayerSet": "false"}
@@ -133,7 +133,7 @@ def _legend(captions: Captions, layer_ids: Mapping[str, str], frames: Sequence[F
     _ = captions.words
     titles = {"buildings": _("Buildings"), "coverage": _("Area analysed")}
     metres_a_mm = max(w.width / (box[2] * MAPS_MM[2]) for box, w in frames)
-    if 1000 * metres_a_mm * captions.record.grid.resolution_m > TOWN_SCALE:
+    if 1000 * metres_a_mm * captions.spec.grid.resolution_m > TOWN_SCALE:
         side = length_text(DENSITY_SQUARE_M)
         titles["density"] = _("Damaged buildings in each {side} square", side=side)
     tree = "".join(

@@ -8,15 +8,15 @@ from xml.sax.saxutils import escape, quoteattr
 
 import pyproj
 
+from damagemap.derive.summary import Summary
 from damagemap.outputs import styles
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.geopackage import layer_styles
 from damagemap.outputs.qgis_layout import print_layouts
 from damagemap.outputs.xml_formats import xml_safe
-from damagemap.run.folder import GEOPACKAGE, IMAGERY, QGIS_PROJECT, RASTER
-from damagemap.run.record import RunRecord
-from damagemap.run.scenes import Scenes
-from damagemap.summary.summary import Summary
+from damagemap.store.folder import GEOPACKAGE, IMAGERY, QGIS_PROJECT, RASTER
+from damagemap.store.scenes import Scenes
+from damagemap.store.spec import Spec
 from tiles.grid import LONLAT, crs_name, reproject
 from tiles.virtual import write_virtual_scene
 
@@ -38,11 +38,11 @@ def write_qgis_files(draft: Path, folder: Path, summary: Summary, scenes: Scenes
     """Write the project, the raster's style and the imagery's virtual rasters into the draft."""
     style_file = (draft / RASTER).with_suffix(".qml")
     style_file.write_text(styles.as_qml(styles.probability_style()), encoding="utf-8")
-    crs, record = scenes.pair.grid.crs, summary.record
+    crs = scenes.pair.grid.crs
     layers = [
         *_vector_layers(summary),
         _Layer("probability", f"./{RASTER}", styles.probability_style(), crs, visible=False),
-        *_imagery_layers(draft, folder.resolve(), scenes, record),
+        *_imagery_layers(draft, folder.resolve(), scenes, summary.spec),
     ]
     layouts = print_layouts(Captions(summary), {layer.name: layer.identifier for layer in layers})
     extent = reproject(summary.shown.coverage, LONLAT, crs).bounds
@@ -52,8 +52,8 @@ def write_qgis_files(draft: Path, folder: Path, summary: Summary, scenes: Scenes
 
 def _vector_layers(summary: Summary) -> list[_Layer]:
     """Return the GeoPackage's layers, from the top one."""
-    found, crs = layer_styles(summary), summary.record.grid.crs
-    if summary.record.own_areas:
+    found, crs = layer_styles(summary), summary.spec.grid.crs
+    if summary.own_areas:
         found |= {"area names": styles.area_names_style(), "area_pages": styles.coverage_style()}
     areas_crs = crs_name(summary.areas.crs)
     options: dict[str, dict[str, Any]] = {
@@ -76,15 +76,15 @@ def _vector_layers(summary: Summary) -> list[_Layer]:
     return layers
 
 
-def _imagery_layers(draft: Path, folder: Path, scenes: Scenes, record: RunRecord) -> list[_Layer]:
+def _imagery_layers(draft: Path, folder: Path, scenes: Scenes, spec: Spec) -> list[_Layer]:
     """Write a virtual raster for each scene, and return their layers from the latest."""
     listed = [("after", "after", scenes.pair.post)]
     for version, scene in sorted(scenes.earlier.items(), reverse=True):
-        name = f"after {version}, {record.date_of(version) or 'date unknown'}"
+        name = f"after {version}, {spec.date_of(version) or 'date unknown'}"
         listed.append((name, f"after{version}", scene))
     if scenes.pair.pre:
         listed.append(("before", "before", scenes.pair.pre))
-    (draft / IMAGERY).mkdir()
+    (draft / IMAGERY).mkdir(exist_ok=True)
     layers = []
     for name, stem, scene in listed:
         file = f"{IMAGERY}/{stem}.vrt"

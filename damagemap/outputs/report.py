@@ -12,6 +12,7 @@ import shapely
 
 from damagemap.core.notices import Audience
 from damagemap.core.status import Status, Symbol
+from damagemap.derive.summary import Summary
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.evidence_tables import field_check_table
 from damagemap.outputs.map_frames import (
@@ -27,9 +28,7 @@ from damagemap.outputs.overlays import overlay
 from damagemap.outputs.pages import data_url, write_page
 from damagemap.outputs.pictures import building_picture, encode_image
 from damagemap.outputs.styles import DENSITY_CLASSES, SHARE_CLASSES, density_labels
-from damagemap.run.damage_map import PublishedMap
-from damagemap.run.scenes import Scenes
-from damagemap.summary.summary import Summary
+from damagemap.store.scenes import Scenes
 from tiles.grid import Array, Window
 from tiles.mosaic import Mosaic
 from tiles.scene import Scene
@@ -57,17 +56,17 @@ def write_report(path: Path, summary: Summary, scenes: Scenes | None) -> None:
         path,
         "report.html",
         captions,
-        estimate=shown.record.stated_estimate,
+        estimate=summary.figures.estimate,
         today=str(date.today()),
         density=list(zip(density_labels(), DENSITY_CLASSES, strict=True)),
         share_classes=SHARE_CLASSES,
         spots=[(spot, _place_name(captions, spot)) for spot in spots],
         spot_m=NEIGHBOURHOOD_M,
         listed_areas=LISTED_AREAS,
-        examples=_examples(shown, scenes) if scenes else None,
+        examples=_examples(summary, scenes) if scenes else None,
         field_check=field_check_table(shown).to_dict("records"),
         conflicts=int(shown.labels.conflicts.sum()),
-        notes=[n for n in shown.record.all_notices if n.audience is Audience.ANALYST],
+        notes=[n for n in summary.notices if n.audience is Audience.ANALYST],
         **_maps(summary, scenes, spots),
     )
 
@@ -78,11 +77,11 @@ def _place_name(captions: Captions, spot: Hotspot) -> str:
     centre = shapely.box(*spot.window.bounds).centroid
     parts = []
     (area,) = geography.area_at(shapely.get_coordinates(centre))
-    if captions.record.own_areas and area >= 0:
+    if captions.summary.own_areas and area >= 0:
         parts.append(geography.areas["area"][area])
     named = [(shape.distance(centre), name) for shape, name in geography.context_outlines if name]
     distance_px, name = min(named, default=(math.inf, ""))
-    if distance_px * captions.record.grid.resolution_m < NEAR_M:
+    if distance_px * captions.spec.grid.resolution_m < NEAR_M:
         parts.append(_("near {place}", place=name))
     if parts:
         return ", ".join(parts)
@@ -97,10 +96,11 @@ def _place_name(captions: Captions, spot: Hotspot) -> str:
     return str(ninths[row][col])
 
 
-def _examples(shown: PublishedMap, scenes: Scenes) -> list[dict[str, Any]]:
+def _examples(summary: Summary, scenes: Scenes) -> list[dict[str, Any]]:
     """Picture a few of the model's verdicts, at fixed ranks so that they do not flatter it."""
-    verdicts, symbols, rows = shown.verdicts(), shown.symbols(), []
-    can_be_shown = np.isin(shown.imagery_version, [shown.record.imagery_version, *scenes.earlier])
+    shown = summary.shown
+    verdicts, symbols, rows = shown.verdicts, shown.symbols, []
+    can_be_shown = np.isin(shown.imagery_version, [summary.spec.imagery_version, *scenes.earlier])
     for verdict, ranks in EXAMPLE_RANKS.items():
         judged = np.flatnonzero((verdicts == verdict) & shown.judged & can_be_shown)
         ordered = judged[np.argsort(shown.probability[judged])]
@@ -141,7 +141,7 @@ def _maps(summary: Summary, scenes: Scenes | None, spots: list[Hotspot]) -> dict
                 shapely.clip_by_rect(painter.coverage, *w.bounds).area for _, w in frames
             )
             if shown_px * (painter.grid.resolution_m / post.pixel_m) ** 2 <= QUICKLY_READ_PX:
-                under_panels = opened(scenes.earlier | {shown.record.imagery_version: post})
+                under_panels = opened(scenes.earlier | {summary.spec.imagery_version: post})
             for spot in hotspots(shown, 1, shown.in_area, CLOSE_UP_M, painter.coverage):
                 if before := scenes.pair.pre:
                     close_ups.append(

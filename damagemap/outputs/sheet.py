@@ -23,7 +23,7 @@ from damagemap.outputs.overlays import overlay
 from damagemap.outputs.sheet_column import QUIET, facility_pages, write_column
 from damagemap.outputs.sheet_lettering import Box, Column, Page, fonts_for
 from damagemap.outputs.styles import COLOURS, SHARE_CLASSES
-from damagemap.run.scenes import Scenes
+from damagemap.store.scenes import Scenes
 from tiles.grid import Array, Window
 from tiles.mosaic import Mosaic
 from tiles.scene import Scene
@@ -38,6 +38,8 @@ LEFT, MAP_WIDTH, TOP = 0.04, 0.645, 0.895
 COLUMN_LEFT, COLUMN_WIDTH = 0.7, 0.275
 FOOTER_TOP, CLOSE_UPS_TOP = 0.105, 0.28
 
+warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # fonts_for says it better
+
 
 def write_sheet(
     path: Path, captions: Captions, scenes: Scenes, paper: str, *, per_area: bool
@@ -48,20 +50,19 @@ def write_sheet(
     names += [*summary.areas["area"], *summary.facilities[["name", "kind"]].stack().dropna()]
     texts = [*metadata_of(summary).values(), captions.people_method(), *filter(None, names)]
     style: Any = {"pdf.fonttype": 42, "text.parse_math": False, "font.family": fonts_for(texts)}
-    with rc_context(style), warnings.catch_warnings(), ExitStack() as stack:
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # fonts_for has said it
+    with rc_context(style), ExitStack() as stack:
 
         def opened(scene: Scene) -> Mosaic:
             return stack.enter_context(closing(Mosaic(scene)))
 
         afters = {version: opened(scene) for version, scene in sorted(scenes.earlier.items())}
-        afters[summary.record.imagery_version] = opened(scenes.pair.post)
+        afters[summary.spec.imagery_version] = opened(scenes.pair.post)
         before = opened(scenes.pair.pre) if scenes.pair.pre else None
         sheet = _Sheet(captions, PanelPainter(summary.shown), before, afters, PAPERS_IN[paper])
         if path.suffix == ".png":
             next(sheet.pages(None)).savefig(path, dpi=PNG_DPI, metadata=metadata_of(summary))
             return
-        author = summary.record.settings.organisation or ""
+        author = summary.state.texts["organisation"] or ""
         described = {"Title": summary.title, "Author": author, "Subject": captions.headline()}
         areas = summary.areas.index[summary.areas["imaged_share"] > 0] if per_area else ()
         # Matplotlib hides a full disk behind an error of its own, so it writes to memory.
@@ -145,7 +146,7 @@ class _Sheet:
 
     def _close_ups(self, page: Page, spots: list[Hotspot]) -> None:
         """Draw the worst-hit places before and after, under the maps."""
-        _, record = self.captions.words, self.captions.record
+        _, spec = self.captions.words, self.captions.spec
         step = (MAP_WIDTH + 0.003) / CLOSE_UPS
         width = step - 0.003
         height = width * self.size_in[0] / self.size_in[1]
@@ -155,8 +156,8 @@ class _Sheet:
             if self.before or number == len(spots):  # a single picture has no room for both
                 text += f" · {CLOSE_UP_M} m"
             page.text(left, bottom - 0.002, text, 5.5, color=QUIET)
-            day = record.date_of(spot.imagery_version) if len(self.afters) > 1 else None
-            after = self.afters.get(spot.imagery_version, self.afters[record.imagery_version])
+            day = spec.date_of(spot.imagery_version) if len(self.afters) > 1 else None
+            after = self.afters.get(spot.imagery_version, self.afters[spec.imagery_version])
             for mosaic, name in (
                 (self.before, _("Before")),
                 (after, _.day(day) if day else _("After")),
@@ -179,7 +180,7 @@ class _Sheet:
         column.ramp([*colours, COLOURS["not_assessed"]], [*labels, _("no data")])
         if len(frames) > 1:
             damaged = summary.shown.buildings.anchors[
-                among & (summary.shown.verdicts() == Status.DAMAGED)
+                among & (summary.shown.verdicts == Status.DAMAGED)
             ]
             held = np.any([holds(frame.window, damaged) for frame in frames], axis=0)
             if not held.all():
@@ -219,7 +220,7 @@ class _Sheet:
         left = LEFT
         page.rule(LEFT, COLUMN_LEFT + COLUMN_WIDTH - LEFT, FOOTER_TOP + 0.002)
         for title, sentences, width in blocks:
-            if title == _("Limits") and not captions.record.people:
+            if title == _("Limits") and not captions.summary.people:
                 width += 0.29
             if any(sentences):
                 top = FOOTER_TOP - page.text(left, FOOTER_TOP, title, 6, weight="bold")

@@ -32,13 +32,13 @@ def write_column(
     for text in captions.notices(critical=True):
         column.paragraph(text, 6.5, weight="bold", color=COLOURS["destroyed"])
     _legend(column, captions, area, density_squares_m)
-    if area is None and summary.record.version > 1:
-        column.heading(_("Since version {n}", n=summary.record.version - 1))
+    if area is None and summary.spec.version > 1:
+        column.heading(_("Since version {n}", n=summary.spec.version - 1))
         column.paragraph(" ".join(captions.changes()), 6)
 
     facilities = facilities_in(captions, area)
     n_facilities = min(len(facilities), MOST_FACILITIES)
-    if area is None and summary.record.own_areas:
+    if area is None and summary.own_areas:
         lines = int((column.top - TABLES_END) / LINE) - 4
         _areas(column, captions, max(min(lines - n_facilities, MOST_AREAS), 3))
     if n_facilities:
@@ -92,12 +92,12 @@ def _legend(column: Column, captions: Captions, area: int | None, squares_m: Seq
         column.key(key, COLOURS[key], label, _.number(count))
     for key, label, count in captions.reasons(area):
         column.key(key, "white", _("of which {n} {reason}", n=count, reason=label))
-    if summary.record.hidden_km2:
+    if summary.shown.diagnostics.hidden_km2:
         column.key(
             "cloud",
             "white",
             captions.reason_labels()["cloud"],
-            f"{_.number(summary.record.hidden_km2)} km²",
+            f"{_.number(summary.shown.diagnostics.hidden_km2)} km²",
         )
     column.key("hatch", "#999999", _("Ground not analysed"))
     if len(summary.facilities):
@@ -113,7 +113,7 @@ def _legend(column: Column, captions: Captions, area: int | None, squares_m: Seq
 def _areas(column: Column, captions: Captions, count: int) -> None:
     _, areas = captions.words, captions.summary.areas
     lines = [captions.area_line(row) for _index, row in areas[:count].iterrows()]
-    has_people = captions.record.people is not None
+    has_people = captions.summary.people is not None
     rows = [
         [_("Area"), _("Damaged"), _("Share"), _("People"), _("To check"), _("Unseen"), _("Rank")]
     ]

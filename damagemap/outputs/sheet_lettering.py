@@ -3,7 +3,6 @@
 import io
 import math
 import textwrap
-import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
+from damagemap.core.notices import warn
 from damagemap.outputs.map_panels import Panel, length_text, round_length
 from damagemap.outputs.overlays import Overlay
 from damagemap.outputs.styles import COLOURS
@@ -67,7 +67,7 @@ def fonts_for(texts: Iterable[str]) -> list[str]:
             f"No font on this machine has the letters {''.join(sorted(missing)[:12])}, so the "
             f"sheet shows boxes for them. Install one, such as Noto Sans."
         )
-        warnings.warn(said, stacklevel=2)
+        warn(said)
     return families
 
 

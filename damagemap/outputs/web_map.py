@@ -11,6 +11,7 @@ import pandas as pd
 import shapely
 
 from damagemap.core.progress import Progress
+from damagemap.derive.summary import Summary
 from damagemap.inputs.facilities import names_of
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.overlays import share_colour
@@ -18,8 +19,7 @@ from damagemap.outputs.pages import data_url, write_page
 from damagemap.outputs.pictures import encode_image
 from damagemap.outputs.styles import COLOURS, SHARE_CLASSES
 from damagemap.outputs.web_tiles import Tile, world_shares
-from damagemap.run.scenes import Scenes
-from damagemap.summary.summary import Summary
+from damagemap.store.scenes import Scenes
 from tiles.grid import LONLAT
 from tiles.mosaic import Mosaic
 
@@ -38,7 +38,7 @@ def write_web_map(
     context = [shape for shape, _name in summary.geography.context_outlines]
     data = {
         "steps": STEPS,
-        "own_areas": summary.record.own_areas,
+        "own_areas": summary.own_areas,
         "coverage": _geojson(summary, summary.geography.coverage_px),
         "buildings": _buildings(captions),
         "areas": _areas(captions),
@@ -87,7 +87,7 @@ def _buildings(captions: Captions) -> dict[str, Any]:
         _("Checked by a person"): checked.mask(by_model),
         _("Not assessed"): table["reason"].map(captions.reason_labels()),
         _("Seen on"): worded(table["observed"], _.day),
-        _("Area"): table["area_name"].where([captions.record.own_areas] * len(table)),
+        _("Area"): table["area_name"].where([captions.summary.own_areas] * len(table)),
     }
     grades, labels = list(COLOURS), captions.grade_labels()
     return {
@@ -110,7 +110,7 @@ def _areas(captions: Captions) -> list[dict[str, Any]]:
             _("Code"): "" if pd.isna(row["area_code"]) else row["area_code"],
             _("Damaged"): line.damaged,
             _("Share"): line.share,
-            _("People"): line.people if captions.record.people else "",
+            _("People"): line.people if captions.summary.people else "",
             _("Rank"): line.rank,
             _("To be checked"): line.uncertain,
             _("Not assessed"): line.not_assessed,
@@ -143,11 +143,11 @@ def _facilities(captions: Captions) -> list[dict[str, Any]]:
 
 def _imagery(captions: Captions, scenes: Scenes, progress: Progress) -> list[dict[str, Any]]:
     """Cut each scene into tiles, from the latest. A large event gets coarser ones."""
-    _, record = captions.words, captions.record
-    afters = {record.imagery_version: scenes.pair.post} | dict(reversed(scenes.earlier.items()))
-    dated = [(_("After"), record.date_of(version), scene) for version, scene in afters.items()]
+    _, spec = captions.words, captions.spec
+    afters = {spec.imagery_version: scenes.pair.post} | dict(reversed(scenes.earlier.items()))
+    dated = [(_("After"), spec.date_of(version), scene) for version, scene in afters.items()]
     if scenes.pair.pre:
-        dated.append((_("Before"), record.acquired.pre, scenes.pair.pre))
+        dated.append((_("Before"), spec.pre_date, scenes.pair.pre))
     tiles = _tiles(captions.summary.shown.coverage, MOST_TILES // len(dated))
     layers = []
     for number, (name, day, scene) in enumerate(dated):

@@ -1,1 +1,1 @@
-"""From files to a published run. Start reading at `execute` in steps.py."""
+"""From a run's spec and its labels to an assessment. Start reading at assess.py."""

@@ -8,7 +8,6 @@ import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -16,12 +15,13 @@ from damagemap.blocks.cache import BlockCache
 from damagemap.features.extraction import BlockRows, FootprintPass, open_store, rows_of
 from damagemap.features.store import StoredBlock
 from damagemap.inputs.labels import match_marks
+from damagemap.pipeline.assess import encoding_of, label_and_fit
 from damagemap.pipeline.encoding import Encoded
+from damagemap.pipeline.findings import assessed
 from damagemap.pipeline.job import Job
-from damagemap.pipeline.steps import encoding_of, label_and_fit, score
-from damagemap.pipeline.tasks import Learn
-from damagemap.run.assessment import Assessment
-from damagemap.run.evidence.ledger import Ledger
+from damagemap.store.assessment import Assessment
+from damagemap.store.state import RunState
+from damagemap.training.supervision import FEWEST_MARKS
 from tiles.grid import Array
 from tiles.masks import Quality
 from tiles.threads import one_thread_each
@@ -32,19 +32,19 @@ STEPS = 10
 STAGE = "Reading the other buildings"
 
 
-def is_worth_previews(job: Job) -> bool:
+def is_worth_previews(state: RunState, job: Job) -> bool:
     """Whether a job learns, and has so many footprints that a person would wait long."""
-    footprints = job.event.footprints
-    is_large = footprints is not None and len(footprints) >= FEWEST_FOR_PREVIEW
-    return is_large and isinstance(job.task, Learn) and job.event.pair.area_of_interest is None
+    damaged = sum(mark.used and mark.status == "damaged" for _, mark in state.evidence())
+    is_large = len(state.assessment) >= FEWEST_FOR_PREVIEW
+    return is_large and damaged >= FEWEST_MARKS and job.event.pair.area_of_interest is None
 
 
 def previews(
-    job: Job, ledger: Ledger, folder: Path, cache: BlockCache, looked_at: Callable[[], Array]
+    state: RunState, job: Job, cache: BlockCache, looked_at: Callable[[], Array]
 ) -> Iterator[Assessment]:
     """Yield ever fuller assessments. Blocks near `looked_at()`, in pixels, are read first."""
-    encoding, buildings = encoding_of(job, ledger, cache), job.event.footprints
-    assert buildings is not None
+    state = state.copy()  # what a sample suggests must not stay in the log
+    encoding, buildings = encoding_of(state, job, cache), state.assessment.buildings
     whole, scratch = FootprintPass(encoding.extractor, buildings), cache.folder("sample")
     sampled_cell = _sample(whole, job.settings.seed)
     is_first = sampled_cell >= 0
@@ -52,13 +52,13 @@ def previews(
     first = [[(cell, rows)] for cell, rows in whole.cells.items() if is_first[rows].any()]
 
     def encoded(blocks: list[StoredBlock]) -> Encoded:
-        return Encoded(encoding, open_store(encoding.extractor, buildings, blocks), None)
+        return Encoded(open_store(encoding.extractor, buildings, blocks), None, None)
 
     try:
         with one_thread_each():
             sample = whole.encode(first, scratch, cache)
-            _, fitted = label_and_fit(job, ledger, folder, encoded(sample))
-            assessment = score(job, folder, fitted)
+            fitted = label_and_fit(state, job, encoding, encoded(sample))
+            assessment = assessed(state, fitted)
         left, size = whole.plan, -(-len(whole.plan) // STEPS)
         while True:
             yield _with_waiting(assessment, left, sample, sampled_cell)
@@ -69,7 +69,7 @@ def previews(
                 return
             # Scoring all blocks at every step would take half as long as reading them.
             with one_thread_each():
-                part = score(job, folder, fitted._replace(encoded=encoded(sample + blocks)))
+                part = assessed(state, fitted._replace(encoded=encoded(sample + blocks)))
             rows = np.concatenate([block.rows for block in blocks])
             assessment = replace(part, findings=assessment.findings.updated(rows, part.findings))
     finally:

@@ -137,7 +137,7 @@ def fit_model(
         check = check_marks(store, table, folds, weighed, to_save, beliefs.grouped)
     else:
         of_pairs = member_scores(store, scorers, supervision.pairs.ravel()).mean(0)
-        check = check_pairs(of_pairs.reshape(-1, 2), has_marks=folds.damaged.any())
+        check = check_pairs(of_pairs.reshape(-1, 2), has_marks=bool(folds.damaged.any()))
     calibration, to_save = (c.trusted(check.skill, check.reach) for c in (calibration, to_save))
 
     judged = labels.known & store.can_teach

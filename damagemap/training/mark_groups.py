@@ -9,19 +9,20 @@ import itertools
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from damagemap.core.notices import notice
+from damagemap.core.notices import Notice, notice
 from damagemap.core.ridge import solve_ridge
+from damagemap.core.settings import Settings
 from damagemap.features.store import FeatureStore
-from damagemap.inputs.labels import Evidence, Labels, resolve
+from damagemap.inputs.labels import Evidence
 from damagemap.inputs.vectors.grades import MOST_GRADES, as_number, without_numbers
 from damagemap.inputs.vectors.tables import plain
+from damagemap.training.sampling import embedding_of, sample_population
 from tiles.grid import Array
 
 FEWEST_IN_GROUP = 4
@@ -43,36 +44,30 @@ class Split(NamedTuple):
     other_values: str
 
 
-def set_aside_ordinary(
-    store: FeatureStore, labels: Labels, table: Array, population: Array
-) -> Labels:
-    """Set aside the groups of marks that look like ordinary buildings, and say so.
-
-    `table` holds the embedded features.
-    """
-    evidence, notices = list(labels.evidence), []
+def ordinary_marks(
+    store: FeatureStore, entries: Mapping[int, Evidence], settings: Settings
+) -> tuple[list[int], list[Notice]]:
+    """Return the numbers of those entries that look like ordinary buildings, and say why."""
     by_file = defaultdict(list)
-    for index, (row, mark) in enumerate(evidence):
-        if mark.file and mark.attributes and mark.used and row >= 0:
-            by_file[mark.file].append(index)
-    for file, indices in by_file.items():
-        marks = [evidence[i].mark for i in indices]
-        rows = np.array([evidence[i].row for i in indices])
+    for number, (row, mark) in entries.items():
+        if mark.attributes and mark.used and row >= 0:
+            by_file[mark.file_key].append(number)
+    ordinary, notices = [], []
+    for numbers in by_file.values():
+        rows, marks = zip(*(entries[number] for number in numbers), strict=True)
         if len({(mark.status, mark.grade) for mark in marks}) > 1 or marks[0].status != "damaged":
             continue  # it has a grade that was understood
-        columns = pd.DataFrame([json.loads(str(mark.attributes)) for mark in marks], dtype=object)
-        if split := _best_split(store, columns, rows, table, population):
-            for index in np.array(indices)[~split.damaged]:
-                row, mark = evidence[index]
-                evidence[index] = Evidence(row, mark._replace(used=False))
+        columns = pd.DataFrame([json.loads(mark.attributes) for mark in marks], dtype=object)
+        population = sample_population(store, settings)
+        table = store.embedded(embedding_of(store, population))
+        if split := _best_split(store, columns, np.array(rows), table, population):
+            ordinary += np.array(numbers)[~split.damaged].tolist()
             values = {"damaged": split.damaged_values, "others": split.other_values}
-            count = int((~split.damaged).sum())
+            count, file = int((~split.damaged).sum()), marks[0].file
             notices.append(
                 notice("ordinary_marks", file=file, count=count, column=split.column, **values)
             )
-    if not notices:
-        return labels
-    return replace(resolve(evidence, len(labels.values)), notices=notices + labels.notices)
+    return ordinary, notices
 
 
 def _best_split(

@@ -1,21 +1,20 @@
 """What a model is to learn from, and whether that is enough."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import shapely
 
+from damagemap.core.notices import Notice
 from damagemap.core.settings import Settings
 from damagemap.core.status import Status
 from damagemap.features.store import FeatureStore
 from damagemap.inputs.event import Event
 from damagemap.inputs.files import Inputs, listed
 from damagemap.inputs.labels import Labels
-from damagemap.inputs.pairs import FEWEST_PAIRS, read_pairs
+from damagemap.inputs.pairs import FEWEST_PAIRS
 from damagemap.model.model import Model
-from damagemap.training.mark_groups import set_aside_ordinary
-from damagemap.training.sampling import embedding_of, sample_population
 from tiles.errors import InputError
 from tiles.grid import Array
 from tiles.masks import Quality
@@ -32,24 +31,19 @@ def check_teachable(event: Event, settings: Settings) -> None:
             raise InputError(inputs.pairs, "only nSU learns from pairs", fix)
         if event.footprints is None:
             raise InputError(inputs.pairs, "pairs need footprints", "Give --footprints")
-        read_pairs(Path(inputs.pairs), event.footprints, event.place, inputs.crs)
-        return
-    may_mark_many = event.footprints is not None and shapely.area(event.marks.shapes).any()
-    if not may_mark_many:
+    elif event.footprints is None or not shapely.area(event.marks.shapes).any():
         on_scene = shapely.intersects(event.place.outline, event.marks.shapes)
         require_marks((event.marks.damaged & on_scene).sum(), _marks_name(inputs), "on the scene")
 
 
-def _usable_pairs(event: Event, store: FeatureStore) -> Array | None:
-    if not event.inputs.pairs:
-        return None
-    pairs = read_pairs(Path(event.inputs.pairs), store.buildings, event.place, event.inputs.crs)
+def usable_pairs(pairs: Array, store: FeatureStore) -> Array:
+    """Return the pairs whose buildings can both be seen, or stop if those are too few."""
     usable: Array = pairs[np.r_[store.can_teach, False][pairs].all(1)]
     if len(usable) < FEWEST_PAIRS:
         cause = (
             f"has {len(usable)} pairs of visible buildings, and at least {FEWEST_PAIRS} are needed"
         )
-        raise InputError(event.inputs.pairs, cause, "Add pairs; several hundred work well")
+        raise InputError("--pairs", cause, "Add pairs; several hundred work well")
     return usable
 
 
@@ -84,28 +78,18 @@ def visible_damage(store: FeatureStore, labels: Labels) -> int:
     return int(((labels.values == Status.DAMAGED) & labels.teaching & store.can_teach).sum())
 
 
-def supervise(
-    event: Event, store: FeatureStore, labels: Labels, settings: Settings, base: Model | None
-) -> Supervision:
-    """Gather what the learner is to learn from, or stop if that is too little."""
-    pairs = _usable_pairs(event, store)
-    if pairs is None:
-        if visible_damage(store, labels) < FEWEST_MARKS:
-            _explain_too_few(event, store, labels)
-        if not event.inputs.grade_column:
-            population = sample_population(store, settings)
-            table = store.embedded(embedding_of(store, population))
-            labels = set_aside_ordinary(store, labels, table, population)
-    return Supervision(labels, pairs, base)
-
-
-def _explain_too_few(event: Event, store: FeatureStore, labels: Labels) -> None:
+def require_visible_marks(
+    event: Event, store: FeatureStore, labels: Labels, notices: Sequence[Notice]
+) -> None:
+    """Stop if the learner can see too few damage marks, and say why. `notices` are the files'."""
+    if visible_damage(store, labels) >= FEWEST_MARKS:
+        return
     if np.mean(store.quality == Quality.CLOUD) > 0.9:
         fix = "Use a clearer scene. If you gave a cloud mask, check that it has 0 for clear ground"
         raise InputError(
             event.pair.post.name, "has all, or nearly all, of its buildings under cloud", fix
         )
-    if blocks := [each for each in labels.notices if each.code == "graded_blocks"]:
+    if blocks := [each for each in notices if each.code == "graded_blocks"]:
         fix = (
             "Mark single buildings; or, for blocks that are damaged throughout, give "
             "--grade-column and --damaged-values"

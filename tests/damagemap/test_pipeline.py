@@ -15,7 +15,7 @@ import damagemap
 from damagemap import InputError, Settings
 from damagemap.inputs.synthetic_town import CRS, ORIGIN, draw_town, save_town
 from damagemap.learners.interface import Head
-from damagemap.run.folder import exclusive
+from damagemap.store.folder import exclusive
 from damagemap.training import fitting
 from tests.towns import QUICK, assess, changed, probabilities, quick_map, truth_of, write_image
 from tiles.atomic import atomic_path

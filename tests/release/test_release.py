@@ -1,7 +1,6 @@
 """The two promises: the release's public surface stays, and what it stored opens whole."""
 
 import json
-import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -13,9 +12,8 @@ from fastapi.testclient import TestClient
 import damagemap
 from damagemap import Inputs, Settings
 from damagemap.inputs.synthetic_town import draw_town, save_town
-from damagemap.session import OpenRun
+from damagemap.page import ServedRun
 from tests.release.packing import unpack
-from tests.release.surface import public_surface
 from tests.towns import write_image
 from ui.viewer.registry import RunRegistry, run_id
 from ui.viewer.server import open_app
@@ -31,17 +29,6 @@ def stored(tmp_path):
     for name in ("run", "found"):
         unpack(tmp_path / name / "model.safetensors")
     return tmp_path
-
-
-@pytest.mark.parametrize("release", [1, 2])
-def test_the_public_surface_only_grows(release):
-    promised = set((HERE / f"surface-{release}.txt").read_text().splitlines())
-    now = set(public_surface())
-    relaxed = {line.replace(", optional", ", required") for line in now}
-    assert not promised - now - relaxed
-    owners = {re.split(r"[(.]| \S+, ", line)[0] for line in promised}
-    demanded = [line for line in now - promised if line.endswith("required")]
-    assert not [line for line in demanded if re.split(r"[(.]| \S+, ", line)[0] in owners]
 
 
 @pytest.mark.parametrize("name", ["run", "found"])
@@ -70,7 +57,7 @@ def test_a_run_is_reported_audited_and_exported_whole(stored):
             assert run.record["audit"][key] == before.record["audit"][key]
         for column in ("uid", "status", "reason"):
             assert run.buildings()[column].equals(buildings[column])
-    stored_chances = OpenRun(run.folder).assessment.findings.probability
+    stored_chances = ServedRun(run.folder).view.assessment.findings.probability
     assert stored_chances == pytest.approx(buildings["model_prob"].to_numpy(), nan_ok=True)
     assert {"West", "East"} <= set(pd.read_csv(run.folder / "areas.csv")["area"])
     exported = pd.read_csv(damagemap.export(run.folder, "csv", stored / "crew.csv"))

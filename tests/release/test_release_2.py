@@ -10,7 +10,7 @@ import pytest
 import damagemap
 from damagemap import Inputs, Settings
 from damagemap.inputs.synthetic_town import draw_town, save_town
-from damagemap.session import OpenRun
+from damagemap.page import ServedRun
 from tests.release.packing import unpack
 from tests.towns import fill_in, write_image
 
@@ -68,12 +68,11 @@ def test_every_verdict_and_the_audit_come_through(name, stored):
 
 
 def test_names_disputes_private_columns_and_the_earlier_scene_are_kept(stored):
-    opened = OpenRun(stored / "run")
+    opened = ServedRun(stored / "run")
     labels = opened.view.shown.labels
     disagreeing = [mark.by for row, mark in labels.evidence if mark.by and labels.conflicts[row]]
     assert disagreeing == ["Team A", "Team B"]
     assert list(opened.scenes.earlier) == [1]
-    opened.publish()
     crew = damagemap.export(stored / "run", "csv", stored / "crew.csv", keep_columns="household")
     assert "Household 2" in set(pd.read_csv(crew)["household"])
 

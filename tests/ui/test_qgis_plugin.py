@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import damagemap
-from damagemap.session import OpenRun
+from damagemap.page import ServedRun
 from damagemap.session.sheets import write_sheet
 from tests.programs import pdf_text, qgis_environment, qgis_python
 from tests.towns import fill_in
@@ -49,10 +49,9 @@ def test_from_layers_through_ten_answers_to_a_sheet(inputs, clean_run, town, tmp
     twin = damagemap.map_damage(
         inputs, tmp_path / "twin", settings=damagemap.Settings(learner="nsu")
     )
-    opened = OpenRun(twin.folder)
-    write_sheet(
-        opened, "review", [number - 1 for number in found["answered"]], twin.folder / "review.csv"
-    )
+    opened = ServedRun(twin.folder)
+    with opened.command() as draft:
+        write_sheet(opened, draft, "review", [n - 1 for n in found["answered"]], "review.csv")
     twin = damagemap.review(twin.folder, fill_in(twin.folder / "review.csv", town))
     assert found["statuses"] == twin.buildings()["status"].tolist()
     assert "Damaged or destroyed" in found["legend"]

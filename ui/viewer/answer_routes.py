@@ -6,8 +6,7 @@ from fastapi import APIRouter, Body
 from pydantic import BaseModel, Field
 
 from damagemap import InputError
-from damagemap.session import Click, Reply, edits, ground, hand_out, history, serializers
-from ui.viewer.registry import ServedRun
+from damagemap.page import Click, Reply, hand_out, history, replies_of, serializers
 from ui.viewer.requests import Latitude, Longitude, Name, Served, Signed
 
 router = APIRouter()
@@ -27,7 +26,6 @@ class MarkChange(Signed, Said):
     lat: Latitude
     source: Literal["mark", "review"] = "mark"
     toggle: bool = False
-    undoes: Answer | Literal["removal"] | None = None
 
 
 class BuildingReply(Said):
@@ -60,37 +58,27 @@ class Undo(Signed):
     of_token: Name | None = None  # that of the action; by default, the person's last action
 
 
-def _mark(served: ServedRun, changes: list[MarkChange]) -> list[dict[str, Any]]:
-    """Record one person's clicks. Returns the changes that would reverse them."""
-    if not changes:
-        return []
-    clicks = [Click(**change.model_dump(include=set(Click._fields))) for change in changes]
-    reversals = served.opened.mark(changes[0].speaker, clicks)
-    if served.opened.view.is_mapped:  # the first map waits until it is asked for
-        served.update_if_due()
-    signature = changes[0].model_dump(include={"person", "by"})
-    return [reversal._asdict() | signature for reversal in reversals]
-
-
-@router.post("/marks")
-def change_mark(served: Served, change: MarkChange) -> dict[str, Any]:
-    return {"undo": next(iter(_mark(served, [change])), None)}
-
-
 @router.post("/many-marks")
 def change_many_marks(
-    served: Served, changes: Annotated[list[MarkChange], Body(embed=True, max_length=MOST_AT_ONCE)]
-) -> dict[str, Any]:
-    return {"undo": _mark(served, changes)}
+    served: Served,
+    changes: Annotated[list[MarkChange], Body(embed=True, max_length=MOST_AT_ONCE)],
+) -> None:
+    """Record one person's clicks, as one action."""
+    clicks = [Click(**change.model_dump(include=set(Click._fields))) for change in changes]
+    if clicks:
+        served.mark(changes[0].speaker, clicks)
+    if served.view.is_mapped:  # the first map waits until it is asked for
+        served.update_if_due()
 
 
 @router.post("/undo")
 def undo(served: Served, asked: Undo) -> dict[str, Any] | None:
     """Take back this person's action. Returns its kind and its buildings."""
-    action = served.opened.undo(asked.speaker, asked.of_token)
+    action = served.undo(asked.speaker, asked.of_token)
     if action is None:
         return None
-    view = served.opened.view
+    served.update_if_due()
+    view = served.view
     buildings = [
         serializers.blind_building(view, row) | {"look": mark.look}
         for row, mark in action.adds
@@ -101,26 +89,17 @@ def undo(served: Served, asked: Undo) -> dict[str, Any] | None:
 
 @router.post("/person")
 def set_person_name(served: Served, signed: Signed) -> None:
-    served.opened.set_person_name(signed.speaker)
+    served.set_person_name(signed.speaker)
 
 
 @router.get("/selection")
 def selection(
     served: Served, west: Longitude, south: Latitude, east: Longitude, north: Latitude
 ) -> list[dict[str, float]]:
-    places = serializers.places_in(served.opened.view, (west, south, east, north))
+    places = serializers.places_in(served.view, (west, south, east, north))
     if len(places) > MOST_AT_ONCE:
         raise InputError("The box", f"holds over {MOST_AT_ONCE:,} buildings", "Draw a smaller one")
     return places
-
-
-@router.get("/next/{queue}")
-def next_building(served: Served, queue: Queue) -> dict[str, Any] | None:
-    """Describe the next building, without reserving it."""
-    view = served.opened.view
-    describe = serializers.describe_building if queue == "review" else serializers.blind_building
-    rows = hand_out(served.opened.folder, view, queue, None, 1)
-    return describe(view, rows[0]) if rows else None
 
 
 @router.post("/handouts/{queue}")
@@ -132,8 +111,8 @@ def hand_out_buildings(
     person: Annotated[Name | None, Body()] = None,
 ) -> list[dict[str, Any]]:
     """Reserve the next buildings for one person."""
-    view = served.opened.view
-    rows = hand_out(served.opened.folder, view, queue, person or by, count)
+    view = served.view
+    rows = hand_out(served.folder, view, queue, person or by, count)
     return [serializers.blind_building(view, row) for row in rows]
 
 
@@ -141,46 +120,37 @@ def hand_out_buildings(
 def answer(served: Served, queue: Literal["review", "audit", "mark"], given: Replies) -> None:
     """Record answers by the buildings' ids. Sent twice, it is the same answer."""
     replies = [Reply(r.id, r.status, r.grade, r.look, r.imagery_version) for r in given.replies]
-    served.opened.answer(given.speaker, queue, replies)
+    served.answer(given.speaker, queue, replies)
     served.update_if_due()
 
 
 @router.post("/edited-grades")
 def take_edited_grades(served: Served, given: EditedRows) -> None:
     """Record rows of the buildings layer that were edited in QGIS, and write the outputs."""
-    replies = edits.replies_of((row.model_dump() for row in given.rows), "The buildings layer")
-    served.opened.answer(given.speaker, "mark", replies)
-    served.opened.save()
+    replies = replies_of((row.model_dump() for row in given.rows), "The buildings layer")
+    served.answer(given.speaker, "mark", replies)
+    served.save()
     served.update_if_due()
 
 
 @router.get("/history")
 def answer_history(served: Served, text: str = "") -> dict[str, Any]:
-    view = served.opened.view
-    return {"version": view.version, "answers": history.answer_history(view, text)}
+    view = served.view
+    return {"version": view.taken_us, "answers": history.answer_history(view, text)}
 
 
 @router.post("/audit")
 def start_audit(served: Served, again: bool = False) -> None:
-    served.opened.start_audit(again=again)
+    served.start_audit(again=again)
 
 
 @router.get("/squares")
 def waiting_squares(served: Served) -> list[int]:
     """List the audit's squares of ground that nobody has looked at."""
-    check = served.opened.view.ground
+    check = served.view.ground
     return check.waiting if check else []
 
 
 @router.post("/squares/{square}")
 def answer_square(served: Served, square: int, given: MissedBuildings) -> None:
-    ground.answer_square(served.opened, given.speaker, square, given.spots)
-
-
-@router.post("/audit/{number}")
-def answer_audit(
-    served: Served,
-    number: int,
-    status: Annotated[Answer | None, Body(embed=True, alias="answer")] = None,
-) -> None:
-    answer(served, "audit", Replies(replies=[BuildingReply(id=number, status=status)]))
+    served.answer_square(given.speaker, square, given.spots)

@@ -1,13 +1,12 @@
 """The start page's form for open imagery."""
 
 import json
-import warnings
 from typing import Any
 
 import gradio as gr
 
 from damagemap import InputError, list_imagery
-from damagemap.session import new_runs
+from damagemap.page import collected_warnings, new_runs
 from ui.viewer.form_parts import FORGET_CHECK, SERVICES, opens_run, refusal, verdict_box
 from ui.viewer.wording import LABELS
 
@@ -51,11 +50,10 @@ def _summary(found: list[dict[str, Any]]) -> list[str]:
 def _find(box: str, day: str) -> tuple[Any, ...]:
     """Return the verdict, the button, the images for the small map, and each side's choice."""
     try:
-        with warnings.catch_warnings(record=True) as caught:
+        with collected_warnings() as faults:
             found = list_imagery(new_runs.typed_box({"aoi": box}), day)
     except InputError as error:
         return refusal(error), gr.Button(interactive=False), "[]", gr.skip(), gr.skip()
-    faults = [str(each.message) for each in caught if each.category is UserWarning]
     has_after = any(image["phase"] != "pre" for image in found)
     if not has_after:
         faults.append("There is no open imagery from after that date yet.")

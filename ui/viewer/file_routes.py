@@ -2,20 +2,17 @@
 
 import secrets
 import shutil
-import tempfile
-import warnings
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, HTTPException, Query
 from fastapi import Path as InPath
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 from starlette.requests import Request
 
 from damagemap import InputError
-from damagemap.session import downloads, uploads
+from damagemap.page import collected_warnings, downloads, uploads
 from ui.viewer.requests import Served
 
 router = APIRouter()
@@ -32,13 +29,6 @@ async def _receive(request: Request, file: Path) -> None:
     except OSError as error:
         fix = "Check that the server's disk has room"
         raise InputError(file.name, f"cannot be saved ({error.strerror})", fix) from error
-
-
-@router.put("/areas")
-async def total_by_areas(served: Served, name: str, request: Request) -> None:
-    with tempfile.TemporaryDirectory(dir=request.app.state.scratch) as scratch:
-        await _receive(request, Path(scratch) / "areas" / uploads.safe_name(name))
-        await run_in_threadpool(uploads.take_extras, served.opened, Path(scratch), {})
 
 
 @router.put("/incoming/{token}/{kind}")
@@ -64,7 +54,7 @@ def make_version(
     """Make the next version from the files that came in under this token."""
     typed = uploads.typed_answers(fields)
     received = request.app.state.scratch / token
-    files, kept = uploads.take_version_files(received, served.opened.folder)
+    files, kept = uploads.take_version_files(received, served.folder)
     served.start_version(typed | files, kept)
 
 
@@ -76,7 +66,7 @@ def take_extras(
     request: Request,
 ) -> None:
     """Give the run the areas, people and facilities that came in under this token."""
-    uploads.take_extras(served.opened, request.app.state.scratch / token, fields)
+    uploads.take_extras(served, request.app.state.scratch / token, fields)
 
 
 @router.post("/downloads/{kind}")
@@ -85,12 +75,9 @@ def prepare_download(served: Served, kind: str, request: Request) -> dict[str, A
     if kind not in downloads.DOWNLOADS:
         raise HTTPException(404, "There is no such download.")
     token = secrets.token_hex(8)
-    with warnings.catch_warnings(record=True) as caught:
-        downloads.prepare_download(served.opened, kind, request.app.state.scratch / token)
-    return {
-        "token": token,
-        "warnings": [str(each.message) for each in caught if each.category is UserWarning],
-    }
+    with collected_warnings() as warnings:
+        downloads.prepare_download(served, kind, request.app.state.scratch / token)
+    return {"token": token, "warnings": warnings}
 
 
 @router.get("/download/{kind}")

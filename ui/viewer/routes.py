@@ -6,10 +6,11 @@ from fastapi import APIRouter, Body, HTTPException, Request, Response
 from fastapi import Path as InPath
 from pydantic import Field
 
-from damagemap.session import ground, history, map_tiles, places, serializers
+from damagemap import InputError
+from damagemap.page import history, map_tiles, places, serializers
 from ui.viewer import answer_routes, file_routes
 from ui.viewer.requests import Latitude, Longitude, Name, Served, Signed
-from ui.viewer.wording import error_text, notice_text
+from ui.viewer.wording import error_text, failure_text, notice_text
 
 router = APIRouter(prefix="/runs/{run}")
 router.include_router(answer_routes.router)
@@ -31,31 +32,34 @@ def _image(content: bytes) -> Response:
 
 @router.get("/about")
 def about(served: Served) -> dict[str, Any]:
-    missing = served.opened.missing_imagery
-    described = serializers.about(served.opened, served.imagery)
-    return described | {
-        "missing_imagery": error_text(missing) if missing else None,
+    missing = None
+    try:
+        served.require_scenes()
+    except InputError as error:
+        missing = error_text(error)
+    return serializers.about(served) | {
+        "missing_imagery": missing,
         "is_earlier_version": served.latest is not None,
     }
 
 
 @router.get("/state")
 def state(served: Served, person: str | None = None) -> dict[str, Any]:
-    opened = served.opened
-    progress = served.progress  # read first: once it is None, the view is the new one
-    view, failure = opened.view, served.failure
-    if not failure and opened.is_behind and opened.autosave and opened.autosave.error:
-        reason = error_text(opened.autosave.error)
+    job = served.job
+    progress = job.progress  # read first: once it is None, the view is the new one
+    view, failure = served.view, job.failure and failure_text(job.failure)
+    if not failure and served.is_behind and served.autosave and served.autosave.error:
+        reason = error_text(served.autosave.error)
         failure = f"The output files are out of date; your marks are safe. {reason}"
-    notices = serializers.notices_of(opened, view)
+    notices = serializers.notices_of(served, view)
     return serializers.state(view, person) | {
-        "name": (served.latest or opened).name,
+        "name": (served.latest or served).view.state.name,
         "warnings": [notice_text(each) for each in notices],
         "notices": [{"severity": each.severity, "text": notice_text(each)} for each in notices],
         "progress": progress,
         "failure": failure,
-        "cancellations": served.cancellations,
-        "saving": view.is_assessed and opened.is_behind,
+        "cancellations": job.cancellations,
+        "saving": view.is_assessed and bool(served.autosave) and served.is_behind,
     }
 
 
@@ -72,27 +76,27 @@ def tile(
     if not (0 <= x < 2**zoom and 0 <= y < 2**zoom) or layer not in (*drawn, *imagery):
         raise HTTPException(404, "There is no such tile.")
     if layer in drawn:
-        served.opened.looked_at = map_tiles.Tile(zoom, x, y).canvas().outline().centroid.coords[0]
-        return _image(drawn[layer](served.opened.view, map_tiles.Tile(zoom, x, y)))
+        served.looked_at = map_tiles.Tile(zoom, x, y).canvas().outline().centroid.coords[0]
+        return _image(drawn[layer](served.view, map_tiles.Tile(zoom, x, y)))
     return _image(map_tiles.imagery_tile(imagery[layer], map_tiles.Tile(zoom, x, y)))
 
 
 @router.get("/building")
 def building_at(served: Served, lon: Longitude, lat: Latitude) -> dict[str, Any] | None:
-    building = serializers.building_at(served.opened.view, lon, lat)
+    building = serializers.building_at(served.view, lon, lat)
     if building:
-        building["history"] = history.building_history(served.opened, building["id"])
+        building["history"] = history.building_history(served, building["id"])
     return building
 
 
 @router.get("/places")
 def areas_and_facilities(served: Served) -> dict[str, Any]:
-    return places.places(served.opened.mapped_view())
+    return places.places(served.view.require_mapped())
 
 
 @router.get("/versions")
 def versions(served: Served) -> list[dict[str, Any]]:
-    return history.list_versions(served.latest or served.opened)
+    return history.list_versions(served.latest or served)
 
 
 @router.post("/dates")
@@ -101,14 +105,13 @@ def set_dates(
     pre: Annotated[str | None, Body()] = None,
     post: Annotated[str | None, Body()] = None,
 ) -> None:
-    served.opened.set_dates(pre, post)
-    served.reopen_imagery()
+    served.set_dates(pre, post)
 
 
 @router.get("/pictures/{date}/{number}")
 def picture(served: Served, date: str, number: int) -> Response:
-    assessment = served.opened.assessment
-    if date == "photo" and (photo := served.opened.photo(number - 1)):
+    assessment = served.view.assessment
+    if date == "photo" and (photo := served.photo(number - 1)):
         return _image(photo)
     if date not in served.imagery.layers or not 1 <= number <= len(assessment):
         raise HTTPException(404, "There is no such picture.")
@@ -119,12 +122,12 @@ def picture(served: Served, date: str, number: int) -> Response:
 def square_picture(served: Served, square: int, date: str) -> Response:
     if date not in served.imagery.layers:
         raise HTTPException(404, "There is no such picture.")
-    return _image(ground.square_picture(served.opened.view, served.imagery.layers[date], square))
+    return _image(served.imagery.square_picture(served.view, date, square))
 
 
 @router.get("/place")
 def typed_place(served: Served, text: str) -> dict[str, float]:
-    return serializers.typed_place(served.opened.view, text)
+    return serializers.typed_place(served.view, text)
 
 
 @router.post("/update")
@@ -138,30 +141,30 @@ def update(
 
 @router.post("/cancel")
 def cancel(served: Served) -> None:
-    served.cancel()
+    served.job.cancel()
 
 
 @router.post("/threshold")
 def set_threshold(
     served: Served, threshold: Annotated[float, Body(embed=True, gt=0, lt=1)]
 ) -> None:
-    served.opened.set_threshold(threshold)
+    served.set_threshold(threshold)
 
 
 @router.post("/area")
 def set_area(served: Served, area: DrawnArea = DrawnArea()) -> None:  # noqa: B008
     corners = [list(corner) for corner in area.corners] if area.corners else None
-    served.opened.set_area(area.speaker, corners)
+    served.set_area(area.speaker, corners)
 
 
 @router.post("/publication")
 def set_publication(served: Served, given: Publication) -> None:
-    served.opened.set_texts(given.speaker, given.texts)
+    served.set_texts(given.speaker, given.texts)
 
 
 @router.post("/name")
 def rename(served: Served, name: Annotated[Name, Body(embed=True)]) -> None:
-    served.opened.rename(name)
+    served.rename(name)
 
 
 @router.post("/delete")

@@ -18,7 +18,7 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from damagemap import InputError, fetch
-from damagemap.session import LEAFLET, new_runs, shelf, uploads
+from damagemap.page import LEAFLET, new_runs, run_list, uploads
 from ui import json_lines
 from ui.terminal import output
 from ui.viewer.guards import Guard, is_loopback
@@ -58,10 +58,10 @@ def open_app(registry: RunRegistry, password: str | None) -> Iterator[Guard]:
     @app.get("/server-id", include_in_schema=False)
     def server_id() -> str:
         """Return an id by which the start page notices a restart, after which uploads are gone."""
-        return shelf.folder_id(app.state.scratch)
+        return run_list.folder_id(app.state.scratch)
 
     # Uploads land on the runs' disk, so that taking one in copies nothing.
-    with shelf.own_scratch(registry.runs.resolve()) as received:
+    with run_list.own_scratch(registry.runs.resolve()) as received:
         app.state.scratch = received
         os.environ["GRADIO_TEMP_DIR"] = str(received)
         theme = gr.themes.Base(

@@ -6,7 +6,7 @@ from typing import Any
 import gradio as gr
 
 from damagemap import InputError
-from damagemap.session import new_runs, shelf, uploads
+from damagemap.page import new_runs, run_list, uploads
 from ui.viewer.fetch_form import fetch_form
 from ui.viewer.form_parts import FORGET_CHECK, GO_TO_RUN, SERVICES, opens_run, refusal, verdict_box
 from ui.viewer.registry import RunRegistry
@@ -60,7 +60,8 @@ def build_page(registry: RunRegistry, maker: new_runs.RunMaker) -> gr.Blocks:
         def on_load() -> gr.Dropdown:
             return gr.Dropdown(
                 choices=[
-                    (shelf.listed_name(folder), key) for key, folder in registry.folders().items()
+                    (run_list.listed_name(folder), key)
+                    for key, folder in registry.folders().items()
                 ],
                 value=None,
             )

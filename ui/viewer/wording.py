@@ -2,8 +2,8 @@
 
 import re
 
-from damagemap import InputError, Inputs
-from damagemap.session import Notice
+from damagemap import DamagemapError, InputError, Inputs
+from damagemap.page import Notice
 
 LABELS = {name: field.title for name, field in Inputs.model_fields.items() if field.title}
 # By a notice's code, where its usual sentence speaks of commands or files.
@@ -35,6 +35,13 @@ FOLDERS_OF_PATH = re.compile(r"^(?:[A-Za-z]:)?[/\\].*[/\\]")
 def notice_text(notice: Notice) -> str:
     """Word a notice for the page."""
     return notice.worded(SENTENCES[notice.code]) if notice.code in SENTENCES else str(notice)
+
+
+def failure_text(error: Exception) -> str:
+    """Say why an update in the background has failed."""
+    if isinstance(error, DamagemapError | OSError):
+        return error_text(error)
+    return f"The update failed ({error}). Your marks are safe."
 
 
 def error_text(error: Exception) -> str:

@@ -59,6 +59,10 @@ class RawLayer:
     load: Callable[[Box | None], gpd.GeoDataFrame]  # all features, or those in a box
 
 
+# GDAL remarks on faults that the readers repair.
+warnings.filterwarnings("ignore", module="pyogrio")
+
+
 @contextmanager
 def open_layers(path: Path, sheet: str | None = None) -> Iterator[list[RawLayer]]:
     """Yield a file's layers. `sheet` names one sheet of a workbook, or one folder of a KML."""
@@ -69,8 +73,7 @@ def open_layers(path: Path, sheet: str | None = None) -> Iterator[list[RawLayer]
         return
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(path, "is not a known kind of file", f"Save it as {', '.join(SUFFIXES)}")
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # GDAL remarks on faults that the caller repairs
+    with tempfile.TemporaryDirectory() as scratch:
         try:
             is_archive = path.suffix.lower() in (".zip", ".kmz")
             files = unpack(path, Path(scratch)) if is_archive else [path]

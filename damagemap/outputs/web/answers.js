@@ -44,8 +44,11 @@ function answer(word) {
 }
 
 function save() {
-  const lines = data.rows.map((row) => [...row, answers[row[0]] ?? "", data.sheet].join(","));
-  const text = ["building_id,latitude,longitude,answer,sheet", ...lines, ""].join("\r\n");
+  // A spreadsheet would take a name that starts with = or the like as a formula.
+  const name = byId("by").value.replace(/^[\s=+@-]+/, "");
+  const by = `"${name.replaceAll('"', '""')}"`;
+  const lines = data.rows.map((row) => [...row, answers[row[0]] ?? "", by, data.sheet].join(","));
+  const text = ["building_id,latitude,longitude,answer,by,sheet", ...lines, ""].join("\r\n");
   const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
   const download = `${data.sheet.replace(" ", "-")}-answers.csv`;
   Object.assign(document.createElement("a"), { href, download }).click();
@@ -55,8 +58,8 @@ for (const button of buttons) button.onclick = () => answer(button.dataset.answe
 byId("back").onclick = () => show(position - 1);
 byId("forward").onclick = () => show(position + 1);
 byId("save").onclick = save;
-document.onkeydown = ({ key, repeat, ctrlKey, metaKey, altKey }) => {
-  if (repeat || ctrlKey || metaKey || altKey) return;
+document.onkeydown = ({ key, repeat, ctrlKey, metaKey, altKey, target }) => {
+  if (repeat || ctrlKey || metaKey || altKey || target.id === "by") return;
   const moves = { z: "back", arrowleft: "back", arrowright: "forward" };
   const name = key.toLowerCase();
   (byId(moves[name]) ?? buttons.find((button) => button.dataset.key === name))?.click();

@@ -6,10 +6,12 @@ from damagemap.blocks import local
 from damagemap.blocks.cache import BlockCache
 from damagemap.blocks.interface import Task, Unencoded
 from damagemap.blocks.local import run_locally
+from damagemap.core.progress import silent
 from damagemap.features.job import Job, Worker
-from damagemap.pipeline.job import learning_job
-from damagemap.pipeline.steps import encoding_of
-from damagemap.run.evidence.ledger import Ledger
+from damagemap.pipeline.assess import encoding_of
+from damagemap.pipeline.new_run import start_run
+from damagemap.session.first_map import open_job
+from damagemap.store.state import RunState
 from tiles.threads import usable_cores
 
 
@@ -52,8 +54,9 @@ def test_batches_are_filled_across_blocks_and_each_block_gets_its_own_back(tmp_p
 @pytest.mark.parametrize("has_gpu", [False, True])
 def test_other_processes_give_the_same_features(has_gpu, inputs, tmp_path, monkeypatch):
     def features(name):
-        job = learning_job(inputs, Settings(block_px=512), None, tmp_path)
-        store = encoding_of(job, Ledger(), BlockCache(tmp_path / name)).run().store
+        job = open_job("learn", inputs, Settings(block_px=512), None, tmp_path, silent)
+        start_run(state := RunState(tmp_path), job)
+        store = encoding_of(state, job, BlockCache(tmp_path / name)).run().store
         return store.features(np.arange(len(store.buildings)))
 
     expected, encoded_here = features("threads"), []

@@ -20,9 +20,9 @@ def test_each_building_is_matched_by_one_polygon_only(monkeypatch):
         buildings=outlined(polygons, grid),
         probability=np.array([0.9, 0.8, 0.7]),
         threshold=0.5,
-        verdicts=lambda: np.array([1, 1, 2]),
+        verdicts=np.array([1, 1, 2]),
     )
     roles = np.full(3, Role.DAMAGED, object)
-    scores = _score_found(None, found, np.zeros(3, bool), outlined(houses, grid), roles)
+    scores = _score_found(found, np.zeros(3, bool), outlined(houses, grid), roles)
     assert (scores["precision"], scores["recall"]) == pytest.approx((2 / 3, 2 / 3))
     assert (scores["wrongly_damaged"], scores["uncertain"]) == (1, 1)

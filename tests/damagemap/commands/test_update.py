@@ -10,10 +10,8 @@ from damagemap import InputError
 from damagemap.core.progress import silent
 from damagemap.inputs.synthetic_town import with_cloud
 from damagemap.outputs.captions import Captions
-from damagemap.run.extras import Extras
-from damagemap.session.open_run import OpenRun
-from damagemap.summary.geography import Geography
-from damagemap.summary.summary import summarise
+from damagemap.page import ServedRun
+from damagemap.session.going_on import retrain
 from tests.programs import killed_command
 from tests.towns import QUICK, assess, fill_in, points_on, write_image
 
@@ -43,10 +41,10 @@ def test_each_building_rests_on_its_latest_clear_view_and_verdicts_stay(run, tow
     assert "newly assessed" in (run.folder / "report.html").read_text(encoding="utf-8")
     kept = damagemap.open_run(run.folder / "versions/1")
     assert kept.buildings().equals(before)
-    assert OpenRun(kept.folder).view.shown.record.audit.answered == 50
-    opened = OpenRun(run.folder)
-    opened.retrain("nsu", silent)
-    assert opened.view.shown.counts()["not_assessed"] == 0
+    assert ServedRun(kept.folder).view.shown.figures.audit.answered == 50
+    opened = ServedRun(run.folder)
+    retrain(opened, "nsu", silent)
+    assert opened.view.shown.figures.counts["not_assessed"] == 0
     assert (opened.view.shown.labels.known == judged).all()
 
 
@@ -149,5 +147,5 @@ def test_graded_marks_teach_the_grade_and_ungraded_ones_do_not(clean_run, inputs
     run = assess(inputs, post=tmp_path / "post.tif", marks=[*files, plain])
     ruin = run.buildings().loc[rows[22]]
     assert ruin[["source", "grade", "grade_source"]].tolist() == ["mark", "destroyed", "model"]
-    words = Captions(summarise(run.shown, Geography(run.shown.assessment, Extras()), ""))
+    words = Captions(run.summary)
     assert words.verdict(ruin) == "Damaged or destroyed"

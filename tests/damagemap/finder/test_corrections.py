@@ -14,22 +14,23 @@ from damagemap.finder.views import Target, _targets
 from damagemap.inputs.marks import read_marks
 from damagemap.inputs.synthetic_town import ORIGIN
 from damagemap.inputs.vectors.layers import read_layer
-from damagemap.session import Click, OpenRun, Reply
-from tests.people import looking
+from damagemap.page import Click, Reply, ServedRun
+from damagemap.session.going_on import retrain
+from tests.people import looking, saved_run
 from tests.programs import command, flags
 from tests.towns import changed
 
 
 @pytest.fixture
 def opened(found_run, tmp_path):
-    return OpenRun(shutil.copytree(found_run.folder, tmp_path / "run"))
+    return ServedRun(shutil.copytree(found_run.folder, tmp_path / "run"))
 
 
 def test_an_outline_that_is_no_building_leaves_every_output_and_comes_back_on_undo(run, tmp_path):
-    before, opened = run.buildings(), OpenRun(run.folder)
+    before, opened = run.buildings(), ServedRun(run.folder)
     number = int(before.query("source == 'model' and status == 'damaged'")["building_id"].iloc[0])
     opened.answer(looking("a"), "review", [Reply(number, "no_building")])
-    after = opened.saved_run()
+    after = saved_run(opened)
     assert set(before["building_id"]) - set(after.buildings()["building_id"]) == {number}
     areas = pd.read_csv(run.folder / "areas.csv")
     assert sum(after.counts.values()) == areas[list(run.counts)].sum().sum() == len(before) - 1
@@ -43,7 +44,7 @@ def test_an_outline_that_is_no_building_leaves_every_output_and_comes_back_on_un
     reread = read_marks(read_layer(run.folder / "viewer-marks.geojson"), damagemap.Reading())
     assert {mark.status for mark in reread.items} <= {"damaged"}
     opened.undo(looking("a"))
-    assert opened.saved_run().counts == run.counts
+    assert saved_run(opened).counts == run.counts
 
 
 def test_an_audit_counts_what_is_no_building_as_not_damaged(run, town):
@@ -69,19 +70,19 @@ def test_a_rejected_outline_teaches_that_it_is_neither_roof_nor_centre():
 
 @pytest.mark.slow
 def test_a_click_is_outlined_at_once_and_finding_again_keeps_all_that_was_judged(opened):
-    before, person = opened.saved_run().buildings(), looking("a")
+    before, person = saved_run(opened).buildings(), looking("a")
     road = gpd.GeoSeries([shapely.Point(ORIGIN * (14, 14))], crs=before.crs).to_crs(4326)[0]
     click = Click(road.x, road.y, "damaged")
     opened.mark(person, [click])
-    drawn = opened.saved_run().buildings().to_crs(4326).iloc[-1]
+    drawn = saved_run(opened).buildings().to_crs(4326).iloc[-1]
     assert list(drawn[["outline_source", "status"]]) == ["marked", "damaged"]
     assert drawn.geometry.contains(road)
     opened.undo(person)
-    assert opened.saved_run().buildings()["status"].equals(before["status"])
+    assert saved_run(opened).buildings()["status"].equals(before["status"])
 
     opened.mark(person, [click])
     opened.answer(person, "review", [Reply(3, "no_building"), Reply(4, "intact")])
-    judged = opened.saved_run().buildings().set_index("building_id")
+    judged = saved_run(opened).buildings().set_index("building_id")
     again = damagemap.update(opened.folder, find_again=True).buildings().set_index("building_id")
     assert again.geometry[judged.index].geom_equals_exact(judged.geometry, 0.01).all()
     assert again["status"][[4, drawn["building_id"]]].tolist() == ["not_damaged", "damaged"]
@@ -111,8 +112,8 @@ def test_gaps_in_the_footprints_are_filled_and_flagged(inputs, town, tmp_path):
 
     archive = damagemap.export(run.folder, "zip", tmp_path / "all.zip")
     shutil.unpack_archive(archive, tmp_path / "moved")
-    opened = OpenRun(tmp_path / "moved")
-    opened.retrain(None, silent)
-    kept = opened.saved_run().buildings()[: len(table)]
+    opened = ServedRun(tmp_path / "moved")
+    retrain(opened, None, silent)
+    kept = saved_run(opened).buildings()[: len(table)]
     assert kept["outline_source"].equals(table["outline_source"])
     assert (kept["status"] == table["status"]).mean() > 0.95

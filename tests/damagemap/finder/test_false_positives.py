@@ -4,7 +4,7 @@ import numpy as np
 
 from damagemap.core.parameters import RectangleParameters
 from damagemap.finder.rectangles.false_positives import chance_finds
-from damagemap.model.file import VERSION_1_FINDER
+from damagemap.migrate.models import FORMAT_1_FINDER
 
 IS_YARD = np.arange(1000) % 5 == 0
 
@@ -37,4 +37,4 @@ def test_a_find_that_cannot_be_seen_is_kept():
 
 def test_the_first_release_s_finders_keep_every_find():
     store, strength = finds(yard_strength=0)
-    assert not chance_finds(store, strength - 0.5, VERSION_1_FINDER).any()
+    assert not chance_finds(store, strength - 0.5, RectangleParameters(**FORMAT_1_FINDER)).any()

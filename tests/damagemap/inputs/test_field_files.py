@@ -19,7 +19,7 @@ from damagemap import InputError, Reading
 from damagemap.core.status import Grade
 from damagemap.inputs.marks import read_marks
 from damagemap.inputs.vectors.layers import read_layer
-from damagemap.session import OpenRun
+from damagemap.page import ServedRun
 from tests.people import answer
 from tests.towns import write_image
 
@@ -143,7 +143,7 @@ def test_a_photo_is_no_verdict_but_sends_its_building_to_review(cloudy_quick_run
     shutil.rmtree(tmp_path / "photos")
     assert run.buildings()["source"].equals(before["source"])
     assert "nobody has judged: 1." in " ".join(run.warnings)
-    opened = OpenRun(folder)
+    opened = ServedRun(folder)
     assert opened.view.to_review(3)[0] == row
     assert opened.photo(row).startswith(b"\xff\xd8")
     for is_asked in (False, True):

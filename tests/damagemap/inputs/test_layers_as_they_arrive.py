@@ -12,7 +12,6 @@ from damagemap import InputError
 from damagemap.inputs.event import open_event
 from damagemap.inputs.labels import label_buildings
 from damagemap.inputs.synthetic_town import CRS
-from damagemap.run.folder import read_record
 from tests.towns import agreement, assess, changed, quick_map
 
 
@@ -182,7 +181,10 @@ def test_marks_off_the_scene_are_counted_and_too_few_refused(inputs, marks, tmp_
 
 
 def test_marks_under_cloud_are_kept_but_never_learned_from(run, tmp_path):
-    inputs, buildings = read_record(run.folder).inputs_from(run.folder), run.buildings()
+    inputs, buildings = (
+        damagemap.Inputs(**run.record["inputs"]).resolved(run.folder),
+        run.buildings(),
+    )
     hidden = buildings[buildings["reason"] == "cloud"][:3]
     marked = buildings[buildings["source"] == "mark"]
     runs = [

@@ -1,7 +1,5 @@
 """Files that would give a wrong map that looks right, a traceback, or no end."""
 
-import json
-
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -87,10 +85,12 @@ def test_a_scene_across_180_degrees_is_mapped(town, tmp_path):
 def test_faults_are_named_without_a_traceback(inputs, run, tmp_path):
     with pytest.raises(InputError, match="is not a coordinate system"):
         assess(inputs, crs="ESPG:4326")
-    (run.folder / "run.json").write_text(
-        json.dumps({k: v for k, v in run.record.items() if k != "grid"})
-    )
-    with pytest.raises(InputError, match="lacks a usable grid"):
+    for blob in (run.folder / "state").iterdir():
+        blob.write_bytes(b"cut")
+    with pytest.raises(InputError, match=r"state.*is missing or damaged"):
+        damagemap.report(run.folder)
+    (run.folder / "evidence.sqlite").unlink()
+    with pytest.raises(InputError, match=r"evidence\.sqlite: is missing"):
         damagemap.report(run.folder)
 
 

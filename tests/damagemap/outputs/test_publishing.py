@@ -15,7 +15,7 @@ import rasterio
 
 import damagemap
 from damagemap import InputError
-from damagemap.session.open_run import OpenRun
+from damagemap.page import ServedRun
 from tests.people import click, looking
 from tests.programs import pdf_text
 from tests.towns import population_raster, quick_map, wards, write_image
@@ -93,7 +93,7 @@ def test_the_texts_reach_every_output(issued, tmp_path):
 
 def test_a_zip_names_no_path_and_no_person(inputs, tmp_path):
     run, said = quick_map(inputs, tmp_path / "run"), []
-    click(OpenRun(run.folder), 0, "intact", speaker=looking("Reviewer Seven", "Reviewer Seven"))
+    click(ServedRun(run.folder), 0, "intact", speaker=looking("Reviewer Seven", "Reviewer Seven"))
     package = damagemap.export(
         run.folder, "zip", tmp_path / "all.zip", progress=lambda stage, *_: said.append(stage)
     )

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 import damagemap
-from damagemap.session import OpenRun, Speaker, hand_out
+from damagemap.page import ServedRun, Speaker, hand_out
 from tests.people import answer, audit_truly, click
 
 
 @pytest.fixture
 def opened(run):
-    return OpenRun(run.folder)
+    return ServedRun(run.folder)
 
 
 def review_truly(opened, town, count):
@@ -29,7 +29,7 @@ def test_an_answer_moves_the_map_and_the_range_without_training(opened, town):
     review_truly(opened, town, 10)
     after = opened.view.shown
     assert (after.probability != before.probability)[after.judged].all()
-    assert after.record.estimate.basis == "review"
+    assert after.figures.estimate.basis == "review"
     assert not opened.view.unlearned
 
 
@@ -54,13 +54,13 @@ def test_a_surprising_answer_goes_to_another_person_and_the_majority_decides(ope
         assert row in opened.view.second_looks
         look = opened.view.next_look(row)
         answer(opened, row, "intact", speaker=Speaker(person, person), look=look)
-    assert opened.view.shown.verdicts()[row] == 0
+    assert opened.view.shown.verdicts[row] == 0
     assert row not in opened.view.second_looks
 
 
 def test_an_audits_interval_allows_for_a_slip_until_it_is_looked_at_again(opened, town):
     rows = audit_truly(opened, town)
-    careful = opened.view.shown.record.estimate
+    careful = opened.view.shown.figures.estimate
     row = min(rows, key=lambda row: opened.view.shown.probability[row])
     answer(opened, row, "damaged", "audit", speaker=Speaker("auditor", "Auditor"))
     slipped = damagemap.audit(opened.folder)

@@ -18,8 +18,9 @@ import damagemap
 from damagemap import InputError, Reading
 from damagemap.core.progress import silent
 from damagemap.inputs.synthetic_town import save_town, with_cloud
-from damagemap.session import OpenRun, RunImagery, downloads
-from tests.people import answer, audit_truly, click, said
+from damagemap.page import ServedRun, downloads
+from damagemap.session.going_on import make_next_version, retrain
+from tests.people import answer, audit_truly, click, said, saved_run
 from tests.towns import changed, fill_in, points_on, quick_map, write_image
 
 pytestmark = pytest.mark.slow
@@ -51,18 +52,18 @@ def unzipped(run, target, **options):
 
 def test_report_and_export_publish_what_a_killed_server_had_saved(run, tmp_path):
     first, second = run.buildings()["damage_prob"].nsmallest(2).index
-    answer(OpenRun(run.folder), first, "damaged")
+    answer(ServedRun(run.folder), first, "damaged")
     assert damagemap.report(run.folder).buildings()["source"][first] == "review"
-    answer(OpenRun(run.folder), second, "damaged")
+    answer(ServedRun(run.folder), second, "damaged")
     crew = pd.read_csv(damagemap.export(run.folder, "csv", tmp_path / "a.csv", only="damaged"))
     assert second + 1 in set(crew["building_id"])
     assert damagemap.open_run(run.folder).buildings()["source"][second] == "review"
 
 
 def test_visits_under_cloud_add_to_an_audits_count(run, town, tmp_path):
-    opened = OpenRun(run.folder)
+    opened = ServedRun(run.folder)
     audit_truly(opened, town)
-    before = opened.saved_run()
+    before = saved_run(opened)
     hidden = before.buildings().query("reason == 'cloud'").index
     found = replace(town, damaged=town.damaged.copy())
     found.damaged[hidden[:3]] = True
@@ -74,7 +75,7 @@ def test_visits_under_cloud_add_to_an_audits_count(run, town, tmp_path):
 
 
 def test_audit_answers_given_during_an_update_reach_the_new_version(run, later):
-    opened = OpenRun(run.folder)
+    opened = ServedRun(run.folder)
     opened.start_audit(50)
     row = opened.view.to_audit()[0]
 
@@ -82,7 +83,8 @@ def test_audit_answers_given_during_an_update_reach_the_new_version(run, later):
         if not said(opened, row):
             answer(opened, row, "damaged", "audit", "destroyed")
 
-    updated = opened.make_next_version({"post": later, "post_date": "2000-02-02"}, answering)
+    make_next_version(opened, {"post": later, "post_date": "2000-02-02"}, answering)
+    updated = saved_run(opened)
     verdict = updated.buildings().loc[row, ["grade", "source", "observed"]].tolist()
     assert verdict == ["destroyed", "audit", "2000-02-01"]
     assert updated.record["audit"]["answered"] == 1
@@ -131,7 +133,7 @@ def test_a_visits_free_columns_leave_only_if_named(run, town, tmp_path):
     assert {f.name for f in files if b"Household 7" in f.read_bytes()} == {"evidence.sqlite"}
     sent = unzipped(run, tmp_path / "sent", keep_columns="Team")
     for kind in ("geopackage", "marks", "csv"):
-        downloads.prepare_download(OpenRun(run.folder), kind, sent / kind)
+        downloads.prepare_download(ServedRun(run.folder), kind, sent / kind)
     for file in filter(Path.is_file, sent.rglob("*")):
         assert b"Household 7" not in file.read_bytes(), file
     assert b"Team Q" in (sent / "evidence.sqlite").read_bytes()
@@ -142,33 +144,34 @@ def test_a_visits_free_columns_leave_only_if_named(run, town, tmp_path):
 
 
 def test_a_zip_keeps_each_buildings_clear_view_and_the_audit(run, town, later, tmp_path):
-    audit_truly(OpenRun(run.folder), town)
+    audit_truly(ServedRun(run.folder), town)
     updated = damagemap.update(run.folder, post=later)
     row = updated.buildings().query("imagery_version == 1").index[0]
     sent = unzipped(run, tmp_path / "sent")
     shutil.rmtree(run.folder)
-    opened = OpenRun(sent)
-    picture = RunImagery(opened.scenes).picture(opened.assessment, "after", row)
+    opened = ServedRun(sent)
+    picture = opened.imagery.picture(opened.view.assessment, "after", row)
     assert cv2.imdecode(np.frombuffer(picture, np.uint8), 1).mean() < 160  # and not cloud
     for scene in ("imagery/after1.vrt", "versions/1/imagery/after.vrt"):
         with rasterio.open(sent / scene) as raster:
             assert raster.read(1)[560, 150] == town.post[560, 150, 0]
-    opened.retrain(None, silent)
-    assert opened.view.shown.record.stated_estimate.basis == "audit"
-    assert opened.view.shown.counts()["not_assessed"] == 0
+    retrain(opened, None, silent)
+    assert opened.view.shown.figures.estimate.basis == "audit"
+    assert opened.view.shown.figures.counts["not_assessed"] == 0
 
 
 def test_an_audit_outlives_a_building_that_loses_its_imagery(run, town):
-    opened = OpenRun(run.folder)
+    opened = ServedRun(run.folder)
     rows = audit_truly(opened, town)
-    before = opened.saved_run().record["audit"]
+    before = saved_run(opened).record["audit"]
     left, top, right, bottom = map(int, town.outlines[rows[0]].buffer(20).bounds)
     post = with_cloud(town, 620, 130, 100).post.copy()
     post[max(top, 0) : bottom, max(left, 0) : right] = 0
     write_image(run.folder / run.record["inputs"]["post"], post)
-    opened.change_record(scene_contents={})
-    opened.retrain(None, silent)
-    assert opened.view.shown.record.audit.model_dump()["damaged"] == before["damaged"]
+    with opened.recording() as state:
+        state.change_spec(posts=[state.spec.posts[0].model_copy(update={"content": None})])
+    retrain(opened, None, silent)
+    assert opened.view.shown.figures.audit.model_dump()["damaged"] == before["damaged"]
 
 
 def test_a_whole_project_moves_and_moved_scenes_are_relinked(town, later, tmp_path):
@@ -177,21 +180,21 @@ def test_a_whole_project_moves_and_moved_scenes_are_relinked(town, later, tmp_pa
     damagemap.update(project / "runs/first", post=shutil.copy(later, project / "data"))
     project = project.rename(tmp_path / "moved")
     folder = project / "runs/first"
-    assert list(OpenRun(folder).scenes.earlier) == [1]
-    assert OpenRun(folder / "versions/1").scenes
+    assert list(ServedRun(folder).scenes.earlier) == [1]
+    assert ServedRun(folder / "versions/1").scenes
     with rasterio.open(folder / "imagery/after.vrt") as raster:
         assert raster.read().any()
 
     data = (project / "data").rename(tmp_path / "elsewhere")
-    assert OpenRun(folder).missing_imagery
+    assert not ServedRun(folder).scenes
     with pytest.raises(InputError, match="none of this run's scenes"):
         damagemap.relink(folder, post=data / "synthetic-pre.tif")
     posts = [data / "synthetic-post.tif", data / "later.tif"]
     assert not damagemap.relink(folder, pre=data / "synthetic-pre.tif", post=posts).record[
         "notices"
     ]
-    assert list(OpenRun(folder).scenes.earlier) == [1]
-    assert OpenRun(folder / "versions/1").scenes
+    assert list(ServedRun(folder).scenes.earlier) == [1]
+    assert ServedRun(folder / "versions/1").scenes
 
 
 def test_an_update_has_its_own_bands_and_never_forgets_the_dates(inputs, town, later, tmp_path):
@@ -202,7 +205,7 @@ def test_an_update_has_its_own_bands_and_never_forgets_the_dates(inputs, town, l
     before, after = damagemap.update(run.folder, post=later).record["understood"][:2]
     assert "bands 1,2,3" in before
     assert "bands 1,2,3" in after
-    assert OpenRun(run.folder).scenes.earlier[1].sources[0].bands.rgb == (3, 2, 1)
+    assert ServedRun(run.folder).scenes.earlier[1].sources[0].bands.rgb == (3, 2, 1)
     with pytest.raises(InputError, match="before the run's scene of 2000-02-01"):
         damagemap.update(run.folder, post=inputs.post, post_date="2000-01-15", reading=Reading())
 
@@ -215,7 +218,7 @@ def test_a_batch_never_rolls_an_updated_event_back(inputs, town, later, tmp_path
         return damagemap.run_batch(tmp_path / "e.yaml", tmp_path / "out")[0]
 
     folder = batch().run.folder
-    click(OpenRun(folder), 0, "damaged")
+    click(ServedRun(folder), 0, "damaged")
     damagemap.update(folder, post=later)
     titled = batch(title="Storm")
     assert (titled.state, titled.run.record["version"]) == ("up to date", 2)
@@ -240,11 +243,11 @@ def test_files_that_were_edited_elsewhere_are_kept_and_named(run):
 
 
 def test_without_footprints_ids_and_the_audit_outlive_learning_again(found_run, tmp_path):
-    opened = OpenRun(shutil.copytree(found_run.folder, tmp_path / "run"))
-    outlines, flagged = opened.assessment.buildings.outlines, opened.view.shown.verdicts()
+    opened = ServedRun(shutil.copytree(found_run.folder, tmp_path / "run"))
+    outlines, flagged = opened.view.assessment.buildings.outlines, opened.view.shown.verdicts
     opened.start_audit(50)
     for row in opened.view.to_audit()[:50]:
         answer(opened, row, "damaged" if flagged[row] else "intact", "audit")
-    opened.retrain(None, silent)
-    assert list(opened.assessment.buildings.outlines[: len(outlines)]) == list(outlines)
-    assert opened.saved_run().estimate["basis"] == "audit"
+    retrain(opened, None, silent)
+    assert list(opened.view.assessment.buildings.outlines[: len(outlines)]) == list(outlines)
+    assert saved_run(opened).estimate["basis"] == "audit"

@@ -2,13 +2,13 @@ import cv2
 import numpy as np
 
 from damagemap.outputs.styles import RAMP, rgb
-from damagemap.session.map_tiles import Tile, probability_tile
-from damagemap.session.open_run import OpenRun
+from damagemap.page import ServedRun
+from damagemap.page.map_tiles import Tile, probability_tile
 from tiles.grid import Window
 
 
 def test_a_probability_tile_colours_each_building_by_its_chance(run):
-    view = OpenRun(run.folder).view
+    view = ServedRun(run.folder).view
     for row, colour in (
         (np.nanargmax(view.probability), RAMP[-1]),
         (np.nanargmin(view.probability), RAMP[0]),

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 
-from damagemap import InputError, Settings
+from damagemap import InputError
 from damagemap.inputs.event import open_event
+from damagemap.page import Reply, ServedRun, Speaker, downloads, serializers
+from damagemap.page.new_runs import start_unmapped
 from damagemap.pipeline import previews
-from damagemap.run.project_file import start_project
-from damagemap.session import OpenRun, Reply, Speaker, downloads, serializers
+from damagemap.session.going_on import retrain
+from tests.people import saved_run
 from tests.towns import changed
 
 pytestmark = pytest.mark.slow
@@ -18,20 +20,19 @@ def project(inputs, town, tmp_path, monkeypatch):
     """Opens a project of the town, whose marks lie in one corner, in blocks of one cell."""
     town.truth()[town.damaged][:8].centroid.to_file(tmp_path / "marks.gpkg")
     event = open_event(changed(inputs, marks=tmp_path / "marks.gpkg"), 0.5)
-    monkeypatch.setattr(OpenRun, "_settings", lambda *_: Settings(learner="nsu", block_px=512))
     monkeypatch.setattr(previews, "SAMPLE_SIZE", 60)
 
     def opened(name, fewest):
         monkeypatch.setattr(previews, "FEWEST_FOR_PREVIEW", fewest)
-        start_project(tmp_path / name, event)
-        return OpenRun(tmp_path / name)
+        start_unmapped(tmp_path / name, event, "Project")
+        return ServedRun(tmp_path / name, {"learner": "nsu", "block_px": 512})
 
     return opened
 
 
 def test_people_review_a_preview_and_the_whole_equals_an_unwatched_run(project, town, tmp_path):
     unwatched = project("unwatched", 10**6)
-    unwatched.retrain(None, lambda *_: None)
+    retrain(unwatched, None, lambda *_: None)
     watched, seen, answers = project("watched", 0), [], []
     watched.looked_at = watched.view.buildings.lonlat[-1].tolist()
 
@@ -53,17 +54,17 @@ def test_people_review_a_preview_and_the_whole_equals_an_unwatched_run(project, 
             with pytest.raises(InputError, match="still being read"):
                 publish()
 
-    watched.retrain(None, look)
+    retrain(watched, None, look)
     first = seen[0]
     legend = {entry["key"]: entry["buildings"] for entry in serializers.state(first)["legend"]}
-    assert legend["waiting"] == first.shown.record.counts["not_assessed"] > 0
-    estimate = first.shown.record.estimate
-    assert estimate.count > first.shown.shown_damaged
+    assert legend["waiting"] == first.shown.figures.counts["not_assessed"] > 0
+    estimate = first.shown.figures.estimate
+    assert estimate.count > first.shown.is_shown_damaged.sum()
     assert estimate.low <= town.damaged.sum() <= estimate.high
     assert not np.isnan(seen[1].damage_map.probability[-1])  # where the person was looking
 
     unwatched.answer(Speaker("a"), "review", answers)
-    assert watched.saved_run().buildings().equals(unwatched.saved_run().buildings())
+    assert saved_run(watched).buildings().equals(saved_run(unwatched).buildings())
 
 
 def test_a_cancelled_preview_leaves_no_part_of_a_map(project):
@@ -74,6 +75,6 @@ def test_a_cancelled_preview_leaves_no_part_of_a_map(project):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        opened.retrain(None, cancel)
+        retrain(opened, None, cancel)
     assert not opened.view.is_assessed
     assert not list(opened.folder.glob("cache/sample-*"))

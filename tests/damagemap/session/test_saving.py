@@ -1,14 +1,31 @@
 import threading
 
-import damagemap
-from damagemap.session import OpenRun, saving
+import pytest
+
+from damagemap.page import ServedRun
+from damagemap.session import background
 
 
-def test_a_change_reaches_the_files_without_being_asked(run, monkeypatch):
-    monkeypatch.setattr(saving, "QUIET_S", 0.05)
-    opened, others = OpenRun(run.folder, autosave=True), set(threading.enumerate())
+@pytest.fixture(autouse=True)
+def short_wait(monkeypatch):
+    monkeypatch.setattr(background, "QUIET_S", 0.05)
+
+
+def test_a_change_reaches_the_files_without_being_asked(run):
+    opened, others = ServedRun(run.folder, autosave=True), set(threading.enumerate())
     opened.set_threshold(0.123)
     for thread in set(threading.enumerate()) - others:
         thread.join(120)
-    assert damagemap.open_run(run.folder).record["threshold"] == 0.123
+    assert '"threshold": 0.123' in (run.folder / "run.json").read_text(encoding="utf-8")
     assert not opened.is_behind
+
+
+def test_steady_clicking_does_not_put_the_save_off():
+    saved = threading.Event()
+    autosave = background.DelayedSave(saved.set)
+    for _ in range(10_000):
+        autosave.schedule()
+        if saved.wait(0.001):
+            break
+    autosave.cancel()
+    assert saved.is_set()

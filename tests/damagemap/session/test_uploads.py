@@ -11,7 +11,7 @@ import rasterio.shutil
 
 from damagemap import InputError
 from damagemap.inputs.vectors.layers import read_layer
-from damagemap.session import uploads
+from damagemap.page import uploads
 from tests.towns import write_image
 
 POINTING = "points to other files"

@@ -4,14 +4,14 @@ import pytest
 import damagemap
 from damagemap.encoders.pretrained import load_pretrained
 from damagemap.features.pooling import Chips
-from damagemap.model.file import load_model
+from damagemap.migrate.models import open_model
 from damagemap.training.fine_tuning import ViewMaker
 from tests.towns import truth_of
 
 
 def changed_layers(run):
     pretrained = load_pretrained("resnet18", None)
-    used = load_model(run.folder / "model.safetensors")
+    used = open_model(run.folder / "model.safetensors")
     return {
         name
         for name, old in pretrained.weights.items()

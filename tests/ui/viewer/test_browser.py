@@ -10,8 +10,8 @@ from playwright.sync_api import expect
 
 from damagemap.core.status import Grade
 from damagemap.inputs.event import open_event
-from damagemap.run.evidence.log import EvidenceLog
-from damagemap.run.project_file import start_project
+from damagemap.page.new_runs import start_unmapped
+from damagemap.store.log import Store
 from tests.browsing import (
     answer_truly,
     download,
@@ -93,9 +93,10 @@ def test_the_page_leads_from_two_scenes_to_a_map_with_a_range(page, server, inpu
 
 def test_marking_by_click_and_by_box(page, server, inputs, town, tmp_path):
     town.truth()[["geometry"]].assign(owner=MARKUP).to_file(tmp_path / "houses.gpkg")
-    start_project(
+    start_unmapped(
         folder := server.runs / "marking",
         open_event(changed(inputs, marks=None, footprints=tmp_path / "houses.gpkg"), 0.5),
+        "Marking",
     )
     page.goto(f"{server.address}?run={run_id(folder)}#15/0.9035/1.2048")
     expect(page.locator("#hint")).to_contain_text("Click about 20")
@@ -166,7 +167,7 @@ def test_undo_reaches_back_across_a_reload_and_a_new_name(page, opened):
     asked = on_card(page)
     page.keyboard.press("d")
     expect(page.locator("#answer-count")).to_contain_text("1 answered")
-    assert [mark.grade for mark in own_marks(opened)] == [Grade.DAMAGED]
+    assert [mark.grade for mark in own_marks(opened)] == [Grade.DESTROYED]
     with page.expect_response("**/person"):
         page.fill("#person", "Team A")
         page.press("#person", "Enter")
@@ -179,7 +180,7 @@ def test_undo_reaches_back_across_a_reload_and_a_new_name(page, opened):
 
 def test_a_mark_made_offline_is_sent_once_and_with_its_grade(page, opened, town):
     places = screen_places(page, town)
-    page.keyboard.press("d")
+    page.keyboard.press("x")
 
     def lose_the_reply(route):
         route.fetch()
@@ -204,7 +205,7 @@ def test_keys_and_drags_do_only_what_they_seem_to(page, opened, town):
     page.click("#undo")
     page.keyboard.press("Enter")
     expect(page.locator("#due")).to_contain_text("the area has changed")
-    assert len(EvidenceLog(opened).read().facts["area"]) == 3
+    assert len(Store(opened).read().facts["area"]) == 3
     page.keyboard.press("d")
     page.mouse.move(600, 400)
     page.mouse.wheel(0, -120)

@@ -5,7 +5,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from damagemap import InputError
-from damagemap.session import uploads
+from damagemap.page import uploads
 from ui.viewer import guards, server
 from ui.viewer.registry import RunRegistry, run_id
 
@@ -97,15 +97,9 @@ def test_size_limits_are_stated_and_enforced(client, own, monkeypatch):
             client.post(guards.UPLOAD, files={"files": ("a.tif", bytes(size))}).status_code
             == status
         )
-    assert client.post(f"{own}/marks", content=bytes(2**20 + 1)).status_code == 413
+    assert client.post(f"{own}/many-marks", content=bytes(2**20 + 1)).status_code == 413
     monkeypatch.setattr(uploads, "MAX_LAYER_BYTES", 10)
-    assert client.put(f"{own}/areas?name=a.gpkg", content=bytes(11)).status_code == 413
-
-
-def test_undo_leaves_another_tabs_change_alone(client, own):
-    place = client.get(f"{own}/next/review").json()
-    place = {key: place[key] for key in ("lon", "lat")}
-    undo = client.post(f"{own}/marks", json=place | {"status": "damaged"}).json()["undo"]
-    client.post(f"{own}/marks", json=place | {"status": "intact"})
-    assert "changed elsewhere" in client.post(f"{own}/marks", json=undo).json()["detail"]
-    assert client.get(f"{own}/state").json()["marks"]["intact"] == 1
+    assert (
+        client.put(f"{own}/incoming/abcdefgh/areas?name=a.gpkg", content=bytes(11)).status_code
+        == 413
+    )

@@ -1,20 +1,19 @@
 import threading
 
 from damagemap.inputs.event import open_event
-from damagemap.run.project_file import start_project
-from damagemap.session.open_run import OpenRun
-from ui.viewer.registry import ServedRun
+from damagemap.page import ServedRun
+from damagemap.page.new_runs import start_unmapped
 
 
 def test_a_cancelled_update_leaves_the_map_and_the_marks(inputs, tmp_path):
-    start_project(tmp_path, open_event(inputs, 0.5))
-    served, others = ServedRun(OpenRun(tmp_path)), set(threading.enumerate())
-    marks = served.opened.view.ledger.evidence()
+    start_unmapped(tmp_path, open_event(inputs, 0.5), "Project")
+    served, others = ServedRun(tmp_path), set(threading.enumerate())
+    marks = served.view.state.evidence()
     served.start_update("ncpu", find_again=False)
-    assert served.progress
-    served.cancel()
+    assert served.job.progress
+    served.job.cancel()
     for thread in set(threading.enumerate()) - others:
         thread.join(60)
-    assert (served.progress, served.failure) == (None, None)
-    assert not served.opened.view.is_mapped
-    assert OpenRun(tmp_path).view.ledger.evidence() == marks
+    assert (served.job.progress, served.job.failure) == (None, None)
+    assert not served.view.is_mapped
+    assert ServedRun(tmp_path).view.state.evidence() == marks

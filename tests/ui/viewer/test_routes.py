@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 import damagemap
-from damagemap.session import OpenRun, Reply, Speaker, downloads, history, serializers
+from damagemap.page import Reply, ServedRun, Speaker, downloads, history, serializers
 from tests.towns import write_image
 from ui.viewer.registry import run_id
 from ui.viewer.start_page import STATIC
@@ -33,7 +33,7 @@ def test_a_blank_name_is_refused(client):
 
 
 def test_destroyed_against_damaged_is_listed_as_a_disagreement(run):
-    opened = OpenRun(run.folder)
+    opened = ServedRun(run.folder)
     first, second = (row + 1 for row in opened.view.to_review(2))
     for person, number, grade in (
         ("A", first, "destroyed"),
@@ -52,9 +52,9 @@ def test_destroyed_against_damaged_is_listed_as_a_disagreement(run):
 @pytest.mark.slow
 def test_after_new_imagery_the_past_can_be_read_but_not_changed(run, client, town, tmp_path):
     client.post("audit")
-    number = client.get("next/audit").json()["id"]
-    client.post(f"audit/{number}", json={"answer": "intact"})
-    OpenRun(run.folder).save()
+    number = client.post("handouts/audit", json={"by": "A", "count": 1}).json()[0]["id"]
+    client.post("answers/audit", json={"replies": [{"id": number, "status": "intact"}]})
+    ServedRun(run.folder).save()
     damagemap.update(run.folder, post=write_image(tmp_path / "later.tif", town.post))
     (said,) = client.get("history", params={"text": number}).json()["answers"]
     assert said["source"] == "audit"
@@ -71,7 +71,7 @@ def test_after_new_imagery_the_past_can_be_read_but_not_changed(run, client, tow
 
 
 def test_the_first_patch_is_the_one_with_the_damage(run):
-    view = OpenRun(run.folder).view
+    view = ServedRun(run.folder).view
     houses = run.buildings().to_crs(4326)
     intact = houses[houses["status"] == "not_damaged"].envelope[:30].union_all()
     ruin = houses[houses["source"] == "mark"].envelope.iloc[0]

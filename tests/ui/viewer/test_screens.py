@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import damagemap
-from damagemap.session import OpenRun, Reply, Speaker
+from damagemap.page import Reply, ServedRun, Speaker
 from tests.browsing import (
     is_clickable,
     new_page,
@@ -126,7 +126,7 @@ def test_the_swipe_starts_on_the_imagery_and_a_deleted_run_shows_no_tools(page, 
 def test_the_audit_goes_on_to_squares_of_ground(page, server, found_run, inputs):
     folder = shutil.copytree(found_run.folder, server.runs / "found")
     damagemap.audit(folder, truth_of(inputs), size=50)
-    opened = OpenRun(folder)
+    opened = ServedRun(folder)
     while rows := opened.view.to_audit():
         looks = [Reply(row + 1, "unsure", look=opened.view.next_look(row)) for row in rows]
         opened.answer(Speaker("a"), "audit", looks)

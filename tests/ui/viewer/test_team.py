@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 import damagemap
 from damagemap import InputError
-from damagemap.run.evidence.log import EvidenceLog
+from damagemap.store.log import Store
 from tests.browsing import answer_truly, new_page, on_card, serving, without_map_tiles
 from ui.viewer.wording import error_text
 
@@ -82,7 +82,7 @@ def test_three_people_answer_each_way_through_restarts(browser, town, clean_run,
 
 def said_in(folder):
     found = defaultdict(list)
-    for row, mark in sorted(EvidenceLog(folder).read().evidence(), key=lambda each: each.row):
+    for row, mark in sorted(Store(folder).read().evidence(), key=lambda each: each.row):
         found[mark.source].append((row + 1, mark.by, mark.status))
     return found
 

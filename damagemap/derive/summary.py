@@ -1,0 +1,214 @@
+"""The summary of a map: its figures for the event, for each area and for each facility."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from damagemap.core.columns import AREA_COLUMNS
+from damagemap.core.notices import SETTLED_BY_ANSWERS, Notice, count_notices
+from damagemap.core.status import URGENT_FIRST, Grade, Status, Symbol
+from damagemap.derive.damage_map import REASONS
+from damagemap.derive.figures import ENOUGH_ANSWERS, Figures, People
+from damagemap.derive.geography import ELSEWHERE, NOT_CHOSEN, Geography
+from damagemap.derive.layers import buildings_layer
+from damagemap.derive.published_map import PublishedMap
+from damagemap.derive.totals import as_stated, people_of, totals
+from damagemap.store.extras import Extras
+from damagemap.store.spec import Spec
+from damagemap.store.state import RunState
+from tiles.grid import LONLAT, Array
+
+FACILITY_COLUMNS = ("status", "grade", "source", "grade_source", "checked", "reason", "building_id")
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """All that the outputs say."""
+
+    shown: PublishedMap
+    geography: Geography
+    state: RunState
+    more_notices: Sequence[Notice] = ()  # about the run's folder, or about one command
+
+    @property
+    def figures(self) -> Figures:
+        return self.shown.figures
+
+    @property
+    def spec(self) -> Spec:
+        return self.state.spec
+
+    @property
+    def title(self) -> str:
+        return self.state.texts["title"] or self.state.name
+
+    @property
+    def own_areas(self) -> bool:
+        return self.extras.areas is not None
+
+    @cached_property
+    def people(self) -> People | None:
+        residents = self.geography.residents
+        if not (residents and self.shown.diagnostics.has_model):
+            return None
+        return people_of(self.shown, residents, str(self.extras.population_source))
+
+    @property
+    def mapping_notices(self) -> list[Notice]:
+        """The notices about the files, the imagery and the model that still hold."""
+        settled = set(SETTLED_BY_ANSWERS if self.figures.answers_used >= ENOUGH_ANSWERS else ())
+        if self.figures.audit and self.figures.audit.missed:
+            settled.add("footprints_incomplete")
+        notices = (*self.spec.notices, *self.shown.diagnostics.notices)
+        return [each for each in notices if each.code not in settled]
+
+    @property
+    def publication_notices(self) -> list[Notice]:
+        residents = self.geography.residents if self.people else None
+        gaps = np.isnan(residents.of_building[self.shown.in_area]).sum() if residents else 0
+        return [*self.more_notices, *self.figures.notices, *count_notices(population_gaps=gaps)]
+
+    @property
+    def notices(self) -> list[Notice]:
+        return self.mapping_notices + self.publication_notices
+
+    @property
+    def extras(self) -> Extras:
+        return self.geography.extras
+
+    @cached_property
+    def areas(self) -> gpd.GeoDataFrame:
+        """The totals by area, from the worst hit. The index is the row in `geography.areas`."""
+        areas, area_of = self.geography.areas, self.geography.area_of
+        whole_of = np.zeros(len(areas), int) if self._parent_totals is None else self._parent_of
+        table = self._totals(area_of, whole_of, self._parent_totals)
+        table = areas.assign(**self._stated(table, areas["area"]))
+        return self._ranked(table.assign(imaged_share=self.geography.imaged_shares))
+
+    @cached_property
+    def parents(self) -> pd.DataFrame | None:
+        """The same for the areas' parents, if they have any."""
+        if self._parent_totals is None:
+            return None
+        areas = self.geography.areas
+        columns = {"area": self._parent_names, "area_code": areas["parent_code"]}
+        names = pd.DataFrame(columns).groupby(self._parent_of).first()
+        return self._ranked(names.assign(**self._stated(self._parent_totals, names["area"])))
+
+    @cached_property
+    def facilities(self) -> gpd.GeoDataFrame:
+        """Each facility with its status: the damaged first, and the intact last."""
+        listed, geography = self.geography.facilities, self.geography
+        found = pd.DataFrame(map(self._facility, listed["rows"]), columns=FACILITY_COLUMNS)
+        kinds = dict.fromkeys(found, "string") | {"checked": bool, "building_id": "Int64"}
+        table = listed.drop(columns="rows").assign(**found.astype(kinds))
+        points = self.shown.buildings.grid.to_pixels(table.geometry.to_numpy(), LONLAT)
+        xy = shapely.get_coordinates(points)
+        is_imaged = shapely.intersects_xy(geography.coverage_px, *xy.T)
+        table.loc[table["building_id"].isna() & ~is_imaged, "reason"] = "no_imagery"
+        table["area_name"] = geography.areas["area"].reindex(geography.area_at(xy)).array
+        table = table.sort_values("grade", ascending=False, kind="stable")
+        return table.sort_values(
+            "status", key=lambda keys: keys.map(URGENT_FIRST.index), kind="stable"
+        )
+
+    @cached_property
+    def buildings(self) -> gpd.GeoDataFrame:
+        """The `buildings` layer, with each one's area, facility and residents.
+
+        Its index is the row in the run. Outlines that are no buildings are left out.
+        """
+        geography = self.geography
+        areas = geography.areas.iloc[geography.area_of]
+        table = buildings_layer(self.shown, self.spec.dates).assign(area_name=areas["area"].array)
+        if areas["area_code"].notna().any():
+            table["area_code"] = areas["area_code"].array
+        if geography.facility_rows:
+            listed, names = geography.facilities, np.full(len(table), None, object)
+            labels = listed["name"].fillna(listed["kind"]).fillna("facility")
+            for label, rows in zip(labels, listed["rows"], strict=True):
+                names[rows] = label
+            table["facility"] = pd.array(names, "string")
+        if geography.residents:
+            table["residents"] = geography.residents.of_building.round(3)
+        return table[self.shown.is_building]
+
+    def among(self, area: int | None) -> Array:
+        """Return which buildings belong to an area; for None, to the event."""
+        if area is None:
+            return self.shown.in_area
+        return np.asarray((self.geography.area_of == area) & self.shown.is_building)
+
+    def tally(self, area: int | None = None) -> dict[str, int]:
+        """Count the buildings of the event or of an area by Symbol, and the unseen by reason."""
+        among = self.among(area)
+        symbols, quality = self.shown.symbols[among], self.shown.quality[among]
+        counts = {symbol.key: symbols == symbol for symbol in Symbol}
+        unassessed = counts["not_assessed"]
+        counts |= {reason: unassessed & (quality == code) for code, reason in REASONS.items()}
+        return {key: int(found.sum()) for key, found in counts.items()}
+
+    @cached_property
+    def _parent_names(self) -> pd.Series:
+        areas = self.geography.areas
+        return areas["parent"].fillna(areas["area"].where(areas["area"] == NOT_CHOSEN, ELSEWHERE))
+
+    @cached_property
+    def _parent_of(self) -> Array:
+        return np.asarray(pd.factorize(self._parent_names)[0])
+
+    @cached_property
+    def _parent_totals(self) -> pd.DataFrame | None:
+        if self.geography.areas["parent"].isna().all():
+            return None
+        group_of, in_one = self._parent_of[self.geography.area_of], self._parent_of.max() + 1
+        return self._totals(group_of, np.zeros(in_one, int), None)
+
+    def _totals(
+        self, group_of: Array, whole_of: Array, wholes: pd.DataFrame | None
+    ) -> pd.DataFrame:
+        return totals(self.shown, self.geography.residents, self.people, group_of, whole_of, wholes)
+
+    def _stated(self, table: pd.DataFrame, names: pd.Series) -> pd.DataFrame:
+        figures, texts = self.figures, self.state.texts
+        is_bounded = figures.listed_estimate.high is not None
+        is_counted = (names != NOT_CHOSEN).to_numpy(bool) & (not figures.only_ranks)
+        return as_stated(table, is_counted, is_bounded=is_bounded).assign(
+            counts_are=figures.counts_are,
+            date=pd.array([self.last_day] * len(table), "string"),
+            event_id=pd.array([texts["event_id"]] * len(table), "string"),
+            licence=pd.array([texts["licence"]] * len(table), "string"),
+        )
+
+    @property
+    def last_day(self) -> str | None:
+        """The day of the latest imagery."""
+        dates = filter(None, self.spec.dates)
+        return max((date[-10:] for date in dates), default=None)
+
+    def _ranked(self, table: pd.DataFrame) -> Any:
+        ours = [name for name in AREA_COLUMNS if name in table]
+        table = table[[*ours, *table.columns.drop(ours)]]
+        return table.sort_values(["estimate", "damaged"], ascending=False, kind="stable")
+
+    def _facility(self, rows: Array) -> tuple[object, ...]:
+        """Return the values of FACILITY_COLUMNS for a facility with these buildings."""
+        rows = rows[self.shown.is_building[rows]]
+        if not len(rows):
+            return Status.NOT_ASSESSED.key, None, None, None, False, "no_building", None
+        # A facility is as bad as its worst building, and intact only if all of them are.
+        shown, verdicts = self.shown, self.shown.verdicts[rows]
+        status = min(map(Status, verdicts), key=lambda each: URGENT_FIRST.index(each.key))
+        deciding = rows[verdicts == status]
+        row = max(deciding, key=lambda each: (shown.labels.known[each], shown.grades[each]))
+        by_people = shown.labels.known[deciding]
+        is_checked = by_people.any() if status is Status.DAMAGED else by_people.all()
+        reason = REASONS.get(shown.quality[row]) if status is Status.NOT_ASSESSED else None
+        sources = shown.labels.sources[row], shown.grade_sources[row]
+        return status.key, Grade(shown.grades[row]).key, *sources, is_checked, reason, row + 1

@@ -1,0 +1,134 @@
+"""What a person says in the viewer, and the rules that turn it into an action in the log."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import shapely
+
+from damagemap.core.status import Grade
+from damagemap.evidence import speaking
+from damagemap.evidence.speaking import Change, OnBuilding, Speaker
+from damagemap.inputs.labels import MARK_TOLERANCE_M, Evidence, rows_at, snap_distance_m
+from damagemap.inputs.marks import Answer, Mark, Origin, points_of
+from damagemap.store.state import RunState
+from tiles.errors import InputError
+from tiles.grid import LONLAT, reproject
+
+
+class Click(NamedTuple):
+    """A mark at a place on the map."""
+
+    lon: float
+    lat: float
+    status: Answer | None  # None takes the mark away
+    grade: str | None = None
+    source: Origin = "mark"
+    toggle: bool = False  # a second click of the same kind takes the mark away
+
+
+class Reply(NamedTuple):
+    """An answer about a building, by its id."""
+
+    building_id: int
+    status: Answer | None  # None takes the answer back
+    grade: str | None = None
+    look: int = 0  # as it was handed out
+    imagery_version: int | None = None  # of the picture that was shown
+
+
+def building_rows(state: RunState, lonlat: Sequence[Sequence[float]]) -> list[int]:
+    """Return the building at each place, or -1."""
+    reach_m = snap_distance_m(has_footprints=state.spec.has_footprints)
+    return list(rows_at(lonlat, state.assessment.buildings, reach_m).tolist())
+
+
+def record_clicks(state: RunState, imaged: Any, speaker: Speaker, clicks: Sequence[Click]) -> None:
+    """Record the clicks as one action.
+
+    A mark may lie on no building, because footprints are often incomplete; but it must lie within
+    `imaged`, the imagery's outline.
+    """
+    changes: dict[object, Change] = {}
+    rows = building_rows(state, [(click.lon, click.lat) for click in clicks])
+    for click, row in zip(clicks, rows, strict=True):
+        new = _as_mark(state, row, click.status, click.grade, click.source)
+        if row < 0:
+            new = new._replace(lon=click.lon, lat=click.lat)
+        marks = state.on_row(row) if row >= 0 else _loose_marks_near(state, new)
+        is_imaged = imaged.intersects(reproject(shapely.Point(new.lon, new.lat), LONLAT, LONLAT))
+        if row < 0 and not marks and not is_imaged:
+            raise InputError("The mark", "lies off the imagery", "Click on a building")
+        changes[row if row >= 0 else click] = _click(marks, Evidence(row, new), click, speaker)
+    kind = "review" if any(click.source == "review" for click in clicks) else "mark"
+    speaking.record_changes(state, kind, speaker, list(changes.values()))
+
+
+def record_replies(
+    state: RunState, speaker: Speaker, source: Origin, replies: Sequence[Reply]
+) -> None:
+    """Record the replies as one action."""
+    if len({reply.building_id for reply in replies}) < len(replies):
+        raise InputError("The answers", "name a building twice", "Give one for each")
+    sampled = (state.facts.get("audit") or {}).get("rows", [])
+    changes = []
+    for reply in replies:
+        name, row = f"Building {reply.building_id}", reply.building_id - 1
+        if not 0 <= row < len(state.assessment):
+            raise InputError(name, "is not in this map", "Reload the page")
+        marks = state.on_row(row)
+        was_audited = any(mark.source == "audit" for mark in marks.values())
+        if source == "audit" and row not in sampled and not was_audited:
+            raise InputError(
+                name, "is not in the sample", "Answer only those that the audit asks about"
+            )
+        new = _as_mark(state, row, reply.status, reply.grade, source, reply.imagery_version)
+        new = new._replace(look=reply.look)
+        if reply.status:
+            changes.append(speaking.give(marks, Evidence(row, new), speaker))
+        else:
+            changes.append(Change([], list(speaking.removable_marks(marks, new, speaker))))
+    speaking.record_changes(state, source, speaker, changes)
+
+
+def _click(marks: OnBuilding, new: Evidence, click: Click, speaker: Speaker) -> Change:
+    """Decide whether a click gives a mark or takes one away."""
+    own = speaking.own_marks(marks, new.mark, speaker)
+    removable = speaking.removable_marks(marks, new.mark, speaker)
+    shown = next(iter((own or removable).values()), None)
+    is_repeat = shown and shown.version == new.mark.version and speaking.repeats(shown, new.mark)
+    if click.status is None or (click.toggle and is_repeat):
+        return Change([], list(removable))
+    return speaking.give(marks, new, speaker)
+
+
+def _as_mark(
+    state: RunState,
+    row: int,
+    status: Answer | None,
+    grade_key: str | None,
+    source: Origin,
+    imagery_version: int | None = None,
+) -> Mark:
+    """Make a mark on a building, stamped with the imagery that the person saw it on."""
+    grade = Grade.of(grade_key)
+    if status != ("damaged" if grade >= Grade.DAMAGED else "intact"):
+        grade = Grade.UNKNOWN
+    lon, lat, latest = 0.0, 0.0, state.spec.imagery_version
+    if row >= 0:
+        lon, lat = state.assessment.buildings.lonlat[row].tolist()
+        latest = int(state.assessment.findings.imagery_version[row])
+    version = min(imagery_version or latest, latest)
+    observed = state.observed(row, version)
+    return Mark(lon, lat, status or "unsure", source, grade, observed, version=version)
+
+
+def _loose_marks_near(state: RunState, new: Mark) -> dict[int, Mark]:
+    """Return the marks on no building that lie so near that they mean the same one."""
+    loose, grid = state.on_row(-1), state.assessment.buildings.grid
+    here, *others = grid.to_pixels(points_of([new, *loose.values()]), LONLAT)
+    distances_m = shapely.distance(here, others) * grid.resolution_m if others else ()
+    return {
+        number: mark
+        for (number, mark), distance_m in zip(loose.items(), distances_m, strict=True)
+        if distance_m <= 2 * MARK_TOLERANCE_M
+    }

@@ -1,0 +1,1 @@
+"""Stored formats of earlier releases. Nothing outside this package knows them."""

@@ -1,0 +1,76 @@
+"""Views of the log, for other programs to read: the marks, the audit, and its squares."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import geopandas as gpd
+import numpy as np
+import shapely
+
+from damagemap.core.fingerprints import fingerprint
+from damagemap.core.status import Status
+from damagemap.derive.audit.sample import Audit
+from damagemap.derive.snapshot import Snapshot
+from damagemap.inputs.labels import Evidence
+from damagemap.inputs.marks import as_properties
+from damagemap.store.folder import AUDIT_FILE, GROUND_SHEET, VIEWER_MARKS
+from tiles.grid import LONLAT
+
+MARKS_FORMAT = 2
+AUDIT_FORMAT = 2
+
+
+def evidence_texts(view: Snapshot) -> dict[str, str]:
+    """Return the content of each file that the run has something for, by its name."""
+    texts = {VIEWER_MARKS: marks_text(view.damage_map.labels.evidence)}
+    if view.audit:
+        texts[AUDIT_FILE] = _audit_text(view.audit, view)
+    if view.ground:
+        boxes = np.array([shapely.box(*window.bounds) for window in view.ground.sample.windows])
+        outlines = view.buildings.grid.from_pixels(boxes, LONLAT)
+        layer = gpd.GeoDataFrame(
+            {"square": range(1, len(boxes) + 1)}, geometry=outlines, crs=LONLAT
+        )
+        texts[GROUND_SHEET] = layer.to_json(drop_id=True)
+    return texts
+
+
+def marks_text(evidence: Sequence[Evidence]) -> str:
+    """Return the marks and answers as GeoJSON, which `--marks` reads."""
+    features = [
+        {
+            "type": "Feature",
+            "properties": {k: v for k, v in as_properties(mark).items() if v is not None},
+            "geometry": {"type": "Point", "coordinates": [mark.lon, mark.lat]},
+        }
+        for _, mark in evidence
+    ]
+    collection = {"type": "FeatureCollection", "format_version": MARKS_FORMAT, "taken_in": []}
+    return json.dumps(collection | {"features": features})
+
+
+def _audit_text(audit: Audit, view: Snapshot) -> str:
+    """Return the audit's design, sample and answers as JSON."""
+    damage_map = view.damage_map
+    places = damage_map.buildings.anchors.round().astype(np.int64)
+    outside = damage_map.labels.values[~audit.in_frame]
+    sample = [
+        {
+            "building_id": item.row + 1,
+            "stratum": item.stratum,
+            "answer": item.answer,
+            "answers": [as_properties(mark) for mark in item.marks],
+        }
+        for item in audit.items
+    ]
+    described = {
+        "format_version": AUDIT_FORMAT,
+        "population": fingerprint(places, np.isnan(damage_map.probability)),
+        "imagery": view.state.spec.posts[-1].content,
+        "marked_damaged": int((outside == Status.DAMAGED).sum()),
+        "marked": audit.judged_outside,
+        "design": asdict(audit.design),
+        "sample": sample,
+    }
+    return json.dumps(described, indent=1)

@@ -1,0 +1,71 @@
+"""A run's files for download, named by kind and never by path."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from damagemap.outputs.evidence_files import marks_text
+from damagemap.outputs.export import WRITERS
+from damagemap.outputs.geopackage import write_geopackage
+from damagemap.outputs.publish import failing_clearly
+from damagemap.page.uploads import safe_name
+from damagemap.session.exports import export_sheet, export_table, export_web_map, export_zip
+from damagemap.session.open_run import OpenRun
+from damagemap.store import folder as names
+from damagemap.store.folder import is_own_file
+from tiles.atomic import link_or_copy, write_text
+from tiles.errors import InputError
+
+OWN_FILES = {
+    "geotiff": names.RASTER,
+    "model": names.MODEL,
+    "report": names.REPORT,
+    "areas": names.AREA_TABLE,
+    "area-columns": names.AREA_COLUMNS,
+    "area-parents": names.PARENT_TABLE,
+    "facilities": names.FACILITY_TABLE,
+    "conflicts": names.CONFLICTS,
+}
+
+
+def _table(kind: str, only: tuple[str, ...] = ()) -> Callable[[OpenRun, Path], None]:
+    return lambda opened, path: export_table(opened, kind, path, only)
+
+
+# Each with the ending of its file's name.
+EXPORTS: dict[str, tuple[str, Callable[[OpenRun, Path], None]]] = {
+    **{kind: (f"-buildings.{kind}", _table(kind)) for kind in WRITERS},
+    "shp": ("-buildings.shp.zip", _table("shp")),
+    "crew-list": ("-crew-list.html", _table("crew-list")),
+    "html": ("-web-map.html", export_web_map),
+    "html-imagery": ("-web-map-imagery.html", partial(export_web_map, imagery=True)),
+    "pdf": ("-sheet.pdf", export_sheet),
+    "png": ("-sheet.png", export_sheet),
+    "zip": (".zip", export_zip),
+    "pdf-a3": ("-sheet-a3.pdf", partial(export_sheet, paper="a3")),
+    "pdf-areas": ("-sheet-by-area.pdf", partial(export_sheet, per_area=True)),
+    "crew-csv": ("-crew-list.csv", _table("csv", ("damaged", "uncertain"))),
+    "crew-gpx": ("-crew-list.gpx", _table("gpx", ("damaged", "uncertain"))),
+}
+DOWNLOADS = ("marks", "geopackage", *OWN_FILES, *EXPORTS)
+
+
+def prepare_download(opened: OpenRun, kind: str, scratch: Path) -> None:
+    """Put the file, brought up to the log, into the folder `scratch`."""
+    if kind == "marks":
+        write_text(scratch / names.VIEWER_MARKS, marks_text(opened.view.damage_map.labels.evidence))
+        return
+    if not opened.view.require_whole().is_assessed:
+        raise InputError("The map", "is not made yet", "Press Update map first")
+    with opened.writing, failing_clearly(scratch):
+        opened.save()
+        scratch.mkdir(parents=True, exist_ok=True)
+        if kind == "geopackage":
+            write_geopackage(scratch / names.GEOPACKAGE, opened.view.summary)
+        elif kind in EXPORTS:
+            ending, write = EXPORTS[kind]
+            write(opened, scratch / f"{safe_name(opened.view.state.name)}{ending}")
+        elif is_own_file(opened.folder / OWN_FILES[kind], opened.folder):
+            link_or_copy(opened.folder / OWN_FILES[kind], scratch / OWN_FILES[kind])
+        else:
+            raise InputError("This run", f"has no {kind} yet", "Choose another download")

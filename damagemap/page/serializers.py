@@ -1,0 +1,198 @@
+"""An open run as the plain values that the viewer's page shows."""
+
+from typing import Any
+
+import numpy as np
+import shapely
+
+from damagemap.core.notices import Notice
+from damagemap.core.status import ANSWER_MEANINGS, Grade, Status
+from damagemap.derive.damage_map import REASONS
+from damagemap.derive.review import USUAL_ANSWERS
+from damagemap.derive.snapshot import Snapshot
+from damagemap.evidence.clicks import building_rows
+from damagemap.inputs.marks import Mark, as_properties, points_of
+from damagemap.inputs.vectors.coordinates import parse_lat_lon
+from damagemap.outputs.captions import Captions
+from damagemap.outputs.package import package_bytes
+from damagemap.outputs.publish import folder_notices
+from damagemap.outputs.styles import COLOURS, RAMP
+from damagemap.page.served_run import ServedRun
+from damagemap.training.supervision import FEWEST_MARKS
+from tiles.errors import InputError
+from tiles.grid import LONLAT
+from tiles.masks import Quality
+
+PREVIEW_GROUNDS = "Estimated from a sample, while the rest is read. You can review now."
+LISTED_PATCHES = 500
+MOST_OUTLINE_POINTS = 20_000
+
+
+def about(opened: ServedRun) -> dict[str, Any]:
+    """Describe what stays the same while one version of the run is open."""
+    view, scenes = opened.view, opened.scenes
+    afters = [scenes.pair.post, *scenes.earlier.values()] if scenes else []
+    imaged = shapely.union_all([s.outline for s in afters]) if afters else view.assessment.coverage
+    is_simple = shapely.get_num_coordinates(imaged) <= MOST_OUTLINE_POINTS
+    layers = {
+        name: {"date": each.scene.acquired, "key": each.scene.fingerprint}
+        for name, each in opened.imagery.layers.items()
+    }
+    return {
+        "name": view.state.name,
+        "imaged": shapely.geometry.mapping(imaged if is_simple else imaged.envelope),
+        "patches": _patches(view, imaged),
+        "scenes": {name: layers.pop(name) for name in ("before", "after") if name in layers},
+        "earlier_scenes": layers,
+        "zip_bytes": scenes and package_bytes(view.state, scenes),
+        "learner": view.state.spec.settings.learner,
+        "fewest_marks": FEWEST_MARKS,
+        "usual_answers": USUAL_ANSWERS,
+        "colours": COLOURS,
+        "ramp": RAMP,
+        "not_ruled_out": Captions(view.summary, "en").not_ruled_out(),
+        "answer_meanings": ANSWER_MEANINGS,
+    }
+
+
+def notices_of(opened: ServedRun, view: Snapshot) -> list[Notice]:
+    """Return all notices for the page. It tells of missing scenes in its own way."""
+    of_folder = folder_notices(view, opened.scenes, opened.folder)
+    return view.summary.notices + [n for n in of_folder if n.code != "scenes_missing"]
+
+
+def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
+    """Describe the map as it is now."""
+    spec, figures, labels = view.state.spec, view.shown.figures, view.shown.labels
+    diagnostics = view.shown.diagnostics
+    captions = Captions(view.summary, "en")
+    by_hand = (labels.sources != "audit") & ~labels.no_building
+    loose: list[str] = [mark.status for mark in labels.loose_marks]
+    marked = {"damaged": Status.DAMAGED, "intact": Status.NOT_DAMAGED}
+    return {
+        "version": view.taken_us,
+        "map_version": spec.version,
+        "mapped": view.is_mapped,
+        "ranked": view.is_assessed and not view.is_mapped,
+        "has_footprints": spec.has_footprints,
+        "finds_buildings": spec.finds_buildings,
+        "counts": figures.counts,
+        "legend": _legend(captions),
+        "estimate": figures.estimate.model_dump(),
+        "headline": captions.headline(),
+        "grounds": PREVIEW_GROUNDS if view.is_preview else captions.grounds(),
+        "preview": view.is_preview,
+        "people": captions.people(),
+        "changes": {key.replace("_", " "): count for key, count in figures.changes.items()},
+        "marks": {
+            key: int(((labels.values == status) & by_hand).sum()) + loose.count(key)
+            for key, status in marked.items()
+        },
+        "change_lines": captions.changes() if spec.version > 1 else [],
+        "has_places": not view.is_preview
+        and (view.summary.own_areas or len(view.geography.facilities) > 0),
+        "answers": len({row for row, mark in labels.evidence if mark.source == "review"}),
+        "enough_answers": view.has_enough_answers,
+        "unlearned": view.unlearned,
+        "disputed": int(view.shown.labels.disputed.sum()),
+        "threshold": view.shown.threshold,
+        "model_threshold": view.damage_map.best_threshold() if view.is_mapped else None,
+        "left_out_recall": diagnostics.left_out_recall,
+        "area": view.area,
+        "area_is_new": view.area != diagnostics.drawn_area,
+        "can_undo": bool(view.state.undoable.get(person)),
+        "audit": figures.audit.model_dump() if figures.audit else None,
+        "publication": view.state.texts,
+        "lang": view.summary.extras.lang or "en",
+    }
+
+
+def _legend(captions: Captions) -> list[dict[str, Any]]:
+    """List the map's legend. Buildings that are not read yet stand apart from the unassessed."""
+    entries = [entry._asdict() for entry in captions.legend()]
+    if waiting := captions.summary.tally()["waiting"]:
+        entries[-1]["buildings"] -= waiting
+        entries.append({"key": "waiting", "label": "Waiting to be read", "buildings": waiting})
+    return entries
+
+
+def describe_mark(mark: Mark) -> dict[str, Any]:
+    """Describe a mark, without its file's other columns."""
+    return as_properties(mark) | {"by": mark.by}
+
+
+def blind_building(view: Snapshot, row: int) -> dict[str, Any]:
+    """Describe a building without what the model thinks of it, which would sway an auditor."""
+    lon, lat = view.buildings.lonlat[row].tolist()
+    version = int(view.shown.imagery_version[row])
+    seen: dict[str, Any] = {
+        "imagery_version": version,
+        "observed": view.state.observed(row, version),
+    }
+    seen["photo"] = row in view.damage_map.labels.photos
+    return {"id": row + 1, "lon": lon, "lat": lat, "look": view.next_look(row)} | seen
+
+
+def describe_building(view: Snapshot, row: int) -> dict[str, Any]:
+    """Describe a building with its verdict, and all that was said about it."""
+    shown = view.shown
+    attributes = shown.buildings.frame.iloc[row].drop("geometry").dropna()
+    chance = shown.chances[row]
+    return blind_building(view, row) | {
+        "status": Status(shown.verdicts[row]).key,
+        "grade": Grade(shown.grades[row]).key,
+        "is_models_grade": shown.grade_sources[row] == "model",
+        "probability": None if np.isnan(chance) else float(chance),
+        "is_building": bool(shown.is_building[row]),
+        "by_person": bool(shown.labels.known[row]),
+        "said": [
+            describe_mark(mark) for r, mark in shown.labels.evidence if r == row and mark.used
+        ],
+        "reason": REASONS.get(shown.quality[row]) if view.is_assessed else None,
+        "hazy": bool(shown.quality[row] == Quality.HAZY),
+        "post_only": bool(shown.assessment.findings.post_only[row]),
+        "attributes": {str(name): str(value)[:200] for name, value in attributes.items()},
+    }
+
+
+def building_at(view: Snapshot, lon: float, lat: float) -> dict[str, Any] | None:
+    """Describe the building at a place, if there is one."""
+    (row,) = building_rows(view.state, [(lon, lat)])
+    return describe_building(view, row) if row >= 0 else None
+
+
+def places_in(view: Snapshot, box: tuple[float, float, float, float]) -> list[dict[str, float]]:
+    """Return the buildings in a box, and the marks there that lie on none."""
+    west, south, east, north = box
+    places = view.buildings.lonlat[view.rows_in(box)].tolist()
+    places += [
+        (mark.lon, mark.lat)
+        for mark in view.state.on_row(-1).values()
+        if mark.used and west <= mark.lon <= east and south <= mark.lat <= north
+    ]
+    return [{"lon": lon, "lat": lat} for lon, lat in places]
+
+
+def typed_place(view: Snapshot, text: str) -> dict[str, float]:
+    """Read a position that someone typed, in either order of its coordinates."""
+    try:
+        lat, lon = parse_lat_lon(text)
+    except ValueError as error:
+        raise InputError(text, "is not a position", "Type latitude, longitude") from error
+    near = view.assessment.coverage.envelope.buffer(0.05)
+    for place in ({"lon": lon, "lat": lat}, {"lon": lat, "lat": lon}):
+        if shapely.contains_xy(near, *place.values()):
+            return place
+    raise InputError(text, "is far from this map", "Type latitude, longitude, with their signs")
+
+
+def _patches(view: Snapshot, imaged: Any) -> list[list[float]]:
+    """Return the boxes of a scattered scene's parts, from the one with most damage or marks."""
+    parts = shapely.get_parts(imaged)
+    buildings = view.buildings
+    part, row = buildings.index.query(buildings.grid.to_pixels(parts, LONLAT), "intersects")
+    damaged = np.bincount(part, view.shown.grades[row] >= Grade.DAMAGED, len(parts))
+    marks = points_of([mark for _, mark in view.shown.labels.evidence])
+    marked = np.bincount(shapely.STRtree(marks).query(parts, "intersects")[0], minlength=len(parts))
+    order = np.lexsort((-np.bincount(part, minlength=len(parts)), -(damaged + marked)))
+    return list(shapely.bounds(parts[order[:LISTED_PATCHES]]).tolist())

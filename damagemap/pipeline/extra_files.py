@@ -1,0 +1,95 @@
+"""Read what `report` is given: areas, people, facilities, context, a logo and a language."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+from damagemap.core.config_files import Text
+from damagemap.inputs.areas import area_columns, read_areas
+from damagemap.inputs.buildings import Buildings
+from damagemap.inputs.context import read_context, read_logo
+from damagemap.inputs.facilities import read_facilities
+from damagemap.inputs.files import Files, listed
+from damagemap.inputs.population import PopulationGrid, population_column, read_population
+from damagemap.inputs.vectors.layers import LocationHint
+from damagemap.store.extras import LAYERS, TEXTS
+from damagemap.store.scenes import Scenes
+from damagemap.store.state import RunState
+from tiles.errors import InputError
+
+REMOVE = "none"
+Language = Annotated[Literal["en", "fr", "es"], BeforeValidator(lambda text: str(text).lower())]
+
+
+class ExtraFiles(BaseModel):
+    """The flags of `report` that name extras. None keeps what the run has."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    areas: Files = None
+    areas_layer: str | None = None
+    area_name: str | None = None
+    area_code: str | None = None
+    population: Text | None = None
+    facilities: Files = None
+    context: Files = None
+    logo: Text | None = None
+    lang: Language | None = None
+
+    def resolved(self, folder: Path) -> Self:
+        """Return a copy whose files are taken from `folder`, where they lie there."""
+
+        def located(name: str) -> list[str]:
+            paths = {
+                p: folder / Path(p.replace("\\", "/")).expanduser() for p in listed(given[name])
+            }
+            return [str(path) if path.exists() else text for text, path in paths.items()]
+
+        given = self.model_dump(exclude_none=True)
+        files = given.keys() & {*LAYERS, "population", "logo"}
+        return self.model_validate(given | {name: located(name) for name in files})
+
+
+def add_extras(state: RunState, scenes: Scenes | None, files: ExtraFiles, crs: str | None) -> None:
+    """Give the run these files, in place of earlier ones. "none" removes one."""
+    extras, buildings, ground = state.extras, state.assessment.buildings, state.assessment.coverage
+    if scenes:  # a drawn area may be widened again
+        ground = ground.union(scenes.outline)
+    place = LocationHint(ground, [buildings.grid.crs])
+    readers: dict[str, Callable[[Any], object]] = {
+        "areas": lambda given: read_areas(listed(given), place, files.areas_layer, crs),
+        "facilities": lambda given: read_facilities(listed(given), place, crs),
+        "context": lambda given: read_context(listed(given), place, crs),
+        "logo": lambda given: read_logo(Path(given)),
+    }
+    changes: dict[str, Any] = {"area_name": None, "area_code": None} if files.areas else {}
+    changes |= files.model_dump(include=set(TEXTS), exclude_none=True)
+    for name, read in readers.items():
+        if given := getattr(files, name):
+            changes[name] = None if str(given).lower() == REMOVE else read(given)
+    if files.population:
+        grid, source = _population(files.population, buildings, ground)
+        changes |= {"population": grid, "population_source": source}
+    extras = replace(extras, **changes)
+
+    if files.areas_layer and not files.areas:
+        raise InputError("--areas", "is missing, though its layer is named", "Give the file too")
+    if extras.areas is not None:
+        area_columns(extras.areas, extras.area_name, extras.area_code)
+    elif files.area_name or files.area_code:
+        raise InputError("--areas", "is missing, though its columns are named", "Give the file too")
+    if changes:
+        state.put("extras", extras)
+
+
+def _population(
+    given: str, buildings: Buildings, ground: Any
+) -> tuple[PopulationGrid | None, str | None]:
+    if given.lower() == REMOVE:
+        return None, None
+    if column := population_column(buildings.frame, given):
+        return None, column
+    return read_population(Path(given), ground), Path(given).name

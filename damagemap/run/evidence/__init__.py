@@ -1,1 +1,0 @@
-"""All that people did in a run: one log that only grows, and the rules for adding to it."""

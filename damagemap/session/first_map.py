@@ -1,0 +1,137 @@
+"""Open a job's files, and map them into a folder as that run's version 1."""
+
+import secrets
+import shutil
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from damagemap.blocks.cache import BlockCache
+from damagemap.blocks.interface import Runner
+from damagemap.blocks.local import run_locally
+from damagemap.core.fingerprints import file_fingerprint
+from damagemap.core.notices import Notice, notice
+from damagemap.core.progress import Progress
+from damagemap.core.settings import Settings
+from damagemap.encoders.devices import choose_device
+from damagemap.evidence.photos import keep_photos
+from damagemap.inputs.event import open_event
+from damagemap.inputs.files import Inputs
+from damagemap.inputs.frames import kept_in
+from damagemap.inputs.open_data.footprints import with_fetched_footprints
+from damagemap.migrate.models import open_model
+from damagemap.migrate.runs import open_store
+from damagemap.outputs.package import write_version
+from damagemap.outputs.publish import WRITING
+from damagemap.pipeline.assess import assess
+from damagemap.pipeline.job import Job, Task
+from damagemap.pipeline.new_run import fingerprints_of, start_run
+from damagemap.session.open_run import Draft, OpenRun
+from damagemap.session.run import Run
+from damagemap.store import folder as names
+from damagemap.store.scenes import Scenes
+from damagemap.store.state import RunState
+from damagemap.training.supervision import check_teachable, require_supervision
+from damagemap.training.transfer import inputs_for, settings_to_adapt, settings_to_apply
+from tiles.atomic import link_or_copy
+from tiles.errors import InputError
+
+FilePath = str | Path
+OVERWRITE = "Give --overwrite, or another --out"
+
+
+def open_job(
+    task: Task,
+    inputs: Inputs,
+    settings: Settings | None,
+    model: FilePath | None,
+    out: Path,
+    progress: Progress,
+) -> Job:
+    """Open and check all files. Inputs that are no files yet are first saved in the run."""
+    started, settings = time.perf_counter(), settings or Settings()
+    if task == "learn":
+        require_supervision(inputs)
+    if task == "rank" and not (inputs.pre and inputs.footprints):
+        missing = "--footprints" if inputs.pre else "--pre"
+        raise InputError(missing, "is missing", "Change is ranked from two scenes and footprints")
+    base = open_model(model) if model else None
+    if base:
+        inputs = inputs_for(base, inputs, str(model), needs_finder=task == "apply")
+        settings = (settings_to_apply if task == "apply" else settings_to_adapt)(base, settings)
+    inputs = inputs.resolved(Path.cwd()).with_paths(partial(kept_in, out / names.UPLOADS))
+    inputs = with_fetched_footprints(inputs, out / names.UPLOADS, progress)
+    event = open_event(inputs, settings.resolution_m)
+    if task == "learn":
+        check_teachable(event, settings)
+    elif base:  # the imagery is aligned and masked as the model's own was
+        parameters = replace(event.pair.parameters, quick_survey=base.quick_survey)
+        event = replace(event, pair=replace(event.pair, parameters=parameters))
+    content = file_fingerprint(model) if model else None
+    opening_s = time.perf_counter() - started
+    return Job(event, settings, task, base=base, base_fingerprint=content, opening_s=opening_s)
+
+
+def map_into(
+    job: Job, out: Path, progress: Progress, runner: Runner = run_locally, *, overwrite: bool
+) -> Run:
+    """Do the job, and publish it as the run folder `out`."""
+    names.refuse_overwriting_inputs([out / name for name in names.RESULTS], job.event.inputs)
+    if runner is run_locally:  # a cluster's head needs no device of its own
+        choose_device(job.settings.device)
+    is_new, cache = not out.exists(), BlockCache(out / names.CACHE, progress, runner)
+    cache.clock.seconds["open"] = round(job.opening_s, 2)
+    opened = OpenRun(out, store=open_store(out, to_replace=overwrite))
+    try:
+        with opened.command() as draft:
+            if not overwrite:
+                _refuse_other_results(draft.state, job)
+            notices = _set_versions_aside(opened, draft)
+            start_run(draft.state, job)
+            keep_photos(draft.files, job.event.inputs)
+            assess(draft.state, job, cache)
+            opened.keep_scenes(draft.state.spec, Scenes(job.event.pair))
+            progress(WRITING, 0, 1)
+    except InputError:
+        if is_new and not any(out.glob(f"{names.CACHE}/*/*.npz")):
+            shutil.rmtree(out, ignore_errors=True)
+        raise
+    if notices:
+        shutil.rmtree(out / names.VERSIONS, ignore_errors=True)
+    progress(WRITING, 1, 1)
+    cache.drop_unused()
+    return opened.as_run(notices)
+
+
+def _refuse_other_results(state: RunState, job: Job) -> None:
+    """Stop if the folder holds results of other inputs. An edited marks file is the same input."""
+    folder = state.folder
+    if not state.is_started:
+        held = [name for name in names.RESULTS if (folder / name).exists()]
+        if held and not (folder / names.CACHE).exists():
+            raise InputError(folder, f"already holds {', '.join(held)}", OVERWRITE)
+        return
+    differing = state.spec.fingerprints.differences(fingerprints_of(job))
+    changed = [name for name in differing if name in ("pre", "post", "footprints", "model")]
+    paths = ("pairs", "aoi", *(("marks", "field_marks") if "marks" in differing else ()))
+    before = state.spec.inputs.resolved(state.root)
+    changed += [name for name in paths if getattr(before, name) != getattr(job.event.inputs, name)]
+    if changed:
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in changed)
+        raise InputError(folder, f"holds the results of other inputs ({flags})", OVERWRITE)
+    if state.spec.version > 1:
+        raise InputError(folder, "has been updated since it was mapped", OVERWRITE)
+
+
+def _set_versions_aside(opened: OpenRun, draft: Draft) -> list[Notice]:
+    """Copy all versions to a new folder, before the run starts again at version 1."""
+    if not (draft.state.is_started and draft.state.spec.version > 1):
+        return []
+    name, spec = f"{names.VERSIONS}-{secrets.token_hex(3)}", draft.state.spec
+    versions = opened.folder / names.VERSIONS
+    for file in filter(Path.is_file, versions.rglob("*")):
+        link_or_copy(file, draft.files / name / file.relative_to(versions))
+    last = Path(name, str(spec.version))
+    write_version(draft.files / last, opened.folder / last, draft.view, opened.scenes_of(spec))
+    return [notice("versions_set_aside", folder=name)]

@@ -1,0 +1,96 @@
+"""The long work on an open run: learning again, its next version, and outlining."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from damagemap.blocks.cache import BlockCache
+from damagemap.core.progress import Progress
+from damagemap.evidence.photos import keep_photos
+from damagemap.evidence.placing import place_entries
+from damagemap.outputs.package import write_version
+from damagemap.outputs.publish import WRITING
+from damagemap.pipeline import next_version
+from damagemap.pipeline.assess import assess
+from damagemap.pipeline.outlining import outline_missed
+from damagemap.pipeline.previews import is_worth_previews, previews
+from damagemap.session.open_run import Draft, OpenRun
+from damagemap.store.folder import CACHE, InUseError, version_folder
+from tiles.grid import LONLAT, Array
+
+
+def retrain(
+    opened: OpenRun, learner: str | None, progress: Progress, *, find_again: bool = False
+) -> None:
+    """Learn from the log as it is now. The view changes at once; the outputs follow."""
+    try:
+        with opened.command(publish=False) as draft:
+            if learner:
+                settings = draft.state.spec.settings.model_copy(update={"learner": learner})
+                draft.state.change_spec(settings=settings)
+            learn_again(opened, draft, progress, find_again=find_again)
+    finally:
+        opened.preview = None
+    outline_marked(opened)
+
+
+def learn_again(
+    opened: OpenRun, draft: Draft, progress: Progress, *, find_again: bool = False
+) -> None:
+    """Retrain in a draft. A large event that has no map yet shows previews meanwhile."""
+    state, buildings = draft.state, draft.state.assessment.buildings
+    scenes, cache = opened.require_scenes(state.spec), BlockCache(opened.folder / CACHE, progress)
+    job = next_version.retraining_job(state, scenes, opened.machine, find_again=find_again)
+
+    def looked_at_px() -> Array:
+        place = shapely.Point(opened.looked_at or buildings.lonlat[0])
+        return np.asarray(shapely.get_coordinates(buildings.grid.to_pixels(place, LONLAT))[0])
+
+    if not draft.view.is_assessed and is_worth_previews(state, job):
+        for preview in previews(state, job, cache, looked_at_px):
+            opened.preview = preview
+    assess(state, job, cache)
+
+
+def make_next_version(
+    opened: OpenRun, changes: Mapping[str, Any], progress: Progress, *, find_again: bool = False
+) -> None:
+    """Make and publish the next version. `changes` are fields of Inputs."""
+    cache = BlockCache(opened.folder / CACHE, progress)
+    with opened.command() as draft:
+        state, before = draft.state, draft.view.require_mapped()
+        scenes_before = opened.scenes_of(state.spec)
+        given = next_version.begin_version(state, before, changes)
+        if "post" in changes:
+            scenes = next_version.add_scene(state, given)
+        else:
+            scenes = opened.require_scenes(state.spec)
+        job = next_version.retraining_job(state, scenes, opened.machine, find_again=find_again)
+        assess(state, next_version.with_marks(job, state, given), cache)
+        progress(WRITING, 0, 1)
+        keep_photos(draft.files, given)
+        kept = version_folder(Path(), before.state.spec.version)
+        write_version(draft.files / kept, opened.folder / kept, before, scenes_before)
+        opened.keep_scenes(state.spec, scenes)
+    cache.drop_unused()
+
+
+def outline_marked(opened: OpenRun) -> None:
+    """Outline the buildings that people have marked and the finder has missed."""
+    view, scenes = opened.view, opened.scenes
+    if not (scenes and view.is_mapped and view.state.spec.finds_buildings):
+        return
+    # Work that is under way comes back here at its end, or outlines them itself.
+    if view.damage_map.labels.loose_marks and opened.working.acquire(blocking=False):
+        try:
+            with suppress(InUseError), opened.command(publish=False) as draft:
+                state = draft.state
+                settings = next_version.settings_on(opened.machine, state.spec)
+                outline_missed(state, draft.view, scenes.pair, settings)
+                place_entries(state, state.assessment.buildings, state.assessment.numbering)
+        finally:
+            opened.working.release()

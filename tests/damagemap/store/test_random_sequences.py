@@ -1,0 +1,270 @@
+"""Random sequences on the store, without imagery. Each step fails at each of its writes first.
+
+For a long walk, set DAMAGEMAP_STEPS.
+"""
+
+import os
+import random
+import shutil
+from collections import Counter
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import shapely
+
+from damagemap import InputError, Inputs, Settings
+from damagemap.blocks.cache import BlockCache
+from damagemap.core.status import Status
+from damagemap.evidence import sheets
+from damagemap.evidence.speaking import record_texts
+from damagemap.inputs.labels import Evidence, resolve
+from damagemap.inputs.marks import Mark, Marks
+from damagemap.outputs import publish
+from damagemap.outputs.package import write_version
+from damagemap.page import ServedRun
+from damagemap.pipeline import assess as pipeline
+from damagemap.pipeline.encoding import Encoded
+from damagemap.pipeline.fitting import Fitted
+from damagemap.pipeline.next_version import begin_version
+from damagemap.store import log
+from damagemap.store.assessment import Assessment, Diagnostics, Stage
+from damagemap.store.folder import version_folder
+from damagemap.store.spec import Fingerprints, SceneSpec, Spec, StoredInputs
+from tests.people import answer, click, looking
+from tests.towns import outlined
+from tiles.grid import LONLAT, Grid
+
+STEPS = int(os.environ.get("DAMAGEMAP_STEPS", 2000))
+STEPS_IN_A_RUN, BUILDINGS = 100, 12
+STATUSES, OUTPUTS = ("damaged", "intact"), ("damage.gpkg", "run.json", "viewer-marks.geojson")
+
+
+class Killed(BaseException):
+    """The program ends here, and so cannot tidy up."""
+
+
+class Disk:
+    """Counts the writes, and makes one fail. After a kill, all later ones fail too."""
+
+    def __init__(self, monkeypatch):
+        self.writes_left, self.fault, self.failures = None, None, 0
+        for owner, name in ((Path, "replace"), (Path, "write_bytes"), (Path, "write_text")):
+            monkeypatch.setattr(owner, name, self.guarded(getattr(owner, name)))
+        monkeypatch.setattr(log, "_insert", self.guarded(log._insert))
+        monkeypatch.setattr(os, "fsync", lambda _: None)
+
+    def guarded(self, write):
+        def failing(*given, **options):
+            if self.writes_left is not None:
+                self.writes_left -= 1
+                if self.writes_left == -1 or (self.writes_left < 0 and self.fault is Killed):
+                    raise self.fault
+            return write(*given, **options)
+
+        return failing
+
+
+@pytest.fixture
+def disk(monkeypatch):
+    """Replaces the imagery, the learner and the large outputs by small functions of the state."""
+
+    def encoding_of(state, *_):
+        store = SimpleNamespace(buildings=state.assessment.buildings, footprint_shifts=None)
+        return SimpleNamespace(run=lambda: Encoded(store, None, None))
+
+    def fit(state, job, encoding, encoded):
+        return Fitted(encoded, resolve(state.evidence(), BUILDINGS), [], None)
+
+    def assessed(state, fitted):
+        taught = np.where(fitted.labels.teaching, fitted.labels.values, Status.NOT_ASSESSED)
+        chances = np.full(BUILDINGS, (1 + (taught == Status.DAMAGED).sum()) / 20)
+        findings = replace(state.assessment.findings, probability=chances, left_out=chances)
+        return replace(state.assessment, findings=findings, taught=taught)
+
+    def write_map(draft, folder, summary, scenes):
+        (draft / "damage.gpkg").write_text(" " * 100 + str(summary.shown.final_probability()))
+        (draft / "run.json").write_text(f"{summary.title} {summary.spec.version}")
+
+    for stand_in in (encoding_of, fit, assessed):
+        monkeypatch.setattr(pipeline, stand_in.__name__, stand_in)
+    monkeypatch.setattr(publish, "_write_map", write_map)
+    monkeypatch.setattr(ServedRun, "scenes_of", lambda *_: None)
+    return Disk(monkeypatch)
+
+
+def small_run(folder):
+    grid = Grid("EPSG:32631", 0.5)
+    outlines = np.array([shapely.box(0, 0, 20, 20)] * BUILDINGS)
+    for row in range(BUILDINGS):
+        outlines[row] = shapely.transform(outlines[row], lambda xy, row=row: xy + 10**6 + 90 * row)
+    coverage = grid.from_pixels(shapely.union_all(outlines).envelope, LONLAT)
+    diagnostics = Diagnostics(stage=Stage.MAPPED, model_threshold=0.5)
+    blank = Assessment.unmapped(outlined(outlines, grid), coverage, diagnostics)
+    inputs = StoredInputs(given={"post": "after.tif"})
+    folder.mkdir()
+    with log.Store(folder).commit() as state:
+        scenes = {"grid": grid, "pre": None, "posts": [SceneSpec(inputs=inputs)]}
+        known = {"inputs": inputs, "fingerprints": Fingerprints(), "settings": Settings()}
+        state.set_spec(Spec(**known, **scenes, has_footprints=True))
+        state.put("assessment", replace(blank, numbering="first"))
+        state.set_facts("placing", {"numbering": "first"})
+    return ServedRun(folder)
+
+
+class Walk:
+    """Does the steps. `said` is all that should stand: (who, source, row) gives the status."""
+
+    def __init__(self, folder, disk, seed):
+        self.folder, self.disk, self.random = folder, disk, random.Random(seed)
+        self.opened, self.said, self.history = small_run(folder), {}, {"a": [], "b": []}
+        self.title = self.sheet = None
+
+    def step(self):
+        weights = {self.speak: 50, self.undo: 20, self.reopen: 8, self.delete_an_output: 6}
+        weights |= {self.retrain: 3, self.report: 3, self.give_a_sheet: 3, self.update: 2}
+        self.random.choices(list(weights), list(weights.values()))[0]()
+        state = self.opened.store.read()
+        standing = Counter((mark.source, row, mark.status) for row, mark in state.evidence())
+        assert standing == Counter((*key[1:], status) for key, status in self.said.items())
+        assert state.texts["title"] == self.title
+
+    def failing_at_each_write(self, act):
+        """Fail at the first write, then at the second, and so on, until the step succeeds."""
+        self.disk.fault = self.random.choice([OSError, OSError, Killed])
+        actions, files = self.opened.store.read().actions, self.files()
+        for writes in count():
+            self.disk.writes_left = writes
+            try:
+                return act()
+            except (InputError, Killed):
+                assert self.disk.writes_left < 0
+            finally:
+                self.disk.writes_left = None
+            self.disk.failures += 1
+            if self.disk.fault is Killed:
+                self.reopen()
+                assert self.opened.is_behind or self.files(OUTPUTS) == self.files(OUTPUTS, files)
+            else:
+                assert self.files() == files
+            assert self.opened.store.read().actions == actions
+
+    def files(self, names=None, among=None):
+        """Return the content of the run's files. The store's own are checked through it."""
+        if names:
+            return [(among or self.files()).get(str(self.folder / name)) for name in names]
+        return {
+            f"{folder}/{name}": Path(folder, name).read_bytes()
+            for folder, _, names in os.walk(self.folder)
+            for name in names
+            if not (folder.endswith("state") or name.endswith((".lock", ".sqlite")))
+        }
+
+    def speak(self):
+        person, source = self.random.choice("ab"), self.random.choice(["mark", "review"])
+        row, status = self.random.randrange(BUILDINGS), self.random.choice([*STATUSES, None])
+        key, say = (person, source, row), click if source == "mark" else answer
+        self.failing_at_each_write(lambda: say(self.opened, row, status, speaker=looking(person)))
+        if status or key in self.said:
+            self.history[person].append((key, self.said.get(key)))
+        self.set(key, status)
+
+    def set(self, key, status):
+        self.said = {k: v for k, v in (self.said | {key: status}).items() if v}
+
+    def undo(self):
+        person = self.random.choice("ab")
+        undone = self.failing_at_each_write(lambda: self.opened.undo(looking(person)))
+        assert bool(undone) == bool(self.history[person])
+        if undone:
+            self.set(*self.history[person].pop())
+
+    def reopen(self):
+        self.opened = ServedRun(self.folder)
+
+    def delete_an_output(self):
+        self.opened.save()
+        before = self.files(OUTPUTS)
+        (self.folder / self.random.choice(OUTPUTS)).unlink()
+        self.reopen()
+        self.opened.save()
+        assert self.files(OUTPUTS) == before
+        assert not list(self.folder.glob("*-edited-*"))
+
+    def command(self, work):
+        def act():
+            with self.opened.command() as draft:
+                work(draft)
+
+        self.failing_at_each_write(act)
+        assert not self.opened.is_behind
+
+    def assess(self, draft, inputs=None, marks=()):
+        event = SimpleNamespace(inputs=inputs or Inputs(post="after.tif"), marks=Marks(marks))
+        pipeline.assess.__wrapped__(
+            draft.state, SimpleNamespace(event=event), BlockCache(self.folder)
+        )
+
+    def retrain(self):
+        self.command(self.assess)
+        actions, files = self.opened.store.read().actions, self.files()
+        with self.opened.command() as draft:
+            self.assess(draft)
+        assert (self.opened.store.read().actions, self.files()) == (actions, files)
+
+    def report(self):
+        title = f"Title {self.random.random()}"
+        self.command(lambda draft: record_texts(draft.state, looking("c"), {"title": title}))
+        self.title = title
+
+    def marks(self, source, **fields):
+        rows = self.random.sample(range(BUILDINGS), 3)
+        places = self.opened.store.read().assessment.buildings.lonlat[rows].tolist()
+        marks = (Mark(*place, self.random.choice(STATUSES), source, **fields) for place in places)
+        return list(map(Evidence, rows, marks))
+
+    def give_a_sheet(self):
+        author = self.random.choice(["Team A", "Team B"])
+        answers = self.marks("review", by=author)
+        sheet = sheets.Sheet(
+            name="review 1", queue="review", rows=range(BUILDINGS), versions=[1] * BUILDINGS
+        )
+        self.command(
+            lambda d: sheets._take_in(d.state, sheet, Path("a.csv"), answers, correct=True)
+        )
+        self.said |= {(author, "review", row): mark.status for row, mark in answers}
+
+    def update(self):
+        """Make a version from a new file of visits, while someone else goes on answering."""
+        file = self.folder / f"visits-{self.random.random()}.csv"
+        visits = self.marks("field", file=file.name, file_key=str(file))
+
+        def work(draft):
+            before = draft.view
+            given = begin_version(draft.state, before, {"field_marks": file})
+            self.assess(draft, given, [mark for _, mark in visits])
+            kept = version_folder(Path(), before.state.spec.version)
+            with publish.failing_clearly(self.folder):
+                write_version(draft.files / kept, self.folder / kept, before, None)
+
+        if self.random.random() < 0.5:
+            self.command(work)
+        else:
+            with self.opened.command() as draft:
+                work(draft)
+                self.speak()
+        self.said |= {(file, "field", row): mark.status for row, mark in visits}
+
+
+@pytest.mark.slow
+def test_a_step_happens_whole_or_not_at_all_and_no_word_is_lost(disk, tmp_path):
+    for seed in range(STEPS // STEPS_IN_A_RUN):
+        walk = Walk(tmp_path / "run", disk, seed)
+        for _ in range(STEPS_IN_A_RUN):
+            walk.step()
+        shutil.rmtree(walk.folder)
+    assert disk.failures > STEPS
+    print(f"{STEPS} steps, {disk.failures} failures")
