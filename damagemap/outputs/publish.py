@@ -65,10 +65,12 @@ def write_outputs(draft: Path, folder: Path, view: Snapshot, scenes: Scenes | No
             notices = folder_notices(view, scenes, folder, draft)
             _write_map(draft, folder, replace(view.summary, more_notices=notices), scenes)
         checksums = [checksum(draft / name) for name in EDITABLE if (draft / name).exists()]
+        if not scenes and (project := folder / names.QGIS_PROJECT).exists():
+            checksums += {checksum(project)} & set(before.checksums)
         manifest = Manifest(
             stamp=view.state.stamp,
             files=sorted(file.name for file in set(draft.iterdir()) - others),
-            checksums=checksums + ([] if scenes else before.checksums),
+            checksums=checksums,
             had_scenes=scenes is not None,
         )
         (draft / MANIFEST).write_text(manifest.model_dump_json(), encoding="utf-8")

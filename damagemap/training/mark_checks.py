@@ -20,6 +20,7 @@ from tiles.grid import Array
 # So their Bayes factor counts twice.
 SKILL_GAIN = 2
 SURE_Z = 3  # standard errors
+LEAST_CHANGE = 0.1  # two passes over one intact building differ by more than this
 SIGNIFICANCE, RANDOM_SETS = 0.02, 4000
 
 
@@ -46,7 +47,7 @@ def check_marks(
     left_out = LeftOut(scores, folds.damaged, folds.reviewed, folds.independence * folds.fair)
     skill = float(expit(SKILL_GAIN * weighed.curves.log_bayes_factor(left_out)))
     # The folds learn from each other's marks, so arbitrary marks sometimes get this far.
-    skill *= _look_unusual(store, table, marks)
+    skill *= _look_unusual(store, table, marks) and not _look_unchanged(store, marks)
     # Where all scores fall into two plain groups, the marks only have to name the damaged one.
     reach = max(spread_of(store, marks), grouped)
     notices = []
@@ -76,6 +77,11 @@ def _look_unusual(store: FeatureStore, table: Array, marks: Array) -> bool:
     unmarked_share = 1 - len(marks) / len(seen)
     length = len(marks) * np.square(of_marks.mean(0)).sum()
     return bool(np.mean(unmarked_share * by_chance >= length) < SIGNIFICANCE)
+
+
+def _look_unchanged(store: FeatureStore, marks: Array) -> bool:
+    """Whether most marked buildings look the same on both dates. What they share is no damage."""
+    return bool(np.mean(store.change[marks] < LEAST_CHANGE) > 0.5)
 
 
 def check_pairs(scores: Array, *, has_marks: bool) -> MarkCheck:

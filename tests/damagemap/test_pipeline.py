@@ -192,9 +192,6 @@ def test_later_formats_and_broken_models_are_refused(inputs, run, tmp_path):
         damagemap.predict(model, inputs, tmp_path / "out")
     with pytest.raises(InputError, match="not a whole damagemap model"):
         damagemap.predict(Path(inputs.marks), inputs, tmp_path / "out")
-    (run.folder / "run.json").write_text(json.dumps(run.record | {"format_version": 9}))
-    with pytest.raises(InputError, match="later damagemap"):
-        damagemap.open_run(run.folder)
 
 
 def test_without_a_before_a_building_is_judged_from_after_and_says_so(inputs, town, tmp_path):

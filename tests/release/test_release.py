@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+import geopandas as gpd
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
@@ -47,21 +48,21 @@ def test_a_model_gives_its_own_probabilities(name, stored):
 
 
 def test_a_run_is_reported_audited_and_exported_whole(stored):
-    before = damagemap.open_run(stored / "run")
-    buildings = before.buildings()
+    record = json.loads((stored / "run/run.json").read_bytes())
+    buildings = gpd.read_file(stored / "run/damage.gpkg", layer="buildings")
     for command in (damagemap.report, damagemap.audit):
-        run = command(before.folder)
-        assert before.counts == {"damaged": 16, "not_damaged": 47, "not_assessed": 8}
-        assert Counter(run.counts) == Counter(before.counts)
+        run = command(stored / "run")
         for key in ("answered", "unsure", "damaged"):
-            assert run.record["audit"][key] == before.record["audit"][key]
-        for column in ("uid", "status", "reason"):
-            assert run.buildings()[column].equals(buildings[column])
+            assert run.record["audit"][key] == record["audit"][key]
+        after = gpd.read_file(stored / "run/damage.gpkg", layer="buildings")
+        assert after[["uid", "reason"]].equals(buildings[["uid", "reason"]])
+        # One of the model's verdicts lacks the grounds that are asked for now.
+        assert list(after["status"][after["status"] != buildings["status"]]) == ["uncertain"]
     stored_chances = ServedRun(run.folder).view.assessment.findings.probability
     assert stored_chances == pytest.approx(buildings["model_prob"].to_numpy(), nan_ok=True)
     assert {"West", "East"} <= set(pd.read_csv(run.folder / "areas.csv")["area"])
     exported = pd.read_csv(damagemap.export(run.folder, "csv", stored / "crew.csv"))
-    assert exported["status"].value_counts().to_dict() == before.counts
+    assert exported["status"].value_counts().to_dict() == run.counts
     found = damagemap.open_run(stored / "found")
     assert sum(damagemap.report(found.folder).counts.values()) == sum(found.counts.values())
 

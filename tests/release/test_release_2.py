@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import geopandas as gpd
 import pandas as pd
 import pytest
 
@@ -52,10 +53,13 @@ def test_a_model_gives_its_own_probabilities(name, unpacked, town, tmp_path):
 
 @pytest.mark.parametrize("name", ["run", "run/versions/1", "sent"])
 def test_every_verdict_and_the_audit_come_through(name, stored):
-    before = damagemap.open_run(stored / name)
-    judged = before.buildings().query("source != 'model'")
-    after = damagemap.report(before.folder)
-    assert after.buildings().query("source != 'model'")[VERDICT].equals(judged[VERDICT])
+    def judged():
+        layer = gpd.read_file(stored / name / "damage.gpkg", layer="buildings")
+        return layer.query("source != 'model'")[VERDICT]
+
+    before = damagemap.Run(stored / name, json.loads((stored / name / "run.json").read_bytes()))
+    verdicts, after = judged(), damagemap.report(before.folder)
+    assert judged().equals(verdicts)
     for key in ("size", "answered", "unsure"):
         assert after.record["audit"][key] == before.record["audit"][key]
     assert after.estimate["count"] == pytest.approx(before.estimate["count"], abs=1)

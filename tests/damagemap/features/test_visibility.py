@@ -25,8 +25,7 @@ def test_a_veil_gives_no_wrong_verdicts(kind, strength, town, inputs, tmp_path):
     assert wrong_verdicts(table, town).mean() <= 0.05
     assert (table["status"] != "not_assessed")[~within_strip(town, -32)].all()
     if strength == STRENGTHS[kind][-1]:
-        at_edges = table[within_strip(town, 8) & (table["source"] == "model")]
-        assert at_edges["status"].isin(["not_assessed", "uncertain"]).mean() > 0.95
+        assert not wrong_verdicts(table, town)[within_strip(town, 8)].any()
         beneath = table[within_strip(town) & (table["source"] == "model")]
         assert set(beneath["status"]) == {"not_assessed"}
         assert beneath["reason"].isin([kind, "cloud"]).mean() > 0.8

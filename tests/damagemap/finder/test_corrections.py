@@ -53,7 +53,7 @@ def test_an_audit_counts_what_is_no_building_as_not_damaged(run, town):
     for word in ("intact", "Not a building"):
         sheet["answer"] = np.where(town.damaged[sheet["building_id"] - 1], "damaged", word)
         sheet.to_csv(run.folder / "filled.csv", index=False)
-        damagemap.audit(run.folder, answers=run.folder / "filled.csv")
+        damagemap.audit(run.folder, answers=run.folder / "filled.csv", correct=True)
         counts.append(damagemap.open_run(run.folder).record)
     assert counts[0]["estimate"] == counts[1]["estimate"]
     assert counts[1]["counts"]["not_damaged"] < counts[0]["counts"]["not_damaged"]

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import shapely
 
+from damagemap import Inputs
 from damagemap import InputError
 from damagemap.inputs.event import open_event
 from damagemap.inputs.labels import label_buildings

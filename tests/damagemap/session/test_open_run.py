@@ -88,7 +88,7 @@ def test_an_update_encodes_no_building_twice_even_as_the_area_grows(tmp_path, en
     opened.set_area(looking(), None)
     retrain(opened, "nsu", silent)
     assert saved_run(opened).counts["not_assessed"] == 0
-    retrain(ServedRun(tmp_path), "nnpu", silent)
+    retrain(ServedRun(tmp_path, opened.machine), "nnpu", silent)
     assert sum(encoded) == len(buildings)
 
 

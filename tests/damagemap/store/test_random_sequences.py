@@ -68,6 +68,11 @@ class Disk:
         return failing
 
 
+def small_outputs(summary):
+    chances = " " * 100 + str(summary.shown.final_probability().tolist())
+    return {"damage.gpkg": chances, "run.json": f"{summary.title} {summary.spec.version}"}
+
+
 @pytest.fixture
 def disk(monkeypatch):
     """Replaces the imagery, the learner and the large outputs by small functions of the state."""
@@ -86,8 +91,8 @@ def disk(monkeypatch):
         return replace(state.assessment, findings=findings, taught=taught)
 
     def write_map(draft, folder, summary, scenes):
-        (draft / "damage.gpkg").write_text(" " * 100 + str(summary.shown.final_probability()))
-        (draft / "run.json").write_text(f"{summary.title} {summary.spec.version}")
+        for name, text in small_outputs(summary).items():
+            (draft / name).write_text(text)
 
     for stand_in in (encoding_of, fit, assessed):
         monkeypatch.setattr(pipeline, stand_in.__name__, stand_in)
@@ -136,7 +141,7 @@ class Walk:
         """Fail at the first write, then at the second, and so on, until the step succeeds."""
         self.disk.fault = self.random.choice([OSError, OSError, Killed])
         actions, files = self.opened.store.read().actions, self.files()
-        for writes in count():
+        for writes in range(1000):
             self.disk.writes_left = writes
             try:
                 return act()
@@ -147,15 +152,18 @@ class Walk:
             self.disk.failures += 1
             if self.disk.fault is Killed:
                 self.reopen()
-                assert self.opened.is_behind or self.files(OUTPUTS) == self.files(OUTPUTS, files)
+                assert self.opened.is_behind or self.shows_the_state()
             else:
                 assert self.files() == files
             assert self.opened.store.read().actions == actions
+        raise AssertionError("The step never succeeds.")
 
-    def files(self, names=None, among=None):
+    def shows_the_state(self):
+        summary = self.opened.view.summary
+        return all((self.folder / n).read_text() == text for n, text in small_outputs(summary).items())
+
+    def files(self):
         """Return the content of the run's files. The store's own are checked through it."""
-        if names:
-            return [(among or self.files()).get(str(self.folder / name)) for name in names]
         return {
             f"{folder}/{name}": Path(folder, name).read_bytes()
             for folder, _, names in os.walk(self.folder)
@@ -187,11 +195,11 @@ class Walk:
 
     def delete_an_output(self):
         self.opened.save()
-        before = self.files(OUTPUTS)
+        before = self.files()
         (self.folder / self.random.choice(OUTPUTS)).unlink()
         self.reopen()
         self.opened.save()
-        assert self.files(OUTPUTS) == before
+        assert self.files() == before
         assert not list(self.folder.glob("*-edited-*"))
 
     def command(self, work):
@@ -200,7 +208,7 @@ class Walk:
                 work(draft)
 
         self.failing_at_each_write(act)
-        assert not self.opened.is_behind
+        assert self.shows_the_state()
 
     def assess(self, draft, inputs=None, marks=()):
         event = SimpleNamespace(inputs=inputs or Inputs(post="after.tif"), marks=Marks(marks))
