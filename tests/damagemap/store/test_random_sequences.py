@@ -9,6 +9,7 @@ import shutil
 from collections import Counter
 from dataclasses import replace
 from itertools import count
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -30,7 +31,7 @@ from damagemap.pipeline import assess as pipeline
 from damagemap.pipeline.encoding import Encoded
 from damagemap.pipeline.fitting import Fitted
 from damagemap.pipeline.next_version import begin_version
-from damagemap.store import log
+from damagemap.store import assessment, log
 from damagemap.store.assessment import Assessment, Diagnostics, Stage
 from damagemap.store.folder import version_folder
 from damagemap.store.spec import Fingerprints, SceneSpec, Spec, StoredInputs
@@ -87,7 +88,7 @@ def disk(monkeypatch):
     def assessed(state, fitted):
         taught = np.where(fitted.labels.teaching, fitted.labels.values, Status.NOT_ASSESSED)
         chances = np.full(BUILDINGS, (1 + (taught == Status.DAMAGED).sum()) / 20)
-        findings = replace(state.assessment.findings, probability=chances, left_out=chances)
+        findings = replace(state.assessment.findings, probability=chances)
         return replace(state.assessment, findings=findings, taught=taught)
 
     def write_map(draft, folder, summary, scenes):
@@ -98,6 +99,7 @@ def disk(monkeypatch):
         monkeypatch.setattr(pipeline, stand_in.__name__, stand_in)
     monkeypatch.setattr(publish, "_write_map", write_map)
     monkeypatch.setattr(ServedRun, "scenes_of", lambda *_: None)
+    monkeypatch.setattr(assessment, "frame_from", cache(assessment.frame_from))
     return Disk(monkeypatch)
 
 
