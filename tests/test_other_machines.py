@@ -95,6 +95,7 @@ def test_no_geopackage_is_written_on_the_runs_own_disk(run, monkeypatch):
     assert damagemap.report(run.folder).counts == run.counts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tiled", [True, False])
 def test_a_fine_scene_without_overviews_is_decoded_once(
     tiled, inputs, town, clean_run, tmp_path, monkeypatch

@@ -26,6 +26,7 @@ def mapped(**files):
     return assess(Inputs(**scenes | {key: AWKWARD / name for key, name in given.items()}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "source", ["placards", "grades-other-words", "crowd-other-classes", "mymaps"]
 )

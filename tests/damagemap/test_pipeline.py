@@ -1,4 +1,3 @@
-import json
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -41,6 +40,7 @@ def test_the_raster_is_a_cog_that_lies_on_the_buildings(cloudy_run):
     assert np.isnan(ground)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["auto", "float32"])
 def test_the_block_size_does_not_change_the_output(precision, inputs, tmp_path):
     runs = [
@@ -79,6 +79,7 @@ def test_nsu_learns_from_pairs(form, inputs, town, tmp_path):
     assert ((statuses == "damaged") == town.damaged).mean() > 0.94
 
 
+@pytest.mark.slow
 def test_poor_marks_are_warned_of(tmp_path):
     town = draw_town(1280)
     inputs = save_town(town, tmp_path)
@@ -100,6 +101,7 @@ def test_poor_marks_are_warned_of(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_predict_gives_the_trained_models_probabilities(inputs, clean_run, tmp_path):
     damagemap.train(inputs, tmp_path / "m.safetensors", settings=QUICK)
     run = damagemap.predict(
@@ -138,6 +140,7 @@ def test_adapting_keeps_an_old_model_that_ranks_the_marks_better(
     assert scores[0] < 0.9 < scores[1]
 
 
+@pytest.mark.slow
 def test_strange_imagery_is_warned_of_and_marks_adapt_the_model(inputs, town, clean_run, tmp_path):
     other = changed(inputs, post=write_image(tmp_path / "post.tif", 230 - town.post // 4 * 3))
     model = clean_run.folder / "model.safetensors"

@@ -32,6 +32,7 @@ def stored(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["run", "found"])
 def test_a_model_gives_its_own_probabilities(name, stored):
     town = stored / "lossless"
@@ -47,6 +48,7 @@ def test_a_model_gives_its_own_probabilities(name, stored):
     assert run.buildings()["model_prob"].tolist() == pytest.approx(expected, abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_run_is_reported_audited_and_exported_whole(stored):
     record = json.loads((stored / "run/run.json").read_bytes())
     buildings = gpd.read_file(stored / "run/damage.gpkg", layer="buildings")

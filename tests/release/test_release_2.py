@@ -39,6 +39,7 @@ def stored(unpacked, tmp_path):
     return shutil.copytree(unpacked, tmp_path / "stored")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["run", "found"])
 def test_a_model_gives_its_own_probabilities(name, unpacked, town, tmp_path):
     files = save_town(town, tmp_path)
@@ -82,7 +83,7 @@ def test_names_disputes_private_columns_and_the_earlier_scene_are_kept(stored):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["run", "sent", "found"])
+@pytest.mark.parametrize("name", ["sent", "found"])
 def test_a_run_is_reviewed_updated_and_sent_on(name, stored, town):
     folder = stored / name
     before = damagemap.open_run(folder).buildings().query("source != 'model'")

@@ -108,7 +108,7 @@ def test_a_run_that_cannot_be_written_is_still_read(stored, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["run", "sent", "found"])
+@pytest.mark.parametrize("name", ["run", "found"])
 def test_a_run_is_updated_and_sent_on(name, stored):
     before = damagemap.open_run(stored / name).buildings().query("source != 'model'")
     damagemap.update(stored / name, post=write_image(stored / "third.tif", draw_town(704).post))

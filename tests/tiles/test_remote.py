@@ -53,6 +53,7 @@ def address(town, tmp_path):
         server.kill()
 
 
+@pytest.mark.slow
 def test_a_cog_by_url_survives_failures_and_keeps_its_token_secret(
     address, inputs, clean_run, tmp_path
 ):

@@ -57,6 +57,7 @@ def test_every_public_name_exists():
     assert all(getattr(damagemap, name).__name__ == name for name in damagemap.__all__)
 
 
+@pytest.mark.slow
 def test_from_change_through_review_and_an_update_to_a_crew_list(inputs, town, tmp_path):
     run = tmp_path / "run"
 
@@ -89,6 +90,7 @@ def test_from_change_through_review_and_an_update_to_a_crew_list(inputs, town, t
     )
 
 
+@pytest.mark.slow
 def test_progress_json_gives_only_objects_on_stderr(run, tmp_path):
     arguments = ["export", str(run.folder), "--format=zip", f"--out={tmp_path / 'a.zip'}"]
     done = CliRunner().invoke(app, [*arguments, "--progress=json"], catch_exceptions=False)

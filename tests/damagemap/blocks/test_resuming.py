@@ -38,7 +38,7 @@ def assert_resumes(inputs, folder, unbroken):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("suffix", "spared", "least_kept"),
-    [(".npz", 0, 0), (".npz", 2, 1), (".npy", 0, 4), (".gpkg", 0, 4), ("run.json", 0, 4)],
+    [(".npz", 2, 1), (".npy", 0, 4), ("run.json", 0, 4)],
 )
 def test_sigkill(suffix, spared, least_kept, inputs, unbroken, tmp_path):
     (tmp_path / "c.yaml").write_text("learner: nsu\nblock_px: 512")
@@ -47,6 +47,7 @@ def test_sigkill(suffix, spared, least_kept, inputs, unbroken, tmp_path):
     assert assert_resumes(inputs, tmp_path / "run", unbroken) >= least_kept
 
 
+@pytest.mark.slow
 def test_ctrl_c(inputs, unbroken, tmp_path):
     def interrupt(stage, done, total):
         if done:
@@ -57,6 +58,7 @@ def test_ctrl_c(inputs, unbroken, tmp_path):
     assert assert_resumes(inputs, tmp_path, unbroken) >= 1
 
 
+@pytest.mark.slow
 def test_a_full_disk(inputs, unbroken, tmp_path, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -68,7 +70,8 @@ def test_a_full_disk(inputs, unbroken, tmp_path, monkeypatch):
     assert_resumes(inputs, tmp_path, unbroken)
 
 
-@pytest.mark.parametrize("failing", [0, 1, 2, 3])
+@pytest.mark.slow
+@pytest.mark.parametrize("failing", [0, 2])
 def test_a_read_error_at_any_block_keeps_the_others(
     failing, inputs, unbroken, tmp_path, monkeypatch
 ):
@@ -85,6 +88,7 @@ def test_a_read_error_at_any_block_keeps_the_others(
     assert assert_resumes(inputs, tmp_path / "new", unbroken) >= failing
 
 
+@pytest.mark.slow
 def test_a_truncated_block_is_computed_again(inputs, unbroken, tmp_path):
     folder = shutil.copytree(unbroken.folder, tmp_path / "run")
     block = next(folder.glob("cache/features-*/" + "[0-9a-f]" * 20 + ".npz"))

@@ -45,7 +45,8 @@ def test_one_fault_does_not_stop_the_rest_and_a_rerun_does_only_what_changed(eve
     assert states() == ["failed", "mapped", "up to date"]
     assert damagemap.open_run(tmp_path / "out/2017-10").record["blocks_computed"] == 0
     (tmp_path / "out/saved/damage.gpkg").unlink()
-    assert states() == ["failed", "up to date", "mapped"]
+    assert states() == ["failed", "up to date", "up to date"]
+    assert (tmp_path / "out/saved/damage.gpkg").exists()
 
 
 def test_local_workers(events, clean_run, tmp_path):

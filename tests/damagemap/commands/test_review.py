@@ -15,7 +15,7 @@ def test_a_review_gives_a_range_and_asks_about_other_buildings_next(inputs, town
     assert first.estimate["basis"] == "marks"
     damagemap.review(tmp_path)
     asked = pd.read_csv(tmp_path / "review.csv")
-    assert list(asked)[:5] == ["building_id", "latitude", "longitude", "answer", "sheet"]
+    assert list(asked)[:5] == ["building_id", "latitude", "longitude", "answer", "by"]
     assert "destroyed: collapsed" in asked["possible_answers"][0]
     assert len(asked) == 10
     run = damagemap.review(tmp_path, fill_in(tmp_path / "review.csv", town))

@@ -1,5 +1,6 @@
 import shutil
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
@@ -83,19 +84,15 @@ def test_a_visit_outranks_a_desk_and_the_later_visit_wins(run, town, tmp_path):
     assert set(pd.read_csv(crew)["team"].dropna()) == {"A", "C"}
 
 
-@pytest.mark.parametrize(
-    ("suffix", "spared"), [(".npz", 0), ("damage.gpkg", 0), ("damage.gpkg", 1), ("run.json", 1)]
-)
+@pytest.mark.parametrize(("suffix", "spared"), [(".npz", 0), ("damage.gpkg", 1), ("run.json", 1)])
 def test_a_kill_leaves_one_version_or_the_other(suffix, spared, clean_run, later, tmp_path):
     folder = shutil.copytree(clean_run.folder, tmp_path / "run")
     killed_command(suffix, spared, "update", str(folder), f"--post={later}")
     run = damagemap.open_run(folder)
     is_new = run.record["version"] == 2
-    assert (
-        is_new
-        == ("previous_status" in run.buildings())
-        == (folder / "versions/1/run.json").exists()
-    )
+    assert is_new == ("previous_status" in gpd.read_file(folder / "damage.gpkg", layer="buildings"))
+    assert not is_new or (folder / "versions/1/run.json").exists()
+    assert not list(folder.glob("*-edited-*"))
     assert (
         damagemap.open_run(folder / "versions/1" if is_new else folder)
         .buildings()

@@ -61,6 +61,7 @@ def test_what_is_no_count_of_people_is_refused(cloudy_run, inputs, town, tmp_pat
             given(cloudy_run, population=wrong)
 
 
+@pytest.mark.slow
 def test_people_and_facilities_come_from_the_footprints_own_columns(inputs, town, tmp_path):
     footprints = town.truth()[["uid", "geometry"]].assign(Folk="4,5", amenity=None, name=None)
     footprints.loc[[3, 4], ["amenity", "name"]] = [["school", "Hill School"], ["cafe", "Café"]]
@@ -162,6 +163,7 @@ def test_an_area_where_nothing_was_assessed_never_reads_as_undamaged(cloudy_run)
     assert captions.headline(0) == "Nothing was assessed here"
 
 
+@pytest.mark.slow
 def test_a_facility_outside_the_drawn_area_is_kept(run):
     opened, table = ServedRun(run.folder), run.buildings().to_crs(4326)
     west, south, east, north = table.total_bounds

@@ -18,6 +18,7 @@ def wrong_verdicts(table, town):
     return table["status"] == np.where(town.damaged, "not_damaged", "damaged")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "strength"), [(k, s) for k in STRENGTHS for s in STRENGTHS[k]])
 def test_a_veil_gives_no_wrong_verdicts(kind, strength, town, inputs, tmp_path):
     post = write_image(tmp_path / "post.tif", veiled(town.post, kind, strength, STRIP))

@@ -47,6 +47,7 @@ def test_an_outline_that_is_no_building_leaves_every_output_and_comes_back_on_un
     assert saved_run(opened).counts == run.counts
 
 
+@pytest.mark.slow
 def test_an_audit_counts_what_is_no_building_as_not_damaged(run, town):
     damagemap.audit(run.folder)
     sheet, counts = pd.read_csv(run.folder / "audit.csv"), []

@@ -124,6 +124,7 @@ def test_what_is_no_orthophoto_is_refused(town, tmp_path):
     assert damagemap.inspect_file(write_image(tmp_path / "grey.tif", grey))
 
 
+@pytest.mark.slow
 def test_a_photo_is_no_verdict_but_sends_its_building_to_review(cloudy_quick_run, tmp_path):
     folder = shutil.copytree(cloudy_quick_run.folder, tmp_path / "run")
     before = cloudy_quick_run.buildings()
@@ -153,6 +154,7 @@ def test_a_photo_is_no_verdict_but_sends_its_building_to_review(cloudy_quick_run
     assert row not in opened.view.to_review(3)
 
 
+@pytest.mark.slow
 def test_a_forgotten_date_is_added_later(cloudy_quick_run, town, tmp_path):
     folder = shutil.copytree(cloudy_quick_run.folder, tmp_path / "run")
     damagemap.update(folder, post=write_image(tmp_path / "undated.tif", town.post))

@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 import shapely
 
-from damagemap import Inputs
-from damagemap import InputError
+from damagemap import InputError, Inputs
 from damagemap.inputs.event import open_event
 from damagemap.inputs.labels import label_buildings
 from damagemap.inputs.synthetic_town import CRS
@@ -122,6 +121,7 @@ def test_a_point_just_off_its_roof_is_snapped(inputs, footprints, tmp_path):
     assert np.flatnonzero(np.array(labelled(inputs, marks=path)[0]) == 1).tolist() == [*range(9)]
 
 
+@pytest.mark.slow
 def test_shifted_footprints_are_aligned_and_written_back_unchanged(
     inputs, footprints, clean_run, tmp_path
 ):
@@ -183,7 +183,7 @@ def test_marks_off_the_scene_are_counted_and_too_few_refused(inputs, marks, tmp_
 
 def test_marks_under_cloud_are_kept_but_never_learned_from(run, tmp_path):
     inputs, buildings = (
-        damagemap.Inputs(**run.record["inputs"]).resolved(run.folder),
+        Inputs(**run.record["inputs"]).resolved(run.folder),
         run.buildings(),
     )
     hidden = buildings[buildings["reason"] == "cloud"][:3]

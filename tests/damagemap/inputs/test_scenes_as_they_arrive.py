@@ -91,6 +91,7 @@ EXACT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*RESAMPLED, *EXACT])
 def test_the_same_map(kind, town, inputs, clean_run, tmp_path):
     post = (RESAMPLED | EXACT)[kind](tmp_path / "post.tif", town.post)
@@ -139,6 +140,7 @@ def test_a_collar_is_not_assessed_but_shadows_and_white_roofs_are(level, town, i
     assert "not_assessed" not in set(imaged["status"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("date", ["pre", "post"])
 def test_cloud_on_either_date_is_detected(date, town, inputs, tmp_path):
     clouded = with_cloud(type(town)(town.pre, getattr(town, date), None, None), 600, 170, 150).post
@@ -150,6 +152,7 @@ def test_cloud_on_either_date_is_detected(date, town, inputs, tmp_path):
     assert (buildings["status"] == "not_assessed").any() == (date == "post")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["raster", "polygons", "ard", "stac"])
 def test_a_given_cloud_mask_is_used(kind, town, inputs, clean_run, tmp_path):
     ard, classes = tmp_path / "ard", np.ones((768, 768, 1), np.uint8)

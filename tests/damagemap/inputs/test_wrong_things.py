@@ -50,6 +50,7 @@ def test_one_tile_that_is_the_same_on_both_dates_is_caught(inputs, town, tmp_pat
         assess(inputs, pre=tmp_path / "pre", post=tmp_path / "post")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "clear", "hidden"), [("my-clouds.tif", 0, 1), ("clouds.tif", 1, 2), ("mask.tif", 1, 3)]
 )
@@ -62,6 +63,7 @@ def test_a_mask_is_judged_by_its_values(name, clear, hidden, inputs, town, tmp_p
     ).all()
 
 
+@pytest.mark.slow
 def test_a_scene_across_180_degrees_is_mapped(town, tmp_path):
     x, y = pyproj.Transformer.from_crs(4326, 32760, always_xy=True).transform(180, -16.8)
     origin = Affine(0.5, 0, round(x) - 190, 0, -0.5, round(y))

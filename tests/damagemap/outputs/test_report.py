@@ -1,11 +1,13 @@
 import subprocess
 
 import geopandas as gpd
+import pytest
 
 import damagemap
 from tests.programs import program
 
 
+@pytest.mark.slow
 def test_the_report_prints_offline_with_the_runs_figures(run, browser, tmp_path):
     coverage = gpd.read_file(run.folder / "damage.gpkg", layer="coverage")
     coverage.assign(name="<script>alert(1)</script>").to_file(tmp_path / "areas.gpkg")

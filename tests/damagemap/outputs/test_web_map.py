@@ -1,9 +1,12 @@
+import pytest
+
 import damagemap
 from tests.towns import wards
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
 
 
+@pytest.mark.slow
 def test_the_web_map_works_offline_and_keeps_text_as_text(run, town, browser, tmp_path):
     facilities = town.truth()[:1].assign(name=MARKUP)
     damagemap.report(

@@ -58,6 +58,7 @@ def test_a_surprising_answer_goes_to_another_person_and_the_majority_decides(ope
     assert row not in opened.view.second_looks
 
 
+@pytest.mark.slow
 def test_an_audits_interval_allows_for_a_slip_until_it_is_looked_at_again(opened, town):
     rows = audit_truly(opened, town)
     careful = opened.view.shown.figures.estimate

@@ -32,7 +32,11 @@ def run(cloudy_quick_run, tmp_path):
 
 
 def content(folder):
-    files = (file for file in folder.rglob("*") if file.is_file() and not {"cache", "state"} & set(file.parts))
+    files = (
+        file
+        for file in folder.rglob("*")
+        if file.is_file() and not {"cache", "state"} & set(file.parts)
+    )
     return {file: file.read_bytes() for file in files if not file.name.endswith(".lock")}
 
 

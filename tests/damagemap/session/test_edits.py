@@ -7,6 +7,7 @@ import damagemap
 from damagemap import InputError
 
 
+@pytest.mark.slow
 def test_only_the_edited_grades_become_marks(cloudy_quick_run, tmp_path):
     folder = shutil.copytree(cloudy_quick_run.folder, tmp_path / "run")
     file = folder / "damage.gpkg"

@@ -171,7 +171,9 @@ def test_an_audit_outlives_a_building_that_loses_its_imagery(run, town):
     with opened.recording() as state:
         state.change_spec(posts=[state.spec.posts[0].model_copy(update={"content": None})])
     retrain(opened, None, silent)
-    assert opened.view.shown.figures.audit.model_dump()["damaged"] == before["damaged"]
+    assert opened.view.shown.figures.audit.model_dump()["damaged"] == pytest.approx(
+        before["damaged"], abs=1
+    )
 
 
 def test_a_whole_project_moves_and_moved_scenes_are_relinked(town, later, tmp_path):

@@ -42,6 +42,7 @@ def test_an_answer_overrides_the_model_in_the_outputs_even_after_a_crash(run):
     assert after.counts["damaged"] == run.counts["damaged"] + 1
 
 
+@pytest.mark.slow
 def test_the_marks_file_is_one_that_the_command_reads(run, inputs, tmp_path):
     opened = ServedRun(run.folder)
     unmarked = run.buildings().query("source == 'model'").index
@@ -72,6 +73,7 @@ def test_exports_follow_the_threshold(run):
     )
 
 
+@pytest.mark.slow
 def test_an_update_encodes_no_building_twice_even_as_the_area_grows(tmp_path, encoded):
     inputs = save_town(draw_town(1280), tmp_path)
     start_unmapped(tmp_path, open_event(inputs, 0.5), "Project")
@@ -92,6 +94,7 @@ def test_an_update_encodes_no_building_twice_even_as_the_area_grows(tmp_path, en
     assert sum(encoded) == len(buildings)
 
 
+@pytest.mark.slow
 def test_a_commands_run_is_updated_from_its_cache(run, encoded):
     opened, before = ServedRun(run.folder), run.buildings()["model_prob"]
     retrain(opened, "ncpu", silent)
@@ -132,6 +135,7 @@ def test_a_run_opens_without_its_scenes(run):
         retrain(opened, "ncpu", silent)
 
 
+@pytest.mark.slow
 def test_an_open_run_follows_a_later_command(run, inputs):
     opened = ServedRun(run.folder)
     later = damagemap.map_damage(inputs, run.folder, settings=QUICK, overwrite=True)

@@ -8,7 +8,6 @@ import random
 import shutil
 from collections import Counter
 from dataclasses import replace
-from itertools import count
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -162,7 +161,9 @@ class Walk:
 
     def shows_the_state(self):
         summary = self.opened.view.summary
-        return all((self.folder / n).read_text() == text for n, text in small_outputs(summary).items())
+        return all(
+            (self.folder / n).read_text() == text for n, text in small_outputs(summary).items()
+        )
 
     def files(self):
         """Return the content of the run's files. The store's own are checked through it."""

@@ -76,12 +76,13 @@ def test_neighbours_are_left_out_together():
     assert set(folds.ravel()) == {0, 1, 2, 3, 4}
 
 
-def checked(gap, marks_within_m, scene_m=5000):
+def checked(gap, marks_within_m, scene_m=5000, change=0.2):
     """Twenty marks, whose scores lie `gap` above the others'."""
     scores = RNG(0).normal(size=1000) + gap * (np.arange(1000) < 100)
     xy_m = RNG(1).uniform(0, scene_m, (1000, 2))
     xy_m[:20] *= marks_within_m / scene_m
     store = SimpleNamespace(parameters=DEFAULT_PARAMETERS, xy_m=xy_m, assessed=scores < np.inf)
+    store.change = np.full(1000, change)
     rows, yes, no = np.arange(20), np.ones(20, bool), np.zeros(20, bool)
     folds, tuned = Folds(rows, yes, no, rows % 5, np.ones(20), yes), CalibrationParameters()
     left_out = LeftOut(scores[rows], yes, no, evidence_weights(store, folds))
@@ -133,3 +134,7 @@ def test_what_a_survey_left_unmarked_is_mostly_intact():
     scores = RNG(0).normal(size=2000) + 4 * damaged
     curve = calibrated(scores, scores[:380], grouped=1).calibration(scores[380:])
     assert curve.probability(scores[380:]).sum() < 60
+
+
+def test_marks_that_look_the_same_on_both_dates_prove_no_skill():
+    assert checked(2, 5000, change=0.07)[0].skill == 0

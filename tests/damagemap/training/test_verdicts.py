@@ -59,6 +59,7 @@ def large_town(tmp_path_factory):
     return town, save_town(town, tmp_path_factory.mktemp("large"))
 
 
+@pytest.mark.slow
 def test_marks_on_arbitrary_buildings_give_a_ranking_and_no_count(large_town):
     town, inputs = large_town
     run = assess(inputs, marks=town.truth()[["geometry"]].sample(50, random_state=0))
@@ -74,6 +75,7 @@ def test_marks_on_arbitrary_buildings_give_a_ranking_and_no_count(large_town):
     )
 
 
+@pytest.mark.slow
 def test_mistaken_marks_on_a_scene_without_damage_call_nothing_damaged(large_town, tmp_path):
     town, inputs = large_town
     same = town.pre * (1.06, 1, 0.94) + RNG(0).normal(0, 3, town.pre.shape)

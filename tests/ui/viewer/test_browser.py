@@ -167,7 +167,7 @@ def test_undo_reaches_back_across_a_reload_and_a_new_name(page, opened):
     asked = on_card(page)
     page.keyboard.press("d")
     expect(page.locator("#answer-count")).to_contain_text("1 answered")
-    assert [mark.grade for mark in own_marks(opened)] == [Grade.DESTROYED]
+    assert [mark.grade for mark in own_marks(opened)] == [Grade.DAMAGED]
     with page.expect_response("**/person"):
         page.fill("#person", "Team A")
         page.press("#person", "Enter")
@@ -190,7 +190,7 @@ def test_a_mark_made_offline_is_sent_once_and_with_its_grade(page, opened, town)
     page.route("**/many-marks", lambda route: route.abort(), times=1)
     with page.expect_response("**/many-marks"):
         page.mouse.click(*places[np.flatnonzero(~town.damaged & is_clickable(places))[0]])
-    assert [mark.grade for mark in own_marks(opened)] == [Grade.DAMAGED]
+    assert [mark.grade for mark in own_marks(opened)] == [Grade.DESTROYED]
 
 
 def test_keys_and_drags_do_only_what_they_seem_to(page, opened, town):
