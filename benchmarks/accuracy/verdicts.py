@@ -23,7 +23,7 @@ STAGES = ("alone", "30 answers", "and an audit")
 
 
 def _runs(data: Path, event: str, protocol: str, stage: int) -> list[dict[str, float]]:
-    if stage:
+    if stage and first_maps(data, event, protocol):
         return staged(data, event, protocol, 0)[2 * (stage - 1)]
     return list(map(open_study(data, event).scored, first_maps(data, event, protocol)))
 

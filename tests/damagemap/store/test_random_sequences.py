@@ -6,6 +6,7 @@ For a long walk, set DAMAGEMAP_STEPS.
 import os
 import random
 import shutil
+import sqlite3
 from collections import Counter
 from dataclasses import replace
 from functools import cache
@@ -19,6 +20,7 @@ import shapely
 from damagemap import InputError, Inputs, Settings
 from damagemap.blocks.cache import BlockCache
 from damagemap.core.status import Status
+from damagemap.derive import snapshot
 from damagemap.evidence import sheets
 from damagemap.evidence.speaking import record_texts
 from damagemap.inputs.labels import Evidence, resolve
@@ -40,6 +42,8 @@ from tiles.grid import LONLAT, Grid
 
 STEPS = int(os.environ.get("DAMAGEMAP_STEPS", 2000))
 STEPS_IN_A_RUN, BUILDINGS = 100, 12
+GRID, CORNERS = Grid("EPSG:32631", 0.5), 10**6 + 90 * np.arange(BUILDINGS)
+OUTLINES = shapely.box(CORNERS, CORNERS, CORNERS + 20, CORNERS + 20)
 STATUSES, OUTPUTS = ("damaged", "intact"), ("damage.gpkg", "run.json", "viewer-marks.geojson")
 
 
@@ -55,7 +59,14 @@ class Disk:
         for owner, name in ((Path, "replace"), (Path, "write_bytes"), (Path, "write_text")):
             monkeypatch.setattr(owner, name, self.guarded(getattr(owner, name)))
         monkeypatch.setattr(log, "_insert", self.guarded(log._insert))
+        # Waiting for a real disk would be most of the time.
         monkeypatch.setattr(os, "fsync", lambda _: None)
+        connect = sqlite3.connect
+
+        def unsynced(*given, **options):
+            return connect(*given, **options).execute("PRAGMA synchronous = OFF").connection
+
+        monkeypatch.setattr(sqlite3, "connect", unsynced)
 
     def guarded(self, write):
         def failing(*given, **options):
@@ -75,7 +86,7 @@ def small_outputs(summary):
 
 @pytest.fixture
 def disk(monkeypatch):
-    """Replaces the imagery, the learner and the large outputs by small functions of the state."""
+    """Replaces the imagery, the learner, the count and the large outputs."""
 
     def encoding_of(state, *_):
         store = SimpleNamespace(buildings=state.assessment.buildings, footprint_shifts=None)
@@ -98,22 +109,22 @@ def disk(monkeypatch):
         monkeypatch.setattr(pipeline, stand_in.__name__, stand_in)
     monkeypatch.setattr(publish, "_write_map", write_map)
     monkeypatch.setattr(ServedRun, "scenes_of", lambda *_: None)
+    monkeypatch.setattr(snapshot, "as_published", lambda damage_map, _: damage_map)
+    # The buildings never change here, and Parquet is slow.
+    packed = assessment.frame_bytes(outlined(OUTLINES, GRID).frame)
+    monkeypatch.setattr(assessment, "frame_bytes", lambda _: packed)
     monkeypatch.setattr(assessment, "frame_from", cache(assessment.frame_from))
     return Disk(monkeypatch)
 
 
 def small_run(folder):
-    grid = Grid("EPSG:32631", 0.5)
-    outlines = np.array([shapely.box(0, 0, 20, 20)] * BUILDINGS)
-    for row in range(BUILDINGS):
-        outlines[row] = shapely.transform(outlines[row], lambda xy, row=row: xy + 10**6 + 90 * row)
-    coverage = grid.from_pixels(shapely.union_all(outlines).envelope, LONLAT)
+    coverage = GRID.from_pixels(shapely.union_all(OUTLINES).envelope, LONLAT)
     diagnostics = Diagnostics(stage=Stage.MAPPED, model_threshold=0.5)
-    blank = Assessment.unmapped(outlined(outlines, grid), coverage, diagnostics)
+    blank = Assessment.unmapped(outlined(OUTLINES, GRID), coverage, diagnostics)
     inputs = StoredInputs(given={"post": "after.tif"})
     folder.mkdir()
     with log.Store(folder).commit() as state:
-        scenes = {"grid": grid, "pre": None, "posts": [SceneSpec(inputs=inputs)]}
+        scenes = {"grid": GRID, "pre": None, "posts": [SceneSpec(inputs=inputs)]}
         known = {"inputs": inputs, "fingerprints": Fingerprints(), "settings": Settings()}
         state.set_spec(Spec(**known, **scenes, has_footprints=True))
         state.put("assessment", replace(blank, numbering="first"))
