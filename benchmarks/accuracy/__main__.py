@@ -46,6 +46,7 @@ run_parts(
         "uci": uci.reproduce_uci,
         "pairs": whole_runs.from_pairs,
         "no-footprints": finder.without_footprints,
+        "zones": finder.zones,
         "few-tiles": finder.few_tiles,
         "corrections": finder.corrections,
         "gaps": finder.filled_gaps,

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
+import rasterio
 import shapely
 
 import damagemap
 from benchmarks.accuracy.whole_runs import map_and_score
 from benchmarks.command import WORK, print_table
-from benchmarks.study import event_inputs, truth_file
+from benchmarks.study import SUBTYPES, event_inputs, truth_file
 from damagemap.evidence.speaking import Speaker
 from damagemap.page import Click, Reply, ServedRun
 from tiles.atomic import link_or_copy
@@ -54,6 +55,27 @@ def without_footprints(data: Path) -> None:
         return [event, *_scores(run, gpd.read_file(truth)), f1, with_footprints]
 
     print_table(["random-20", *COLUMNS, "F1", "F1 with footprints"], map(row, EVENTS))
+
+
+def zones(data: Path) -> None:
+    """Print whose centres lie in a zone or a damaged outline, and how many ruins read 0%."""
+
+    def row(event: str) -> list[object]:
+        run = found_run(data, event)
+        summary, truth = ServedRun(run.folder).view.summary, gpd.read_file(truth_file(data, event))
+        truth = truth[truth["subtype"].isin(SUBTYPES)].to_crs(summary.zones.crs)
+        centres, is_damaged = truth.centroid, truth["subtype"].isin(DAMAGED).to_numpy()
+        outlines = summary.buildings.query("status == 'damaged'").to_crs(truth.crs).geometry
+        held = centres.sindex.query([*summary.zones.geometry, *outlines], "intersects")[1]
+        is_held = np.isin(np.arange(len(truth)), held)
+        with rasterio.open(run.folder / "probability.tif") as raster:
+            values = np.ravel(list(raster.sample(shapely.get_coordinates(centres[is_damaged]))))
+        ground = summary.zones.area.sum() / 1e6 / run.record["area_km2"]
+        shares = is_held[is_damaged].mean(), is_held[~is_damaged].mean(), ground
+        return [event, *map(float, shares), (values == 0).sum(), run.record["seconds"]]
+
+    rows = map(row, ("palu", "matthew", "harvey-post"))
+    print_table(["random-20", "damaged", "others", "ground", "read 0%", "seconds"], rows)
 
 
 def _few_tiles(data: Path, seed: int) -> tuple[damagemap.Inputs, gpd.GeoDataFrame]:

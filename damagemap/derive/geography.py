@@ -14,6 +14,7 @@ import shapely
 
 from damagemap.core.columns import AREA_COLUMNS
 from damagemap.derive.residents import Residents, share_out
+from damagemap.derive.zones import find_zones
 from damagemap.inputs.areas import area_columns, named_areas
 from damagemap.inputs.buildings import with_storable_columns
 from damagemap.inputs.facilities import tagged_facilities
@@ -81,6 +82,15 @@ class Geography:
             return None
         people = people_in(buildings.frame[source])
         return Residents(people, without_building=0, total=float(np.nansum(people)))
+
+    @cached_property
+    def zones(self) -> pd.DataFrame:
+        """The damaged ground, from the largest zone. See `find_zones` for the columns."""
+        return find_zones(self.assessment, self.extras.population)
+
+    @cached_property
+    def zone_index(self) -> shapely.STRtree:
+        return shapely.STRtree(self.zones["outline"].to_numpy())
 
     @cached_property
     def facilities(self) -> gpd.GeoDataFrame:

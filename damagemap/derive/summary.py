@@ -139,6 +139,17 @@ class Summary:
             table["residents"] = geography.residents.of_building.round(3)
         return table[self.shown.is_building]
 
+    @cached_property
+    def zones(self) -> gpd.GeoDataFrame:
+        """The `zones` layer. A zone is to be checked, until a person has seen damage in it."""
+        zones, buildings = self.geography.zones, self.shown.buildings
+        marks = shapely.points(buildings.anchors[self.shown.is_known_damaged])
+        is_confirmed = zones.index.isin(self.geography.zone_index.query(marks, "intersects")[1])
+        statuses = np.where(is_confirmed, Status.DAMAGED.key, Status.UNCERTAIN.key)
+        table = zones.drop(columns="outline").assign(status=statuses, zone_id=zones.index + 1)
+        outlines = buildings.grid.from_pixels(zones["outline"].to_numpy(), buildings.grid.crs)
+        return gpd.GeoDataFrame(table, geometry=outlines, crs=buildings.grid.crs)
+
     def among(self, area: int | None) -> Array:
         """Return which buildings belong to an area; for None, to the event."""
         if area is None:

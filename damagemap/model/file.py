@@ -16,7 +16,7 @@ from damagemap.encoders.spec import ENCODERS, Backbone
 from damagemap.features.embedding import Embedding
 from damagemap.learners.interface import Head
 from damagemap.model.curve import Calibration
-from damagemap.model.model import Context, Finder, Grader, Model, Scorer
+from damagemap.model.model import Context, Finder, Grader, Model, Scorer, Surface
 from tiles.grid import Array
 
 MODEL_FORMAT = 4
@@ -36,6 +36,8 @@ def model_bytes(model: Model) -> bytes:
         groups |= {"reductions": finder.reductions, "finder": finder.network}
         if finder.backbone is not model.backbone:
             groups["finder_backbone"] = finder.backbone.weights
+    if model.surface:
+        groups["surface"] = asdict(model.surface)
     described: dict[str, Any] = {
         "format_version": MODEL_FORMAT,
         "settings": model.settings.model_dump(exclude={*MACHINE_KEYS, *PUBLICATION_KEYS}),
@@ -115,4 +117,5 @@ def build_model(described: dict[str, Any], groups: Groups) -> Model:
         context,
         grader,
         described["quick_survey"],
+        Surface(**groups["surface"]) if "surface" in groups else None,
     )

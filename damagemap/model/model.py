@@ -51,6 +51,14 @@ class Finder:
 
 
 @dataclass(frozen=True)
+class Surface:
+    """From the backbone's maps of a scene to the chance of damage for each step of ground."""
+
+    reduction: Array  # (the backbone's channels, those kept)
+    heads: Array  # (features + 1, 2): the weights and the bias of two log-odds. The lower counts
+
+
+@dataclass(frozen=True)
 class Model:
     """A backbone, its scorers, and the curve from scores to probabilities."""
 
@@ -64,3 +72,4 @@ class Model:
     context: Context | None = None
     grader: Grader | None = None
     quick_survey: bool = True  # as in ImageryParameters
+    surface: Surface | None = None

@@ -190,6 +190,10 @@ class Captions:
             if key in usual or self.figures.grades[key]
         ]
 
+    def zone_label(self) -> str:
+        _ = self.words
+        return _("Ground that looks damaged, to be checked")
+
     def reason_labels(self) -> dict[str, str]:
         _ = self.words
         return {

@@ -44,6 +44,8 @@ def layer_styles(summary: Summary) -> dict[str, str]:
         "density": styles.density_style(),
         "coverage": styles.coverage_style(),
     }
+    if len(summary.zones):
+        found["zones"] = styles.zones_style(captions.zone_label())
     if len(summary.facilities):
         found["facilities"] = styles.facilities_style(labels)
     if summary.shown.assessment.previous:
@@ -55,7 +57,7 @@ def layer_styles(summary: Summary) -> dict[str, str]:
 
 
 def _optional_layers(summary: Summary) -> dict[str, gpd.GeoDataFrame]:
-    layers = {}
+    layers = {"zones": summary.zones} if summary.shown.assessment.surface else {}
     if len(summary.facilities):
         layers["facilities"] = summary.facilities.reset_index(drop=True)
     if summary.shown.assessment.previous:

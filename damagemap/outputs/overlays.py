@@ -9,7 +9,7 @@ import shapely
 
 from damagemap.derive.summary import Summary
 from damagemap.outputs.map_frames import holds
-from damagemap.outputs.styles import COLOURS, SHARE_CLASSES
+from damagemap.outputs.styles import COLOURS, SHARE_CLASSES, ZONE_COLOUR, ZONE_OPACITY
 from tiles.grid import LONLAT, Array, Window
 
 LONGEST_NAME = 28
@@ -66,6 +66,9 @@ def overlay(
     boxes = [(box, tag) for box, tag in tagged if window.intersection(box)]
     wanted = [Label(box.col + box.width, box.row, tag, "tag") for box, tag in boxes]
     fills, borders = [], []
+    if not choropleth and len(near := geography.zone_index.query(frame)):
+        zones = shapely.multipolygons(geography.zone_index.geometries[near]).intersection(frame)
+        fills.append((zones.simplify(tolerance), f"{ZONE_COLOUR}{ZONE_OPACITY:02x}"))
     for index, area in summary.areas.iterrows() if choropleth or summary.own_areas else ():
         shape = geography.area_outlines[index]
         if shape is None or not shape.intersects(frame):

@@ -10,7 +10,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from damagemap.outputs.captions import Captions
-from damagemap.outputs.styles import COLOURS
+from damagemap.outputs.styles import COLOURS, ZONE_COLOUR
 
 WEB = Path(__file__).with_name("web")
 LEAFLET = WEB / "leaflet"
@@ -44,6 +44,7 @@ def write_page(path: Path, template: str, captions: Captions, **values: Any) -> 
             captions=captions,
             summary=captions.summary,
             colours=COLOURS,
+            zone_colour=ZONE_COLOUR,
             logo=logo and data_url(logo),
             **values,
         )

@@ -132,6 +132,8 @@ def _map(captions: Captions, frame: Frame, number: int, atlas: str = "") -> str:
 def _legend(captions: Captions, layer_ids: Mapping[str, str], frames: Sequence[Frame]) -> str:
     _ = captions.words
     titles = {"buildings": _("Buildings"), "coverage": _("Area analysed")}
+    if "zones" in layer_ids:
+        titles["zones"] = captions.zone_label()
     metres_a_mm = max(w.width / (box[2] * MAPS_MM[2]) for box, w in frames)
     if 1000 * metres_a_mm * captions.spec.grid.resolution_m > TOWN_SCALE:
         side = length_text(DENSITY_SQUARE_M)

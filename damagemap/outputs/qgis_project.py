@@ -64,6 +64,7 @@ def _vector_layers(summary: Summary) -> list[_Layer]:
         "area names": {"crs": areas_crs},
         "density": {"crs": crs, "scales": (styles.TOWN_SCALE, 10**9)},
         "buildings": {"crs": crs_name(summary.shown.buildings.frame.crs)},
+        "zones": {"crs": crs},
         "context_lines": {"crs": LONLAT},
         "areas": {"crs": areas_crs, "visible": False},
         "area_pages": {"crs": crs, "visible": False},

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.map_panels import length_text
 from damagemap.outputs.sheet_lettering import Column, Page
-from damagemap.outputs.styles import COLOURS, DENSITY_CLASSES, density_labels
+from damagemap.outputs.styles import COLOURS, DENSITY_CLASSES, ZONE_COLOUR, density_labels
 
 QUIET = "#555555"
 TABLES_END = 0.33  # below this share of the page's height is the overview map
@@ -99,6 +99,8 @@ def _legend(column: Column, captions: Captions, area: int | None, squares_m: Seq
             captions.reason_labels()["cloud"],
             f"{_.number(summary.shown.diagnostics.hidden_km2)} km²",
         )
+    if len(summary.zones):
+        column.key("zone", ZONE_COLOUR, captions.zone_label())
     column.key("hatch", "#999999", _("Ground not analysed"))
     if len(summary.facilities):
         column.key("facility", "white", _("Facility, in its grade’s colour"))

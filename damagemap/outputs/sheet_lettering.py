@@ -36,6 +36,7 @@ SIGNS = {
     "cloud": "☁",
     **dict.fromkeys(("smoke", "shadow", "snow", "blur", "no_imagery"), ""),
     "hatch": "▨",
+    "zone": "■",
     "facility": "✚",
     "border": "╌",
     "context": "─",

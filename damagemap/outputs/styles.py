@@ -16,6 +16,7 @@ COLOURS = {
     "no_visible_damage": "#56b4e9",
     "not_assessed": "#b3b3b3",
 }
+ZONE_COLOUR, ZONE_OPACITY = "#b35806", 90  # of 255
 # Each class holds from so many damaged buildings up.
 DENSITY_CLASSES = ((1, "#fdd49e"), (3, "#fc8d59"), (10, "#d7301f"), (30, "#7f0000"))
 STREET_SCALE = 4000  # closer than this, outlines leave the rubble visible
@@ -235,6 +236,11 @@ def areas_style() -> str:
         outline_color=edge,
     )
     return _by_rule([*rules, ('"estimate_share" IS NULL', "Nothing assessed")], [*symbols, unseen])
+
+
+def zones_style(label: str) -> str:
+    symbol = _symbol(0, "fill", color=_colour(ZONE_COLOUR, ZONE_OPACITY), outline_style="no")
+    return _by_rule([("TRUE", label)], [symbol])
 
 
 def coverage_style() -> str:

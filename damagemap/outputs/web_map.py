@@ -17,7 +17,7 @@ from damagemap.outputs.captions import Captions
 from damagemap.outputs.overlays import share_colour
 from damagemap.outputs.pages import data_url, write_page
 from damagemap.outputs.pictures import encode_image
-from damagemap.outputs.styles import COLOURS, SHARE_CLASSES
+from damagemap.outputs.styles import COLOURS, SHARE_CLASSES, ZONE_COLOUR
 from damagemap.outputs.web_tiles import Tile, world_shares
 from damagemap.store.scenes import Scenes
 from tiles.grid import LONLAT
@@ -41,6 +41,8 @@ def write_web_map(
         "own_areas": summary.own_areas,
         "coverage": _geojson(summary, summary.geography.coverage_px),
         "buildings": _buildings(captions),
+        "zones": _geojson(summary, shapely.MultiPolygon(list(summary.geography.zones["outline"]))),
+        "zone_colour": ZONE_COLOUR,
         "areas": _areas(captions),
         "facilities": _facilities(captions),
         "context": _geojson(summary, shapely.GeometryCollection(context)),

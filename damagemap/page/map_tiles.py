@@ -10,7 +10,7 @@ from damagemap.core.status import Grade, Symbol
 from damagemap.derive.snapshot import Snapshot
 from damagemap.inputs.marks import Mark
 from damagemap.outputs.pictures import encode_image
-from damagemap.outputs.styles import COLOURS, RAMP, rgb
+from damagemap.outputs.styles import COLOURS, RAMP, ZONE_COLOUR, ZONE_OPACITY, rgb
 from damagemap.outputs.web_tiles import TILE_PX
 from damagemap.outputs.web_tiles import Tile as Tile
 from damagemap.page.imagery import Imagery
@@ -84,10 +84,20 @@ def probability_tile(view: Snapshot, tile: Tile) -> bytes:
 
 
 def status_tile(view: Snapshot, tile: Tile) -> bytes:
-    """Draw every building by its grade, and the marks."""
+    """Draw the zones, every building by its grade, and the marks."""
     picture = _graded(view, tile, view.shown.symbols)
+    picture[_in_zones(view, tile) & (picture[..., 3] == 0)] = (*rgb(ZONE_COLOUR), ZONE_OPACITY)
     _draw_marks(picture, view, tile)
     return encode_image(picture[_INNER], ".png")
+
+
+def _in_zones(view: Snapshot, tile: Tile) -> Array:
+    index, grid, canvas = view.geography.zone_index, view.buildings.grid, tile.canvas(_WINDOW)
+    zones = index.geometries[index.query(grid.to_pixels(canvas.outline(), LONLAT))]
+    drawn = np.zeros(_WINDOW.shape, np.uint8)
+    for zone in shapely.transform(grid.from_pixels(zones, LONLAT), canvas.to_pixels):
+        fill_outline(drawn, zone, Window(0, 0, *_WINDOW.shape), 1)
+    return drawn > 0
 
 
 def changes_tile(view: Snapshot, tile: Tile) -> bytes:

@@ -16,7 +16,7 @@ from damagemap.inputs.vectors.coordinates import parse_lat_lon
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.package import package_bytes
 from damagemap.outputs.publish import folder_notices
-from damagemap.outputs.styles import COLOURS, RAMP
+from damagemap.outputs.styles import COLOURS, RAMP, ZONE_COLOUR
 from damagemap.page.served_run import ServedRun
 from damagemap.training.supervision import FEWEST_MARKS
 from tiles.errors import InputError
@@ -48,7 +48,7 @@ def about(opened: ServedRun) -> dict[str, Any]:
         "learner": view.state.spec.settings.learner,
         "fewest_marks": FEWEST_MARKS,
         "usual_answers": USUAL_ANSWERS,
-        "colours": COLOURS,
+        "colours": COLOURS | {"zones": ZONE_COLOUR},
         "ramp": RAMP,
         "not_ruled_out": Captions(view.summary, "en").not_ruled_out(),
         "answer_meanings": ANSWER_MEANINGS,
@@ -113,6 +113,8 @@ def _legend(captions: Captions) -> list[dict[str, Any]]:
     if waiting := captions.summary.tally()["waiting"]:
         entries[-1]["buildings"] -= waiting
         entries.append({"key": "waiting", "label": "Waiting to be read", "buildings": waiting})
+    if zones := len(captions.summary.geography.zones):
+        entries.append({"key": "zones", "label": "Zones that look damaged", "buildings": zones})
     return entries
 
 

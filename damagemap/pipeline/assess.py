@@ -17,6 +17,7 @@ from damagemap.pipeline.carrying import carried_forward
 from damagemap.pipeline.encoding import Encoded, Encoding
 from damagemap.pipeline.findings import assessed
 from damagemap.pipeline.fitting import Fitted, fit
+from damagemap.pipeline.ground import judge_ground
 from damagemap.pipeline.job import Job
 from damagemap.store.state import RunState
 from tiles.threads import one_thread_each
@@ -30,9 +31,13 @@ def assess(state: RunState, job: Job, cache: BlockCache) -> None:
     fitted = label_and_fit(state, job, encoding, encoding.run())
     with cache.clock.stage("score"):
         assessment = assessed(state, fitted)
+    model = replace(fitted.fit.model, finder=fitted.encoded.finder) if fitted.fit else None
+    if model and assessment.diagnostics.is_lower_bound:
+        with cache.clock.stage("surface"):
+            surface, chances = judge_ground(encoding.extractor, fitted)
+        model, assessment = replace(model, surface=surface), replace(assessment, surface=chances)
     state.put("assessment", carried_forward(assessment, state.assessment, state.spec))
-    finder = fitted.encoded.finder
-    state.put("model", replace(fitted.fit.model, finder=finder) if fitted.fit else None)
+    state.put("model", model)
     if len(state.actions) > length:
         work = {"blocks_computed": cache.blocks_computed, "seconds": dict(cache.clock.seconds)}
         state.set_facts("work", {"work": work})

@@ -6,6 +6,7 @@ import numpy as np
 
 from damagemap.store.assessment import Assessment, pack_seen, unpack_seen
 from damagemap.store.spec import Spec
+from tiles.cog import NODATA
 
 
 def carried_forward(new: Assessment, earlier: Assessment, spec: Spec) -> Assessment:
@@ -38,9 +39,13 @@ def _joined(new: Assessment, earlier: Assessment) -> Assessment:
     coverage = earlier.coverage
     if new.coverage.difference(coverage).area > 1e-9 * coverage.area:
         coverage = coverage.union(new.coverage)
+    surface = dict(earlier.surface)
+    for cell, chances in new.surface.items():
+        surface[cell] = np.where(chances == NODATA, surface.get(cell, chances), chances)
+    new = replace(new, coverage=coverage, surface=dict(sorted(surface.items())))
     if new.ground is None:
-        return replace(new, coverage=coverage)
+        return new
     ground = dict(earlier.ground or {})
     for cell, seen in new.ground.items():
         ground[cell] = pack_seen(unpack_seen(seen) | unpack_seen(ground.get(cell, seen)))
-    return replace(new, coverage=coverage, ground=dict(sorted(ground.items())))
+    return replace(new, ground=dict(sorted(ground.items())))

@@ -1,7 +1,7 @@
 """What the imagery and the model say about each building, before people's verdicts are added."""
 
 import zlib
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,8 @@ from tiles.masks import Quality
 
 Ground = dict[Cell, bytes]
 """Without footprints: which pixels of each searched cell could be seen, packed."""
+GroundChances = dict[Cell, Array]
+"""The surface: each judged cell's chances, a few metres apart, as probability.tif stores them."""
 
 
 def pack_seen(seen: Array) -> bytes:
@@ -101,7 +103,7 @@ class Findings:
         )
 
     def arrays(self) -> dict[str, Array]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def updated(self, rows: Array, other: "Findings") -> "Findings":
         """Return a copy in which these rows are the other's."""
@@ -140,6 +142,7 @@ class Assessment:
     numbering: str | None = None  # building ids hold for as long as this is the same
     previous: Previous | None = None
     ground: Ground | None = None
+    surface: GroundChances = field(default_factory=dict)
     # Only in a preview: the cell of each building that stands for the waiting ones; else -1.
     sampled_cell: Array | None = None
 
@@ -198,6 +201,9 @@ class Assessment:
         if self.ground is not None:
             parts["searched cells"] = np.reshape(list(self.ground), (-1, 2))
             parts |= {f"seen {col} {row}": seen for (col, row), seen in self.ground.items()}
+        if self.surface:
+            parts["surface cells"] = np.array(list(self.surface))
+            parts["surface"] = np.stack(list(self.surface.values()))
         return pack(parts)
 
     @classmethod
@@ -207,9 +213,10 @@ class Assessment:
             previous = Previous(*(parts[f"previous {name}"] for name in Previous._fields))
         if "searched cells" in parts:
             ground = {(c, r): parts[f"seen {c} {r}"] for c, r in parts["searched cells"].tolist()}
+        cells = [(int(col), int(row)) for col, row in parts.get("surface cells", ())]
         return cls(
             stored_buildings(frame_from(parts["buildings"]), grid),
-            Findings(**{field.name: parts[field.name] for field in fields(Findings)}),
+            Findings(**{each.name: parts[each.name] for each in fields(Findings)}),
             parts["outside"],
             parts["taught"],
             parts["suspects"],
@@ -218,4 +225,5 @@ class Assessment:
             parts["numbering"].decode() or None,
             previous,
             ground,
+            dict(zip(cells, parts.get("surface", ()), strict=True)),
         )

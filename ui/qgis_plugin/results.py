@@ -20,6 +20,7 @@ LAYERS = {
     "facilities": True,
     "changes": False,
     "buildings": True,
+    "zones": True,
     "areas": False,
     "coverage": True,
     "probability": False,

@@ -129,6 +129,9 @@ function addGround() {
   const coverage = L.geoJSON(data.coverage, { style, pane: "ground", interactive: false });
   map.fitBounds(coverage.getBounds());
   coverage.addTo(map);
+  const zoneStyle = { stroke: false, fillColor: data.zone_colour, fillOpacity: 0.35 };
+  map.createPane("zones").style.zIndex = 250;
+  L.geoJSON(data.zones, { style: zoneStyle, pane: "zones", interactive: false }).addTo(map);
   const dates = data.imagery.map(({ name, tiles, zooms }) => {
     const Imagery = L.TileLayer.extend({
       getTileUrl: ({ x, y, z }) => tiles[`${z}/${x}/${y}`] ?? L.Util.emptyImageUrl,

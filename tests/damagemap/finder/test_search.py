@@ -1,3 +1,4 @@
+import geopandas as gpd
 import numpy as np
 import pytest
 import rasterio
@@ -21,6 +22,21 @@ def test_damaged_buildings_are_told_from_intact_ones_and_from_ground(found_run, 
     assert found_run.counts["not_damaged"] > 0.7 * (~town.damaged).sum()
     with rasterio.open(found_run.folder / "probability.tif") as raster:
         assert next(raster.sample([ORIGIN * (14, 14)], masked=True))[0] < 25  # a crossroads
+
+
+def test_the_zones_hold_the_ruins_and_a_saved_model_draws_them_too(
+    found_run, town, inputs, tmp_path
+):
+    zones = gpd.read_file(found_run.folder / "damage.gpkg", layer="zones")
+    is_held = town.truth().centroid.within(zones.union_all())
+    assert is_held[town.damaged].mean() > 0.6 > 0.1 > is_held[~town.damaged].mean()
+    assert "damaged" in set(zones["status"])
+    assert "Ground that looks damaged" in (found_run.folder / "report.html").read_text("utf-8")
+    bare = damagemap.Inputs(pre=inputs.pre, post=inputs.post)
+    damagemap.predict(found_run.folder / "model.safetensors", bare, tmp_path)
+    again = gpd.read_file(tmp_path / "damage.gpkg", layer="zones")
+    assert again.geometry.equals(zones.geometry)
+    assert set(again["status"]) == {"uncertain"}
 
 
 def test_polygons_are_whole_across_borders_at_any_block_size(found_run, town, tmp_path):

@@ -4,22 +4,30 @@ import numpy as np
 import shapely
 
 from damagemap.outputs.raster import drawn_cells
-from damagemap.store.assessment import pack_seen
 from tests.towns import outlined
 from tiles.cog import FULL_SCALE, NODATA
-from tiles.grid import CELL_PX, Grid
+from tiles.grid import Grid
 
 
-def test_a_found_building_at_the_edge_of_cloud_has_a_value_all_over_or_nowhere():
-    seen = np.indices((CELL_PX, CELL_PX))[1] < 200
-    outlines = np.array([shapely.box(180, top, 260, top + 60) for top in (100, 300)])
+def drawn(surface):
+    """Draw three buildings: not assessed, cleared by the model, and cleared by a person."""
+    outlines = shapely.box(180, [100, 200, 300], 260, [160, 260, 360])
     result = SimpleNamespace(
         buildings=outlined(outlines, Grid("EPSG:32631", 0.5)),
-        is_building=np.ones(2, bool),
-        final_probability=lambda: np.array([np.nan, 1.0]),
-        assessment=SimpleNamespace(ground={(0, 0): pack_seen(seen)}),
+        is_building=np.ones(3, bool),
+        labels=SimpleNamespace(known=np.array([False, False, True])),
+        final_probability=lambda: np.array([np.nan, 1e-5, 0]),
+        assessment=SimpleNamespace(surface=surface),
     )
-    values = drawn_cells(result)[0, 0]()
-    assert (values[100:160, 180:260] == NODATA).all()
-    assert (values[312:348, 192:248] == FULL_SCALE).all()
-    assert values[230, [190, 230]].tolist() == [0, NODATA]
+    return drawn_cells(result)[0, 0]()
+
+
+def test_ground_that_was_not_judged_has_no_value_and_only_a_person_gives_zero():
+    assert drawn({})[[130, 230, 330, 430], 220].tolist() == [NODATA, 1, 0, NODATA]
+
+
+def test_buildings_lie_over_the_surface():
+    chances = np.full((64, 64), FULL_SCALE, np.uint8)
+    chances[60], chances[62] = 0, NODATA
+    rows = [130, 230, 330, 430, 60 * 8, 62 * 8]
+    assert drawn({(0, 0): chances})[rows, 220].tolist() == [NODATA, 1, 0, FULL_SCALE, 1, NODATA]
