@@ -76,7 +76,8 @@ function drawTile({ x, y, z }) {
     const grade = legend.findIndex((entry) => entry.key === key);
     context.fillStyle = context.strokeStyle =
       key === "not_assessed" ? "#777" : legend[grade].colour;
-    const size = ({ no_visible_damage: 1.5, uncertain: 2 }[key] ?? 3) + (z === OUTLINES_FROM_ZOOM - 1);
+    const size =
+      ({ no_visible_damage: 1.5, uncertain: 2 }[key] ?? 3) + (z === OUTLINES_FROM_ZOOM - 1);
     for (const row of byGrade[grade]) {
       if (z < OUTLINES_FROM_ZOOM) {
         const [col, line] = [(shapes.x[row] - left) * scale, (shapes.y[row] - top) * scale];

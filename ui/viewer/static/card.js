@@ -125,7 +125,9 @@ export function showBuilding(building, onChoice) {
   const text = [
     probability != null && `The model’s chance of damage: ${chance(probability)}.`,
     probability != null && observed && `Seen on ${observed}.`,
-    building.by_person && building.is_models_grade && "A person saw damage; the grade is the model’s.",
+    building.by_person &&
+      building.is_models_grade &&
+      "A person saw damage; the grade is the model’s.",
     REASONS[reason],
     hazy && "It lies under haze.",
     post_only && "It was judged from the scene after alone: the scene before does not show it.",
