@@ -78,6 +78,7 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
         "finds_buildings": spec.finds_buildings,
         "counts": figures.counts,
         "legend": _legend(captions),
+        "zones": len(view.geography.zones),
         "estimate": figures.estimate.model_dump(),
         "headline": captions.headline(),
         "grounds": PREVIEW_GROUNDS if view.is_preview else captions.grounds(),
@@ -113,8 +114,6 @@ def _legend(captions: Captions) -> list[dict[str, Any]]:
     if waiting := captions.summary.tally()["waiting"]:
         entries[-1]["buildings"] -= waiting
         entries.append({"key": "waiting", "label": "Waiting to be read", "buildings": waiting})
-    if zones := len(captions.summary.geography.zones):
-        entries.append({"key": "zones", "label": "Zones that look damaged", "buildings": zones})
     return entries
 
 

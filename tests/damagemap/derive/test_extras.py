@@ -29,7 +29,7 @@ def given(run, **files):
     ("crs", "cell"),
     [("EPSG:4326", 1 / 1200), ("ESRI:54009", 100), ("EPSG:3857", 10), ("EPSG:4326", 1 / 240)],
 )
-def test_people_are_conserved(crs, cell, cloudy_run, town, tmp_path):
+def test_people_are_conserved(crs, cell, run, town, tmp_path):
     file = population_raster(town, tmp_path / "people.tif", crs, cell)
     with rasterio.open(file) as raster:
         values = raster.read(1)
@@ -37,7 +37,7 @@ def test_people_are_conserved(crs, cell, cloudy_run, town, tmp_path):
             gpd.GeoSeries([shapely.box(*raster.bounds)], crs=crs).to_crs(town.truth().crs).area[0]
             / values.size
         )
-    summary = given(cloudy_run, population=file).view.summary
+    summary = given(run, population=file).view.summary
     people, residents = summary.people, summary.buildings["residents"]
     placed = residents.sum() + people.without_building
     assert placed + people.elsewhere == pytest.approx(values.clip(0).sum(), rel=0.01)
@@ -50,7 +50,7 @@ def test_people_are_conserved(crs, cell, cloudy_run, town, tmp_path):
     assert people.low <= people.count <= people.high <= people.in_assessed_buildings
 
 
-def test_what_is_no_count_of_people_is_refused(cloudy_run, inputs, town, tmp_path):
+def test_what_is_no_count_of_people_is_refused(run, inputs, town, tmp_path):
     density = population_raster(town, tmp_path / "xyz_pd_2020_1km.tif")
     for wrong, cause in (
         (inputs.post, "3 bands"),
@@ -58,7 +58,7 @@ def test_what_is_no_count_of_people_is_refused(cloudy_run, inputs, town, tmp_pat
         ("folk", "neither a file"),
     ):
         with pytest.raises(InputError, match=cause):
-            given(cloudy_run, population=wrong)
+            given(run, population=wrong)
 
 
 @pytest.mark.slow
@@ -126,14 +126,14 @@ GADM = {"COUNTRY": "Land", "NAME_1": "Costa", "NAME_3": ["A", "B", "C"], "GID_3"
         ),
     ],
 )
-def test_areas_get_their_own_names_and_codes(columns, choice, names, codes, cloudy_run, town):
+def test_areas_get_their_own_names_and_codes(columns, choice, names, codes, run, town):
     areas = wards(town, *"abc").drop(columns="name").assign(**columns)
-    table = given(cloudy_run, areas=areas, **choice).view.summary.areas.sort_index()
+    table = given(run, areas=areas, **choice).view.summary.areas.sort_index()
     assert (table["area"].tolist(), table["area_code"].tolist()) == (names, codes)
 
 
 def test_the_finest_level_is_taken_and_a_code_or_a_parent_chooses_a_crew_list(
-    cloudy_run, town, tmp_path
+    run, town, tmp_path
 ):
     file, areas = (
         tmp_path / "levels.gpkg",
@@ -143,8 +143,8 @@ def test_the_finest_level_is_taken_and_a_code_or_a_parent_chooses_a_crew_list(
     areas.dissolve("ADM2_PT", as_index=False)[["ADM2_PT", "geometry"]].to_file(
         file, layer="xx_admbnda_adm2"
     )
-    assert len(given(cloudy_run, areas=file, areas_layer="xx_admbnda_adm2").view.summary.areas) == 2
-    opened = given(cloudy_run, areas=file)
+    assert len(given(run, areas=file, areas_layer="xx_admbnda_adm2").view.summary.areas) == 2
+    opened = given(run, areas=file)
     for area, codes in (("x21", {"X21"}), ("Norte", {"X11", "X12"})):
         export_table(opened, "csv", tmp_path / "crew.csv", area=area)
         assert set(pd.read_csv(tmp_path / "crew.csv")["area_code"]) == codes
@@ -152,11 +152,11 @@ def test_the_finest_level_is_taken_and_a_code_or_a_parent_chooses_a_crew_list(
         export_table(opened, "csv", tmp_path / "crew.csv", area="sao jose")
 
 
-def test_an_area_where_nothing_was_assessed_never_reads_as_undamaged(cloudy_run):
-    table = cloudy_run.buildings()
+def test_an_area_where_nothing_was_assessed_never_reads_as_undamaged(run):
+    table = run.buildings()
     hidden = table.query("status == 'not_assessed'").union_all()
     areas = gpd.GeoDataFrame({"name": ["Cloudy"]}, geometry=[hidden], crs=table.crs)
-    summary = given(cloudy_run, areas=areas).view.summary
+    summary = given(run, areas=areas).view.summary
     captions, row = Captions(summary), summary.areas.loc[0]
     assert np.isnan(row["estimate_share"])
     assert captions.area_line(row).damaged == "not assessed"

@@ -29,7 +29,8 @@ def test_the_zones_hold_the_ruins_and_a_saved_model_draws_them_too(
 ):
     zones = gpd.read_file(found_run.folder / "damage.gpkg", layer="zones")
     is_held = town.truth().centroid.within(zones.union_all())
-    assert is_held[town.damaged].mean() > 0.6 > 0.1 > is_held[~town.damaged].mean()
+    # A third of the town is damaged, and zones take in at most a fifth of the buildings.
+    assert is_held[town.damaged].mean() > 0.35 > 0.1 > is_held[~town.damaged].mean()
     assert "damaged" in set(zones["status"])
     assert "Ground that looks damaged" in (found_run.folder / "report.html").read_text("utf-8")
     bare = damagemap.Inputs(pre=inputs.pre, post=inputs.post)

@@ -130,7 +130,9 @@ export function showState(state, about) {
   byId("earlier-version").firstChild.textContent = `This is version ${state.map_version}.`;
   byId("changes-line").hidden = state.map_version < 2;
   byId("places-line").hidden = !state.has_places;
-  byId("legend").replaceChildren(...state.legend.map(legendLine));
+  const zones = { key: "zones", label: "Zones that look damaged", buildings: state.zones };
+  const entries = state.zones ? [...state.legend, zones] : state.legend;
+  byId("legend").replaceChildren(...entries.map(legendLine));
   showNotices(state, about);
   showPath(state, about);
   byId("open-history").textContent =
