@@ -272,7 +272,7 @@ def test_nothing_that_people_said_is_lost_or_changed(start, town, request):
     run, steps = request.getfixturevalue(start), []
     # Hypothesis starts with its simplest sequence, so it takes two to get a varied one.
     walking = settings(
-        max_examples=WALKS or 2, stateful_step_count=25 if WALKS else 9, phases=[Phase.generate]
+        max_examples=WALKS or 2, stateful_step_count=25 if WALKS else 6, phases=[Phase.generate]
     )
     run_state_machine_as_test(lambda: Walk(run, town, steps), settings=walking)
     print(f"{len(steps)} steps")

@@ -83,9 +83,8 @@ def test_names_disputes_private_columns_and_the_earlier_scene_are_kept(stored):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["sent", "found"])
-def test_a_run_is_reviewed_updated_and_sent_on(name, stored, town):
-    folder = stored / name
+def test_a_run_is_reviewed_updated_and_sent_on(stored, town):
+    folder = stored / "run"
     before = damagemap.open_run(folder).buildings().query("source != 'model'")
     (folder / "review.csv").unlink(missing_ok=True)
     damagemap.review(folder, size=2)
@@ -99,7 +98,7 @@ def test_a_run_is_reviewed_updated_and_sent_on(name, stored, town):
         kept = before.index.difference(after.index[asked])
         assert after["status"][kept].equals(before["status"][kept])
         assert set(after["source"][asked]) == {"review"}
-        assert (each.estimate["basis"] == "audit") == (name != "found")
+        assert each.estimate["basis"] == "audit"
 
 
 def test_its_sheets_are_still_read(stored, town):

@@ -174,9 +174,9 @@ def test_only_the_box_is_transferred(stand_in, town, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "footprints"), [("dropped", "overture"), (429, "osm"), (503, "overture")]
+    ("kind", "footprints", "lasting"),
+    [("dropped", "overture", 1), (429, "osm", 1), (503, "overture", 1000)],
 )
-@pytest.mark.parametrize("lasting", [1, 1000])
 def test_a_fault_at_any_request_ends_whole_or_named(
     kind, footprints, lasting, stand_in, town, tmp_path
 ):

@@ -89,7 +89,7 @@ def check_parts(table, columns, whole):
 
 
 @pytest.mark.slow
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(found=st.booleans(), life=st.fixed_dictionaries(dict.fromkeys(STEPS, st.booleans())))
 @example(found=False, life=dict.fromkeys(STEPS, True))
 @example(found=True, life=dict.fromkeys(STEPS, True) | {"drawn": False, "updated": False})

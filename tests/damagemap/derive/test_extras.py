@@ -132,9 +132,7 @@ def test_areas_get_their_own_names_and_codes(columns, choice, names, codes, run,
     assert (table["area"].tolist(), table["area_code"].tolist()) == (names, codes)
 
 
-def test_the_finest_level_is_taken_and_a_code_or_a_parent_chooses_a_crew_list(
-    run, town, tmp_path
-):
+def test_the_finest_level_is_taken_and_a_code_or_a_parent_chooses_a_crew_list(run, town, tmp_path):
     file, areas = (
         tmp_path / "levels.gpkg",
         wards(town, *"abc").drop(columns="name").assign(**LEVELS),

@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 
@@ -12,10 +13,12 @@ def short_wait(monkeypatch):
 
 
 def test_a_change_reaches_the_files_without_being_asked(run):
-    opened, others = ServedRun(run.folder, autosave=True), set(threading.enumerate())
+    opened = ServedRun(run.folder, autosave=True)
     opened.set_threshold(0.123)
-    for thread in set(threading.enumerate()) - others:
-        thread.join(120)
+    for _ in range(1200):
+        if not opened.is_behind:
+            break
+        time.sleep(0.1)
     assert '"threshold": 0.123' in (run.folder / "run.json").read_text(encoding="utf-8")
     assert not opened.is_behind
 

@@ -1,5 +1,3 @@
-import threading
-
 from damagemap.inputs.event import open_event
 from damagemap.page import ServedRun
 from damagemap.page.new_runs import start_unmapped
@@ -7,13 +5,11 @@ from damagemap.page.new_runs import start_unmapped
 
 def test_a_cancelled_update_leaves_the_map_and_the_marks(inputs, tmp_path):
     start_unmapped(tmp_path, open_event(inputs, 0.5), "Project")
-    served, others = ServedRun(tmp_path), set(threading.enumerate())
+    served = ServedRun(tmp_path)
     marks = served.view.state.evidence()
     served.start_update("ncpu", find_again=False)
     assert served.job.progress
-    served.job.cancel()
-    for thread in set(threading.enumerate()) - others:
-        thread.join(60)
-    assert (served.job.progress, served.job.failure) == (None, None)
+    served.job.stop()
+    assert (served.job.cancellations, served.job.failure) == (1, None)
     assert not served.view.is_mapped
     assert ServedRun(tmp_path).view.state.evidence() == marks
