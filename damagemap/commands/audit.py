@@ -51,7 +51,7 @@ def audit(
         if is_new and sheet.exists():
             link_or_copy(sheet, draft.files / f"audit-superseded-{file_fingerprint(sheet)[:8]}.csv")
         if is_new or not sheet.exists():
-            write_sheet(opened, draft, "audit", state.facts["audit"]["rows"], AUDIT_SHEET)
+            write_sheet(opened, draft, "audit", state.audited_rows, AUDIT_SHEET)
         read, outside = take_answers(state, "audit", answers, reading, correct=correct)
         if listed(missed):
             take_missed(state, draft.view, missed, reading.crs if reading else None)

@@ -273,6 +273,9 @@ SETTLED_BY_ANSWERS = (
     "marks_no_different", "marks_bunched", "no_damage_marks", "few_marks", "unlike_imagery",
 )  # fmt: skip
 
+# These quote the values of users' columns. So they belong to the spec, and a zip leaves them out.
+PRIVATE_NOTICES = ("ordinary_marks", "dates_unread")
+
 
 class Notice(BaseModel):
     """One message. `str` gives its English sentence."""

@@ -1,1 +1,1 @@
-"""Verdicts and figures, as functions of the store. Nothing here touches a file or a clock."""
+"""Verdicts and figures, as functions of the store. Nothing here touches a file."""

@@ -119,8 +119,8 @@ class Snapshot:
     @property
     def needs_retraining(self) -> bool:
         """Whether enough is new for the learner; or it has learned from what is taken back."""
-        labels, taught = self.damage_map.labels, self.assessment.taught
-        if self.is_mapped and ((taught != Status.NOT_ASSESSED) & ~labels.known).any():
+        labels = self.damage_map.labels
+        if self.is_mapped and self.assessment.has_lost_marks(labels.known):
             return True
         can_learn = self.is_mapped or labels.n_teaching_damage >= FEWEST_MARKS
         return can_learn and self.unlearned >= ROUND_SIZE

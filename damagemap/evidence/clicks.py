@@ -69,7 +69,7 @@ def record_replies(
     """Record the replies as one action."""
     if len({reply.building_id for reply in replies}) < len(replies):
         raise InputError("The answers", "name a building twice", "Give one for each")
-    sampled = (state.facts.get("audit") or {}).get("rows", [])
+    sampled = state.audited_rows
     changes = []
     for reply in replies:
         name, row = f"Building {reply.building_id}", reply.building_id - 1

@@ -127,7 +127,7 @@ def _issued(state: RunState) -> list[Sheet]:
 def _sheet_for(state: RunState, queue: Queue, answers: FileAnswers) -> Sheet:
     """Return the sheet that these answers belong to. A layer answers the present one."""
     sheets = sorted(_issued(state), key=lambda sheet: sheet.queue != queue)
-    rows = sampled = (state.facts.get("audit") or {}).get("rows", [])
+    rows = sampled = state.audited_rows
     if answers.is_sheet:
         rows = answers.rows
         found = [each for each in sheets if each.name == answers.sheet_name]

@@ -11,6 +11,7 @@ from affine import Affine
 
 from damagemap.core.columns import BUILDING_COLUMNS
 from damagemap.core.config_files import read_versioned
+from damagemap.core.notices import PRIVATE_NOTICES
 from damagemap.core.status import Status
 from damagemap.derive.damage_map import REASONS
 from damagemap.inputs.buildings import (
@@ -54,8 +55,6 @@ FORMAT_2_COLUMNS = (
 FORMAT_1_TOTALS = ("damaged", "not_damaged", "not_assessed", "damaged_share", "counts_are")
 FORMAT_2_TOTALS = ("destroyed", "possibly_damaged", "estimate", "low", "high", "imaged_share")
 NEEDED_COLUMNS = {"building_id", "model_prob", "reason", "hazy"}
-# These quote the user's columns, and so belong to the spec, which a zip leaves them out of.
-FILE_NOTICES = ("ordinary_marks", "dates_unread")
 
 
 def old_assessment(old: OldRun, spec: Spec) -> Assessment:
@@ -66,7 +65,7 @@ def old_assessment(old: OldRun, spec: Spec) -> Assessment:
     trust = trust_by(notices)
     changes = {
         "stage": Stage.MAPPED if has_model else Stage.RANKED,
-        "notices": [each for each in still_known(notices) if each.code not in FILE_NOTICES],
+        "notices": [each for each in still_known(notices) if each.code not in PRIVATE_NOTICES],
         "is_lower_bound": spec.finds_buildings or record.get("footprints_incomplete", False),
     }
     unproven = {} if trust else {"spread": UNKNOWN_SPREAD}

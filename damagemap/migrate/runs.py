@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from damagemap.core.notices import PRIVATE_NOTICES
 from damagemap.core.settings import PUBLICATION_KEYS, Settings
 from damagemap.inputs.event import first_day, inputs_by_date, open_event, read_area
 from damagemap.inputs.files import Inputs
 from damagemap.inputs.pairs import read_pairs
 from damagemap.inputs.vectors.layers import LocationHint
-from damagemap.migrate.assessments import FILE_NOTICES, old_assessment, old_extras
+from damagemap.migrate.assessments import old_assessment, old_extras
 from damagemap.migrate.evidence import old_evidence
 from damagemap.migrate.models import open_model, still_known, stored_notices
 from damagemap.migrate.old_run import PROJECT_FILE, OldRun
@@ -127,7 +128,7 @@ def _spec(old: OldRun, root: Path) -> Spec:
         **{key: record.get(key) for key in ("credit", "licence", "footprints_credit")},
         understood=record["understood"],
         notices=[
-            n for n in still_known(record.get("mapping_notices", [])) if n.code in FILE_NOTICES
+            n for n in still_known(record.get("mapping_notices", [])) if n.code in PRIVATE_NOTICES
         ],
     )
 

@@ -4,6 +4,7 @@ import zipfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from damagemap.core.notices import PRIVATE_NOTICES
 from damagemap.core.progress import Progress
 from damagemap.derive.snapshot import Snapshot
 from damagemap.evidence.privacy import anonymous
@@ -23,8 +24,6 @@ CONTENTS = (
     "Open damage.qgz in QGIS, or report.html in a browser. To review or update the map, run "
     "`damagemap serve` on this folder. The imagery of each date is clipped to the area."
 )
-# These notices quote the values of users' columns.
-PRIVATE_NOTICES = ("ordinary_marks", "dates_unread")
 
 
 def package_bytes(state: RunState, scenes: Scenes) -> int:

@@ -64,7 +64,7 @@ class Encoding:
             searched = ((cell, unpack_seen(seen)) for cell, seen in (self.searched or {}).items())
             search = Search(self.extractor, finder, marked, decoded, searched)
             store, heatmaps = search.run(known, given)
-        # Among footprints, the raster shows only buildings, and not the ground between them.
+        # Among footprints, the finder's heatmaps stay out of the raster.
         return Encoded(store, finder, None if given else heatmaps)
 
 

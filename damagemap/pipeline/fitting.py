@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from damagemap.core.status import Status
 from damagemap.evidence.files import UNCHECKED_FILES
 from damagemap.features.store import FeatureStore
 from damagemap.inputs.labels import Labels, resolve, rows_at
@@ -38,8 +37,7 @@ def fit(state: RunState, job: Job, encoding: Encoding, encoded: Encoded) -> Fitt
     """Do the job's task. Without one, learn if that is possible."""
     store, base = encoded.store, state.model("base model")
     labels = resolve(state.evidence(), len(store.buildings))
-    has_pairs = state.spec.pairs and job.settings.learner == "nsu"
-    can_learn = has_pairs or visible_damage(store, labels) >= FEWEST_MARKS
+    can_learn = _learns_from_pairs(state, job) or visible_damage(store, labels) >= FEWEST_MARKS
     if job.task == "learn" or (job.task is None and can_learn):
         return _learn(state, job, encoding, encoded, labels)
     model = _standing_model(state, labels) or base
@@ -49,10 +47,13 @@ def fit(state: RunState, job: Job, encoding: Encoding, encoded: Encoded) -> Fitt
     return Fitted(encoded, labels, state.assessment.diagnostics.tuned_on, applied)
 
 
+def _learns_from_pairs(state: RunState, job: Job) -> bool:
+    return bool(state.spec.pairs) and job.settings.learner == "nsu"
+
+
 def _standing_model(state: RunState, labels: Labels) -> Model | None:
     """Return the run's model, unless the marks that it was trained on are taken back."""
-    taught = state.assessment.taught
-    is_taken_back = ((taught != Status.NOT_ASSESSED) & ~labels.known[: len(taught)]).any()
+    is_taken_back = state.assessment.has_lost_marks(labels.known)
     return None if is_taken_back and labels.n_teaching_damage < FEWEST_MARKS else state.model()
 
 
@@ -61,7 +62,7 @@ def _learn(
 ) -> Fitted:
     settings, cache = job.settings, encoding.extractor.cache
     pairs, tuned_on = None, state.assessment.diagnostics.tuned_on
-    if state.spec.pairs and settings.learner == "nsu":
+    if _learns_from_pairs(state, job):
         pairs = usable_pairs(np.array(state.spec.pairs), encoded.store)
     else:
         require_visible_marks(job.event, encoded.store, labels, state.spec.notices)

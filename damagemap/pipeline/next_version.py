@@ -55,8 +55,7 @@ def retraining_job(state: RunState, scenes: Scenes, machine: Machine, *, find_ag
     """Prepare to learn from the log. It reads no file: the run holds its buildings and marks."""
     spec, pair = state.spec, within_area(scenes.pair, state.facts.get("area"))
     if not (state.model() or (pair.pre and spec.has_footprints)):
-        damaged = sum(mark.used and mark.status == "damaged" for _, mark in state.evidence())
-        require_marks(damaged, state.name, "so far")
+        require_marks(state.count_damage_marks(), state.name, "so far")
     if find_again and spec.has_footprints:
         state.change_spec(fills_gaps=True)
     footprints = state.assessment.buildings if spec.has_footprints else None

@@ -34,7 +34,7 @@ STAGE = "Reading the other buildings"
 
 def is_worth_previews(state: RunState, job: Job) -> bool:
     """Whether a job learns, and has so many footprints that a person would wait long."""
-    damaged = sum(mark.used and mark.status == "damaged" for _, mark in state.evidence())
+    damaged = state.count_damage_marks()
     is_large = len(state.assessment) >= FEWEST_FOR_PREVIEW
     return is_large and damaged >= FEWEST_MARKS and job.event.pair.area_of_interest is None
 

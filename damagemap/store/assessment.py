@@ -172,6 +172,10 @@ class Assessment:
         xy_m = self.buildings.anchors * self.buildings.grid.resolution_m
         return Basis(found.probability, found.covariates, xy_m, found.imagery_version, tuned)
 
+    def has_lost_marks(self, is_known: Array) -> bool:
+        """Whether the learner was taught a building that people have since taken back."""
+        return bool(((self.taught != Status.NOT_ASSESSED) & ~is_known[: len(self.taught)]).any())
+
     def with_buildings(self, buildings: Buildings, imagery_version: int) -> Self:
         """Return a copy with more buildings after its own. Nothing is known about those."""
         count = len(buildings) - len(self)

@@ -129,6 +129,16 @@ class Ledger:
             named.append(Evidence(row, mark if name == mark.by else mark._replace(by=name)))
         return named
 
+    def count_damage_marks(self) -> int:
+        """Count the damage marks that are in force and not set aside."""
+        return sum(mark.used and mark.status == "damaged" for _, mark in self.standing().values())
+
+    @property
+    def audited_rows(self) -> list[int]:
+        """The buildings of the audit's sample; none without an audit."""
+        rows: list[int] = (self.facts.get("audit") or {}).get("rows", [])
+        return rows
+
     def name_of(self, person: str | None) -> str | None:
         name: str | None = self.facts.get(f"name:{person}")
         return name
