@@ -95,11 +95,13 @@ def test_a_command_that_fails_changes_nothing(run, town, tmp_path, monkeypatch):
 def test_deleted_outputs_come_back_the_same(start, request, tmp_path):
     run = request.getfixturevalue(start)
     folder = shutil.copytree(run.folder, tmp_path / "run")
-    outputs = [f for f in folder.glob("[!.]*") if f.is_file() and f.name != "evidence.sqlite"]
+    # GDAL leaves an .aux.xml file wherever another test has read a layer.
+    files = (f for f in folder.glob("[!.]*") if f.is_file() and not f.name.endswith(".aux.xml"))
+    outputs = [file for file in files if file.name != "evidence.sqlite"]
     for file in outputs:
         file.unlink()
     again = damagemap.report(folder)
-    assert all(file.exists() for file in outputs)
+    assert [file.name for file in outputs if not file.exists()] == []
     assert probabilities(again) == probabilities(run)
     for name in ("model.safetensors", "areas.csv", "run.json", "viewer-marks.geojson"):
         assert (folder / name).read_bytes() == (run.folder / name).read_bytes()
