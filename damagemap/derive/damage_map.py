@@ -65,20 +65,17 @@ class DamageMap:
     def probability(self) -> Array:
         """The model's chance of damage; NaN where the building is not assessed."""
         return np.where(
-            self.assessment.outside | self.is_withdrawn, np.nan, self.posterior.probability
+            self.assessment.outside | self.is_unconfirmed, np.nan, self.posterior.probability
         )
 
     @cached_property
-    def is_withdrawn(self) -> Array:
-        """Which outlines were drawn around a mark that has been taken back since."""
-        is_spoken_of = np.zeros(len(self) + 1, bool)
-        is_spoken_of[[row for row, _ in self.labels.evidence]] = True
-        return np.asarray(self.buildings.is_marked & ~is_spoken_of[:-1])
+    def is_unconfirmed(self) -> Array:
+        return self.labels.is_unconfirmed(self.buildings)
 
     @cached_property
     def is_building(self) -> Array:
         """Which outlines are buildings. The others keep their ids, but are in no output."""
-        return np.asarray(~self.labels.no_building & ~self.is_withdrawn)
+        return np.asarray(~self.labels.no_building & ~self.is_unconfirmed)
 
     @cached_property
     def quality(self) -> Array:

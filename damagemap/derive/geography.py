@@ -93,6 +93,12 @@ class Geography:
         return shapely.STRtree(self.zones["outline"].to_numpy())
 
     @cached_property
+    def rows_in_zones(self) -> list[int]:
+        """The outlines that touch a zone, from those of the largest zone."""
+        rows = self.assessment.buildings.index.query(self.zone_index.geometries, "intersects")[1]
+        return list(dict.fromkeys(rows.tolist()))
+
+    @cached_property
     def facilities(self) -> gpd.GeoDataFrame:
         """Each facility's name, kind and point, and the `rows` of its buildings."""
         buildings, given = self.assessment.buildings, self.extras.facilities

@@ -10,17 +10,23 @@ from tiles.grid import Array
 
 ROUND_SIZE = 10
 USUAL_ANSWERS = 30
+ANSWERS_FOR_A_ZONE = 3  # one of this many is about a zone
 PAUSE_BEFORE_SECOND_LOOK = 5  # answers, so that a person does not just repeat the first
 LEAST_GAIN = 0.05  # of a further round, in log loss for each damaged building
 
 
 def review_rows(
-    damage_map: DamageMap, audited: Collection[int], count: int, facilities: Sequence[int] = ()
+    damage_map: DamageMap,
+    audited: Collection[int],
+    count: int,
+    facilities: Sequence[int] = (),
+    in_zones: Sequence[int] = (),
 ) -> list[int]:
     """Return the next rows to ask about.
 
     First come facilities and photos, then those where a later image disagrees with a person, then
-    second looks, and then those that teach the model most. The audit asks about its own buildings.
+    second looks and zones, and then those that teach the model most. The audit asks about its own
+    buildings.
     """
     waiting = _never_asked(damage_map, audited)
     if damage_map.diagnostics.has_model:
@@ -29,7 +35,17 @@ def review_rows(
         rows = change_order(damage_map.change_score, waiting, count)
     again = [row for row in due_second_looks(damage_map) if row not in audited]
     first = unchecked(damage_map, audited, facilities) + damage_map.to_recheck().tolist()
-    return list(dict.fromkeys([*first, *again, *rows.tolist()]))[:count]
+    zones = _due_zones(damage_map, [row for row in in_zones if row not in audited], count)
+    return list(dict.fromkeys([*first, *again, *zones, *rows.tolist()]))[:count]
+
+
+def _due_zones(damage_map: DamageMap, in_zones: list[int], count: int) -> list[int]:
+    """Return so many of the zones' questions that they keep their share of all answers."""
+    answers = damage_map.labels.answers
+    due = (len(answers) + count) // ANSWERS_FOR_A_ZONE
+    due -= damage_map.buildings.is_marked[list(answers)].sum()
+    waiting = [row for row in in_zones if damage_map.is_unconfirmed[row] and row not in answers]
+    return waiting[: max(due, 0)]
 
 
 def unchecked(damage_map: DamageMap, audited: Collection[int], rows: Sequence[int]) -> list[int]:

@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 import shapely
 
-from damagemap.core.status import Status
 from damagemap.derive.audit.ground import GroundCheck, current_ground
 from damagemap.derive.audit.sample import Audit, current_audit
 from damagemap.derive.damage_map import DamageMap, judged_map
@@ -112,9 +111,9 @@ class Snapshot:
     @property
     def unlearned(self) -> int:
         """The number of buildings whose label differs from what the learner was given."""
-        labels = self.damage_map.labels
-        teaching = np.where(labels.teaching, labels.values, Status.NOT_ASSESSED)
-        return int((teaching != self.assessment.taught).sum())
+        with_surface = self.assessment.diagnostics.is_lower_bound
+        lessons = self.damage_map.labels.lessons(with_surface=with_surface)
+        return int((lessons != self.assessment.taught).sum())
 
     @property
     def needs_retraining(self) -> bool:
@@ -175,7 +174,8 @@ class Snapshot:
 
     def to_review(self, count: int) -> list[int]:
         """Return the next buildings that a review asks about."""
-        return review_rows(self.damage_map, self.not_to_review, count, self.geography.facility_rows)
+        facilities, zones = self.geography.facility_rows, self.geography.rows_in_zones
+        return review_rows(self.damage_map, self.not_to_review, count, facilities, zones)
 
     def to_audit(self) -> list[int]:
         """Return the sampled buildings that still need an answer, or another look."""

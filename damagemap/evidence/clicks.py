@@ -8,7 +8,13 @@ import shapely
 from damagemap.core.status import Grade
 from damagemap.evidence import speaking
 from damagemap.evidence.speaking import Change, OnBuilding, Speaker
-from damagemap.inputs.labels import MARK_TOLERANCE_M, Evidence, rows_at, snap_distance_m
+from damagemap.inputs.labels import (
+    MARK_TOLERANCE_M,
+    Evidence,
+    means_another_building,
+    rows_at,
+    snap_distance_m,
+)
 from damagemap.inputs.marks import Answer, Mark, Origin, points_of
 from damagemap.store.state import RunState
 from tiles.errors import InputError
@@ -52,9 +58,9 @@ def record_clicks(state: RunState, imaged: Any, speaker: Speaker, clicks: Sequen
     rows = building_rows(state, [(click.lon, click.lat) for click in clicks])
     for click, row in zip(clicks, rows, strict=True):
         new = _as_mark(state, row, click.status, click.grade, click.source)
-        if row < 0:
+        if row < 0 or not state.assessment.buildings.is_given[row]:
             new = new._replace(lon=click.lon, lat=click.lat)
-        marks = state.on_row(row) if row >= 0 else _loose_marks_near(state, new)
+        marks = _marks_meant(state, row, new) if row >= 0 else _loose_marks_near(state, new)
         is_imaged = imaged.intersects(reproject(shapely.Point(new.lon, new.lat), LONLAT, LONLAT))
         if row < 0 and not marks and not is_imaged:
             raise InputError("The mark", "lies off the imagery", "Click on a building")
@@ -120,6 +126,17 @@ def _as_mark(
     version = min(imagery_version or latest, latest)
     observed = state.observed(row, version)
     return Mark(lon, lat, status or "unsure", source, grade, observed, version=version)
+
+
+def _marks_meant(state: RunState, row: int, new: Mark) -> dict[int, Mark]:
+    """Return a building's marks, but for those on a neighbour that shares its outline."""
+    marks, buildings = state.on_row(row), state.assessment.buildings
+    here, *others = buildings.grid.to_pixels(points_of([new, *marks.values()]), LONLAT)
+    return {
+        number: mark
+        for (number, mark), other in zip(marks.items(), others, strict=True)
+        if mark.source != "mark" or not means_another_building(buildings, row, here, other)
+    }
 
 
 def _loose_marks_near(state: RunState, new: Mark) -> dict[int, Mark]:

@@ -14,14 +14,17 @@ def place_entries(
 ) -> None:
     """Put the log's entries on these buildings.
 
-    An entry keeps its building. Only those on none are matched by place; or all of them, if the
-    buildings were numbered `anew`.
+    An entry keeps its building. Only those on none are matched by place, and the marks on outlines
+    that may have been split; or all of them, if the buildings were numbered `anew`.
     """
     is_renumbered = state.facts.get("numbering", "") != numbering
     unplaced = {
         number: each
         for number, each in state.standing().items()
-        if anew or is_renumbered or not 0 <= each.row < len(buildings)
+        if anew
+        or is_renumbered
+        or not 0 <= each.row < len(buildings)
+        or (each.mark.source == "mark" and not buildings.is_given[each.row])
     }
     places = [(mark.lon, mark.lat) for _, mark in unplaced.values()]
     reach_m = snap_distance_m(has_footprints=state.spec.has_footprints)

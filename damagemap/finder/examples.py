@@ -46,7 +46,7 @@ def gather_examples(worker: Worker, lessons: Lessons, seed: int, progress: Progr
         on_ground = np.unique(shapely.STRtree(lessons.footprints).query(boxes)[1])
         confirmed, sure = lessons.confirmed, lessons.footprints[on_ground]
     else:
-        from damagemap.finder.sure_roofs import outline_sample  # its imports take seconds
+        from damagemap.finder.pseudo_labels import outline_sample  # its imports take seconds
 
         ground = _sample_ground(worker, lessons.places, rng)
         marked, sure = outline_sample(worker, ground, lessons.places, progress)

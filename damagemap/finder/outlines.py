@@ -1,5 +1,6 @@
 """The second pass without footprints: an outline and features for each building that was found."""
 
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,16 +14,17 @@ from damagemap.core.parameters import FinderParameters, RectangleParameters
 from damagemap.features.chips import encode_buildings, read_chip
 from damagemap.features.job import Worker
 from damagemap.features.store import StoredBlock
+from damagemap.finder.crops import segment_at
 from damagemap.finder.heatmaps import FinderHeatmaps, HeatAround, peaks, smoothed
 from damagemap.finder.maps import STRIDE
-from damagemap.finder.masks import Mask, fit_for_segmenter, plain_polygon, without_repeats
+from damagemap.finder.masks import Mask, plain_polygon, without_repeats
 from damagemap.finder.rectangles.finds import rectangles_in
 from damagemap.finder.scan import first_date_image
 from damagemap.finder.tracing import Find, traced
 from tiles.drawing import disc, fill_outline
 from tiles.grid import Array, Block, Cell, Window
 
-MARGIN_PX = 32  # the segmenter sees this much beyond the outermost peaks
+LEAST_TRACED_PEAK = 0  # without a mask to bear it out, a find must be likelier than not
 MOST_OVERLAP = 0.4  # of the smaller of two finds; more, and they are one building
 USUAL_AREA_M2, LARGE_AREA_M2 = 150, 400
 TRACED_QUALITY = -0.3  # so that a traced outline wins only where the segmenter fails
@@ -32,6 +34,7 @@ class OutlineTask(NamedTuple):
     cells: Block
     scans: dict[Cell, Path]  # the scan's files for those cells and their neighbours
     tuned: FinderParameters | RectangleParameters
+    segmented: list[tuple[float, float]]  # the peaks that the segmenter outlines
 
 
 class Found(NamedTuple):
@@ -49,7 +52,7 @@ def outline_block(worker: Worker, task: OutlineTask) -> Unencoded:
         if isinstance(task.tuned, RectangleParameters):
             here = rectangles_in(worker, heatmaps, cell, task.tuned)
         else:
-            here, warning = _segmented_in(worker, heatmaps, cell, task.tuned)
+            here, warning = _segmented_in(worker, heatmaps, cell, task.tuned, task.segmented)
         shift = heatmaps.pre_shift(cell)
         finds += here
         chips += [
@@ -68,7 +71,11 @@ def outline_block(worker: Worker, task: OutlineTask) -> Unencoded:
 
 
 def _segmented_in(
-    worker: Worker, heatmaps: FinderHeatmaps, cell: Cell, tuned: FinderParameters
+    worker: Worker,
+    heatmaps: FinderHeatmaps,
+    cell: Cell,
+    tuned: FinderParameters,
+    segmented: list[tuple[float, float]],
 ) -> tuple[list[Find], str]:
     """Return the finds whose peaks lie in this cell; and why a GPU was not used, if it was not."""
     from damagemap.finder.segmenter import open_segmenter
@@ -78,18 +85,18 @@ def _segmented_in(
     score, roof = smoothed(around.heat[0]), around.heat[0, 1]
     all_peaks = peaks(score, tuned.least_peak, tuned.peak_spacing_m / resolution_m)
     own_peaks = around.of_own_cell(all_peaks)
-    if not len(own_peaks):
-        return [], segmenter.warning
     points = around.in_pixels(own_peaks)
-    window = fit_for_segmenter(Window.covering([*points.min(0), *points.max(0)]).padded(MARGIN_PX))
-    rgb = first_date_image(worker.reader, window, heatmaps.pre_shift(cell))
-    all_masks = segmenter.masks_at(segmenter.embed(rgb, window), points)
+    chosen = [index for index, xy in enumerate(points.tolist()) if tuple(xy) in segmented]
+    read = partial(first_date_image, worker.reader, pre_shift=heatmaps.pre_shift(cell))
+    masks = dict(zip(chosen, segment_at(segmenter, read, points[chosen]), strict=True))
 
     finds = []
-    for peak, masks in zip(own_peaks, all_masks, strict=True):
+    for index, peak in enumerate(own_peaks):
+        if index not in masks and score[*peak] < LEAST_TRACED_PEAK:
+            continue
         blob = traced(roof, peak, all_peaks, around.window, tuned.least_roof)
         own = Mask(plain_polygon(blob.buffer(1).simplify(1)), TRACED_QUALITY, is_open=False)
-        fits = {mask.outline: _fit(mask, around, resolution_m) for mask in (*masks, own)}
+        fits = {m.outline: _fit(m, around, resolution_m) for m in (*masks.get(index, ()), own)}
         outline = max(fits, key=fits.__getitem__)
         if (strength := score[*peak] + fits[outline]) > tuned.least_strength:
             finds.append(Find(outline, strength, score[*peak]))

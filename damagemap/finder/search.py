@@ -1,7 +1,9 @@
 """Search the imagery for buildings: scan it, then outline and describe what was found."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -21,15 +23,18 @@ from damagemap.features.extraction import (
 )
 from damagemap.features.job import Job
 from damagemap.features.store import FeatureStore, StoredBlock
-from damagemap.finder.heatmaps import FinderHeatmaps
+from damagemap.finder.heatmaps import FinderHeatmaps, peaks, smoothed
+from damagemap.finder.learning import marked_places
 from damagemap.finder.maps import STRIDE
 from damagemap.finder.masks import overlapping
 from damagemap.finder.missed import discs_at, outlines_at
 from damagemap.finder.outlines import Found, OutlineTask, load_found, outline_block
 from damagemap.finder.rectangles.false_positives import chance_finds
 from damagemap.finder.scan import ScanJob, scan_block
+from damagemap.finder.splitting import split_merged
 from damagemap.inputs.buildings import Buildings, OutlineSource, no_buildings, with_outlines
 from damagemap.inputs.labels import snap_distance_m
+from damagemap.inputs.marks import Marks
 from damagemap.model.model import Finder
 from tiles.decoded_cells import DecodedCellCache
 from tiles.grid import CELL_PX, Array, Block, Cell, cell_at, group_into_blocks
@@ -47,38 +52,64 @@ class Search:
 
     extractor: Extractor
     finder: Finder
-    marked: Array  # the points where people have said that a building stands
+    marks: Marks
     decoded: DecodedCellCache
     # The cells that this finder searched under earlier scenes, and which pixels could be seen.
     searched: Iterable[tuple[Cell, Array]] = ()
 
-    def run(
-        self, known: Buildings, given: FeatureStore | None
-    ) -> tuple[FeatureStore, FinderHeatmaps]:
+    @property
+    def heatmaps(self) -> FinderHeatmaps:
+        return self._scan[0]
+
+    @cached_property
+    def marked(self) -> Array:
+        """The points where people have said that a building stands."""
+        return marked_places(self.extractor.pair, self.marks)
+
+    def peaks(self, given: FeatureStore | None) -> Array:
+        """Return the (x, y) where the finder sees a building that has no footprint."""
+        tuned, places = self.finder.parameters, [np.empty((0, 2))]
+        if isinstance(tuned, RectangleParameters):
+            return places[0]
+        spacing_px = tuned.peak_spacing_m / self.extractor.pair.grid.resolution_m
+        for around in map(self.heatmaps.around, sorted(self.heatmaps.files)):
+            found = peaks(smoothed(around.heat[0]), tuned.least_peak, spacing_px)
+            places.append(around.in_pixels(around.of_own_cell(found)))
+        xy = np.concatenate(places)
+        footprints = shapely.STRtree(given.outlines_on_imagery if given else [])
+        return np.delete(xy, footprints.query(shapely.points(xy), "intersects")[0], axis=0)
+
+    def run(self, known: Buildings, given: FeatureStore | None, segmented: Array) -> FeatureStore:
         """Add the buildings that are found to the known ones, and encode them.
 
-        Known buildings keep their numbers and outlines. `given` holds those that are footprints.
+        Known buildings keep their numbers. `given` holds those that are footprints. The segmenter
+        outlines the `segmented` peaks, and the others are only traced.
         """
-        extractor, tuned = self.extractor, self.finder.parameters
-        heatmaps, scanned, scan_key = self._scan()
+        extractor, tuned, (heatmaps, scan_key) = self.extractor, self.finder.parameters, self._scan
         folder = extractor.cache.folder("features", scan_key, extractor.key, tuned)
-        found = self._outline(heatmaps, scanned, folder)
+        found = self._outline(segmented, folder)
         earlier = given.outlines_on_imagery if given else known.outlines
         is_new = ~self._is_chance(found) & ~overlapping(found.outlines, earlier)
         buildings = with_outlines(known, found.outlines[is_new], OutlineSource.FOUND)
         missed = self._outline_missed(np.r_[earlier, found.outlines[is_new]], given is not None)
         buildings = with_outlines(buildings, missed, OutlineSource.MARKED)
+        buildings = split_merged(buildings, self.marks.items)
 
-        # A known building that was found again with the same outline need not be encoded twice.
-        row_of_find = np.where(is_new, len(known) + np.cumsum(is_new) - 1, -1)
-        find, row = known.index.query(found.outlines)
-        is_same = shapely.equals_exact(found.outlines[find], known.outlines[row], SAME_OUTLINE_PX)
+        # A building that has the outline of a find need not be encoded again.
+        row_of_find = np.full(len(found.outlines), -1)
+        find, row = buildings.index.query(found.outlines)
+        is_same = shapely.equals_exact(
+            found.outlines[find], buildings.outlines[row], SAME_OUTLINE_PX
+        )
         row_of_find[find[is_same]] = row[is_same]
         blocks = list(given.blocks) if given else []
         for path, finds, places in found.blocks:
             rows = row_of_find[finds]
             blocks.append(StoredBlock(path, rows[rows >= 0], places[rows >= 0]))
-        others = np.setdiff1d(np.flatnonzero(~buildings.is_given), row_of_find)
+        is_wanted = ~buildings.is_given & ~buildings.is_marked
+        confirmed = buildings.index.query(self.marked, "dwithin", self._reach_px(False))[1]
+        is_wanted[confirmed] = ~buildings.is_given[confirmed]
+        others = np.setdiff1d(np.flatnonzero(is_wanted), row_of_find)
         if len(others):
             plan = plan_blocks(rows_by_cell(buildings, others), OUTLINED_AT_ONCE_PX)
             blocks += encode_blocks(buildings, self._job, plan, folder, extractor.cache)
@@ -90,13 +121,14 @@ class Search:
         plausible = expit(tuned.doubt_slope * (log_odds - tuned.doubted_below))
         store = open_store(extractor, buildings, blocks)
         parameters = replace(store.parameters, finder=tuned)
-        return replace(store, plausible=plausible, parameters=parameters), heatmaps
+        return replace(store, plausible=plausible, parameters=parameters)
 
     def _job(self) -> Job:
         return replace(self.extractor.plain_job, decoded=self.decoded)
 
-    def _scan(self) -> tuple[FinderHeatmaps, list[Block], str]:
-        """Compute the finder's maps. Also returns the blocks that they cover, and their key."""
+    @cached_property
+    def _scan(self) -> tuple[FinderHeatmaps, str]:
+        """The finder's maps, and their key."""
         finder, cache = self.finder, self.extractor.cache
         key = replace(self.extractor, backbone=finder.backbone).key
         block_px = self.extractor.settings.block_px
@@ -110,7 +142,7 @@ class Search:
         with cache.clock.stage("find buildings"):
             cache.compute(scan_block, job, tasks, "Finding buildings")
         files = {cell: path for path, block, _ in tasks for cell in block}
-        return FinderHeatmaps(files), blocks, folder.name
+        return FinderHeatmaps(files), folder.name
 
     def _blocks_to_search(self) -> list[Block]:
         """Return the blocks of the area and the marks, and a sample of the rest to learn from."""
@@ -121,13 +153,15 @@ class Search:
         sampled = set(order[np.cumsum([len(blocks[index]) for index in order]) <= SAMPLED_CELLS])
         return [block for i, block in enumerate(blocks) if i in sampled or wanted & set(block)]
 
-    def _outline(self, heatmaps: FinderHeatmaps, scanned: list[Block], folder: Path) -> Found:
-        tasks, cache, done = [], self.extractor.cache, self._searched_before(heatmaps)
-        for block in scanned:
-            for cells in group_into_blocks(set(block) - done, OUTLINED_AT_ONCE_PX):
-                around = heatmaps.files_around(cells)
-                path = folder / f"{fingerprint(cells, sorted(around))}.npz"
-                tasks.append(Task(path, OutlineTask(cells, around, self.finder.parameters)))
+    def _outline(self, segmented: Array, folder: Path) -> Found:
+        heatmaps, cache, by_cell = self.heatmaps, self.extractor.cache, defaultdict(list)
+        for x, y in segmented.tolist():
+            by_cell[cell_at(x, y)].append((x, y))
+        tasks, wanted = [], heatmaps.files.keys() - self._searched_before(heatmaps)
+        for cells in group_into_blocks(wanted, OUTLINED_AT_ONCE_PX):
+            around, places = heatmaps.files_around(cells), [xy for c in cells for xy in by_cell[c]]
+            path = folder / f"{fingerprint(cells, sorted(around), places)}.npz"
+            tasks.append(Task(path, OutlineTask(cells, around, self.finder.parameters, places)))
         with cache.clock.stage("outline and encode"):
             cache.compute(outline_block, self._job, tasks, "Outlining and reading buildings")
         return load_found([task.path for task in tasks])
@@ -151,10 +185,14 @@ class Search:
         )
         return chance_finds(open_store(self.extractor, finds, found.blocks), found.strength, tuned)
 
+    def _reach_px(self, has_footprints: bool) -> float:
+        resolution_m = self.extractor.pair.grid.resolution_m
+        return snap_distance_m(has_footprints=has_footprints) / resolution_m
+
     def _outline_missed(self, outlines: Array, has_footprints: bool) -> Array:
         """Return outlines for the marked buildings that the finder missed."""
         pair = self.extractor.pair
-        reach_px = snap_distance_m(has_footprints=has_footprints) / pair.grid.resolution_m
+        reach_px = self._reach_px(has_footprints)
         hit = shapely.STRtree(outlines).query(self.marked, "dwithin", reach_px)[0]
         points = np.array(list(dict.fromkeys(np.delete(self.marked, hit))), object)
         # The models of earlier releases must work without the segmenter's weights.

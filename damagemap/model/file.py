@@ -34,6 +34,8 @@ def model_bytes(model: Model) -> bytes:
         )
     if finder := model.finder:
         groups |= {"reductions": finder.reductions, "finder": finder.network}
+        if finder.guide:
+            groups["guide"] = asdict(finder.guide)
         if finder.backbone is not model.backbone:
             groups["finder_backbone"] = finder.backbone.weights
     if model.surface:
@@ -100,7 +102,8 @@ def build_model(described: dict[str, Any], groups: Groups) -> Model:
             if "outlining" in described
             else RectangleParameters(**described["finder"])
         )
-        finder = Finder(own, groups["reductions"], groups["finder"], tuned)
+        guide = Surface(**groups["guide"]) if "guide" in groups else None
+        finder = Finder(own, groups["reductions"], groups["finder"], tuned, guide)
     if stored := described.get("context"):
         scales = Surroundings(**stored["parameters"])
         context = Context(stored["gain"], stored["centre"], groups["context"]["axis"], scales)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from damagemap.core.notices import Notice
 from damagemap.core.parameters import FinderParameters, RectangleParameters, Surroundings
 from damagemap.core.settings import Settings
@@ -41,6 +43,18 @@ class Grader:
 
 
 @dataclass(frozen=True)
+class Surface:
+    """From the backbone's maps of a scene to the chance of damage for each step of ground."""
+
+    reduction: Array  # (the backbone's channels, those kept)
+    heads: Array  # (features + 1, heads): the weights and the bias of each
+
+    def log_odds(self, features: Array) -> Array:
+        """Return the log-odds of the head that is least sure of damage."""
+        return np.asarray((features @ self.heads[:-1] + self.heads[-1]).min(-1))
+
+
+@dataclass(frozen=True)
 class Finder:
     """A trained network that finds buildings. Its parameters say how they are outlined."""
 
@@ -48,14 +62,7 @@ class Finder:
     reductions: dict[str, Array]
     network: dict[str, Array]
     parameters: FinderParameters | RectangleParameters
-
-
-@dataclass(frozen=True)
-class Surface:
-    """From the backbone's maps of a scene to the chance of damage for each step of ground."""
-
-    reduction: Array  # (the backbone's channels, those kept)
-    heads: Array  # (features + 1, 2): the weights and the bias of two log-odds. The lower counts
+    guide: Surface | None = None  # ranks its finds for the segmenter, which else outlines all
 
 
 @dataclass(frozen=True)

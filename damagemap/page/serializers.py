@@ -131,6 +131,7 @@ def blind_building(view: Snapshot, row: int) -> dict[str, Any]:
         "observed": view.state.observed(row, version),
     }
     seen["photo"] = row in view.damage_map.labels.photos
+    seen["is_zone"] = bool(view.damage_map.is_unconfirmed[row])
     return {"id": row + 1, "lon": lon, "lat": lat, "look": view.next_look(row)} | seen
 
 
@@ -159,7 +160,8 @@ def describe_building(view: Snapshot, row: int) -> dict[str, Any]:
 def building_at(view: Snapshot, lon: float, lat: float) -> dict[str, Any] | None:
     """Describe the building at a place, if there is one."""
     (row,) = building_rows(view.state, [(lon, lat)])
-    return describe_building(view, row) if row >= 0 else None
+    is_there = row >= 0 and not view.damage_map.is_unconfirmed[row]
+    return describe_building(view, row) if is_there else None
 
 
 def places_in(view: Snapshot, box: tuple[float, float, float, float]) -> list[dict[str, float]]:

@@ -17,7 +17,7 @@ from damagemap.pipeline.carrying import carried_forward
 from damagemap.pipeline.encoding import Encoded, Encoding
 from damagemap.pipeline.findings import assessed
 from damagemap.pipeline.fitting import Fitted, fit
-from damagemap.pipeline.ground import judge_ground
+from damagemap.pipeline.ground import with_surface, with_zones_outlined
 from damagemap.pipeline.job import Job
 from damagemap.store.state import RunState
 from tiles.threads import one_thread_each
@@ -33,10 +33,12 @@ def assess(state: RunState, job: Job, cache: BlockCache) -> None:
         assessment = assessed(state, fitted)
     model = replace(fitted.fit.model, finder=fitted.encoded.finder) if fitted.fit else None
     if model and assessment.diagnostics.is_lower_bound:
-        with cache.clock.stage("surface"):
-            surface, chances = judge_ground(encoding.extractor, fitted)
-        model, assessment = replace(model, surface=surface), replace(assessment, surface=chances)
-    state.put("assessment", carried_forward(assessment, state.assessment, state.spec))
+        model, assessment = with_surface(encoding.extractor, fitted, model, assessment)
+    assessment = carried_forward(assessment, state.assessment, state.spec)
+    if model and model.finder and model.finder.guide:
+        version = state.spec.imagery_version
+        assessment = with_zones_outlined(encoding.extractor, assessment, fitted.labels, version)
+    state.put("assessment", assessment)
     state.put("model", model)
     if len(state.actions) > length:
         work = {"blocks_computed": cache.blocks_computed, "seconds": dict(cache.clock.seconds)}
@@ -56,12 +58,13 @@ def encoding_of(state: RunState, job: Job, cache: BlockCache) -> Encoding:
     return Encoding(
         Extractor(job.event.pair, settings, DEFAULT_PARAMETERS, backbone, cache),
         spec,
-        Marks([*job.event.marks.items, *(mark for _, mark in evidence if mark.used)]),
+        Marks([*(mark for _, mark in evidence if mark.used), *job.event.marks.items]),
         finder,
         earlier.buildings,
         np.flatnonzero(resolve(evidence, len(earlier)).no_building),
         job.model_only,
         earlier.ground if finder and spec.imagery_version > 1 else None,
+        None if own else job.show_first_zones,
     )
 
 

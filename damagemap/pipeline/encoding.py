@@ -1,24 +1,32 @@
 """The pass over the imagery: encode the footprints, or first find the buildings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 
 from damagemap.encoders.spec import Backbone
 from damagemap.features.extraction import Extractor, extract_features, outside_area
 from damagemap.features.store import FeatureStore
 from damagemap.finder.heatmaps import FinderHeatmaps
-from damagemap.finder.learning import learn_finder, lessons_of, marked_places
+from damagemap.finder.learning import learn_finder, lessons_of
 from damagemap.finder.search import Search
 from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.labels import match_marks
 from damagemap.inputs.marks import Marks
 from damagemap.model.model import Finder
-from damagemap.store.assessment import Ground, unpack_seen
+from damagemap.store.assessment import Ground, GroundChances, unpack_seen
 from damagemap.store.spec import Spec
+from damagemap.surface.learning import Judged, learn_guide, learn_surface, score_ground
+from damagemap.surface.scan import scan_ground
+from damagemap.training.scoring import SCORED_AT_ONCE
 from tiles.decoded_cells import open_decoded_cells
-from tiles.grid import Array
+from tiles.grid import LONLAT, Array
+from tiles.pair import ScenePair
+
+SEGMENTED_SHARE, FEWEST_SEGMENTED = 0.2, 600
 
 
 @dataclass(frozen=True)
@@ -27,12 +35,13 @@ class Encoding:
 
     extractor: Extractor
     spec: Spec
-    marks: Marks  # of the job's files and of the log
+    marks: Marks  # of the log, and then of the job's files
     finder: Finder | None  # None to learn one
     known: Buildings  # they keep their numbers
     rejected: Array  # the rows that people have called no building
     model_only: bool
     searched: Ground | None  # by the same finder, under earlier scenes from after
+    show_first_zones: Callable[[GroundChances], None] | None
 
     def run(self) -> "Encoded":
         """Encode the buildings."""
@@ -54,18 +63,45 @@ class Encoding:
         ).run()
 
     def _search(self, given: FeatureStore | None) -> "Encoded":
-        pair, finder, known = self.extractor.pair, self.finder, self.known
-        with open_decoded_cells(self.extractor.cache.folder("decoded"), pair.cells) as decoded:
+        extractor, finder, pair = self.extractor, self.finder, self.extractor.pair
+        known, scan, judged = self.known, None, _judged(pair, self.marks)
+        if finder is None:
+            scan = scan_ground(extractor, None, judged.places_px)
+            if self.show_first_zones and (first := learn_surface(scan, judged, None)):
+                self.show_first_zones(dict(score_ground(scan, first, pair)))
+        with open_decoded_cells(extractor.cache.folder("decoded"), pair.cells) as decoded:
             if finder is None:
                 is_rejected = np.isin(np.arange(len(known)), self.rejected)
                 lessons = lessons_of(pair, self.marks, known, is_rejected, given)
-                finder = learn_finder(self.extractor, lessons, decoded)
-            marked = marked_places(pair, self.marks)
+                finder = learn_finder(extractor, lessons, decoded)
             searched = ((cell, unpack_seen(seen)) for cell, seen in (self.searched or {}).items())
-            search = Search(self.extractor, finder, marked, decoded, searched)
-            store, heatmaps = search.run(known, given)
+            search = Search(extractor, finder, self.marks, decoded, searched)
+            peaks_px = search.peaks(given)
+            if scan:
+                finder = replace(finder, guide=learn_guide(scan, judged, peaks_px))
+            store = search.run(known, given, self._worth_segmenting(finder, peaks_px, judged))
         # Among footprints, the finder's heatmaps stay out of the raster.
-        return Encoded(store, finder, None if given else heatmaps)
+        return Encoded(store, finder, None if given else search.heatmaps)
+
+    def _worth_segmenting(self, finder: Finder, peaks_px: Array, judged: Judged) -> Array:
+        """Return the finds that are likeliest to be damaged. The segmenter is too slow for all."""
+        count = max(FEWEST_SEGMENTED, round(SEGMENTED_SHARE * len(peaks_px)))
+        if finder.guide is None or len(peaks_px) <= count:
+            return peaks_px
+        extractor = replace(self.extractor, backbone=finder.backbone)
+        scan = scan_ground(extractor, finder.guide.reduction, judged.places_px)
+        parts = np.array_split(peaks_px, 1 + len(peaks_px) // SCORED_AT_ONCE)
+        scores = np.concatenate([finder.guide.log_odds(scan.features_at(part)) for part in parts])
+        return np.asarray(peaks_px[np.sort(np.argsort(-scores, kind="stable")[:count])])
+
+
+def _judged(pair: ScenePair, marks: Marks) -> Judged:
+    is_said = np.array([mark.used and mark.status != "unsure" for mark in marks.items], bool)
+    points = pair.grid.to_pixels(marks.points, LONLAT)
+    is_said &= shapely.intersects(pair.region, points)
+    # A mark may stand both in the log and in its file.
+    places_px, first = np.unique(shapely.get_coordinates(points[is_said]).round(), True, axis=0)
+    return Judged(places_px, marks.damaged[is_said][first])
 
 
 class Encoded(NamedTuple):

@@ -67,7 +67,7 @@ def assessed(state: RunState, fitted: Fitted) -> Assessment:
         store.buildings,
         _findings(store, fit, spec.imagery_version),
         outside,
-        np.where(labels.teaching, labels.values, Status.NOT_ASSESSED),
+        labels.lessons(with_surface=diagnostics.is_lower_bound),
         suspects,
         pair.grid.from_pixels(pair.mapped, LONLAT),
         diagnostics,

@@ -1,38 +1,67 @@
-"""The pipeline's step for the surface."""
+"""The pipeline's step for the surface, and the places that a review may ask about in its zones."""
 
 from dataclasses import replace
 
+import numpy as np
+import shapely
+
+from damagemap.core.status import Status
+from damagemap.derive.zones import find_zones, likeliest_place
 from damagemap.features.extraction import Extractor
-from damagemap.model.model import Surface
+from damagemap.finder.missed import outlines_at
+from damagemap.inputs.buildings import OutlineSource, with_outlines
+from damagemap.inputs.labels import Labels
+from damagemap.model.model import Model
 from damagemap.pipeline.fitting import Fitted
-from damagemap.store.assessment import GroundChances
-from damagemap.surface.learning import learn_heads, score_ground, seen_steps
-from damagemap.surface.scan import fit_reduction, scan_ground
+from damagemap.store.assessment import Assessment
+from damagemap.surface.learning import Judged, learn_surface, score_ground
+from damagemap.surface.scan import scan_ground
 from damagemap.training.sampling import sample_population
-from damagemap.training.validation import labelled_folds
-from tiles.grid import cell_at
+
+ZONES_TO_ASK_ABOUT = 20
 
 
-def judge_ground(extractor: Extractor, fitted: Fitted) -> tuple[Surface | None, GroundChances]:
-    """Learn a surface with the model, or take the applied model's; and score the ground."""
-    fit, store, pair = fitted.fit, fitted.encoded.store, extractor.pair
-    assert fit is not None
-    surface, has_learned = fit.model.surface, fit.check is not None
-    if not (has_learned or (surface and fit.calibration.trust)):
-        return surface, {}
-    if extractor.backbone is not store.backbone:
-        extractor = replace(extractor, backbone=store.backbone)
-    places_px, folds = (
-        store.buildings.anchors + store.footprint_shifts,
-        labelled_folds(store, fitted.labels),
-    )
-    reduction = surface.reduction if surface else fit_reduction(extractor)
-    wanted = {*pair.mapped_cells, *(cell_at(*xy) for xy in places_px[folds.rows])}
-    scan = scan_ground(extractor, reduction, wanted)
-    seen = seen_steps(scan, pair.grid.resolution_m)
-    if surface is None:
-        population = sample_population(store, extractor.settings)
-        if (heads := learn_heads(scan, seen, places_px, population, folds)) is None:
-            return None, {}
-        surface = Surface(reduction, heads)
-    return surface, dict(score_ground(scan, seen, surface.heads, pair))
+def with_surface(
+    extractor: Extractor, fitted: Fitted, model: Model, assessment: Assessment
+) -> tuple[Model, Assessment]:
+    """Learn a surface beside a new model, or take the applied model's; and score the ground."""
+    store, labels, surface = fitted.encoded.store, fitted.labels, model.surface
+    has_learned = fitted.fit is not None and fitted.fit.check is not None
+    is_swapped = any(each.code == "scenes_swapped" for each in assessment.diagnostics.notices)
+    if is_swapped or not (has_learned or (surface and assessment.diagnostics.trust)):
+        return model, assessment
+    backbone = model.finder.backbone if model.finder else store.backbone
+    if extractor.backbone is not backbone:
+        extractor = replace(extractor, backbone=backbone)
+    places_px, rows = store.buildings.anchors + store.footprint_shifts, labels.teaching_ground
+    earlier = surface or (model.finder and model.finder.guide)
+    scan = scan_ground(extractor, earlier.reduction if earlier else None, places_px[rows])
+    with extractor.cache.clock.stage("surface"):
+        if surface is None:
+            judged = Judged(places_px[rows], labels.values[rows] == Status.DAMAGED)
+            others = np.setdiff1d(sample_population(store, extractor.settings), rows.nonzero())
+            surface = learn_surface(scan, judged, places_px[others])
+        if surface is None:
+            return model, assessment
+        chances = dict(score_ground(scan, surface, extractor.pair))
+    return replace(model, surface=surface), replace(assessment, surface=chances)
+
+
+def with_zones_outlined(
+    extractor: Extractor, assessment: Assessment, labels: Labels, imagery_version: int
+) -> Assessment:
+    """Look again in the largest zones in which nobody has seen damage, beside their outlines.
+
+    What is drawn there is a question for the review. It is no building until a person says so.
+    """
+    old, zones = assessment.buildings, find_zones(assessment, None)["outline"].to_numpy()
+    is_settled = (labels.values == Status.DAMAGED) | labels.is_unconfirmed(old)
+    settled = shapely.STRtree(zones).query(old.outlines[is_settled], "intersects")[1]
+    is_open = ~np.isin(np.arange(len(zones)), settled)
+    open_zones = zones[:ZONES_TO_ASK_ABOUT][is_open[:ZONES_TO_ASK_ABOUT]]
+    places = [place for zone in open_zones if (place := likeliest_place(assessment, zone))]
+    if not places:
+        return assessment
+    outlines = outlines_at(extractor.pair, extractor.settings, np.array(places), old.outlines)
+    buildings = with_outlines(old, outlines, OutlineSource.MARKED)
+    return assessment.with_buildings(buildings, imagery_version)

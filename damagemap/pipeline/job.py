@@ -1,11 +1,13 @@
 """What one pass of the pipeline needs, besides the run's state."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from damagemap.core.settings import Settings
 from damagemap.inputs.event import Event
 from damagemap.model.model import Model
+from damagemap.store.assessment import GroundChances
 
 Task = Literal["learn", "apply", "rank"]
 
@@ -20,6 +22,7 @@ class Job:
     find_again: bool = False  # learn a new finder
     model_only: bool = False  # encode no more buildings than training needs
     # Only for a first map:
+    show_first_zones: Callable[[GroundChances], None] | None = None  # before any outline is drawn
     base: Model | None = None  # a saved model, to apply or to adapt
     base_fingerprint: str | None = None
     opening_s: float = 0

@@ -1,4 +1,4 @@
-"""Give a building that the finder missed its outline, as soon as someone marks it."""
+"""Correct the outlines as soon as someone marks a building that was missed or merged."""
 
 import shapely
 
@@ -6,6 +6,7 @@ from damagemap.core.parameters import FinderParameters
 from damagemap.core.settings import Settings
 from damagemap.derive.snapshot import Snapshot
 from damagemap.finder.missed import outlines_at
+from damagemap.finder.splitting import split_merged
 from damagemap.inputs.buildings import OutlineSource, with_outlines
 from damagemap.inputs.marks import points_of
 from damagemap.store.state import RunState
@@ -13,20 +14,30 @@ from tiles.grid import LONLAT
 from tiles.pair import ScenePair
 
 
+def needs_outlines(view: Snapshot) -> bool:
+    """Whether a mark lies on no outline, or shares one with a neighbour's mark."""
+    labels = view.damage_map.labels
+    split = split_merged(view.buildings, [mark for _, mark in labels.evidence])
+    return bool(labels.loose_marks) or split is not view.buildings
+
+
 def outline_missed(state: RunState, view: Snapshot, pair: ScenePair, settings: Settings) -> None:
-    """Add a building for each mark that lies on none. The model sees it at the next update."""
-    model, old = state.model(), state.assessment
-    points = pair.grid.to_pixels(points_of(view.damage_map.labels.loose_marks), LONLAT)
+    """Give each such mark a building of its own. The model sees it at the next update."""
+    model, old, labels = state.model(), state.assessment, view.damage_map.labels
+    buildings = split_merged(old.buildings, [mark for _, mark in labels.evidence])
+    points = pair.grid.to_pixels(points_of(labels.loose_marks), LONLAT)
     points = points[shapely.intersects(pair.region, points)]
     # A finder of rectangles must go on working without the segmenter's weights.
-    if (
-        len(points)
-        and model
-        and model.finder
-        and isinstance(model.finder.parameters, FinderParameters)
-    ):
-        outlines = outlines_at(pair, settings, points, old.buildings.outlines)
-        buildings = with_outlines(old.buildings, outlines, OutlineSource.MARKED)
-        new = old.with_buildings(buildings, state.spec.imagery_version)
-        new.outside[len(old) :] = ~shapely.intersects(view.geography.coverage_px, outlines)
+    finder = model.finder if model else None
+    if len(points) and finder and isinstance(finder.parameters, FinderParameters):
+        outlines = outlines_at(pair, settings, points, buildings.outlines)
+        buildings = with_outlines(buildings, outlines, OutlineSource.MARKED)
+    if buildings is not old.buildings:
+        new, added = (
+            old.with_buildings(buildings, state.spec.imagery_version),
+            slice(len(old), None),
+        )
+        new.outside[added] = ~shapely.intersects(
+            view.geography.coverage_px, buildings.outlines[added]
+        )
         state.put("assessment", new)

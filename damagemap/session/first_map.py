@@ -14,6 +14,9 @@ from damagemap.core.fingerprints import file_fingerprint
 from damagemap.core.notices import Notice, notice
 from damagemap.core.progress import Progress
 from damagemap.core.settings import Settings
+from damagemap.derive.geography import Geography
+from damagemap.derive.snapshot import Snapshot
+from damagemap.derive.summary import Summary
 from damagemap.encoders.devices import choose_device
 from damagemap.evidence.photos import keep_photos
 from damagemap.inputs.event import open_event
@@ -30,11 +33,12 @@ from damagemap.pipeline.new_run import fingerprints_of, start_run
 from damagemap.session.open_run import Draft, OpenRun
 from damagemap.session.run import Run
 from damagemap.store import folder as names
+from damagemap.store.assessment import GroundChances
 from damagemap.store.scenes import Scenes
 from damagemap.store.state import RunState
 from damagemap.training.supervision import check_teachable, require_supervision
 from damagemap.training.transfer import inputs_for, settings_to_adapt, settings_to_apply
-from tiles.atomic import link_or_copy
+from tiles.atomic import link_or_copy, write_text
 from tiles.errors import InputError
 
 FilePath = str | Path
@@ -90,7 +94,11 @@ def map_into(
             notices = _set_versions_aside(opened, draft)
             start_run(draft.state, job)
             keep_photos(draft.files, job.event.inputs)
-            assess(draft.state, job, cache)
+            show = partial(_write_first_zones, draft.state, progress)
+            try:
+                assess(draft.state, replace(job, show_first_zones=show), cache)
+            finally:
+                (out / names.FIRST_ZONES).unlink(missing_ok=True)
             opened.keep_scenes(draft.state.spec, Scenes(job.event.pair))
             progress(WRITING, 0, 1)
     except InputError:
@@ -102,6 +110,14 @@ def map_into(
     progress(WRITING, 1, 1)
     cache.drop_unused()
     return opened.as_run(notices)
+
+
+def _write_first_zones(state: RunState, progress: Progress, surface: GroundChances) -> None:
+    """Give people somewhere to look, while the buildings are being outlined."""
+    assessment, path = replace(state.assessment, surface=surface), state.folder / names.FIRST_ZONES
+    zones = Summary(Snapshot.of(state).shown, Geography(assessment, state.extras), state).zones
+    write_text(path, zones.to_json(to_wgs84=True))
+    progress(f"First zones, all to be checked, are in {path}", 0, 0)
 
 
 def _refuse_other_results(state: RunState, job: Job) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,10 @@ from damagemap.outputs.package import write_version
 from damagemap.outputs.publish import WRITING
 from damagemap.pipeline import next_version
 from damagemap.pipeline.assess import assess
-from damagemap.pipeline.outlining import outline_missed
+from damagemap.pipeline.outlining import needs_outlines, outline_missed
 from damagemap.pipeline.previews import is_worth_previews, previews
 from damagemap.session.open_run import Draft, OpenRun
+from damagemap.store.assessment import GroundChances
 from damagemap.store.folder import CACHE, InUseError, version_folder
 from tiles.grid import LONLAT, Array
 
@@ -50,6 +52,11 @@ def learn_again(
         place = shapely.Point(opened.looked_at or buildings.lonlat[0])
         return np.asarray(shapely.get_coordinates(buildings.grid.to_pixels(place, LONLAT))[0])
 
+    def show_first_zones(surface: GroundChances) -> None:
+        opened.preview = replace(state.assessment, surface=surface)
+
+    if not draft.view.is_assessed:
+        job = replace(job, show_first_zones=show_first_zones)
     if not draft.view.is_assessed and is_worth_previews(state, job):
         for preview in previews(state, job, cache, looked_at_px):
             opened.preview = preview
@@ -80,12 +87,12 @@ def make_next_version(
 
 
 def outline_marked(opened: OpenRun) -> None:
-    """Outline the buildings that people have marked and the finder has missed."""
+    """Outline the buildings that people have marked, and the finder has missed or merged."""
     view, scenes = opened.view, opened.scenes
     if not (scenes and view.is_mapped and view.state.spec.finds_buildings):
         return
     # Work that is under way comes back here at its end, or outlines them itself.
-    if view.damage_map.labels.loose_marks and opened.working.acquire(blocking=False):
+    if needs_outlines(view) and opened.working.acquire(blocking=False):
         try:
             with suppress(InUseError), opened.command(publish=False) as draft:
                 state = draft.state

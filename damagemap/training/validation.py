@@ -32,6 +32,11 @@ def count_neighbours(xy_m: Array, within_m: float) -> Array:
     return np.asarray(KDTree(xy_m).query_ball_point(xy_m, within_m, return_length=True))
 
 
+def independence_of(xy_m: Array, within_m: float) -> Array:
+    """Weigh marks of one kind: below 1 where they stand close together."""
+    return np.asarray(count_neighbours(xy_m, within_m) ** -0.5)
+
+
 def count_places(xy_m: Array, place_m: float) -> float:
     """Count the separate places that the points lie in."""
     return float(np.sum(1 / count_neighbours(xy_m, place_m)))
@@ -68,7 +73,7 @@ def labelled_folds(
     damaged, xy_m = labels.values[rows] == Status.DAMAGED, store.xy_m[rows]
     independence = np.ones(len(rows))
     for kind in (damaged, ~damaged):
-        independence[kind] = count_neighbours(xy_m[kind], tuned.neighbours_m) ** -0.5
+        independence[kind] = independence_of(xy_m[kind], tuned.neighbours_m)
     fair = ~np.isin(rows, [] if seen_by_backbone is None else seen_by_backbone)
     fold = neighbourhood_folds(xy_m, damaged, tuned.place_m)
     return Folds(rows, damaged, labels.reviewed[rows], fold, independence, fair)

@@ -1,11 +1,13 @@
 """Random squares of ground, from which an audit counts the damaged buildings that have no outline.
 
-A square is drawn with a higher chance near damage and near buildings, and what is found on it is
+A square is drawn with a higher chance where the surface sees damage, and near damaged and other
+buildings. What is found on it is
 weighted by one over that chance (Horvitz and Thompson). The interval is the gamma interval for a
 weighted sum of counts (Fay and Feuer 1997), with the mean weight (Tiwari et al. 2006). It has an
 upper end above 0 also when nothing is found.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,8 +17,10 @@ from scipy.special import gammaincinv
 
 from damagemap.derive.damage_map import DamageMap
 from damagemap.derive.figures import Figure
+from damagemap.store.assessment import GroundChances
 from damagemap.store.ledger import Ledger
-from tiles.grid import LONLAT, Array, Window
+from tiles.cog import FULL_SCALE, NODATA
+from tiles.grid import CELL_PX, LONLAT, Array, Window
 
 SQUARES = 40
 SIDE_M = 100
@@ -83,11 +87,12 @@ def new_ground_sample(damage_map: DamageMap, name: str, seed: int) -> GroundSamp
     squares = _squares_on(grid.to_pixels(damage_map.coverage, LONLAT), side_px)
     square_of = damage_map.buildings.anchors // side_px
     is_damaged = damage_map.is_flagged
-    # A third of the effort goes anywhere, as a whole district may lack its footprints.
+    # Some of the effort goes anywhere, as a whole district may lack its footprints.
     shares = [
         np.ones(len(squares)),
         _near(squares, square_of),
         _near(squares, square_of[is_damaged]),
+        _surface_on(squares, side_px, damage_map.assessment.surface),
     ]
     chances = _chances(np.sum([share / max(share.sum(), 1) for share in shares], axis=0), SQUARES)
     chosen = _systematic_draw(chances, np.random.default_rng(seed))
@@ -141,6 +146,18 @@ def _near(squares: Array, others: Array) -> Array:
     from scipy.spatial import KDTree
 
     return np.asarray(KDTree(others).query_ball_point(squares, 1.5, return_length=True))
+
+
+def _surface_on(squares: Array, side_px: int, surface: GroundChances) -> Array:
+    """Add up, on each square, the chances of the ground that the surface calls damaged."""
+    totals: Counter[tuple[int, int]] = Counter()
+    for cell, values in surface.items():
+        steps = np.argwhere((values > FULL_SCALE / 2) & (values != NODATA))
+        held = (steps[:, ::-1] / len(values) + cell) * CELL_PX // side_px
+        keys, of_step = np.unique(held.astype(int), axis=0, return_inverse=True)
+        sums = np.bincount(of_step.ravel(), values[*steps.T] - FULL_SCALE / 2)
+        totals.update(dict(zip(map(tuple, keys.tolist()), sums.tolist(), strict=True)))
+    return np.array([totals[col, row] for col, row in squares.tolist()], float)
 
 
 def _chances(weights: Array, size: int) -> Array:

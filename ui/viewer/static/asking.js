@@ -103,7 +103,10 @@ function presentOne(name, { building, pair, isBroken }) {
   const buttons = choiceButtons(answer, true);
   for (const button of buttons.children)
     button.disabled = isBroken && button.dataset.answer !== "u";
-  const question = isBroken ? "a picture cannot be shown" : "is the outlined building damaged?";
+  const asked = building.is_zone
+    ? "this ground looks damaged. Is there a building?"
+    : "is the outlined building damaged?";
+  const question = isBroken ? "a picture cannot be shown" : asked;
   const title = `${name}${building.look ? ", a second look" : ""}: ${question}`;
   showCard(title, "asking", pair, buttons, meanings());
 }
