@@ -113,6 +113,10 @@ class Study:
         count = min(len(damaged), round(len(intact) * share / (1 - share)))
         kept = np.zeros(len(self.grades), bool)
         kept[np.r_[damaged[:count], intact[: round(count * (1 - share) / share)]]] = True
+        return self.keeping(kept)
+
+    def keeping(self, kept: Array) -> "Study":
+        """Hide all other buildings."""
         store = replace(self.store, quality=np.where(kept, self.store.quality, Quality.NO_IMAGERY))
         return replace(self, store=store, grades=np.where(kept, self.grades, Grade.UNKNOWN))
 
@@ -193,9 +197,9 @@ def open_study(data: Path, name: str, *, pre: bool = True, precision: str = "aut
     return study_of(inputs, precision)
 
 
-def study_of(inputs: Inputs, precision: str = "auto") -> Study:
+def study_of(inputs: Inputs, precision: str = "auto", backbone: str = "resnet18") -> Study:
     """Encode an event. Its truth and its marks lie beside its footprints."""
-    settings = Settings.model_validate({"precision": precision})
+    settings = Settings.model_validate({"precision": precision, "backbone": backbone})
     event = open_event(inputs, settings.resolution_m)
     assert event.footprints is not None
     weights = load_pretrained(settings.backbone, None)

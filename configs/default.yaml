@@ -3,8 +3,8 @@ learner: ncpu           # or nsu, nnpu
 nsu_head: linear        # or deep
 prior:                  # the damaged share of all buildings, if you know it; it sets the count
 wrong_share: 0.05       # for nSU: the share of marks or pairs that are wrong
-steps: 300              # training steps above the backbone
-fine_tune_steps: 0      # steps of NcPU through the whole backbone
+steps: 100              # training steps above the backbone
+fine_tune_steps:        # steps of NcPU through the whole backbone; by default where it pays; 0: never
 max_unlabelled: 10000   # buildings sampled for training
 seed: 0
 backbone: resnet18      # or resnet50

@@ -14,7 +14,7 @@ from damagemap.session.going_on import retrain
 from tests.open_data import StandIn
 from tests.people import saved_run
 from tests.programs import BROWSER_FLAGS, program
-from tests.towns import quick_map
+from tests.towns import QUICK, changed, quick_map
 
 settings.register_profile(
     "seeded",
@@ -63,7 +63,14 @@ def cloudy_quick_run(cloudy_run, tmp_path_factory):
 def found_run(town, tmp_path_factory):
     """Without footprints, on a town that lies inside the run's folder."""
     folder = tmp_path_factory.mktemp("found") / "run"
-    return quick_map(save_town(town, folder / "synthetic-town"), folder, footprints=None)
+    inputs = changed(save_town(town, folder / "synthetic-town"), footprints=None)
+
+    def keep_first_zones(stage, done, total):
+        if stage.startswith("First zones"):
+            assert not list(folder.glob("cache/finder-*"))
+            shutil.copy(folder / "first-zones.geojson", folder.parent)
+
+    return damagemap.map_damage(inputs, folder, settings=QUICK, progress=keep_first_zones)
 
 
 @pytest.fixture

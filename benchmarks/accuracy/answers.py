@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.accuracy.events import first_maps, print_counts
 from benchmarks.command import print_table
 from benchmarks.responder import Responder
-from benchmarks.study import ALL_EVENTS, EVENTS, mean_of, open_study
+from benchmarks.study import ALL_EVENTS, EVENTS, Study, mean_of, open_study
 from damagemap.core.status import Status
 from damagemap.derive.review import ROUND_SIZE, has_enough_answers
 from ui.terminal import count_text
@@ -120,3 +120,27 @@ def thinned_events(data: Path) -> None:
 
     header = ["4% damaged", "F1", "count: factor off", "30 answers: F1", "factor off"]
     print_table(header, map(row, ("harvey", "michael")))
+
+
+def small_cuts(data: Path, intact: int = 665, damaged: int = 35, marks: int = 20) -> None:
+    """Print F1 on the buildings around one place, of which 5% are damaged and most are marked."""
+
+    def trial(study: Study, seed: int) -> tuple[float, float]:
+        rng, xy_m = np.random.default_rng(seed), study.store.xy_m
+        rows = np.flatnonzero(study.graded & study.store.assessed)
+        middle = xy_m[rng.choice(rows[study.damaged[rows]])]
+        rows = rows[np.argsort(np.hypot(*(xy_m[rows] - middle).T))]
+        is_hit = study.damaged[rows]
+        near = rows[: np.argmax((is_hit.cumsum() >= damaged) & ((~is_hit).cumsum() >= intact)) + 1]
+        ruins = rng.permutation(near[study.damaged[near]])[:damaged]
+        others = rng.permutation(near[~study.damaged[near]])[:intact]
+        cut = study.keeping(np.isin(range(len(xy_m)), np.r_[ruins, others]))
+        shown = cut.mapped(cut.marking(ruins[:marks]))
+        cuts = shown.probability[ruins[marks:]]
+        best = max(cut.score(shown.probability, each, shown.labels.known)["f1"] for each in cuts)
+        return cut.scored(shown)["f1"], best
+
+    def row(event: str) -> list[object]:
+        return [event, *np.mean([trial(open_study(data, event), s) for s in range(4, 10)], 0)]
+
+    print_table(["", "F1", "at the best cut"], map(row, ("santa-rosa", "harvey", "palu")))

@@ -9,7 +9,16 @@ from typing import Any
 from benchmarks.accuracy.events import over_the_six
 from benchmarks.accuracy.yardsticks import two_class
 from benchmarks.command import print_table
-from benchmarks.study import DRAWS, EVENTS, PROTOCOLS, Study, mean_of, open_study
+from benchmarks.study import (
+    DRAWS,
+    EVENTS,
+    PROTOCOLS,
+    Study,
+    event_inputs,
+    mean_of,
+    open_study,
+    study_of,
+)
 from damagemap import Settings
 from damagemap.core.parameters import DEFAULT_PARAMETERS, NcPUParameters
 from damagemap.learners.ncpu import NcPU
@@ -84,3 +93,13 @@ def ablate(data: Path) -> None:
         return [name, *(mean_of(means)[key] for key in ("ap", "f1"))]
 
     print_table(["random-20, the six", "AP", "F1"], itertools.starmap(row, methods.items()))
+
+
+def larger_backbone(data: Path) -> None:
+    def row(event: str, backbone: str) -> list[object]:
+        study = study_of(event_inputs(data, event), backbone=backbone)
+        means = [_over_draws(_with(), study, protocol) for protocol in PROTOCOLS[:2]]
+        return [f"{event}, {backbone}", *(mean[key] for mean in means for key in ("ap", "f1"))]
+
+    cases = itertools.product(("michael", "matthew"), ("resnet18", "resnet50"))
+    print_table(["", "random-20: AP", "F1", "random-100: AP", "F1"], itertools.starmap(row, cases))

@@ -18,8 +18,7 @@ from tiles.grid import Array
 OF_MARKS: dict[str, dict[str, Any]] = {
     "context": {"context_weights": (0,)},
     "near marks count less": {"neighbours_m": 0.01},
-    "at most 25 marks count": {"most_independent_marks": 1e9},
-    "few places count less": {"one_mark_places": 0.01},
+    "at most 50 marks count": {"most_independent_marks": 1e9},
     "the slope's prior": {"slope_spread": 100},
     "the ceiling": {"ceiling": 1},
     "two groups": {"two_groups": (2, 3)},

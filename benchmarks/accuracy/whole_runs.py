@@ -22,10 +22,15 @@ def map_and_score(
 
 
 def full_preset(data: Path) -> None:
-    inputs = event_inputs(data, "santa-rosa", "random-100-a")
-    settings = damagemap.load_settings("full")
-    scores = map_and_score(data, "santa-rosa", inputs, "full", settings=settings)
-    print(f"santa-rosa: AP {scores['ap']:.3f}, F1 {scores['f1']:.3f}")
+    """Print the default map beside that of the full preset, and what its trial said."""
+    for event in ("matthew", "michael"):
+        for preset in ("default", "full"):
+            inputs, out = event_inputs(data, event, "random-100-a"), WORK / f"full-{event}"
+            settings = damagemap.load_settings(preset)
+            run = damagemap.map_damage(inputs, out, settings=settings, overwrite=True)
+            scores = damagemap.evaluate(out, truth_file(data, event))
+            said = [each for each in run.warnings if "backbone" in each], run.record["seconds"]
+            print(f"{event}, {preset}: AP {scores['ap']:.3f}, F1 {scores['f1']:.3f}", *said)
 
 
 def from_pairs(data: Path) -> None:

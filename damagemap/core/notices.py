@@ -104,6 +104,15 @@ KINDS = {
         "cloudy there: {count:,}.",
         Severity.NOTE,
     ),
+    "backbone_kept": _note(
+        "The backbone was trained, and is used: on {count:,} damaged buildings that it never saw, "
+        "its average precision rose from {before:.2f} to {after:.2f}."
+    ),
+    "backbone_dropped": _note(
+        "The backbone was trained, but is not used: on {count:,} damaged buildings that it never "
+        "saw, its average precision went from {before:.2f} to {after:.2f}."
+    ),
+    "backbone_untrained": _note("The backbone was not trained: too few marks show on both dates."),
     "nothing_seen": _public(
         "Nothing was assessed: every building is hidden or off the imagery.",
         Severity.CRITICAL,

@@ -26,8 +26,8 @@ class NcPUParameters:
 
     alignment_weight: float = 50
     entropy_weight: float = 0.5
-    learning_rate: float = 3e-3
-    trunk_learning_rate: float = 3e-5
+    learning_rate: float = 1.5e-2
+    trunk_learning_rate: float = 1e-4
     warm_up_share: float = 0.2
     # The paper moves a target by 0.99 an epoch for 1,300 epochs. Here the momentum is set so that
     # this share of the first target is left when a schedule of any length ends.
@@ -57,11 +57,10 @@ class CalibrationParameters:
     """The constants of the model of the marks. Scores are in standard deviations."""
 
     context_weights: tuple[float, ...] = (0, 0.4, 0.8, 1.2, 1.6)  # averaged by their evidence
-    context_ridge: float = 0.1
+    context_ridge: float = 80  # for a single mark
     neighbours_m: float = 100  # marks nearer than this are not independent
     place_m: float = 350  # marks nearer than this are in one place, and are left out together
-    most_independent_marks: float = 25  # people mark the obvious, so no more are believed
-    one_mark_places: float = 2.5  # marks from this few places say as much as a single one
+    most_independent_marks: float = 50  # people mark the obvious, so no more are believed
     usual_slope: float = 2.2
     slope_spread: float = 0.5  # in its logarithm
     ceiling: float = 0.85  # where damage is subtle, even the top of the ranking is not all damaged

@@ -39,8 +39,8 @@ class Settings(BaseModel):
         ge=0,
         lt=0.5,
     )
-    steps: int = Field(default=300, ge=10)
-    fine_tune_steps: int = Field(default=0, ge=0)
+    steps: int = Field(default=100, ge=10)
+    fine_tune_steps: int | None = Field(default=None, ge=0)
     max_unlabelled: int = Field(default=10_000, ge=100)
     seed: int = flag("learning", "The same seed gives the same map.", default=0, ge=0, lt=2**32)
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 from tiles.errors import InputError
@@ -50,6 +51,20 @@ def present_device(wanted: str) -> str:
     return next(
         (device for device, found in present.items() if found and wanted in (device, "auto")), "cpu"
     )
+
+
+def has_bfloat16(device: str) -> bool:
+    """Whether the hardware computes in bfloat16. Where it does not, that is many times slower."""
+    import torch
+
+    if device == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device == "cpu" and _cpu_has_bfloat16()
+
+
+def _cpu_has_bfloat16() -> bool:
+    flags = Path("/proc/cpuinfo")
+    return flags.exists() and "avx512_bf16" in flags.read_text()
 
 
 def choose_device(wanted: str) -> str:

@@ -77,7 +77,7 @@ def _pooling_weights(roofs: Array, size_px: int) -> list[Array]:
     return [by_stride[stride] for stride in STRIDES]
 
 
-def _resampling(size_px: int, stride: int) -> Array:
+def resampling(size_px: int, stride: int) -> Array:
     """Return (pre cells, post cells) along a side: each post cell's share in each pre cell."""
     cells, margin = size_px // stride, (1 - COMPARED_PX / CHIP_PX) / 2
     return _overlaps(cells * np.linspace(margin, 1 - margin, COMPARED_PX // stride + 1), cells)
@@ -107,7 +107,7 @@ def chip_batch(chips: Chips, zoom: float) -> ChipBatch:
     return batch._replace(
         pre=pre,
         pre_pooling=_pooling_weights(roof, COMPARED_PX),
-        resamplings=[np.tile(_resampling(size, stride), (len(pre), 1, 1)) for stride in STRIDES],
+        resamplings=[np.tile(resampling(size, stride), (len(pre), 1, 1)) for stride in STRIDES],
     )
 
 

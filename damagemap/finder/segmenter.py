@@ -15,7 +15,7 @@ from transformers.utils import logging
 
 from damagemap.core.settings import Settings
 from damagemap.encoders.choice import LARGEST_ERROR
-from damagemap.encoders.devices import on_device, present_device
+from damagemap.encoders.devices import has_bfloat16, on_device, present_device
 from damagemap.encoders.pretrained import segmenter_folder
 from damagemap.encoders.spec import PIXEL_MEAN, PIXEL_STD
 from damagemap.finder.masks import Mask, masks_of
@@ -178,8 +178,7 @@ def _opened(folder: Path, device: str, precision: str) -> Segmenter:
                 f"The {device} device failed the segmenter's test "
                 f"({str(error).splitlines()[0][:150]}), so the CPU drew the outlines."
             )
-    # Where the processor has bfloat16 it is twice as fast. Elsewhere it is many times slower.
-    is_half = precision == "auto" and torch.cpu._is_avx512_bf16_supported()
+    is_half = precision == "auto" and has_bfloat16("cpu")
     segmenter = Segmenter(folder, "cpu", torch.bfloat16 if is_half else None)
     segmenter.warning = warning
     return segmenter

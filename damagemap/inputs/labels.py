@@ -68,13 +68,13 @@ class Labels:
         return np.asarray(chosen)
 
     @property
-    def teaching_ground(self) -> Array:
-        """Which buildings the surface is trained on: those of the learner, and a review's."""
+    def chosen_or_reviewed(self) -> Array:
+        """Which buildings the surface and the backbone are trained on: all but an audit's."""
         return np.asarray(self.known & (self.sources != "audit"))
 
     def lessons(self, *, with_surface: bool) -> Array:
         """Return the Status that training is given for each building."""
-        teaching = self.teaching_ground if with_surface else self.teaching
+        teaching = self.chosen_or_reviewed if with_surface else self.teaching
         return np.where(teaching, self.values, Status.NOT_ASSESSED)
 
     def is_unconfirmed(self, buildings: Buildings) -> Array:

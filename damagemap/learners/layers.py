@@ -54,7 +54,7 @@ class StackedLinear(nn.Module):
         return torch.baddbmm(self.bias, x, self.weight)
 
     def arrays(self) -> tuple[Array, Array]:
-        return self.weight.detach().cpu().numpy(), self.bias.detach().cpu().numpy()
+        return self.weight.numpy(force=True), self.bias.numpy(force=True)
 
 
 class StackedBatchNorm(nn.Module):
@@ -70,6 +70,19 @@ def projection(members: int, inputs: int, hidden: int, outputs: int) -> nn.Seque
     first = StackedLinear(members, inputs, hidden)
     last = StackedLinear(members, hidden, outputs)
     return nn.Sequential(first, StackedBatchNorm(), nn.ReLU(), last)
+
+
+def two_class_layers(
+    members: int, inputs: int, width: int, start: Head | None
+) -> tuple[StackedLinear, StackedLinear]:
+    """Make a hidden layer and a classifier: undecided, or with the scores of a Head."""
+    hidden, classifier = StackedLinear(members, inputs, width), StackedLinear(members, width, 2)
+    nn.init.zeros_(classifier.weight)
+    if start:
+        values = (torch.tensor(x[:members]) for layer in start.layers for x in layer)
+        hidden.weight.data, hidden.bias.data, *of_damage = values
+        classifier.weight.data[..., 1:], classifier.bias.data[..., 1:] = of_damage
+    return hidden, classifier
 
 
 def two_class_head(hidden: StackedLinear, classifier: StackedLinear) -> Head:

@@ -5,7 +5,8 @@ One training loop serves frozen features and the whole backbone: only the trunk 
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -18,10 +19,11 @@ from damagemap.learners.layers import (
     Batches,
     NoisyViews,
     StackedLinear,
-    cosine_schedule,
+    cosine,
     projection,
     seeded,
     two_class_head,
+    two_class_layers,
 )
 from damagemap.learners.losses import alignment_loss, entropy, nnpu_risk
 from damagemap.learners.phantom import MOMENTUM, PhantomGate, PhantomTargets, Prototypes
@@ -32,7 +34,7 @@ PROJECTED = 16
 Views = Callable[[Tensor, bool], Any]
 
 
-class Training:
+class Training(nn.Module):
     """The networks, the optimiser and the phantom labels of one training."""
 
     def __init__(
@@ -42,48 +44,48 @@ class Training:
         batches: Batches,
         steps: int,
         parameters: NcPUParameters,
-        device: str,
+        start: Head | None = None,
     ) -> None:
-        self.batches, self.steps, self.parameters = batches, steps, parameters
-        self.device, members = torch.device(device), batches.members
-        self.hidden = StackedLinear(members, dimensions, HIDDEN)
-        self.classifier = StackedLinear(members, HIDDEN, 2)
-        nn.init.zeros_(self.classifier.weight)
-        self.encoder = nn.Sequential(trunk, self.hidden, nn.ReLU())
-        projector = projection(members, HIDDEN, 4 * PROJECTED, PROJECTED)
-        self.online = nn.Sequential(self.encoder, projector).to(self.device)
-        self.target = copy.deepcopy(self.online).requires_grad_(False)
+        """`start` is a classifier to go on from."""
+        super().__init__()
+        self.batches, self.steps, self.tuned, members = batches, steps, parameters, batches.members
+        hidden, self.classifier = two_class_layers(members, dimensions, HIDDEN, start)
+        self.encoder = nn.Sequential(trunk, hidden, nn.ReLU())
+        self.projector = projection(members, HIDDEN, 4 * PROJECTED, PROJECTED)
         self.predictor = projection(members, PROJECTED, 2 * PROJECTED, PROJECTED)
-        above = nn.ModuleList([self.hidden, projector, self.predictor, self.classifier])
-        above.to(self.device)
-        groups = [
-            {"params": above.parameters(), "lr": parameters.learning_rate},
-            {"params": trunk.parameters(), "lr": parameters.trunk_learning_rate},
-        ]
-        self.optimiser = torch.optim.AdamW(groups, fused=True)
-        self.has_intact = batches.has_intact.to(self.device)
+        self.online = nn.Sequential(self.encoder, self.projector)
+        self.target = copy.deepcopy(self.online).requires_grad_(False)
+        self.has_intact: Tensor = nn.Buffer(batches.has_intact)
         visits = max(1.0, steps * batches.sizes[-1] / batches.pool)
-        self.targets = PhantomTargets(
-            members, batches.pool, parameters.target_left_at_end ** (1 / visits), self.device
-        )
-        self.prototypes = Prototypes(members, PROJECTED, self.device)
-        self.gate = PhantomGate(members, self.device)
+        momentum = parameters.target_left_at_end ** (1 / visits)
+        self.targets = PhantomTargets(members, batches.pool, momentum)
+        self.prototypes, self.gate = Prototypes(members, PROJECTED), PhantomGate(members)
 
-    def run(self, views: Views, progress: Progress, stage: str) -> Head:
-        """Train for all steps, and return the classifier."""
-        pairs = list(zip(self.target.parameters(), self.online.parameters(), strict=True))
-        schedule = cosine_schedule(self.optimiser, self.steps)
-        for step in range(self.steps):
-            warmth = min(1.0, step / (self.parameters.warm_up_share * self.steps))
-            loss = self._loss(views, warmth)
-            torch.autograd.backward(loss.sum())
-            self.optimiser.step()
-            self.optimiser.zero_grad()
-            schedule.step()
-            for follower, leader in pairs:
-                follower.lerp_(leader.detach(), 1 - MOMENTUM)
-            progress(stage, step + 1, self.steps)
-        return two_class_head(self.hidden, self.classifier)
+    @cached_property
+    def optimiser(self) -> torch.optim.Optimizer:
+        """Made on first use, when the networks are on their device."""
+        above = nn.ModuleList([self.encoder[1], self.projector, self.predictor, self.classifier])
+        groups = [{"params": part.parameters()} for part in (above, self.encoder[0])]
+        return torch.optim.AdamW(groups, fused=True)
+
+    @property
+    def head(self) -> Head:
+        """The classifier, as trained so far."""
+        return two_class_head(cast(StackedLinear, self.encoder[1]), self.classifier)
+
+    def take_step(self, views: Views, step: int) -> None:
+        """Train on one batch."""
+        rates = self.tuned.learning_rate, self.tuned.trunk_learning_rate
+        for group, rate in zip(self.optimiser.param_groups, rates, strict=True):
+            group["lr"] = rate * cosine(step / self.steps)
+        warmth = min(1.0, step / (self.tuned.warm_up_share * self.steps))
+        torch.autograd.backward(self._loss(views, warmth).sum())
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        for follower, leader in zip(
+            self.target.parameters(), self.online.parameters(), strict=True
+        ):
+            follower.lerp_(leader.detach(), 1 - MOMENTUM)
 
     def _loss(self, views: Views, warmth: float) -> Tensor:
         """Return each member's loss on one batch. `warmth` rises from 0 to 1 during the warm-up.
@@ -91,7 +93,7 @@ class Training:
         As in the paper, `p` are the class probabilities, `q` the online network's outputs and `k`
         the target network's.
         """
-        parameters, rows = self.parameters, self.batches.draw()
+        parameters, rows = self.tuned, self.batches.draw()
         log_p = self.classifier(self.encoder(views(rows, False))).log_softmax(-1)
         p = log_p.detach().exp()
         marked, intact, unlabelled = log_p.split(self.batches.sizes, dim=1)
@@ -114,7 +116,7 @@ class Training:
             return loss + nnpu_risk(of_marks, of_rest, prior) / prior
         damaged = torch.zeros_like(unlabelled[..., 0])
         if parameters.disambiguate:
-            damaged = self._phantom_labels(rows.to(self.device), p, q.detach(), warm=warmth == 1)
+            damaged = self._phantom_labels(rows.to(p.device), p, q.detach(), warm=warmth == 1)
         to_targets: Tensor = damaged * unlabelled[..., 1] + (1 - damaged) * unlabelled[..., 0]
         cross_entropy: Tensor = -marked[..., 1].mean(1) - to_targets.mean(1)
         return loss + cross_entropy
@@ -132,7 +134,7 @@ class Training:
         if warm:
             self.targets.move(pool_rows, self.prototypes.nearest(q[:, first:]))
         stored = self.targets.of(pool_rows)
-        return self.gate.apply(p[:, first:], stored) if self.parameters.gate else stored
+        return self.gate.reset_sure(p[:, first:], stored) if self.tuned.gate else stored
 
 
 class NcPU:
@@ -148,7 +150,9 @@ class NcPU:
         with seeded(self.seed):
             batches = Batches(samples, marks=16, unlabelled=80)
             dimensions = samples.unlabelled.shape[1]
-            training = Training(
-                nn.Identity(), dimensions, batches, self.steps, self.parameters, "cpu"
-            )
-            return training.run(NoisyViews(samples), progress, "Learning")
+            training = Training(nn.Identity(), dimensions, batches, self.steps, self.parameters)
+            views = NoisyViews(samples)
+            for step in range(self.steps):
+                training.take_step(views, step)
+                progress("Learning", step + 1, self.steps)
+        return training.head

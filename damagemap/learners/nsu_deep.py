@@ -9,7 +9,7 @@ from damagemap.learners.layers import Batches, NoisyViews, StackedLinear, cosine
 from damagemap.learners.losses import nsu_risk
 
 HIDDEN = 64
-LEARNING_RATE = 2e-3
+LEARNING_RATE = 6e-3
 # The unbiased risk has no lower bound on a finite sample; this keeps the scores from running off.
 SCORE_PENALTY = 0.02
 

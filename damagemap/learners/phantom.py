@@ -4,18 +4,19 @@ Class 0 is intact and class 1 is damaged. The first dimension counts independent
 """
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import normalize, one_hot
 
 MOMENTUM = 0.99
 GATE_CAP = 0.8
 
 
-class Prototypes:
+class Prototypes(nn.Module):
     """One unit vector per class, following the embeddings given to that class."""
 
-    def __init__(self, members: int, size: int, device: torch.device) -> None:
-        self.vectors = torch.zeros(members, 2, size, device=device)
+    def __init__(self, members: int, size: int) -> None:
+        super().__init__()
+        self.vectors: Tensor = nn.Buffer(torch.zeros(members, 2, size))
 
     def update(self, q: Tensor, classes: Tensor) -> None:
         """Move each prototype toward this batch's embeddings of its class."""
@@ -29,11 +30,12 @@ class Prototypes:
         return (q @ self.vectors.transpose(1, 2)).argmax(-1)
 
 
-class PhantomTargets:
+class PhantomTargets(nn.Module):
     """Each unlabelled sample's soft target, stored as its damaged share; at first 0."""
 
-    def __init__(self, members: int, samples: int, momentum: float, device: torch.device) -> None:
-        self.damaged = torch.zeros(members, samples, device=device)
+    def __init__(self, members: int, samples: int, momentum: float) -> None:
+        super().__init__()
+        self.damaged: Tensor = nn.Buffer(torch.zeros(members, samples))
         self.momentum = momentum
 
     def of(self, rows: Tensor) -> Tensor:
@@ -45,12 +47,13 @@ class PhantomTargets:
         self.damaged.scatter_(1, rows, moved)
 
 
-class PhantomGate:
+class PhantomGate(nn.Module):
     """A self-adaptive threshold above which a sample counts as intact, for one step only."""
 
-    def __init__(self, members: int, device: torch.device) -> None:
-        self.overall = torch.full((members,), 0.5, device=device)
-        self.class_means = torch.full((members, 2), 0.5, device=device)
+    def __init__(self, members: int) -> None:
+        super().__init__()
+        self.overall: Tensor = nn.Buffer(torch.full((members,), 0.5))
+        self.class_means: Tensor = nn.Buffer(torch.full((members, 2), 0.5))
 
     def update(self, p: Tensor) -> None:
         """Follow the classifier's mean confidence, overall and for each class."""
@@ -61,6 +64,6 @@ class PhantomGate:
     def threshold(self) -> Tensor:
         return self.overall * self.class_means[:, 0] / self.class_means.amax(-1)
 
-    def apply(self, p: Tensor, damaged: Tensor) -> Tensor:
+    def reset_sure(self, p: Tensor, damaged: Tensor) -> Tensor:
         """Return the targets, with 0 where the classifier is sure that a sample is intact."""
         return torch.where(p[..., 0] >= self.threshold().unsqueeze(-1), 0.0, damaged)

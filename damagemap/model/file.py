@@ -47,6 +47,7 @@ def model_bytes(model: Model) -> bytes:
         "activations": [scorer.head.activation for scorer in model.scorers],
         "decision": asdict(model.calibration),
         "notices": [each.model_dump(mode="json") for each in model.notices],
+        "has_own_classifier": model.has_own_classifier,
         "quick_survey": model.quick_survey,
         "weight_limits": model.backbone.weight_limits,
     }
@@ -121,4 +122,5 @@ def build_model(described: dict[str, Any], groups: Groups) -> Model:
         grader,
         described["quick_survey"],
         Surface(**groups["surface"]) if "surface" in groups else None,
+        described.get("has_own_classifier", False),
     )

@@ -80,3 +80,4 @@ class Model:
     grader: Grader | None = None
     quick_survey: bool = True  # as in ImageryParameters
     surface: Surface | None = None
+    has_own_classifier: bool = False  # the last scorer was trained together with the backbone

@@ -15,6 +15,7 @@ from damagemap.evidence.photos import photo_of
 from damagemap.evidence.speaking import Speaker
 from damagemap.inputs.marks import Origin
 from damagemap.page.imagery import RunImagery
+from damagemap.pipeline.fitting import is_backbone_due
 from damagemap.pipeline.next_version import within_area
 from damagemap.session.background import BackgroundJob
 from damagemap.session.going_on import make_next_version, outline_marked, retrain
@@ -109,11 +110,17 @@ class ServedRun(OpenRun):
         self.job.start(partial(retrain, self, learner, find_again=find_again))
 
     def update_if_due(self) -> None:
-        """Train the learner again, if its marks have changed enough. The first map waits."""
+        """Train again, if the marks have changed enough. The first map waits.
+
+        After many answers, the backbone is trained too, unless some work was cancelled or failed.
+        """
         view = self.view
-        if view.is_assessed and view.needs_retraining and self.scenes:
+        backbone = not (self.job.cancellations or self.job.failure) and is_backbone_due(
+            view.state, view.shown.labels
+        )
+        if view.is_assessed and (view.needs_retraining or backbone) and self.scenes:
             with suppress(InputError):  # an update is under way, and comes back here at its end
-                self.start_update()
+                self.job.start(partial(retrain, self, None, backbone=backbone))
 
     def start_version(self, changes: dict[str, Any], files: Path) -> None:
         """Make the next version in the background. If that fails, the uploaded `files` go."""

@@ -12,6 +12,7 @@ from damagemap.pipeline.encoding import Encoded, Encoding
 from damagemap.pipeline.job import Job
 from damagemap.store.ledger import Action
 from damagemap.store.state import RunState
+from damagemap.training.backbone_trial import ANSWERS_TO_TRAIN_BACKBONE, USUAL_STEPS, try_backbone
 from damagemap.training.fitting import Fit, apply_model, fit_model
 from damagemap.training.mark_groups import ordinary_marks
 from damagemap.training.supervision import (
@@ -21,7 +22,8 @@ from damagemap.training.supervision import (
     usable_pairs,
     visible_damage,
 )
-from damagemap.training.tuning_chips import tune_backbone
+
+BACKBONE_TRIED = "backbone tried"  # a fact
 
 
 class Fitted(NamedTuple):
@@ -67,16 +69,41 @@ def _learn(
     else:
         require_visible_marks(job.event, encoded.store, labels, state.spec.notices)
         labels = _without_ordinary_marks(state, job, encoded.store, labels)
-    if settings.fine_tune_steps:
-        with cache.clock.stage("tune backbone"):
-            backbone, seen = tune_backbone(encoded.store, labels, settings, cache.progress)
-        encoded = encoding.run_again(encoded, backbone)
-        tuned_on = [(lon, lat) for lon, lat in encoded.store.buildings.lonlat[seen].tolist()]
+    own = state.model()
+    classifier = own.scorers[-1] if own and own.has_own_classifier else None
+    if pairs is None and (steps := _backbone_steps(state, job, encoded.store)):
+        with cache.clock.stage("train backbone"):
+            trial = try_backbone(encoded.store, labels, settings, steps, cache.progress)
+        state.change_spec(notices=[*state.spec.notices, trial.notice])
+        if trial.network:
+            encoded = encoding.run_again(encoded, trial.network.backbone)
+            places = encoded.store.buildings.lonlat[trial.seen].tolist()
+            tuned_on, classifier = [(lon, lat) for lon, lat in places], trial.network.scorer
     seen_by_backbone = rows_at(tuned_on, encoded.store.buildings)
-    supervision = Supervision(labels, pairs, state.model("base model"), seen_by_backbone)
+    base = state.model("base model")
+    supervision = Supervision(labels, pairs, base, seen_by_backbone, classifier)
     with cache.clock.stage("learn"):
         learned = fit_model(encoded.store, supervision, settings, cache.progress)
     return Fitted(encoded, labels, tuned_on, learned)
+
+
+def _backbone_steps(state: RunState, job: Job, store: FeatureStore) -> int:
+    """Return how long to train the backbone. By default, a GPU does so for the first map."""
+    if job.trains_backbone:
+        state.set_facts("training", {BACKBONE_TRIED: True})
+        return USUAL_STEPS
+    if state.model():
+        return 0
+    steps = job.settings.fine_tune_steps
+    return USUAL_STEPS * (store.device == "cuda") if steps is None else steps
+
+
+def is_backbone_due(state: RunState, labels: Labels) -> bool:
+    """Whether a run has so many answers that training the backbone is worth one try."""
+    if state.spec.settings.fine_tune_steps is not None or state.facts.get(BACKBONE_TRIED):
+        return False
+    is_tuned = bool(state.assessment.diagnostics.tuned_on)
+    return not is_tuned and labels.reviewed.sum() >= ANSWERS_TO_TRAIN_BACKBONE
 
 
 def _without_ordinary_marks(

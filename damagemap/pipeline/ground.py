@@ -33,7 +33,7 @@ def with_surface(
     backbone = model.finder.backbone if model.finder else store.backbone
     if extractor.backbone is not backbone:
         extractor = replace(extractor, backbone=backbone)
-    places_px, rows = store.buildings.anchors + store.footprint_shifts, labels.teaching_ground
+    places_px, rows = store.buildings.anchors + store.footprint_shifts, labels.chosen_or_reviewed
     earlier = surface or (model.finder and model.finder.guide)
     scan = scan_ground(extractor, earlier.reduction if earlier else None, places_px[rows])
     with extractor.cache.clock.stage("surface"):

@@ -20,6 +20,7 @@ class Job:
     settings: Settings
     task: Task | None = None  # None for the most that the evidence allows
     find_again: bool = False  # learn a new finder
+    trains_backbone: bool = False  # although the run has a model
     model_only: bool = False  # encode no more buildings than training needs
     # Only for a first map:
     show_first_zones: Callable[[GroundChances], None] | None = None  # before any outline is drawn

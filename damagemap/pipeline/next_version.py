@@ -39,8 +39,8 @@ Machine = Mapping[str, Any]
 
 
 def settings_on(machine: Machine, spec: Spec) -> Settings:
-    """Return the run's settings for this machine. A backbone is only ever tuned once."""
-    return Settings.model_validate({**spec.settings.model_dump(), **machine, "fine_tune_steps": 0})
+    """Return the run's settings for this machine."""
+    return Settings.model_validate({**spec.settings.model_dump(), **machine})
 
 
 def within_area(pair: ScenePair, corners: list[list[float]] | None) -> ScenePair:

@@ -26,27 +26,41 @@ from tiles.grid import LONLAT, Array
 
 
 def retrain(
-    opened: OpenRun, learner: str | None, progress: Progress, *, find_again: bool = False
+    opened: OpenRun,
+    learner: str | None,
+    progress: Progress,
+    *,
+    find_again: bool = False,
+    backbone: bool = False,
 ) -> None:
-    """Learn from the log as it is now. The view changes at once; the outputs follow."""
+    """Learn from the log as it is now. The view changes at once; the outputs follow.
+
+    With `backbone`, training the backbone is tried too.
+    """
     try:
         with opened.command(publish=False) as draft:
             if learner:
                 settings = draft.state.spec.settings.model_copy(update={"learner": learner})
                 draft.state.change_spec(settings=settings)
-            learn_again(opened, draft, progress, find_again=find_again)
+            learn_again(opened, draft, progress, find_again=find_again, backbone=backbone)
     finally:
         opened.preview = None
     outline_marked(opened)
 
 
 def learn_again(
-    opened: OpenRun, draft: Draft, progress: Progress, *, find_again: bool = False
+    opened: OpenRun,
+    draft: Draft,
+    progress: Progress,
+    *,
+    find_again: bool = False,
+    backbone: bool = False,
 ) -> None:
     """Retrain in a draft. A large event that has no map yet shows previews meanwhile."""
     state, buildings = draft.state, draft.state.assessment.buildings
     scenes, cache = opened.require_scenes(state.spec), BlockCache(opened.folder / CACHE, progress)
     job = next_version.retraining_job(state, scenes, opened.machine, find_again=find_again)
+    job = replace(job, trains_backbone=backbone)
 
     def looked_at_px() -> Array:
         place = shapely.Point(opened.looked_at or buildings.lonlat[0])

@@ -152,7 +152,7 @@ class SelectionModel:
         valley = np.exp(
             -0.5 * ((self._midpoints - two_group_split(self._z)[0]) / VALLEY_SPREAD) ** 2
         )
-        doubt = 1e-3**beliefs.grouped
+        doubt = max(1 - beliefs.grouped, 1e-3)
         prior = (
             doubt * density / density.sum(1, keepdims=True) + (1 - doubt) * valley / valley.sum()
         )

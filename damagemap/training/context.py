@@ -11,7 +11,13 @@ from damagemap.features.surroundings import mean_around
 from damagemap.model.model import Context, Scorer
 from damagemap.training.calibration import Beliefs, LeftOut, SelectionModel, two_group_split
 from damagemap.training.scoring import all_member_scores
-from damagemap.training.validation import Folds, evidence_weights, left_out_ranks, ridge_axes
+from damagemap.training.validation import (
+    Folds,
+    evidence_weights,
+    left_out_ranks,
+    ridge_axes,
+    spread_of,
+)
 from tiles.grid import Array
 
 
@@ -34,12 +40,12 @@ def weigh_context(
 ) -> WeighedContext:
     """Add context to the scores, at the mean of the weights by their evidence.
 
-    Context is half the neighbours' scores, and half how like the marks' surroundings they look.
+    Context is the neighbours' scores, and how like the marks' surroundings they look.
     """
     tuned, count = store.parameters.calibration, len(population)
     rows, assessed = np.r_[population, folds.rows], np.flatnonzero(store.assessed)
 
-    def spread_of(by_member: Array) -> float:
+    def deviation(by_member: Array) -> float:
         return float(by_member[:, :count].std(1).mean()) + 1e-9
 
     own_scores = all_member_scores(store, scorers)
@@ -49,9 +55,11 @@ def weigh_context(
     features_around = mean_around(store.xy_m, table, assessed, rows, DISTRICT)
     axes = ridge_axes(features_around[:count], features_around[count:], folds, tuned.context_ridge)
     axes /= (features_around[:count] @ axes.T).std(0)[:, None] + 1e-9
-    gain = 1 / spread_of(scores_around)
+    if folds.damaged.any():  # marks from a few places would only teach what those look like
+        axes *= spread_of(store, folds.rows[folds.damaged])
+    gain = 1 / deviation(scores_around)
     context_scores = gain * scores_around + axes @ features_around.T
-    to_own_scale = spread_of(own_scores[rows].T) / spread_of(context_scores)
+    to_own_scale = deviation(own_scores[rows].T) / deviation(context_scores)
     mark_weights = evidence_weights(store, folds)
     _, in_population, in_folds = np.intersect1d(population, folds.rows, return_indices=True)
 

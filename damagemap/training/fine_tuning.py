@@ -1,79 +1,34 @@
-"""The `full` preset: NcPU through the whole backbone, on augmented chips."""
+"""NcPU from end to end: the backbone and its classifier train together, on augmented chips."""
 
-import itertools
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from pathlib import Path
 
-import albumentations as A  # noqa: N812
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from damagemap.blocks.interface import is_whole
 from damagemap.core.parameters import NcPUParameters
 from damagemap.core.progress import Progress
-from damagemap.core.settings import Settings
-from damagemap.encoders.interface import map_arrays
+from damagemap.encoders.devices import has_bfloat16, on_device
 from damagemap.encoders.spec import Backbone
 from damagemap.encoders.torch_encoder import ResNet
 from damagemap.features.embedding import DIMENSIONS, Embedding
-from damagemap.features.pooling import ChipBatch, Chips, chip_batch, pooled_features
+from damagemap.features.pooling import ChipBatch, Chips, pooled_features
 from damagemap.learners.interface import Samples
 from damagemap.learners.layers import Batches, seeded
 from damagemap.learners.ncpu import Training
+from damagemap.model.model import Scorer
+from damagemap.training.chip_views import ChipViews
+from tiles.atomic import atomic_path
 from tiles.grid import Array
-from tiles.threads import in_threads, usable_cores
+from tiles.threads import usable_cores
 
-VIEW_MAKERS = 8
-
-
-class ViewMaker:
-    """Augments chips. The dates and the roof mask share their geometry, but not their colour."""
-
-    def __init__(self, chips: Chips, seed: int) -> None:
-        self._chips = chips
-        jitter = A.Affine(scale=(0.9, 1.15), translate_px=(-3, 3), rotate=(-20, 20), border_mode=2)
-        shared = {"pre": "image"}
-        self._geometry = {
-            False: A.Compose([A.D4()], additional_targets=shared, seed=seed),
-            True: A.Compose([A.D4(), jitter], additional_targets=shared, seed=seed + 1),
-        }
-        colour = [
-            A.ColorJitter(0.2, 0.2, 0.2, 0.02, p=0.8),
-            A.GaussianBlur(sigma_limit=(0.3, 0.8), p=0.2),
-        ]
-        self._colour = A.Compose(colour, seed=seed + 2)
-
-    def view(self, row: int, strong: bool) -> tuple[Array, Array, Array]:
-        post, pre, roof = self._chips
-        moved = self._geometry[strong](
-            image=post[row], pre=(post if pre is None else pre)[row], mask=roof[row]
-        )
-        dates = [
-            self._colour(image=moved[k])["image"] if strong else moved[k] for k in ("image", "pre")
-        ]
-        return dates[0], dates[1], moved["mask"]
-
-
-class ChipViews:
-    """Makes the network's batches of augmented chips."""
-
-    def __init__(self, chips: Chips, zoom: float, seed: int, device: str) -> None:
-        self._chips, self._zoom, self._device = chips, zoom, device
-        self._makers = [
-            ViewMaker(chips, (seed + 3 * index) % 2**31) for index in range(VIEW_MAKERS)
-        ]
-
-    def __call__(self, rows: Tensor, strong: bool) -> Any:
-        # Each maker has its own generators, and a fixed share of the rows: the seed decides all.
-        shares = zip(self._makers, np.array_split(rows[0].numpy(), VIEW_MAKERS), strict=True)
-        views = in_threads(
-            lambda share: [share[0].view(int(row), strong) for row in share[1]], shares
-        )
-        post, pre, roof = zip(*itertools.chain(*views), strict=True)
-        stacked_pre = None if self._chips.pre is None else np.stack(pre)
-        chips = Chips(np.stack(post), stacked_pre, np.stack(roof))
-        return map_arrays(partial(torch.tensor, device=self._device), chip_batch(chips, self._zoom))
+MARKS_IN_BATCH, UNLABELLED_IN_BATCH = 8, 24
+HEAD_LEARNING_RATE = 1e-3  # the classifier starts out trained
+SAVED_EVERY, SCORED_AT_ONCE = 20, 64
+STAGE = "Training the backbone"
 
 
 class Trunk(nn.Module):
@@ -81,39 +36,94 @@ class Trunk(nn.Module):
 
     def __init__(self, backbone: Backbone, embedding: Embedding, device: str) -> None:
         super().__init__()
-        self.backbone = ResNet(backbone)
-        self.embedding = Embedding(
-            **{k: torch.tensor(v, device=device) for k, v in embedding.arrays().items()}
-        )
+        self.resnet, self._device, self._is_half = ResNet(backbone), device, has_bfloat16(device)
+        arrays = {name: torch.tensor(x, device=device) for name, x in embedding.arrays().items()}
+        self.axes, self._embedding = nn.Parameter(arrays["axes"]), Embedding(**arrays)
 
     def forward(self, batch: ChipBatch) -> Tensor:
-        embedded: Tensor = self.embedding(torch.cat(pooled_features(self.backbone, batch), dim=1))
+        features = torch.cat(pooled_features(self._maps, batch), dim=1)
+        embedded: Tensor = replace(self._embedding, axes=self.axes)(features)
         return embedded[None]
 
+    def _maps(self, images: Tensor) -> list[Tensor]:
+        if not self._is_half:
+            return self.resnet.forward(images)
+        with torch.autocast(self._device, torch.bfloat16):
+            return self.resnet.forward(images)
 
-def fine_tune(
-    backbone: Backbone,
-    embedding: Embedding,
-    chips: Chips,
-    counts: tuple[int, int],
-    settings: Settings,
-    parameters: NcPUParameters,
-    device: str,
-    progress: Progress,
-) -> Backbone:
-    """Train the backbone with NcPU.
 
-    `chips` holds the damage marks, the intact marks, then unlabelled buildings, by `counts`.
-    """
-    damaged, intact, unlabelled = np.split(np.arange(len(chips.post)), np.cumsum(counts))
-    rows = Samples(damaged, np.full(len(damaged), -1), intact, np.full(len(intact), -1), unlabelled)
-    with seeded(settings.seed, usable_cores()):
-        scale = 1 if device == "cpu" else 4
-        batches = Batches(rows, marks=6 * scale, unlabelled=26 * scale, members=1)
-        trunk = Trunk(backbone, embedding, device)
-        training = Training(
-            trunk, DIMENSIONS, batches, settings.fine_tune_steps, parameters, device
-        )
-        views = ChipViews(chips, settings.chip_zoom, settings.seed, device)
-        training.run(views, progress, "Tuning the backbone")
-    return replace(backbone, weights=trunk.backbone.weights())
+@dataclass(frozen=True)
+class Network:
+    """A backbone, and the classifier on top of it."""
+
+    backbone: Backbone
+    scorer: Scorer
+
+    def scores(self, chips: Chips, zoom: float, device: str) -> Array:
+        """Return each chip's log-odds of damage."""
+
+        def embedded() -> Array:
+            trunk = Trunk(self.backbone, self.scorer.embedding, device).to(device)
+            views, rows = ChipViews(chips, zoom, device), torch.arange(len(chips.post))
+            with torch.no_grad():
+                parts = [trunk(views.plain(part))[0] for part in torch.split(rows, SCORED_AT_ONCE)]
+            return torch.cat(parts).numpy(force=True)
+
+        return np.asarray(self.scorer.head.member_scores(on_device(device, embedded)).mean(0))
+
+
+@dataclass(frozen=True)
+class FineTuning:
+    """One training. Its batches and views follow from the seed alone, whatever the device."""
+
+    start: Network
+    chips: Chips  # the damaged buildings, the intact ones, and then the unlabelled
+    counts: tuple[int, int]  # of the first two
+    steps: int
+    parameters: NcPUParameters
+    zoom: float = 1
+    seed: int = 0
+
+    def run(self, device: str, checkpoint: Path, progress: Progress) -> Network:
+        """Train, and go on from the checkpoint of a training that was stopped."""
+        with seeded(self.seed):
+            trunk, training = on_device(device, partial(self._training, device))
+        views = on_device(device, partial(ChipViews, self.chips, self.zoom, device))
+        done = on_device(device, partial(_load, training, checkpoint))
+        for step in range(done, self.steps):
+            progress(STAGE, step, self.steps)
+            with seeded(self.seed + 1 + step, usable_cores()):
+                on_device(device, partial(training.take_step, views, step))
+            if (step + 1) % SAVED_EVERY == 0 or step + 1 == self.steps:
+                on_device(device, partial(_save, training, step + 1, checkpoint))
+
+        def trained() -> Network:
+            embedding = replace(self.start.scorer.embedding, axes=trunk.axes.numpy(force=True))
+            backbone = replace(self.start.backbone, weights=trunk.resnet.weights())
+            return Network(backbone, Scorer(embedding, training.head))
+
+        return on_device(device, trained)
+
+    def _training(self, device: str) -> tuple[Trunk, Training]:
+        damaged, intact, others = np.split(np.arange(len(self.chips.post)), np.cumsum(self.counts))
+        rows = Samples(damaged, np.full(len(damaged), -1), intact, np.full(len(intact), -1), others)
+        batches = Batches(rows, MARKS_IN_BATCH, UNLABELLED_IN_BATCH, members=1)
+        trunk = Trunk(self.start.backbone, self.start.scorer.embedding, device)
+        tuned = replace(self.parameters, learning_rate=HEAD_LEARNING_RATE)
+        training = Training(trunk, DIMENSIONS, batches, self.steps, tuned, self.start.scorer.head)
+        return trunk, training.to(device)
+
+
+def _save(training: Training, done: int, path: Path) -> None:
+    with atomic_path(path) as draft:
+        torch.save((training.state_dict(), training.optimiser.state_dict(), done), draft)
+
+
+def _load(training: Training, path: Path) -> int:
+    """Take up a saved state, if there is one. Returns the steps that it has done."""
+    if not is_whole(path):
+        return 0
+    of_networks, of_optimiser, done = torch.load(path, "cpu", weights_only=True)
+    training.load_state_dict(of_networks)
+    training.optimiser.load_state_dict(of_optimiser)
+    return int(done)

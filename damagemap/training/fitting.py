@@ -79,7 +79,7 @@ def train_scorers(
     learner: Learner,
     progress: Progress,
 ) -> tuple[Scorer, ...]:
-    """Train the learner; and if there is a model to adapt, blend the two."""
+    """Train the learner; and blend it with the backbone's own classifier, or a model to adapt."""
     embedding = embedding_of(store, population)
     table = store.embedded(embedding)
     unlabelled = table[unlabelled_of(population, folds)].astype(np.float32)
@@ -99,6 +99,9 @@ def train_scorers(
         of_marks, of_others = (head.member_scores(rows).mean() for rows in (x[damaged], unlabelled))
         head = head.rescaled(-1) if of_marks < of_others else head
     scorer = Scorer(embedding, head)
+    if own := supervision.classifier:  # the two weigh the same
+        new, old = (member_scores(store, (each,), population).std() for each in (scorer, own))
+        return Scorer(embedding, head.rescaled(old / (new + 1e-9))), own
     if supervision.base:
         marks, their_folds = folds.rows[damaged], folds.fold[damaged]
         return blend(store, scorer, supervision.base, population, marks, their_folds)
@@ -150,6 +153,7 @@ def fit_model(
         to_save,
         tuple(check.notices),
         context=weighed.context,
+        has_own_classifier=supervision.classifier is not None,
         grader=fit_grader(table, sizes, population, np.flatnonzero(judged), labels.grades),
     )
     chances = calibration.probability(np.quantile(weighed.scores, weighed.ranks))

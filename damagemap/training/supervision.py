@@ -14,7 +14,7 @@ from damagemap.inputs.event import Event
 from damagemap.inputs.files import Inputs, listed
 from damagemap.inputs.labels import Labels
 from damagemap.inputs.pairs import FEWEST_PAIRS
-from damagemap.model.model import Model
+from damagemap.model.model import Model, Scorer
 from tiles.errors import InputError
 from tiles.grid import Array
 from tiles.masks import Quality
@@ -55,6 +55,7 @@ class Supervision:
     pairs: Array | None = None  # (pairs, 2) building numbers
     base: Model | None = None  # a model to adapt
     seen_by_backbone: Array | None = None  # marks that cannot be left out any more
+    classifier: Scorer | None = None  # the one that was trained together with the backbone
 
 
 def require_marks(count: int, source: str, where: str) -> None:

@@ -14,6 +14,7 @@ from damagemap.learners.interface import FOLDS
 from tiles.grid import Array
 
 MOST_LINKED = 2000
+SAME_BUILDING_M = 1
 
 
 class Folds(NamedTuple):
@@ -75,7 +76,10 @@ def labelled_folds(
     for kind in (damaged, ~damaged):
         independence[kind] = independence_of(xy_m[kind], tuned.neighbours_m)
     fair = ~np.isin(rows, [] if seen_by_backbone is None else seen_by_backbone)
-    fold = neighbourhood_folds(xy_m, damaged, tuned.place_m)
+    # A fair sample of the damage is left out mark by mark: the unmarked damage has marked
+    # neighbours too. Leaving out whole places would rank it too low, and so overcount.
+    is_sample = damaged.any() and spread_of(store, rows[damaged]) == 1
+    fold = neighbourhood_folds(xy_m, damaged, SAME_BUILDING_M if is_sample else tuned.place_m)
     return Folds(rows, damaged, labels.reviewed[rows], fold, independence, fair)
 
 
@@ -111,24 +115,26 @@ def evidence_weights(store: FeatureStore, folds: Folds) -> Array:
     for kind in (folds.damaged, ~folds.damaged):
         chosen = kind & ~folds.reviewed & folds.fair
         if chosen.any():
-            places = count_places(store.xy_m[folds.rows[chosen]], tuned.place_m)
-            most = min(tuned.most_independent_marks, (places / tuned.one_mark_places) ** 3)
-            most *= spread_of(store, folds.rows[chosen])
+            most = tuned.most_independent_marks * spread_of(store, folds.rows[chosen]) ** 4
             independence = folds.independence[chosen]
             weights[chosen] = independence * min(1, most / independence.sum())
     return weights
 
 
 def ridge_axes(population: Array, labelled: Array, folds: Folds, ridge: float) -> Array:
-    """Return (members, dimensions): directions toward the damage marks, away from the intact."""
-    centred = population - population.mean(0)
+    """Return (members, dimensions): directions toward the damage marks, away from the intact.
+
+    `ridge` is for a single mark. The mean of more marks is surer, and needs less.
+    """
+    scale = population.std(0) + 1e-9
+    centred, offsets = ((x - population.mean(0)) / scale for x in (population, labelled))
     spread = centred.T @ centred / len(centred)
     leans = np.zeros((FOLDS, centred.shape[1]))
-    offsets = labelled - population.mean(0)
     for member in range(FOLDS):
         shown = folds.fold != member
         damaged, intact = shown & folds.damaged, shown & ~folds.damaged
         if damaged.any():
             leans[member] = np.average(offsets[damaged], 0, folds.independence[damaged])
         leans[member] -= 0.5 * offsets[intact].sum(0) / (intact.sum() + 10)
-    return solve_ridge(spread, leans.T, ridge).T
+    ridge /= max(1, folds.independence[folds.damaged].sum())
+    return np.asarray(solve_ridge(spread, leans.T, ridge).T / scale)

@@ -1,6 +1,8 @@
 """People correct the finder, and it fills the gaps in footprints."""
 
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
 
 import geopandas as gpd
 import numpy as np
@@ -14,11 +16,13 @@ from damagemap.finder.views import Target, _targets
 from damagemap.inputs.marks import read_marks
 from damagemap.inputs.synthetic_town import ORIGIN
 from damagemap.inputs.vectors.layers import read_layer
-from damagemap.page import Click, Reply, ServedRun
+from damagemap.page import Click, Reply, ServedRun, serializers
+from damagemap.pipeline.ground import with_zones_outlined
 from damagemap.session.going_on import retrain
 from tests.people import looking, saved_run
 from tests.programs import command, flags
 from tests.towns import changed
+from tiles.grid import Window
 
 
 @pytest.fixture
@@ -80,6 +84,7 @@ def test_a_click_is_outlined_at_once_and_finding_again_keeps_all_that_was_judged
     assert drawn.geometry.contains(road)
     opened.undo(person)
     assert saved_run(opened).buildings()["status"].equals(before["status"])
+    assert serializers.building_at(opened.view, road.x, road.y) is None
 
     opened.mark(person, [click])
     opened.answer(person, "review", [Reply(3, "no_building"), Reply(4, "intact")])
@@ -89,6 +94,51 @@ def test_a_click_is_outlined_at_once_and_finding_again_keeps_all_that_was_judged
     assert again["status"][[4, drawn["building_id"]]].tolist() == ["not_damaged", "damaged"]
     assert not again.contains(before.geometry[2].centroid).any()
     assert (again["status"][judged.index] == judged["status"]).mean() > 0.95
+
+
+@pytest.mark.slow
+def test_two_marks_in_one_outline_split_it(opened):
+    before, person = saved_run(opened).buildings(), looking("a")
+    whole = before.query("source == 'model'").nlargest(1, "area_m2")
+    inner = shapely.points(shapely.get_coordinates(whole.buffer(-1.5)))
+    ends = shapely.minimum_bounding_circle(shapely.multipoints(inner)).exterior
+    first = min(inner, key=ends.distance)
+    points = gpd.GeoSeries([first, max(inner, key=first.distance)], crs=before.crs).to_crs(4326)
+    for point in points:
+        opened.mark(person, [Click(point.x, point.y, "damaged", toggle=True)])
+    after = saved_run(opened).buildings()
+    parts = after[after.to_crs(4326).intersects(points.union_all())]
+    assert len(after) == len(before) + 1
+    assert parts[["status", "source"]].to_numpy().tolist() == [["damaged", "mark"]] * 2
+    assert parts.area.sum() == pytest.approx(whole.area.sum(), rel=0.02)
+    retrain(opened, None, silent)
+    assert saved_run(opened).buildings().geometry[: len(after)].geom_equals_exact(after, 0.01).all()
+    opened.mark(person, [Click(points[1].x, points[1].y, "damaged", toggle=True)])
+    sources = saved_run(opened).buildings()["source"][parts.index]
+    assert sources.tolist() == ["mark", "model"]
+
+
+@pytest.mark.slow
+def test_a_review_asks_about_a_zone_and_the_answer_teaches_the_surface(opened):
+    before = opened.view
+    surface = {cell: np.full_like(values, 1) for cell, values in before.assessment.surface.items()}
+    cell = min(surface)
+    empty = shapely.box(*Window.of_cell(cell).bounds).intersection(before.geography.coverage_px)
+    empty = empty.difference(shapely.union_all(shapely.buffer(before.buildings.outlines, 16)))
+    rows, cols = (np.indices((64, 64)) + 0.5) * 8 + np.multiply(cell[::-1], 512)[:, None, None]
+    surface[cell][shapely.contains_xy(empty, cols, rows)] = 200
+    with opened.recording() as state:
+        reader = SimpleNamespace(pair=opened.scenes.pair, settings=state.spec.settings)
+        zoned = replace(state.assessment, surface=surface)
+        state.put("assessment", with_zones_outlined(reader, zoned, before.shown.labels, 1))
+    assert opened.view.shown.figures.counts == before.shown.figures.counts
+    asked = [row for row in opened.view.to_review(3) if opened.view.shown.is_unconfirmed[row]]
+    assert len(asked) == 1
+    opened.answer(looking("a"), "review", [Reply(asked[0] + 1, "no_building")])
+    assert opened.view.unlearned == 1
+    retrain(opened, None, silent)
+    heads = [view.state.model().surface.heads for view in (before, opened.view)]
+    assert not np.array_equal(*heads)
 
 
 @pytest.mark.slow

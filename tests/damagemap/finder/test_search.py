@@ -7,10 +7,14 @@ import shapely
 import damagemap
 from damagemap import InputError, Settings
 from damagemap.finder import outlines
+from damagemap.finder.crops import segment_at
+from damagemap.finder.segmenter import open_segmenter
 from damagemap.inputs.synthetic_town import ORIGIN, save_town, with_cloud
 from tests.programs import flags, killed_command
 from tests.towns import assess, changed, probabilities, truth_of, write_image
+from tiles.grid import Window
 
+WHOLE = Window(0, 0, 768, 768)
 pytestmark = pytest.mark.slow
 
 
@@ -38,6 +42,29 @@ def test_the_zones_hold_the_ruins_and_a_saved_model_draws_them_too(
     again = gpd.read_file(tmp_path / "damage.gpkg", layer="zones")
     assert again.geometry.equals(zones.geometry)
     assert set(again["status"]) == {"uncertain"}
+
+
+def test_first_zones_come_before_any_outline_and_go_at_the_end(found_run, town):
+    first = gpd.read_file(found_run.folder.with_name("first-zones.geojson")).to_crs(
+        town.truth().crs
+    )
+    assert set(first["status"]) == {"uncertain"}
+    assert town.truth().centroid[town.damaged].within(first.union_all()).mean() > 0.5
+    assert not (found_run.folder / "first-zones.geojson").exists()
+
+
+def test_buildings_that_lie_far_apart_are_segmented_as_in_the_whole_image(town):
+    houses = town.truth()[::12].affine_transform((~ORIGIN).to_shapely())
+    houses = houses[houses.within(shapely.box(60, 60, 700, 700))]
+    points = shapely.get_coordinates(houses.centroid)
+    found = segment_at(open_segmenter(Settings()), lambda w: town.pre[w.within(WHOLE)], points)
+    fits = [
+        max(
+            mask.outline.intersection(house).area / mask.outline.union(house).area for mask in masks
+        )
+        for house, masks in zip(houses, found, strict=True)
+    ]
+    assert len(fits) > 3 and np.median(fits) > 0.8
 
 
 def test_polygons_are_whole_across_borders_at_any_block_size(found_run, town, tmp_path):
@@ -98,9 +125,9 @@ def test_an_update_outlines_only_the_ground_that_was_hidden(found_run, town, tmp
     first = damagemap.predict(found_run.folder / "model.safetensors", cloudy, tmp_path / "run")
     before, cells, segmented_in = len(first.buildings()), [], outlines._segmented_in
 
-    def noted(worker, heatmaps, cell, tuned):
+    def noted(worker, heatmaps, cell, *others):
         cells.append(cell)
-        return segmented_in(worker, heatmaps, cell, tuned)
+        return segmented_in(worker, heatmaps, cell, *others)
 
     monkeypatch.setattr(outlines, "_segmented_in", noted)
     later = damagemap.update(first.folder, post=write_image(tmp_path / "clear.tif", town.post))

@@ -13,8 +13,6 @@ from damagemap.learners.losses import alignment_loss, nnpu_risk, noisncl, sncl
 from damagemap.learners.ncpu import NcPU
 from damagemap.learners.phantom import PhantomGate, PhantomTargets, Prototypes
 
-CPU = torch.device("cpu")
-
 
 def random(*shape, seed=0):
     return torch.tensor(np.random.default_rng(seed).normal(size=shape))
@@ -60,24 +58,24 @@ def test_the_root_is_guarded_where_views_agree():
 
 
 def test_the_gate_acts_for_one_step_and_leaves_stored_targets_untouched():
-    targets, rows = PhantomTargets(1, 2, 0.5, CPU), torch.tensor([[0, 1]])
+    targets, rows = PhantomTargets(1, 2, 0.5), torch.tensor([[0, 1]])
     targets.move(rows, torch.ones(1, 2))
-    gate = PhantomGate(1, CPU)
-    assert gate.apply(torch.tensor([[[0.9, 0.1], [0.3, 0.7]]]), targets.damaged).tolist() == [
+    gate = PhantomGate(1)
+    assert gate.reset_sure(torch.tensor([[[0.9, 0.1], [0.3, 0.7]]]), targets.damaged).tolist() == [
         [0, 0.5]
     ]
     assert targets.of(rows).tolist() == [[0.5, 0.5]]
 
 
 def test_the_gates_threshold_is_capped_and_scaled_by_class():
-    gate = PhantomGate(1, CPU)
+    gate = PhantomGate(1)
     for _ in range(1500):
         gate.update(torch.tensor([[[0.1, 0.9]]]))
     assert gate.threshold().item() == pytest.approx(0.8 * 0.1 / 0.9, abs=1e-3)
 
 
 def test_prototypes_follow_their_class():
-    prototypes, q = Prototypes(1, 2, CPU), torch.eye(2)[None]
+    prototypes, q = Prototypes(1, 2), torch.eye(2)[None]
     prototypes.update(q, torch.tensor([[1, 0]]))
     assert prototypes.nearest(q).tolist() == [[1, 0]]
 

@@ -9,8 +9,8 @@ from affine import Affine
 
 from damagemap.derive.zones import find_zones
 from damagemap.inputs.population import PopulationGrid
-from damagemap.surface.learning import learn_heads, score_ground, seen_steps
-from damagemap.training.validation import Folds
+from damagemap.surface.learning import Judged, learn_surface, score_ground
+from damagemap.surface.scan import Scan
 from tiles.cog import FULL_SCALE, NODATA
 from tiles.grid import Grid
 
@@ -25,13 +25,13 @@ def chances_from(marked):
     features = RNG(0).normal(size=(64, 64, 8))
     features[..., 0] += 5 * IS_BUILT
     features[..., 1] += 5 * (IS_BUILT & IS_FLOODED)
-    scan, seen = SimpleNamespace(features=lambda _: features), {CELL: ROWS < 60}
+    scan = SimpleNamespace(seen={CELL: ROWS < 60}, reduction=None, resolution_m=20)
+    scan.features = lambda _: features
+    scan.features_at = lambda xy: features[*(xy[:, ::-1] // 8).astype(int).T]
     places_px = np.argwhere(IS_BUILT)[:, ::-1] * 8 + 4
     rows = RNG(1).choice(np.flatnonzero(marked[IS_BUILT]), 20, replace=False)
-    yes = np.ones(20, bool)
-    folds = Folds(rows, yes, ~yes, np.arange(20) % 5, np.ones(20), yes)
-    heads = learn_heads(scan, seen, places_px, np.arange(len(places_px)), folds)
-    return heads if heads is None else dict(score_ground(scan, seen, heads, PAIR))[CELL]
+    surface = learn_surface(scan, Judged(places_px[rows], np.ones(20, bool)), places_px)
+    return surface and dict(score_ground(scan, surface, PAIR))[CELL]
 
 
 def test_the_surface_finds_the_damage_and_not_merely_the_houses():
@@ -47,12 +47,12 @@ def test_marks_on_arbitrary_houses_give_no_surface():
     assert chances_from(IS_BUILT) is None
 
 
-def test_ground_under_a_veil_is_not_judged():
-    measures = np.tile([8.0, 16, 150, 80], (8, 8, 1))
+def test_ground_under_a_veil_is_not_judged(tmp_path):
+    measures = np.tile([8.0, 16, 150, 80], (7, 8, 1))
     measures[:2, :, :2] /= 10
-    parts = {"seen": ROWS < 60, "measures": measures}
-    scan = SimpleNamespace(files={CELL: None}, part=lambda kind, _: parts[kind])
-    assert np.flatnonzero(seen_steps(scan, 0.5)[CELL].any(1))[[0, -1]].tolist() == [16, 55]
+    np.savez(tmp_path / "a.npz", **{"seen 0 0": ROWS < 60, "measures 0 0": measures.reshape(-1, 4)})
+    seen = Scan({CELL: tmp_path / "a.npz"}, None, 0.5).seen[CELL]
+    assert np.flatnonzero(seen.any(1))[[0, -1]].tolist() == [16, 55]
 
 
 def test_a_zone_is_whole_across_cells_and_has_its_people():
