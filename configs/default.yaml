@@ -21,3 +21,6 @@ event_id:               # such as a GLIDE number
 organisation:           # who issues the map
 credit:                 # for the imagery; else from its STAC item or tags
 licence:                # of the imagery, likewise
+sensor:                 # that took the imagery, likewise
+contact:                # whom readers can ask
+note:                   # the analyst's, for the sheet and the report

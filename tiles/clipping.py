@@ -82,6 +82,7 @@ def _copy(scene: Scene, target: Source, area: Any, stem: Path) -> None:
         "ACQUISITION_DATE": target.acquired,
         "IMAGERY_CREDIT": target.credit,
         "IMAGERY_LICENCE": target.licence,
+        "IMAGERY_SENSOR": target.sensor,
         "SYNTHETIC": "yes" if target.synthetic else None,
     }
     is_piece = target.order is not None

@@ -31,6 +31,7 @@ class SceneFile:
     credit: str | None = None
     licence: str | None = None
     item_without_mask: str | None = None  # its STAC item, if that lists a mask that is missing
+    sensor: str | None = None
 
 
 def find_scene_files(location: str) -> list[SceneFile]:
@@ -106,7 +107,13 @@ def _with_ard_sidecars(image: Path) -> SceneFile:
     item = image.with_name(f"{stem}.json")
     mask = next((str(m) for m in masks if m.is_file()), None)
     described = _load_json(str(item)) if item.is_file() else {}
-    return SceneFile(str(image), mask, item_date(described), (), *item_credit(described))
+    return _described_by(described, str(image), mask)
+
+
+def _described_by(item: dict[str, Any], path: str, mask: str | None) -> SceneFile:
+    properties = item.get("properties") or {}
+    sensor = properties.get("platform") or properties.get("constellation")
+    return SceneFile(path, mask, item_date(item), (), *item_credit(item), sensor=sensor)
 
 
 def item_credit(item: dict[str, Any]) -> tuple[str | None, str | None]:
@@ -154,9 +161,8 @@ def stac_scene_file(item: dict[str, Any], location: str) -> SceneFile:
     bands = image.get("eo:bands") or image.get("bands") or ()
     keys = ("common_name", "eo:common_name", "name")
     names = tuple(next((str(band[key]) for key in keys if key in band), "") for band in bands)
-    return SceneFile(
-        resolve(image["href"]), mask, item_date(item), names, *item_credit(item), without_mask
-    )
+    described = _described_by(item, resolve(image["href"]), mask)
+    return replace(described, band_names=names, item_without_mask=without_mask)
 
 
 def _load_json(location: str) -> dict[str, Any]:

@@ -73,6 +73,7 @@ class Source:
     has_overviews: bool
     credit: str | None
     licence: str | None
+    sensor: str | None
     order: int | None = None  # in a mosaic that `fetch` made; the lowest shows
 
     @property
@@ -176,6 +177,7 @@ def open_source(
             has_overviews=bool(dataset.overviews(1)),
             credit=file.credit or dataset.tags().get("IMAGERY_CREDIT"),
             licence=file.licence or dataset.tags().get("IMAGERY_LICENCE"),
+            sensor=file.sensor or dataset.tags().get("IMAGERY_SENSOR"),
             order=int(order) if order.isdecimal() else None,
         )
 

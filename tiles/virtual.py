@@ -8,10 +8,11 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 import pyproj
+import rasterio
 from affine import Affine
 from rasterio.dtypes import dtype_rev, typename_fwd
 
-from tiles.grid import reproject_xy
+from tiles.grid import Array, reproject_xy
 from tiles.radiometry import Stretch
 from tiles.remote import is_url
 from tiles.scene import Scene
@@ -73,6 +74,28 @@ def write_virtual_scene(scene: Scene, draft: Path, final: Path, moves_with: Path
     text = f"<VRTDataset {size_tags}>{place}{''.join(bands)}</VRTDataset>"
     draft.write_text(text, encoding="utf-8")
     return crs
+
+
+def write_virtual_parts(whole: Path, draft: Path, boxes: Array) -> None:
+    """Write a view of the virtual scene beside it, which shows only these boxes of its CRS."""
+    with reading(str(whole)), rasterio.open(whole) as raster:
+        transform, crs = raster.transform, raster.crs.to_wkt()
+        size_tags = f'rasterXSize="{raster.width}" rasterYSize="{raster.height}"'
+    corners = apply_affine(~transform, boxes[:, [0, 3, 2, 1]].reshape(-1, 2)).round().reshape(-1, 4)
+    parts = [(col, row, right - col, bottom - row) for col, row, right, bottom in corners.tolist()]
+    file = f'<SourceFilename relativeToVRT="1">{whole.name}</SourceFilename>'
+    bands = "".join(
+        f'<VRTRasterBand dataType="Byte" band="{band}"><NoDataValue>0</NoDataValue>'
+        + "".join(
+            f"<SimpleSource>{file}<SourceBand>{band}</SourceBand>"
+            f"{_rectangle('SrcRect', part)}{_rectangle('DstRect', part)}</SimpleSource>"
+            for part in parts
+        )
+        + "</VRTRasterBand>"
+        for band in (1, 2, 3)
+    )
+    text = f"<VRTDataset {size_tags}>{_georeference(crs, transform)}{bands}</VRTDataset>"
+    draft.write_text(text, encoding="utf-8")
 
 
 def _rectangle(tag: str, box: tuple[float, ...]) -> str:

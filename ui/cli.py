@@ -326,16 +326,18 @@ def export(
         typer.Option(
             "--format",
             help=(
-                "The buildings: geojson, shp, kml, gpx, csv or parquet. A crew list to print: "
-                "crew-list. The map sheet: pdf or png. A web map: html. Everything: zip."
+                "The buildings: gpkg, geojson, shp, kml, gpx, csv or parquet. For crews: "
+                "field-pack or crew-list. The map sheet: pdf or png. A web map: html. To publish: "
+                "package. The whole run: zip."
             ),
         ),
     ],
     out: Annotated[Path, typer.Option(help="The file to write.")],
     only: Annotated[
-        list[str] | None, typer.Option(help="Only this status, grade or change, such as damaged.")
+        list[str] | None, typer.Option(help="Only this status, grade or change; or the zones.")
     ] = None,
     area: Annotated[str | None, typer.Option(help="Only the area of this name or code.")] = None,
+    teams: Annotated[int | None, typer.Option(help="How many share a field pack.")] = None,
     paper: Annotated[str, typer.Option(help="The sheet's size: a4 or a3.")] = "a4",
     per_area: Annotated[
         bool, typer.Option("--per-area", help="Add a page for each area to the PDF.")
@@ -356,6 +358,7 @@ def export(
             out,
             only=only,
             area=area,
+            teams=teams,
             paper=paper,
             per_area=per_area,
             imagery=imagery,
@@ -428,6 +431,7 @@ def report(
     post_date: Annotated[
         str | None, option(PUBLISHED, "That of the latest scene from after.")
     ] = None,
+    event_date: Annotated[str | None, option(PUBLISHED, "The day of the disaster.")] = None,
     logo: Annotated[str | None, option(FILES, "A PNG or JPEG.")] = None,
     lang: opt.Language = None,
 ) -> None:
@@ -444,6 +448,7 @@ def report(
         logo=logo,
         pre_date=pre_date,
         post_date=post_date,
+        event_date=event_date,
         lang=lang,
         **texts,
         reading=Reading(**reading),
@@ -493,6 +498,7 @@ def batch(
             progress=progress,
         )
     show_batch(outcomes)
+    output.print(f"Open {out / 'index.html'}.")
     if faults := [outcome.error for outcome in outcomes if outcome.error]:
         raise typer.Exit(
             BAD_INPUT if all(isinstance(f, damagemap.InputError) for f in faults) else FAILED

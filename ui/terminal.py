@@ -287,5 +287,7 @@ def show_batch(outcomes: list["Outcome"]) -> None:
     for outcome in outcomes:
         if outcome.error:
             show_error(outcome.error, f" in {outcome.name}")
+        for text in outcome.severe_warnings:
+            output.print(f"Warning for {outcome.name}: {text}", style="yellow")
     states = {outcome.name: outcome.state for outcome in outcomes}
     json_lines.emit("result", events=states)

@@ -7,21 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import pandas as pd
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from damagemap.blocks.cluster import open_runner
 from damagemap.commands.fetch import fetch
 from damagemap.core.config_files import Keys, Text, read_yaml, respell_keys, validate
+from damagemap.core.notices import Notice, Severity
 from damagemap.core.progress import Progress, silent
 from damagemap.core.settings import PRESET_NAMES, Settings, load_settings
-from damagemap.core.status import STATUSES
-from damagemap.derive.figures import Estimate
-from damagemap.derive.totals import GRADE_TOTALS
 from damagemap.evidence.speaking import Speaker, record_texts
 from damagemap.inputs.files import Inputs, parse_box
 from damagemap.migrate.runs import open_store
-from damagemap.outputs.spreadsheet import write_csv
+from damagemap.outputs.batch_index import CATALOG, INDEX, SUMMARY, BatchIndex
 from damagemap.pipeline.extra_files import ExtraFiles, add_extras
 from damagemap.pipeline.job import Job
 from damagemap.pipeline.new_run import fingerprints_of
@@ -32,7 +29,6 @@ from damagemap.store.assessment import Stage
 from damagemap.store.folder import VERSIONS
 from tiles.errors import InputError
 
-SUMMARY = "summary.csv"
 FETCHED = "fetched"
 OWNED = ".batch"  # in a run folder that a batch made, and so may redo when its inputs change
 FOLDER_NAME = re.compile(r'(?!\.)[^\x00-\x1f<>:"/\\|?*]{1,80}(?<![. ])')  # on every system
@@ -46,6 +42,13 @@ class Outcome:
     state: Literal["mapped", "up to date", "failed"]
     run: Run | None = None
     error: Exception | None = None
+
+    @property
+    def severe_warnings(self) -> list[str]:
+        """The warnings that its map may be wrong as a whole."""
+        stored = self.run.record["mapping_notices"] if self.run else []
+        notices = map(Notice.model_validate, stored)
+        return [str(each) for each in notices if each.severity is Severity.CRITICAL]
 
 
 class _BatchFile(BaseModel):
@@ -90,10 +93,8 @@ def _read_entries(path: Path) -> dict[str, dict[str, Any]]:
     entries: dict[str, dict[str, Any]] = {}
     for position, entry in enumerate(listed, 1):
         name = unicodedata.normalize("NFC", str(entry.pop("name", "")))
-        if not FOLDER_NAME.fullmatch(name) or name.casefold() in (
-            SUMMARY,
-            *map(str.casefold, entries),
-        ):
+        taken = (SUMMARY, INDEX, CATALOG, *map(str.casefold, entries))
+        if not FOLDER_NAME.fullmatch(name) or name.casefold() in taken:
             cause = f"event {position} needs a name of its own that can be a folder's, not {name!r}"
             raise InputError(path, cause, "Use letters, digits, spaces and hyphens")
         entries[name] = batch.defaults | entry
@@ -132,7 +133,7 @@ def _check_entry(
             full_resolution=wanted.full_resolution,
             progress=progress,
         )
-        values = fetched.model_dump(exclude_none=True) | values
+        values = fetched.model_dump(exclude_none=True) | {"event_date": wanted.event_date} | values
     inputs = validate(Inputs, values, source).resolved(path.parent)
     model_path = located(model) if model else None
     if inputs.has_marks or inputs.pairs:
@@ -145,14 +146,15 @@ def _check_entry(
     return open_job("rank", inputs, settings, None, out / name, progress)
 
 
-def _brought_up_to_date(folder: Path, job: Job, path: Path, entry: dict[str, Any]) -> Run:
+def _bring_up_to_date(folder: Path, job: Job, path: Path, entry: dict[str, Any]) -> OpenRun:
     """Give a finished run the entry's title, credits and extras, and the answers in its log."""
     opened = OpenRun(folder)
     extras = ExtraFiles(**{key: entry[key] for key in ExtraFiles.model_fields if key in entry})
     with opened.command() as draft:
-        record_texts(draft.state, Speaker(), job.settings.model_dump())
+        texts = job.settings.model_dump() | {"event_date": job.event.inputs.event_date}
+        record_texts(draft.state, Speaker(), texts)
         add_extras(draft.state, opened.scenes, extras.resolved(path.parent), job.event.inputs.crs)
-    return opened.as_run()
+    return opened
 
 
 def _is_finished(folder: Path, job: Job) -> bool:
@@ -178,18 +180,30 @@ def run_batch(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> list[Outcome]:
-    """Map each event into `out/NAME`, skipping those that are up to date, and write summary.csv."""
+    """Map each event into `out/NAME`, skipping those that are up to date.
+
+    Each also gets its sheet. index.html, summary.csv and catalog.json list them all.
+    """
     path, out = Path(events), Path(out)
-    entries = _read_entries(path)
+    entries, index = _read_entries(path), BatchIndex(out)
     outcomes: dict[str, Outcome] = {}
+
+    def publish(name: str, job: Job, state: Literal["mapped", "up to date"]) -> None:
+        opened = _bring_up_to_date(out / name, job, path, entries[name])
+        index.add(name, state, opened.view.summary, opened.require_scenes())
+        outcomes[name] = Outcome(name, state, opened.as_run())
+
+    def fail(name: str, error: Exception) -> None:
+        index.add_failure(name, str(entries[name].get("title") or name), error)
+        outcomes[name] = Outcome(name, "failed", error=error)
+
     for done, (name, entry) in enumerate(entries.items(), 1):
         try:
             job = _check_entry(path, name, entry, out, progress)
             if _is_finished(out / name, job):
-                run = _brought_up_to_date(out / name, job, path, entry)
-                outcomes[name] = Outcome(name, "up to date", run)
+                publish(name, job, "up to date")
         except Exception as error:
-            outcomes[name] = Outcome(name, "failed", error=error)
+            fail(name, error)
             progress(f"{name} cannot be mapped: {error}", 0, 0)
         progress("Checking the events", done, len(entries))
     waiting = [name for name in entries if name not in outcomes]
@@ -203,36 +217,10 @@ def run_batch(
                 # Opened again, so that memory holds one event at a time.
                 job = _check_entry(path, name, entries[name], out, labelled)
                 replace = overwrite or _may_replace(out / name)
-                run = map_into(job, out / name, labelled, runner, overwrite=replace)
+                map_into(job, out / name, labelled, runner, overwrite=replace)
                 (out / name / OWNED).touch()
-                if entries[name].keys() & ExtraFiles.model_fields.keys():
-                    run = _brought_up_to_date(out / name, job, path, entries[name])
-                outcomes[name] = Outcome(name, "mapped", run)
+                publish(name, job, "mapped")
             except Exception as error:
-                outcomes[name] = Outcome(name, "failed", error=error)
-    ordered = [outcomes[name] for name in entries]
-    write_csv(pd.DataFrame(map(_summary_row, ordered), dtype=object), out / SUMMARY)
-    return ordered
-
-
-def _summary_row(outcome: Outcome) -> dict[str, Any]:
-    """Return one event's row of summary.csv."""
-    run = outcome.run
-    counts = run.counts if run else dict.fromkeys(STATUSES)
-    people = (run.record.get("people") if run else None) or {}
-    notes = " ".join(run.warnings) if run else str(outcome.error)
-    return {
-        "event": outcome.name,
-        "state": outcome.state,
-        **counts,
-        "counts_are": run and run.record["counts_are"],
-        "notes": notes,
-        **{key: run and run.record.get("grades", {}).get(key) for key in GRADE_TOTALS},
-        **{
-            ("estimate" if key == "count" else key): run and run.estimate[key]
-            for key in Estimate.model_fields
-        },
-        "people": people.get("count"),
-        "people_low": people.get("low"),
-        "people_high": people.get("high"),
-    }
+                fail(name, error)
+    index.write(list(entries))
+    return [outcomes[name] for name in entries]

@@ -12,6 +12,8 @@ from damagemap.pipeline.extra_files import ExtraFiles
 from damagemap.session.exports import (
     FORMATS,
     SHEET_FORMATS,
+    export_field_pack,
+    export_package,
     export_sheet,
     export_table,
     export_web_map,
@@ -42,6 +44,7 @@ def export(
     *,
     only: str | Sequence[str] | None = None,
     area: str | None = None,
+    teams: int | None = None,
     paper: str = "a4",
     per_area: bool = False,
     imagery: bool = False,
@@ -54,18 +57,19 @@ def export(
 
     Args:
         run: A run folder.
-        format: For the buildings: geojson, shp (zipped), kml, gpx, csv or parquet. For a crew
-            list to print: crew-list. For the map sheet: pdf or png. For a web map: html. For the
-            whole run with its imagery: zip.
+        format: For the buildings: gpkg, geojson, shp (zipped), kml, gpx, csv or parquet. For
+            crews: field-pack, or crew-list. For the map sheet: pdf or png. For a web map: html.
+            For a data portal: package. For the whole run with its imagery: zip.
         out: The file to write.
-        only: Statuses, grades or changes; other buildings are left out.
+        only: Statuses, grades or changes; other buildings are left out. Or "zones", for those.
         area: The name or code of the one area, or parent, whose buildings are written.
+        teams: How many teams share a field pack; by default one.
         paper: The sheet's size, a4 or a3.
         per_area: Whether a PDF gets one more page for each area.
         imagery: Whether a web map holds the imagery too.
         lang: en, fr or es, in place of the run's own language.
         keep_columns: Columns of the files of marks and visits that may leave the run. All others
-            stay out, because they may name households.
+            stay out, because they may name households. For a package, columns of the footprints.
         overwrite: Whether `out` may be replaced.
         progress: Called with a stage's name, the steps done and the steps in all.
     """
@@ -74,21 +78,20 @@ def export(
     kind = format.lower()
     if kind not in FORMATS:
         raise InputError("--format", f"cannot be {format!r}", f"Choose one of {', '.join(FORMATS)}")
-    if kind not in WRITERS and (only or area):
-        raise InputError(
-            "--only" if only else "--area",
-            f"has no effect on a {kind}",
-            f"Choose one of {', '.join(WRITERS)}",
-        )
-    if per_area and kind != "pdf":
-        raise InputError("--per-area", f"has no effect on a {kind}", "Give --format pdf")
-    if imagery and kind != "html":
-        raise InputError("--imagery", f"has no effect on a {kind}", "Give --format html")
+    for flag, given, formats in (
+        ("--only", only, (*WRITERS, "field-pack")),
+        ("--area", area, (*WRITERS, "field-pack")),
+        ("--teams", teams is not None, ("field-pack",)),
+        ("--per-area", per_area, ("pdf",)),
+        ("--imagery", imagery, ("html",)),
+        ("--keep-columns", keep_columns, (*WRITERS, "zip", "package")),
+    ):
+        if given and kind not in formats:
+            fix = f"Leave it out, or give --format {' or '.join(formats)}"
+            raise InputError(flag, f"has no effect on a {kind}", fix)
     lang = validate(ExtraFiles, {"lang": lang}, "the options").lang
-    if kind == "shp" and out.suffix.lower() != ".zip":
+    if kind in ("shp", "field-pack", "package") and out.suffix.lower() != ".zip":
         out = out.with_name(f"{out.name}.zip")
-    if keep_columns and kind in (*SHEET_FORMATS, "html"):
-        raise InputError("--keep-columns", f"has no effect on a {kind}", "Leave it out")
     _check_target(opened, out, overwrite=overwrite)
     # The export comes from the log itself, so it is right even where the run cannot be written.
     with suppress(InputError):
@@ -101,6 +104,12 @@ def export(
             sheet = draft.with_name(f"sheet.{kind}")
             export_sheet(opened, sheet, paper.lower(), lang, per_area=per_area)
             sheet.replace(draft)
+        elif kind == "field-pack":
+            export_field_pack(
+                opened, draft, 1 if teams is None else teams, _words(only), area, lang
+            )
+        elif kind == "package":
+            export_package(opened, draft, _words(keep_columns), lang)
         elif kind == "html":
             export_web_map(opened, draft, lang, progress, imagery=imagery)
         else:

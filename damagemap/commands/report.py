@@ -30,6 +30,10 @@ def report(
     organisation: str | None = None,
     credit: str | None = None,
     licence: str | None = None,
+    sensor: str | None = None,
+    contact: str | None = None,
+    note: str | None = None,
+    event_date: str | None = None,
     reading: Reading | None = None,
 ) -> Run:
     """Write the outputs again. All that is given stays with the run; "none" removes a file.
@@ -52,6 +56,10 @@ def report(
         organisation: Who issues the map.
         credit: Whose imagery it is.
         licence: The imagery's licence.
+        sensor: What took the imagery.
+        contact: Whom readers of the map can ask.
+        note: The analyst's note, for the sheet and the report.
+        event_date: The day of the disaster, as YYYY-MM-DD.
         reading: The coordinate system of files that state none.
     """
     given = locals()

@@ -52,6 +52,7 @@ KINDS = {
     "axes_swapped": _note("{file}: the two coordinates were swapped, and were put right."),
     "crs_guessed": _note("{file} does not state its coordinate system; only {crs} fits."),
     "rows_without_position": _warning("{file}: rows without a position dropped: {count:,}."),
+    "rows_rejected": _note("{file}: rejected submissions left out: {count:,}."),
     "column_renamed": _note("{file}: column {old} is written as {new}."),
     "footprints_repeated": _note("{file}: repeated footprints dropped: {count:,}."),
     "dates_ambiguous": _warning(

@@ -63,6 +63,9 @@ class Settings(BaseModel):
     organisation: str | None = flag("publication", "Who issues the map.")
     credit: str | None = flag("publication", "Whose imagery it is, if its files do not say.")
     licence: str | None = flag("publication", "The imagery's licence, if its files do not say.")
+    sensor: str | None = flag("publication", "What took the imagery, if its files do not say.")
+    contact: str | None = flag("publication", "Whom readers of the map can ask.")
+    note: str | None = flag("publication", "The analyst's note, for the sheet and the report.")
 
     @field_validator("learner", "nsu_head", "backbone", "device", "precision", mode="before")
     @classmethod
@@ -72,6 +75,7 @@ class Settings(BaseModel):
 
 # These say what the map is called and whose it is. No model carries them.
 PUBLICATION_KEYS = tuple(flags_of(Settings, "publication"))
+TEXT_KEYS = (*PUBLICATION_KEYS, "event_date")  # for a first map, that is one of its inputs
 
 
 class _ConfigFile(RootModel[Keys]):

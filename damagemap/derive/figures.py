@@ -7,6 +7,11 @@ from pydantic import BaseModel, computed_field
 from damagemap.core.notices import Notice
 
 ENOUGH_ANSWERS = 10  # from here on, the count rests on the answers and not on the marks
+COUNTS_ARE = {
+    "marks": "unchecked model estimate",
+    "review": "model estimate, corrected by answers",
+    "audit": "audited estimate",
+}
 
 
 class Figure(BaseModel):
@@ -63,6 +68,7 @@ class Figures(BaseModel):
     """What the map shows, for the event as a whole."""
 
     estimate: Estimate
+    estimate_by_grade: dict[str, int] = {}  # of the buildings that have an outline
     only_ranks: bool  # the model has shown no skill, and has too few answers: no count is stated
     counts: dict[str, int]
     grades: dict[str, int]
@@ -70,13 +76,14 @@ class Figures(BaseModel):
     changes: dict[str, int]
     change_causes: dict[str, dict[str, int]]  # by cause, the changed buildings' statuses now
     answers_used: int
+    checked: dict[str, int]  # buildings that people judged: at a "desk", and in the "field"
     audit: AuditSummary | None
     notices: list[Notice]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def counts_are(self) -> str:
-        return "audited estimate" if self.estimate.basis == "audit" else "unchecked model estimate"
+        return COUNTS_ARE[self.estimate.basis]
 
     @property
     def listed_estimate(self) -> Estimate:

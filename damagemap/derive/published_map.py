@@ -8,6 +8,7 @@ from damagemap.core.status import GRADES, Status
 from damagemap.derive.audit.applying import with_audit
 from damagemap.derive.audit.ground import current_ground
 from damagemap.derive.audit.sample import Audit, current_audit
+from damagemap.derive.by_grade import event_by_grade
 from damagemap.derive.counting import answers_used, estimate_of
 from damagemap.derive.damage_map import REASONS, DamageMap
 from damagemap.derive.figures import Figures
@@ -40,6 +41,8 @@ def as_published(damage_map: DamageMap, ledger: Ledger) -> PublishedMap:
         to_recheck=len(shown.to_recheck()),
         audit_second_looks=summary.to_ask_again if summary else 0,
     )
+    is_checked = shown.labels.known & shown.is_building
+    is_visited = is_checked & (shown.labels.sources == "field")
     figures = Figures(
         estimate=estimate,
         only_ranks=is_unproven and Status.UNCERTAIN in verdicts,
@@ -52,9 +55,11 @@ def as_published(damage_map: DamageMap, ledger: Ledger) -> PublishedMap:
             for cause in sorted(set(causes) - {None})
         },
         answers_used=answers_used(shown),
+        checked={"desk": int((is_checked & ~is_visited).sum()), "field": int(is_visited.sum())},
         audit=summary,
         notices=notices + _audit_notices(shown, ledger, audit),
     )
+    figures.estimate_by_grade = event_by_grade(shown, figures.listed_estimate.count, summary)
     published = PublishedMap(
         *(getattr(shown, each.name) for each in fields(shown)), figures=figures
     )

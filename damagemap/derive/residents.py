@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import rasterio.features
 import shapely
+from scipy.optimize import nnls
 
 from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.population import PopulationGrid
 from tiles.grid import LONLAT, Array, reproject, reproject_xy
+
+FEWEST_CELLS = 4
 
 
 class Residents(NamedTuple):
@@ -22,7 +25,7 @@ class Residents(NamedTuple):
 def share_out(grid: PopulationGrid, buildings: Buildings, coverage: Any) -> Residents:
     """Give each cell's people to its buildings, by their areas.
 
-    The mapped part of a cell and the rest of it each keep their share of its people.
+    A cell at the edge of the mapped ground keeps some people for buildings that are not listed.
     """
 
     def in_cells(xy: Array) -> Array:
@@ -32,7 +35,6 @@ def share_out(grid: PopulationGrid, buildings: Buildings, coverage: Any) -> Resi
     mapped = shapely.make_valid(mapped)
     shapely.prepare(mapped)
     shares = _covered_shares(mapped, grid.people.shape)
-    of_part = np.stack([grid.people * (1 - shares), grid.people * shares])
 
     xy = in_cells(reproject_xy(buildings.lonlat, LONLAT, grid.crs))
     cols, rows = np.floor(xy).astype(int).T
@@ -40,12 +42,30 @@ def share_out(grid: PopulationGrid, buildings: Buildings, coverage: Any) -> Resi
     has_cell = (cols >= 0) & (cols < width) & (rows >= 0) & (rows < height)
     is_mapped = shapely.intersects_xy(mapped, *xy.T).astype(int)
     part = is_mapped[has_cell], rows[has_cell], cols[has_cell]
-    sizes, built = buildings.area_m2[has_cell] + 1e-9, np.zeros_like(of_part)
+    sizes, (built, listed) = buildings.area_m2[has_cell] + 1e-9, np.zeros((2, 2, height, width))
     np.add.at(built, part, sizes)
+    np.add.at(listed, part, 1)
+    shares = _mapped_shares_of_people(grid.people, shares, built, listed)
+    of_part = np.stack([grid.people * (1 - shares), grid.people * shares])
 
     people = np.full(len(buildings), np.nan)
     people[has_cell] = of_part[part] * sizes / built[part]
     return Residents(people, float(of_part[1][built[1] == 0].sum()), grid.total)
+
+
+def _mapped_shares_of_people(people: Array, covered: Array, built: Array, listed: Array) -> Array:
+    """Return the share of each cell's people who live on its mapped part.
+
+    `built` and `listed` are the area and the number of buildings off the mapped ground, and on it.
+    A regression over the built cells tells how many people go with those, and with bare ground.
+    """
+    is_built = listed[1] > 0
+    if is_built.sum() < FEWEST_CELLS:
+        return covered
+    terms = np.stack([built.sum(0), listed.sum(0), covered, 1 - covered], -1)
+    rates = nnls(terms[is_built], people[is_built])[0]
+    inside = np.stack([built[1], listed[1], covered], -1) @ rates[:3]
+    return np.where(is_built & (inside > 0), inside / (terms @ rates).clip(1e-12), covered)
 
 
 def _covered_shares(outline: Any, shape: tuple[int, ...]) -> Array:

@@ -1,6 +1,6 @@
 """The summary of a map: its figures for the event, for each area and for each facility."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,19 +10,21 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from damagemap.core.columns import AREA_COLUMNS
+from damagemap.core.columns import AREA_COLUMNS, BUILDING_COLUMNS
 from damagemap.core.notices import SETTLED_BY_ANSWERS, Notice, count_notices
 from damagemap.core.status import URGENT_FIRST, Grade, Status, Symbol
+from damagemap.derive.by_grade import areas_by_grade
 from damagemap.derive.damage_map import REASONS
 from damagemap.derive.figures import ENOUGH_ANSWERS, Figures, People
 from damagemap.derive.geography import ELSEWHERE, NOT_CHOSEN, Geography
 from damagemap.derive.layers import buildings_layer
 from damagemap.derive.published_map import PublishedMap
-from damagemap.derive.totals import as_stated, people_of, totals
+from damagemap.derive.totals import BY_GRADE, as_stated, people_of, totals
 from damagemap.store.extras import Extras
 from damagemap.store.spec import Spec
 from damagemap.store.state import RunState
 from tiles.grid import LONLAT, Array
+from tiles.masks import Quality
 
 FACILITY_COLUMNS = ("status", "grade", "source", "grade_source", "checked", "reason", "building_id")
 
@@ -35,6 +37,8 @@ class Summary:
     geography: Geography
     state: RunState
     more_notices: Sequence[Notice] = ()  # about the run's folder, or about one command
+    # Which of the footprints' own columns are shown. None for all; they may name households.
+    kept_columns: Collection[str] | None = None
 
     @property
     def figures(self) -> Figures:
@@ -85,10 +89,10 @@ class Summary:
     @cached_property
     def areas(self) -> gpd.GeoDataFrame:
         """The totals by area, from the worst hit. The index is the row in `geography.areas`."""
-        areas, area_of = self.geography.areas, self.geography.area_of
-        whole_of = np.zeros(len(areas), int) if self._parent_totals is None else self._parent_of
-        table = self._totals(area_of, whole_of, self._parent_totals)
-        table = areas.assign(**self._stated(table, areas["area"]))
+        areas = self.geography.areas
+        table = areas.assign(
+            **self._stated(self._area_totals, areas["area"], self.geography.area_of)
+        )
         return self._ranked(table.assign(imaged_share=self.geography.imaged_shares))
 
     @cached_property
@@ -99,7 +103,12 @@ class Summary:
         areas = self.geography.areas
         columns = {"area": self._parent_names, "area_code": areas["parent_code"]}
         names = pd.DataFrame(columns).groupby(self._parent_of).first()
-        return self._ranked(names.assign(**self._stated(self._parent_totals, names["area"])))
+        by_grade = self._area_totals[BY_GRADE].groupby(self._parent_of).sum()
+        table, group_of = (
+            self._parent_totals.join(by_grade),
+            self._parent_of[self.geography.area_of],
+        )
+        return self._ranked(names.assign(**self._stated(table, names["area"], group_of)))
 
     @cached_property
     def facilities(self) -> gpd.GeoDataFrame:
@@ -137,6 +146,9 @@ class Summary:
             table["facility"] = pd.array(names, "string")
         if geography.residents:
             table["residents"] = geography.residents.of_building.round(3)
+        if self.kept_columns is not None:
+            shown = {*BUILDING_COLUMNS, "geometry", *self.kept_columns}
+            table = table[[name for name in table if name in shown]]
         return table[self.shown.is_building]
 
     @cached_property
@@ -166,6 +178,15 @@ class Summary:
         return {key: int(found.sum()) for key, found in counts.items()}
 
     @cached_property
+    def _area_totals(self) -> pd.DataFrame:
+        count, area_of = len(self.geography.areas), self.geography.area_of
+        whole_of = np.zeros(count, int) if self._parent_totals is None else self._parent_of
+        table = self._totals(area_of, whole_of, self._parent_totals)
+        of_event, counts = self.figures.estimate_by_grade, table["estimate"].to_numpy()
+        by_grade = areas_by_grade(self.shown, of_event, area_of, counts)
+        return table.assign(**dict(zip(BY_GRADE, by_grade.values(), strict=True)))
+
+    @cached_property
     def _parent_names(self) -> pd.Series:
         areas = self.geography.areas
         return areas["parent"].fillna(areas["area"].where(areas["area"] == NOT_CHOSEN, ELSEWHERE))
@@ -186,16 +207,29 @@ class Summary:
     ) -> pd.DataFrame:
         return totals(self.shown, self.geography.residents, self.people, group_of, whole_of, wholes)
 
-    def _stated(self, table: pd.DataFrame, names: pd.Series) -> pd.DataFrame:
+    def _stated(self, table: pd.DataFrame, names: pd.Series, group_of: Array) -> pd.DataFrame:
         figures, texts = self.figures, self.state.texts
         is_bounded = figures.listed_estimate.high is not None
         is_counted = (names != NOT_CHOSEN).to_numpy(bool) & (not figures.only_ranks)
         return as_stated(table, is_counted, is_bounded=is_bounded).assign(
             counts_are=figures.counts_are,
-            date=pd.array([self.last_day] * len(table), "string"),
+            **self._days(group_of, len(table)),
             event_id=pd.array([texts["event_id"]] * len(table), "string"),
             licence=pd.array([texts["licence"]] * len(table), "string"),
         )
+
+    def _days(self, group_of: Array, n_groups: int) -> dict[str, Any]:
+        """Return the first and the last day of the imagery that each group's buildings rest on."""
+        findings, is_seen = self.shown.assessment.findings, self.shown.quality <= Quality.HAZY
+        of_scene = np.array([day or "" for day in self.spec.dates])[findings.imagery_version - 1]
+        days = np.where(findings.day == "", of_scene, findings.day)
+        seen = pd.DataFrame({"group": group_of, "day": days})[is_seen & (days != "")]
+        seen = seen.drop_duplicates().astype({"day": "string"})
+        # A scene of several days is dated "FIRST to LAST".
+        first = seen["day"].str[:10].groupby(seen["group"]).min()
+        last = seen["day"].str[-10:].groupby(seen["group"]).max()
+        groups = range(n_groups)
+        return {"first_date": first.reindex(groups).array, "date": last.reindex(groups).array}
 
     @property
     def last_day(self) -> str | None:

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from damagemap.core.status import Grade, Status
+from damagemap.core.status import CHANGES, Grade, Status
+from damagemap.derive.by_grade import GRADE_KEYS
 from damagemap.derive.counting import model_counts
 from damagemap.derive.figures import Estimate, People
 from damagemap.derive.parts import Parts, Ranged, agreeing
@@ -13,6 +14,7 @@ from tiles.grid import Array
 
 GRADE_TOTALS = {"destroyed": Grade.DESTROYED, "possibly_damaged": Grade.POSSIBLY_DAMAGED}
 BUILDING_RANGE = ["estimate", "low", "high"]
+BY_GRADE = [f"estimate_{key}" for key in GRADE_KEYS]
 PEOPLE_RANGE = ["people", "people_low", "people_high"]
 
 
@@ -73,8 +75,12 @@ def totals(
     parts = _building_parts(shown, group_of, len(whole_of))
     buildings = agreeing(parts, whole(BUILDING_RANGE, shown.figures.listed_estimate), whole_of)
     table[BUILDING_RANGE] = np.transpose(buildings)
+    if shown.assessment.previous:
+        changes = shown.changes()
+        table = table.assign(**{key: total(changes == key).astype(int) for key in CHANGES})
     if residents and all_people:
         people = np.nan_to_num(residents.of_building)
+        table["population"] = total(people).round().astype(int)
         parts = _people_parts(shown, people, group_of, buildings)
         fitted = agreeing(parts, whole(PEOPLE_RANGE, all_people), whole_of)
         table[PEOPLE_RANGE] = np.transpose(fitted)
@@ -88,7 +94,7 @@ def as_stated(table: pd.DataFrame, is_counted: Array, *, is_bounded: bool) -> pd
     """Add shares and ranks, and blank what is unknown: a 0 there would read as no damage."""
     table = table.astype("Int64")
     assessed = (table["damaged"] + table["uncertain"] + table["not_damaged"]).astype(float)
-    ranges = table.columns.intersection(BUILDING_RANGE + PEOPLE_RANGE)
+    ranges = table.columns.intersection(BUILDING_RANGE + PEOPLE_RANGE + BY_GRADE)
     table.loc[(assessed == 0) | ~is_counted, ranges] = None
     if not is_bounded:
         table.loc[:, table.columns.intersection(["high", "people_high"])] = None

@@ -5,11 +5,13 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from damagemap.core.settings import PUBLICATION_KEYS
+from damagemap.core.settings import TEXT_KEYS
 from damagemap.core.status import Grade
 from damagemap.inputs.labels import Evidence
 from damagemap.inputs.marks import Mark
 from damagemap.store.ledger import Action, Ledger, now
+from tiles.errors import InputError
+from tiles.source import parse_date
 
 OnBuilding = Mapping[int, Mark]  # one building's marks, by their numbers in the ledger
 
@@ -114,7 +116,11 @@ def record_facts(ledger: Ledger, kind: str, speaker: Speaker, facts: Mapping[str
 
 def record_texts(ledger: Ledger, speaker: Speaker, texts: Mapping[str, Any]) -> None:
     """Change the title, credits and the like. An empty text clears one; None leaves it."""
-    given = {key: texts[key].strip() for key in PUBLICATION_KEYS if texts.get(key) is not None}
+    given = {key: texts[key].strip() for key in TEXT_KEYS if texts.get(key) is not None}
+    if typed := given.get("event_date"):
+        given["event_date"] = parse_date(typed)
+        if not given["event_date"]:
+            raise InputError("--event-date", f"{typed!r} is not a date", "Write it as YYYY-MM-DD")
     record_facts(ledger, "texts", speaker, given)
 
 

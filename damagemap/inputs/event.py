@@ -20,6 +20,7 @@ from damagemap.inputs.vectors.grades import grade_rows
 from damagemap.inputs.vectors.layers import Layer, LocationHint, read_layer, read_layers
 from damagemap.inputs.vectors.own_exports import only_peoples_words
 from damagemap.inputs.vectors.tables import plain
+from damagemap.inputs.visits import on_buildings, table_by_id, with_findings_only, without_rejected
 from tiles.bands import parse_bands
 from tiles.discovery import find_scene_files
 from tiles.errors import InputError
@@ -142,18 +143,25 @@ def event_on(pair: ScenePair, inputs: Inputs) -> Event:
     )
 
 
-def open_marks(inputs: Inputs, place: LocationHint) -> tuple[Marks, list[Notice]]:
-    """Read the files of marks and visits. The grade flags hold for those files that they fit."""
+def open_marks(
+    inputs: Inputs, place: LocationHint, run: tuple[Buildings, str] | None = None
+) -> tuple[Marks, list[Notice]]:
+    """Read the files of marks and visits. The grade flags hold for those files that they fit.
+
+    `run` holds the buildings and the `map_key` of a run that exists, whose ids a file may use.
+    """
+
+    def read(path: str, source: Origin | None) -> Layer:
+        if run and (table := table_by_id(Path(path))) is not None:
+            layer = on_buildings(Path(path), table, *run)
+        else:
+            layer = read_marks_layer(path, place, inputs)
+        layer = with_findings_only(without_rejected(layer))
+        return only_peoples_words(layer, inputs, are_new=source == "field")
+
     files: list[tuple[str, Origin | None]] = [(path, None) for path in listed(inputs.marks)]
     files += [(path, "field") for path in listed(inputs.field_marks)]
-    layers = [
-        read_layer(path, place, name=inputs.marks_layer, flag="--marks-layer", crs=inputs.crs)
-        for path, _ in files
-    ]
-    layers = [
-        only_peoples_words(layer, inputs, are_new=source == "field")
-        for layer, (_, source) in zip(layers, files, strict=True)
-    ]
+    layers = [read(path, source) for path, source in files]
     fitting = [_flags_fit(layer, inputs) for layer in layers]
     is_dated = [plain(inputs.date_column) in map(plain, [*x.frame, "none"]) for x in layers]
     parts = []
@@ -167,6 +175,11 @@ def open_marks(inputs: Inputs, place: LocationHint) -> tuple[Marks, list[Notice]
     )
     notices = [each for layer in layers for each in layer.notices]
     return Marks([mark for part in parts for mark in part.items], description), notices
+
+
+def read_marks_layer(path: str | Path, place: LocationHint | None, reading: Reading) -> Layer:
+    """Read a file of marks, visits or answers, as the flags say."""
+    return read_layer(path, place, name=reading.marks_layer, flag="--marks-layer", crs=reading.crs)
 
 
 def _flags_fit(layer: Layer, reading: Reading) -> bool:

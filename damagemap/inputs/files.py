@@ -141,7 +141,7 @@ class Inputs(Reading):
     )
     event_date: str | None = flag(
         "footprints",
-        "As YYYY-MM-DD. OpenStreetMap is read as it was before it.",
+        "The day of the disaster, as YYYY-MM-DD: for the sheet, and for --footprints osm.",
         "Date of the event",
     )
 

@@ -138,7 +138,10 @@ def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> 
     ).split("\n")
     stored = own.astype(object).where(own.notna(), None).to_dict("records") or [{}] * len(frame)
 
-    used = np.flatnonzero(grading.roles != Role.UNKNOWN)
+    statuses: Array = np.where(grading.roles == Role.DAMAGED, "damaged", "intact").astype(object)
+    if grading.column == "found":  # in a field pack's files
+        statuses[frame["found"].map(plain) == "no building"] = "no_building"
+    used = np.flatnonzero((grading.roles != Role.UNKNOWN) | (statuses == "no_building"))
     shapes, part_of = shapely.get_parts(layer.lonlat[used], return_index=True)
     places = wrapped(shapely.get_coordinates(shapely.point_on_surface(shapes))).tolist()
     marks = []
@@ -147,7 +150,7 @@ def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> 
         mark = Mark(
             lon,
             lat,
-            "damaged" if grading.roles[row] == Role.DAMAGED else "intact",
+            statuses[row],
             source or (cast(Origin, own_source) if own_source in get_args(Origin) else usual),
             Grade.of(stored[row]["grade"]) if "grade" in own else Grade(grading.grades[row]),
             days[row],

@@ -98,14 +98,22 @@ class Captions:
             )
         return text
 
-    def destroyed(self) -> str:
-        """Say how many of the damaged the audit found destroyed; empty if it did not tell."""
-        _, audit = self.words, self.figures.audit
-        if not (audit and (found := audit.grades.get("destroyed"))):
+    def destroyed(self, area: int | None = None) -> str:
+        """Say how many of the damaged are destroyed; empty if nothing tells."""
+        _, audit, by_grade = self.words, self.figures.audit, self.figures.estimate_by_grade
+        count = by_grade["destroyed"]
+        if area is not None:
+            count = self.summary.areas["estimate_destroyed"].fillna(0)[area]
+        if by_grade["ungraded"] or not count or self.figures.only_ranks:
             return ""
-        high = None if self.figures.listed_estimate.high is None else found.high
-        ranged = self.ranged(found.estimate, found.low, high)
-        return _("By the audit, about {ranged} of them are destroyed.", ranged=ranged)
+        text = _("About {n} of them are destroyed.", n=count)
+        if area is None and audit and (found := audit.grades.get("destroyed")):
+            high = None if self.figures.listed_estimate.high is None else max(found.high, count)
+            ranged = self.ranged(count, min(found.low, count), high)
+            text = _("By the audit, about {ranged} of them are destroyed.", ranged=ranged)
+        if (shown := self.summary.tally(area)["destroyed"]) < count:
+            text += " " + _("The map can point to {n} of those.", n=shown)
+        return text
 
     def people(self, area: int | None = None) -> str:
         """Say how many people live in the damaged buildings; empty if that is unknown."""
@@ -314,29 +322,56 @@ class Captions:
         parts = [None if kind.lower() in self.summary.title.lower() else kind]
         return " · ".join(filter(None, [*parts, texts["event_id"], texts["organisation"]]))
 
-    def sources(self) -> dict[str, str]:
-        """Describe the imagery and the footprints, without any path."""
+    def sources(self, area: int | None = None) -> dict[str, str]:
+        """Describe the event, the imagery and the footprints, without any path."""
         _, spec, texts = self.words, self.spec, self.summary.state.texts
 
         def dated(day: str | None) -> str:
             return _.day(day) if day else _("date unknown")
 
         outlines = _("given by the analyst") if spec.has_footprints else _("found in the imagery")
-        after = dict.fromkeys(map(dated, spec.dates))
+        days = spec.dates
+        if area is not None:
+            days = self.summary.areas.loc[area, ["first_date", "date"]].dropna().tolist() or [None]
+        sensor = [texts["sensor"] or _("not stated")]
+        sensor += [_("pixels of {n} m", n=max(spec.pixel_m, 0.1))] if spec.pixel_m else []
+        checked = _("{desk} at a desk, {field} in the field", **self.figures.checked)
         release = version("damagemap")
         return {
+            _("Event"): dated(texts["event_date"]),
             _("Imagery before"): dated(spec.pre_date) if spec.pre else _("none"),
-            _("Imagery after"): ", ".join(after),
+            _("Imagery after"): ", ".join(dict.fromkeys(map(dated, days))),
+            _("Sensor"): ", ".join(sensor),
             _("Imagery credit"): texts["credit"] or _("not stated"),
             _("Imagery licence"): texts["licence"] or _("not stated"),
             _("Building outlines"): spec.footprints_credit or outlines,
             _("Area analysed"): f"{_.number(max(self.summary.shown.assessment.area_km2, 0.1))} km²",
+            _("Buildings of the event that people checked"): checked,
             _("Version"): _("{n}, made with damagemap {release}", n=spec.version, release=release),
-        }
+        } | ({_("Contact"): texts["contact"]} if texts["contact"] else {})
 
-    def source_lines(self) -> list[str]:
+    def source_lines(self, area: int | None = None) -> list[str]:
         _ = self.words
-        return [_("{what}: {which}.", what=k, which=v) for k, v in self.sources().items()]
+        return [_("{what}: {which}.", what=k, which=v) for k, v in self.sources(area).items()]
+
+    def note(self) -> str:
+        _, text = self.words, self.summary.state.texts["note"]
+        return _("Analyst’s note: {text}", text=text) if text else ""
+
+    def method(self) -> str:
+        _ = self.words
+        return _(
+            "People marked some buildings that they knew to be damaged. A computer model learned "
+            "what sets those apart in satellite images, and gave every other building a chance of "
+            "being damaged in the same way. Where a person judged a building, the map shows that "
+            "judgement."
+        )
+
+    def limits(self) -> list[str]:
+        """List the notices that are not critical, and the disclaimer about boundaries."""
+        _ = self.words
+        disclaimer = _("The boundaries and names shown imply no endorsement or acceptance.")
+        return [*self.notices(critical=False), disclaimer]
 
     def not_ruled_out(self) -> str:
         _ = self.words
@@ -370,7 +405,9 @@ def metadata_of(summary: Summary) -> dict[str, str]:
     tags = {
         "TITLE": summary.title,
         "EVENT_ID": texts["event_id"],
+        "EVENT_DATE": texts["event_date"],
         "ORGANISATION": texts["organisation"],
+        "CONTACT": texts["contact"],
         "IMAGERY_CREDIT": texts["credit"],
         "IMAGERY_LICENCE": texts["licence"],
         "IMAGERY_BEFORE": spec.pre_date,
@@ -385,12 +422,14 @@ def metadata_of(summary: Summary) -> dict[str, str]:
 
 def readme_text(summary: Summary, contents: str) -> str:
     """Describe the run and its columns, for a zip."""
-    metadata = metadata_of(summary)
+    metadata, captions = metadata_of(summary), Captions(summary, "en")
     parts = (
         [metadata[key] for key in ("TITLE", "EVENT_ID", "ORGANISATION") if key in metadata],
-        [metadata["ESTIMATE"], metadata["CAVEAT"]],
+        [metadata["ESTIMATE"], *captions.notices(critical=True), *filter(None, [captions.note()])],
         [contents],
-        Captions(summary, "en").source_lines(),
+        ["Method", captions.method()],
+        ["Sources", *captions.source_lines()],
+        ["Limits", metadata["CAVEAT"], *captions.limits()],
         ["Columns", *(f"  {name}: {meaning}" for name, meaning in BUILDING_COLUMNS.items())],
     )
     return "\n\n".join("\n".join(part) for part in parts) + "\n"

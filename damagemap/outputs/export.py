@@ -16,6 +16,7 @@ from damagemap.core.status import URGENT_FIRST
 from damagemap.derive.summary import Summary
 from damagemap.inputs.buildings import with_storable_columns
 from damagemap.outputs.captions import Captions, metadata_of, readme_text
+from damagemap.outputs.geopackage import layer_styles, write_layers
 from damagemap.outputs.pages import write_page
 from damagemap.outputs.spreadsheet import write_csv
 from damagemap.outputs.xml_formats import write_gpx, write_kml
@@ -38,19 +39,23 @@ CREW_COLUMNS = (
 def crew_list(table: gpd.GeoDataFrame, summary: Summary) -> pd.DataFrame:
     """Order the buildings for crews: facilities first, and then area by area.
 
-    The damaged lead, and then those to be checked, each from the likeliest.
+    The damaged lead, and then those to be checked, each from the likeliest. Those that a team has
+    visited come last in their area.
     """
     ranked, _ = with_storable_columns(table, ("rank", "latitude", "longitude"))
     ranked = ranked.sort_values("damage_prob", ascending=False, kind="stable")
     ranked = ranked.sort_values(
         "status", key=lambda keys: keys.map(URGENT_FIRST.index), kind="stable"
     )
-    if summary.own_areas:
+    is_visited = ranked.get("source", pd.Series(index=ranked.index)).isin(["field"])
+    ranked = pd.concat([ranked[~is_visited[ranked.index]], ranked[is_visited[ranked.index]]])
+    if summary.own_areas and "area_name" in ranked:
         areas = summary.areas["area"]
         place = pd.Series(range(len(areas)), areas)
         ranked = ranked.sort_values("area_name", key=lambda names: names.map(place), kind="stable")
     if "facility" in ranked:
         is_urgent = ranked["facility"].notna() & (ranked["status"] != "not_damaged")
+        is_urgent &= ~is_visited[ranked.index]
         ranked = pd.concat([ranked[is_urgent], ranked[~is_urgent]])
     points = ranked.geometry.make_valid().representative_point().to_crs(LONLAT)
     leading = {
@@ -65,7 +70,8 @@ def crew_list(table: gpd.GeoDataFrame, summary: Summary) -> pd.DataFrame:
 
 def _write_csv(table: gpd.GeoDataFrame, path: Path, captions: Captions) -> None:
     rows = crew_list(table, captions.summary)
-    if captions.words.lang != "en":  # the other columns are for programs, and stay as they are
+    if captions.words.lang != "en" and "grade" in rows:
+        # the other columns are for programs, and stay as they are
         labels = rows["grade"].fillna(rows["status"]).map(captions.grade_labels())
         rows.insert(3, f"grade_{captions.words.lang}", labels, allow_duplicates=True)
     write_csv(rows, path)
@@ -93,6 +99,16 @@ def _write_printable(table: gpd.GeoDataFrame, path: Path, captions: Captions) ->
     write_page(path, "crew-list.html", captions, groups=listed, unassessed=unassessed, today=today)
 
 
+def _write_geopackage(table: gpd.GeoDataFrame, path: Path, captions: Captions) -> None:
+    name, summary = _layer_name(table), captions.summary
+    styled = {key: style for key, style in layer_styles(summary).items() if key == name}
+    write_layers(path, {name: table}, styled, metadata_of(summary))
+
+
+def _layer_name(table: gpd.GeoDataFrame) -> str:
+    return "buildings" if "building_id" in table else "zones"
+
+
 def _write_parquet(table: gpd.GeoDataFrame, path: Path, captions: Captions) -> None:
     table = table.copy()
     table.attrs = metadata_of(captions.summary)
@@ -103,7 +119,11 @@ def _write_geojson(table: gpd.GeoDataFrame, path: Path, captions: Captions) -> N
     options = {"RFC7946": "YES", "COORDINATE_PRECISION": "9", "AUTODETECT_JSON_STRINGS": "NO"}
     options["DESCRIPTION"] = " | ".join(metadata_of(captions.summary).values())
     pyogrio.write_dataframe(
-        table.to_crs(LONLAT), path, driver="GeoJSON", layer="buildings", layer_options=options
+        table.to_crs(LONLAT),
+        path,
+        driver="GeoJSON",
+        layer=_layer_name(table),
+        layer_options=options,
     )
 
 
@@ -135,7 +155,7 @@ def _write_shapefile(table: gpd.GeoDataFrame, path: Path, captions: Captions) ->
         kinds = shapely.get_dimensions(shapes)
         for kind in np.unique(kinds) if len(kinds) else [2]:
             name = (
-                "buildings"
+                _layer_name(table)
                 if kind == max(kinds, default=2)
                 else f"buildings-{('points', 'lines')[kind]}"
             )
@@ -155,6 +175,7 @@ def _write_shapefile(table: gpd.GeoDataFrame, path: Path, captions: Captions) ->
 
 
 WRITERS: dict[str, Callable[[gpd.GeoDataFrame, Path, Captions], None]] = {
+    "gpkg": _write_geopackage,
     "geojson": _write_geojson,
     "shp": _write_shapefile,
     "kml": _write_kml,

@@ -82,7 +82,10 @@ def _area_pages(summary: Summary) -> gpd.GeoDataFrame:
     outlines: list[Any] = []
     is_damaged = summary.shown.verdicts == Status.DAMAGED
     for index, row in summary.areas.iterrows():
-        texts = {"headline": captions.headline(index), "residents": captions.people(index)}
+        texts = {
+            "headline": captions.headline(index),
+            "residents": f"{captions.destroyed(index)} {captions.people(index)}",
+        }
         pages.append(
             captions.area_line(row)._asdict() | texts | {"grounds": captions.grounds(index)}
         )
@@ -114,7 +117,7 @@ def _density_layer(shown: DamageMap) -> gpd.GeoDataFrame:
 
 def write_geopackage(path: Path, summary: Summary) -> None:
     """Write all layers, and their styles."""
-    shown, metadata = summary.shown, metadata_of(summary)
+    shown = summary.shown
     crs, buildings = shown.buildings.grid.crs, summary.buildings.reset_index(drop=True)
     layers = {
         "buildings": buildings.assign(
@@ -127,6 +130,22 @@ def write_geopackage(path: Path, summary: Summary) -> None:
         "coverage": gpd.GeoDataFrame(geometry=[reproject(shown.coverage, LONLAT, crs)], crs=crs),
         **_optional_layers(summary),
     }
+    styled = layer_styles(summary)
+    if summary.kept_columns is not None:  # it is for the public; these say where teams have been
+        layers = {
+            name: layer for name, layer in layers.items() if name not in ("marks", "evidence")
+        }
+        del styled["marks"]
+    write_layers(path, layers, styled, metadata_of(summary))
+
+
+def write_layers(
+    path: Path,
+    layers: dict[str, gpd.GeoDataFrame],
+    styled: dict[str, str],
+    metadata: dict[str, str],
+) -> None:
+    """Write a GeoPackage of these layers, with their styles."""
     rows = [
         {
             "f_table_catalog": "",
@@ -142,7 +161,7 @@ def write_geopackage(path: Path, summary: Summary) -> None:
             "ui": "",
             "update_time": pd.Timestamp(0),
         }
-        for name, style in layer_styles(summary).items()
+        for name, style in styled.items()
     ]
     # SQLite's locks fail on many network shares, so the file is made on this machine's own disk.
     with tempfile.TemporaryDirectory() as scratch:
@@ -157,5 +176,6 @@ def write_geopackage(path: Path, summary: Summary) -> None:
                 dataset_options=OLDER_QGIS_READS,
                 dataset_metadata=metadata,
             )
-        pyogrio.write_dataframe(pd.DataFrame(rows), local, layer="layer_styles")
+        if rows:
+            pyogrio.write_dataframe(pd.DataFrame(rows), local, layer="layer_styles")
         shutil.copyfile(local, path)

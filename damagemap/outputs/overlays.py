@@ -13,6 +13,7 @@ from damagemap.outputs.styles import COLOURS, SHARE_CLASSES, ZONE_COLOUR, ZONE_O
 from tiles.grid import LONLAT, Array, Window
 
 LONGEST_NAME = 28
+MOST_NAMED_FACILITIES = 20  # on one panel; the damaged come first
 HALF_OPAQUE = "80"
 LETTER_ASPECT = 0.6
 NAMED_FROM = 0.012  # an area's share of the panel
@@ -35,6 +36,7 @@ class Overlay(NamedTuple):
     places: Array
     facilities: list[tuple[float, float, str]]  # each with its symbol
     labels: list[Label]
+    route: Array | None = None
 
 
 def share_colour(share: float) -> str:
@@ -85,6 +87,9 @@ def overlay(
                 centre = part.representative_point()
                 wanted.append(Label(centre.x, centre.y, _short(area["area"]), "area"))
 
+    facilities = [] if choropleth else _facilities(summary, window)
+    named = [Label(x, y, _short(name), "place") for x, y, _, name in facilities[::-1] if name]
+    wanted += named[:MOST_NAMED_FACILITIES]
     context, places = [], []
     for shape, name in geography.context_outlines:
         if not shape.intersects(frame):
@@ -101,8 +106,8 @@ def overlay(
         borders,
         [box for box, _ in boxes],
         np.reshape(places, (-1, 2)),
-        [] if choropleth else _facilities(summary, window),
-        _placed(wanted, window, letter_share * window.width),
+        [(x, y, grade) for x, y, grade, _ in facilities],
+        placed(wanted, window, letter_share * window.width),
     )
 
 
@@ -115,16 +120,17 @@ def _lines(shape: Any, frame: Any, tolerance: float) -> list[Array]:
     return [shapely.get_coordinates(part) for part in parts if part.length]
 
 
-def _facilities(summary: Summary, window: Window) -> list[tuple[float, float, str]]:
+def _facilities(summary: Summary, window: Window) -> list[tuple[float, float, str, str]]:
+    """Return the place, the symbol and the name of each facility in the window."""
     table = summary.facilities[::-1]  # the damaged are drawn last
     points = summary.shown.buildings.grid.to_pixels(table.geometry.to_numpy(), LONLAT)
     xy = shapely.get_coordinates(points)
     inside = holds(window, xy)
     grades = table["grade"].fillna(table["status"])[inside]
-    return [(x, y, grade) for (x, y), grade in zip(xy[inside], grades, strict=True)]
+    return list(zip(*xy[inside].T, grades, table["name"].fillna("")[inside], strict=True))
 
 
-def _placed(labels: list[Label], window: Window, letter_px: float) -> list[Label]:
+def placed(labels: list[Label], window: Window, letter_px: float) -> list[Label]:
     """Move each label until it lies in the window and covers no other; or else drop it."""
     frame, taken, placed = shapely.box(*window.bounds), shapely.Polygon(), []
     steps = sorted(np.argwhere(np.ones((5, 5))) - 2, key=lambda step: np.abs(step).sum())

@@ -1,16 +1,19 @@
 """HTML pages that stand alone: their scripts, styles and pictures are all inside."""
 
 import base64
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import pandas as pd
+import shapely
 from markupsafe import Markup
 
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.styles import COLOURS, ZONE_COLOUR
+from tiles.grid import Array, Window
 
 WEB = Path(__file__).with_name("web")
 LEAFLET = WEB / "leaflet"
@@ -21,6 +24,14 @@ def data_url(image: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
 
 
+def _svg_path(shapes: Sequence[Array] | shapely.Geometry, window: Window) -> str:
+    """Write lines, or a polygon's rings, as an SVG path from the window's corner."""
+    if isinstance(shapes, shapely.Geometry):
+        shapes = [shapely.get_coordinates(r) for r in shapely.get_rings(shapely.get_parts(shapes))]
+    points = (" ".join(f"{x:.0f},{y:.0f}" for x, y in line - window[:2]) for line in shapes)
+    return "".join(f"M{each}" for each in points)
+
+
 @cache
 def _environment() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(WEB)
@@ -28,25 +39,20 @@ def _environment() -> jinja2.Environment:
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.globals |= {"svg_path": _svg_path, "colours": COLOURS, "zone_colour": ZONE_COLOUR}
     environment.tests["blank"] = pd.isna
     environment.globals["own_file"] = lambda name: Markup((WEB / name).read_text(encoding="utf-8"))
     return environment
 
 
+def rendered(template: str, **values: Any) -> str:
+    """Fill one of the templates in web/."""
+    return _environment().get_template(template).render(**values)
+
+
 def write_page(path: Path, template: str, captions: Captions, **values: Any) -> None:
-    """Fill one of the templates in web/, and write it."""
-    logo = captions.summary.extras.logo
-    page = (
-        _environment()
-        .get_template(template)
-        .render(
-            _=captions.words,
-            captions=captions,
-            summary=captions.summary,
-            colours=COLOURS,
-            zone_colour=ZONE_COLOUR,
-            logo=logo and data_url(logo),
-            **values,
-        )
-    )
-    path.write_text(page, encoding="utf-8")
+    """Write a page about one run."""
+    summary = captions.summary
+    logo = summary.extras.logo and data_url(summary.extras.logo)
+    about = {"_": captions.words, "captions": captions, "summary": summary, "logo": logo}
+    path.write_text(rendered(template, title=summary.title, **about, **values), encoding="utf-8")

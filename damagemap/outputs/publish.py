@@ -110,20 +110,23 @@ def folder_notices(view: Snapshot, scenes: Scenes | None, *folders: Path) -> lis
     return notices
 
 
-def _write_map(draft: Path, folder: Path, summary: Summary, scenes: Scenes | None) -> None:
-    shown, areas = summary.shown, summary.areas.drop(columns="geometry")
+def summary_tables(summary: Summary) -> dict[str, pd.DataFrame]:
+    """Return the totals and the facilities, by the names of their files."""
+    areas, facilities = summary.areas.drop(columns="geometry"), summary.facilities
     ours = [name for name in AREA_COLUMNS if name in areas]
-    facilities = summary.facilities
-    tables = {
+    return {
         names.AREA_TABLE: areas,
         names.AREA_COLUMNS: pd.DataFrame({"column": ours, "meaning": map(AREA_COLUMNS.get, ours)}),
         names.PARENT_TABLE: pd.DataFrame() if summary.parents is None else summary.parents,
         names.FACILITY_TABLE: pd.DataFrame(facilities.drop(columns="geometry")).assign(
             latitude=facilities.geometry.y.round(7), longitude=facilities.geometry.x.round(7)
         ),
-        names.CONFLICTS: conflicts_table(shown),
-        names.FIELD_CHECK: field_check_table(shown),
     }
+
+
+def _write_map(draft: Path, folder: Path, summary: Summary, scenes: Scenes | None) -> None:
+    shown, tables = summary.shown, summary_tables(summary)
+    tables |= {names.CONFLICTS: conflicts_table(shown), names.FIELD_CHECK: field_check_table(shown)}
     with ThreadPoolExecutor(2) as beside:
         others = [
             beside.submit(write_raster, draft / names.RASTER, shown, metadata_of(summary)),

@@ -7,11 +7,13 @@ from damagemap.outputs.captions import Captions
 from damagemap.outputs.geopackage import DENSITY_SQUARE_M
 from damagemap.outputs.map_frames import Frame, fitted, panel_frames
 from damagemap.outputs.map_panels import length_text, round_length
-from damagemap.outputs.styles import TOWN_SCALE
+from damagemap.outputs.styles import STREET_SCALE, TOWN_SCALE, grid_line
 from damagemap.outputs.xml_formats import xml_safe
 
 # QGIS's item types
-PAGE, MAP, LABEL, LEGEND, SCALE_BAR, FRAME, TABLE = 65638, 65639, 65641, 65642, 65646, 65647, 65649
+PAGE, MAP, PICTURE, LABEL, LEGEND = 65638, 65639, 65640, 65641, 65642
+SCALE_BAR, FRAME, TABLE = 65646, 65647, 65649
+NORTH_ARROW = ":/images/north_arrows/layout_default_north_arrow.svg"  # QGIS has it built in
 MAPS_MM = (10, 26, 190, 156)
 COLUMN_MM, COLUMN_WIDTH_MM = 205, 84
 LISTED_AREAS = 12
@@ -21,7 +23,10 @@ def print_layouts(captions: Captions, layer_ids: Mapping[str, str]) -> str:
     """Return the layouts as XML. `layer_ids` gives each layer's id by its name."""
     summary = captions.summary
     frames = panel_frames(summary.shown, summary.geography.coverage_px, MAPS_MM[2] / MAPS_MM[3])
-    grounds = " ".join((captions.destroyed(), captions.people(), captions.grounds())).strip()
+    grounds = " ".join(
+        (captions.destroyed(), captions.people(), captions.grounds(), captions.note())
+    )
+    grounds = grounds.strip()
     items = [
         *(_map(captions, frame, number) for number, frame in enumerate(frames)),
         *_lettering(captions, *map(_literal, (summary.title, captions.headline(), grounds))),
@@ -83,7 +88,7 @@ def _lettering(captions: Captions, title: str, headline: str, grounds: str) -> l
     limits = [
         *captions.notices(critical=True),
         captions.caveat(),
-        *captions.notices(critical=False),
+        *captions.limits(),
     ]
     return [
         _label(title, (10, 7, 277, 11), 18, 75),
@@ -96,14 +101,28 @@ def _lettering(captions: Captions, title: str, headline: str, grounds: str) -> l
 
 
 def _map(captions: Captions, frame: Frame, number: int, atlas: str = "") -> str:
-    """Return one map, with its scale bar."""
+    """Return one map, with its grid and its scale bar. The first has the north arrow."""
     (x, y, across, down), (left, top, width, height) = frame.box, MAPS_MM
     box_mm = (left + x * width, top + y * height, across * width, down * height)
     metres = captions.spec.grid.resolution_m
     west, north, east, south = (side * metres for side in frame.window.bounds)
     extent = f'<Extent xmin="{west}" ymin="{-south}" xmax="{east}" ymax="{-north}"/>'
     look = {"frame": "true", "background": "true", "keepLayerSet": "false"}
-    item = _item(MAP, box_mm, extent + atlas, uuid=_uuid(number), id=f"map {number + 1}", **look)
+    step = round_length((east - west) / across / 4)
+    grid = (
+        f'<ComposerMapGrid name="grid" show="1" intervalX="{step}" intervalY="{step}" '
+        'showAnnotation="1" annotationPrecision="0" frameAnnotationDistance="0.3" '
+        'leftAnnotationPosition="0" leftAnnotationDirection="1" topAnnotationPosition="0" '
+        'rightAnnotationDisplay="3" bottomAnnotationDisplay="3" minimumIntervalWidth="30" '
+        f'maximumIntervalWidth="70" gridUnit="{3 if atlas else 0}">'
+        f"<lineStyle>{grid_line()}</lineStyle>"
+        '<text-style fontSize="5" textColor="0,0,0,255" textOpacity="1"><text-buffer '
+        'bufferDraw="1" bufferSize="0.5" bufferColor="255,255,255,255"/></text-style>'
+        "</ComposerMapGrid>"
+    )
+    item = _item(
+        MAP, box_mm, extent + grid + atlas, uuid=_uuid(number), id=f"map {number + 1}", **look
+    )
     bar_m = round_length((east - west) / 5)
     bar = _item(
         SCALE_BAR,
@@ -126,18 +145,29 @@ def _map(captions: Captions, frame: Frame, number: int, atlas: str = "") -> str:
         background="true",
         zValue=1,
     )
-    return item + bar
+    corner_mm = (box_mm[0] + box_mm[2] - 9, box_mm[1] + 4, 7, 9)
+    arrow = {"file": NORTH_ARROW, "mapUuid": _uuid(number), "northMode": 1, "background": "false"}
+    return item + bar + ("" if number else _item(PICTURE, corner_mm, zValue=1, **arrow))
 
 
 def _legend(captions: Captions, layer_ids: Mapping[str, str], frames: Sequence[Frame]) -> str:
     _ = captions.words
-    titles = {"buildings": _("Buildings"), "coverage": _("Area analysed")}
-    if "zones" in layer_ids:
-        titles["zones"] = captions.zone_label()
-    metres_a_mm = max(w.width / (box[2] * MAPS_MM[2]) for box, w in frames)
-    if 1000 * metres_a_mm * captions.spec.grid.resolution_m > TOWN_SCALE:
+    titles = {
+        "buildings": _("Buildings"),
+        "facilities": _("Facilities"),
+        "zones": captions.zone_label(),
+        "area names": _("Area"),
+        "context_lines": _("Roads, coast and other context"),
+        "context_places": _("Places"),
+        "coverage": _("Area analysed"),
+    }
+    metres_a_mm = [w.width * captions.spec.grid.resolution_m / b[2] / MAPS_MM[2] for b, w in frames]
+    if 1000 * max(metres_a_mm) > TOWN_SCALE:
         side = length_text(DENSITY_SQUARE_M)
         titles["density"] = _("Damaged buildings in each {side} square", side=side)
+    if 1000 * min(metres_a_mm) < STREET_SCALE or captions.summary.own_areas:
+        titles["marks"] = _("Checked by a person")
+    titles = {name: title for name, title in titles.items() if name in layer_ids}
     tree = "".join(
         f'<layer-tree-layer id="{layer_ids[name]}" name={quoteattr(title)} checked="Qt::Checked">'
         '<customproperties><Option type="Map"><Option type="QString" name="legend/title-label" '
@@ -145,11 +175,12 @@ def _legend(captions: Captions, layer_ids: Mapping[str, str], frames: Sequence[F
         for name, title in titles.items()
     )
     fonts = "".join(
-        f'<style name="{name}" marginTop="1" marginLeft="2">{_font("styleFont", 7)}</style>'
+        f'<style name="{name}" marginTop="1" marginLeft="2">{_font("styleFont", 6)}</style>'
         for name in ("subgroup", "symbol", "symbolLabel")
     )
     content = f"<styles>{fonts}</styles><layer-tree-group>{tree}</layer-tree-group>"
     look = {"title": "", "symbolWidth": 6, "symbolHeight": 3, "background": "false"}
+    look |= {"columnCount": 2, "splitLayer": 0, "columnSpace": 1}
     return _item(
         LEGEND, (COLUMN_MM - 1, 56, COLUMN_WIDTH_MM, 55), content, map_uuid=_uuid(0), **look
     )

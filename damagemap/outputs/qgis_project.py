@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.sax.saxutils import escape, quoteattr
 
+import numpy as np
 import pyproj
+import shapely
 
 from damagemap.derive.summary import Summary
 from damagemap.outputs import styles
@@ -16,9 +18,10 @@ from damagemap.outputs.qgis_layout import print_layouts
 from damagemap.outputs.xml_formats import xml_safe
 from damagemap.store.folder import GEOPACKAGE, IMAGERY, QGIS_PROJECT, RASTER
 from damagemap.store.scenes import Scenes
-from damagemap.store.spec import Spec
-from tiles.grid import LONLAT, crs_name, reproject
-from tiles.virtual import write_virtual_scene
+from tiles.grid import LONLAT, Array, crs_name, reproject
+from tiles.virtual import write_virtual_parts, write_virtual_scene
+
+CLEAR_SQUARE_PX = 100
 
 
 class _Layer(NamedTuple):
@@ -42,7 +45,7 @@ def write_qgis_files(draft: Path, folder: Path, summary: Summary, scenes: Scenes
     layers = [
         *_vector_layers(summary),
         _Layer("probability", f"./{RASTER}", styles.probability_style(), crs, visible=False),
-        *_imagery_layers(draft, folder.resolve(), scenes, summary.spec),
+        *_imagery_layers(draft, folder.resolve(), scenes, summary),
     ]
     layouts = print_layouts(Captions(summary), {layer.name: layer.identifier for layer in layers})
     extent = reproject(summary.shown.coverage, LONLAT, crs).bounds
@@ -77,9 +80,12 @@ def _vector_layers(summary: Summary) -> list[_Layer]:
     return layers
 
 
-def _imagery_layers(draft: Path, folder: Path, scenes: Scenes, spec: Spec) -> list[_Layer]:
-    """Write a virtual raster for each scene, and return their layers from the latest."""
-    listed = [("after", "after", scenes.pair.post)]
+def _imagery_layers(draft: Path, folder: Path, scenes: Scenes, summary: Summary) -> list[_Layer]:
+    """Write a virtual raster for each scene, and return their layers from the latest.
+
+    On top of them lie the places that only an earlier scene from after shows clearly.
+    """
+    spec, listed = summary.spec, [("after", "after", scenes.pair.post)]
     for version, scene in sorted(scenes.earlier.items(), reverse=True):
         name = f"after {version}, {spec.date_of(version) or 'date unknown'}"
         listed.append((name, f"after{version}", scene))
@@ -91,7 +97,25 @@ def _imagery_layers(draft: Path, folder: Path, scenes: Scenes, spec: Spec) -> li
         file = f"{IMAGERY}/{stem}.vrt"
         crs = write_virtual_scene(scene, draft / file, folder / file, _project_folder(folder))
         layers.append(_Layer(name, f"./{file}", styles.imagery_style(), crs))
-    return layers
+    crs_of, clear = {layer.source: layer.crs for layer in layers}, []
+    for version in sorted(scenes.earlier, reverse=True):
+        whole, file = f"./{IMAGERY}/after{version}.vrt", f"./{IMAGERY}/clear{version}.vrt"
+        if len(boxes := _clear_on(summary, version, crs_of[whole])):
+            write_virtual_parts(draft / whole, draft / file, boxes)
+            name = f"clear view from after {version}"
+            clear.append(_Layer(name, file, styles.imagery_style(), crs_of[whole]))
+    return clear + layers
+
+
+def _clear_on(summary: Summary, imagery_version: int, crs: str) -> Array:
+    """Return boxes around the buildings whose latest clear view is this scene."""
+    shown = summary.shown
+    rests_on = (shown.imagery_version == imagery_version) & ~np.isnan(shown.probability)
+    squares = np.unique(shown.buildings.anchors[rests_on] // CLEAR_SQUARE_PX, axis=0)
+    boxes = shapely.box(
+        *((squares - 0.5) * CLEAR_SQUARE_PX).T, *((squares + 1.5) * CLEAR_SQUARE_PX).T
+    )
+    return np.asarray(shapely.bounds(shown.buildings.grid.from_pixels(boxes, crs)))
 
 
 def _project_folder(folder: Path) -> Path:

@@ -1,7 +1,6 @@
 """report.html: one page that needs no network, for a reader who knows nothing of the method."""
 
 import math
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from datetime import date
 from pathlib import Path
@@ -15,6 +14,7 @@ from damagemap.core.status import Status, Symbol
 from damagemap.derive.summary import Summary
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.evidence_tables import field_check_table
+from damagemap.outputs.map_figures import map_figure
 from damagemap.outputs.map_frames import (
     NEIGHBOURHOOD_M,
     Hotspot,
@@ -23,13 +23,12 @@ from damagemap.outputs.map_frames import (
     hotspots,
     panel_frames,
 )
-from damagemap.outputs.map_panels import PanelPainter, length_text, round_length
+from damagemap.outputs.map_panels import PanelPainter
 from damagemap.outputs.overlays import overlay
 from damagemap.outputs.pages import data_url, write_page
-from damagemap.outputs.pictures import building_picture, encode_image
+from damagemap.outputs.pictures import building_picture
 from damagemap.outputs.styles import DENSITY_CLASSES, SHARE_CLASSES, density_labels
 from damagemap.store.scenes import Scenes
-from tiles.grid import Array, Window
 from tiles.mosaic import Mosaic
 from tiles.scene import Scene
 
@@ -145,20 +144,20 @@ def _maps(summary: Summary, scenes: Scenes | None, spots: list[Hotspot]) -> dict
             for spot in hotspots(shown, 1, shown.in_area, CLOSE_UP_M, painter.coverage):
                 if before := scenes.pair.pre:
                     close_ups.append(
-                        _figure(painter, spot.window, CLOSE_UP_PX, opened({0: before}), False)
+                        map_figure(painter, spot.window, CLOSE_UP_PX, opened({0: before}), False)
                     )
                 after = opened({0: scenes.after(spot.imagery_version)})
-                close_ups.append(_figure(painter, spot.window, CLOSE_UP_PX, after, True))
+                close_ups.append(map_figure(painter, spot.window, CLOSE_UP_PX, after, True))
         panels = []
         for box, window in frames:
             width_px = round(MAP_PX * box[2])
             drawn = overlay(summary, window, LETTER_PX / width_px, tagged)
-            figure = _figure(painter, window, width_px, under_panels, True)
+            figure = map_figure(painter, window, width_px, under_panels, True)
             panels.append(figure | {"box": box, "overlay": drawn})
 
     whole = fitted(painter.coverage.bounds, 2, 1.1)
     drawn = overlay(summary, whole, LETTER_PX / MAP_PX, choropleth=True)
-    choropleth = _figure(painter, whole, MAP_PX, {}, False) | {"overlay": drawn}
+    choropleth = map_figure(painter, whole, MAP_PX, {}, False) | {"overlay": drawn}
     damaged = shown.buildings.anchors[shown.is_shown_damaged]
     held = np.any([holds(window, damaged) for _, window in frames], axis=0)
     return {
@@ -166,33 +165,4 @@ def _maps(summary: Summary, scenes: Scenes | None, spots: list[Hotspot]) -> dict
         "close_ups": close_ups,
         "choropleth": choropleth,
         "held": (int(held.sum()), len(held)),
-        "svg_path": _svg_path,
     }
-
-
-def _figure(
-    painter: PanelPainter,
-    window: Window,
-    width_px: int,
-    imagery: dict[int, Mosaic],
-    buildings: bool,
-) -> dict[str, Any]:
-    panel = painter.draw(window, width_px, imagery, buildings=buildings)
-    width_m = window.width * painter.grid.resolution_m
-    bar_m = round_length(width_m / 4)
-    return {
-        "image": data_url(encode_image(panel.pixels, ".jpg")),
-        "window": window,
-        "unit": window.width / width_px,
-        "bar": length_text(bar_m),
-        "bar_percent": round(100 * bar_m / width_m, 1),
-        "density": panel.density_square_m and length_text(panel.density_square_m),
-    }
-
-
-def _svg_path(shapes: Sequence[Array] | shapely.Geometry, window: Window) -> str:
-    """Write lines, or a polygon's rings, as an SVG path from the window's corner."""
-    if isinstance(shapes, shapely.Geometry):
-        shapes = [shapely.get_coordinates(r) for r in shapely.get_rings(shapely.get_parts(shapes))]
-    points = (" ".join(f"{x:.0f},{y:.0f}" for x, y in line - window[:2]) for line in shapes)
-    return "".join(f"M{each}" for each in points)

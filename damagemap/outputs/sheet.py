@@ -42,22 +42,28 @@ warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # fonts_for say
 
 
 def write_sheet(
-    path: Path, captions: Captions, scenes: Scenes, paper: str, *, per_area: bool
+    path: Path, captions: Captions, scenes: Scenes | None, paper: str, *, per_area: bool
 ) -> None:
-    """Write the sheet. `path` ends in .pdf or .png; only a PDF has more than one page."""
+    """Write the sheet. `path` ends in .pdf or .png; only a PDF has more than one page.
+
+    Without `scenes`, it shows no imagery.
+    """
     summary = captions.summary
     names = [name for _, name in summary.geography.context_outlines]
     names += [*summary.areas["area"], *summary.facilities[["name", "kind"]].stack().dropna()]
-    texts = [*metadata_of(summary).values(), captions.people_method(), *filter(None, names)]
+    texts = [*metadata_of(summary).values(), captions.people_method(), captions.note()]
+    texts += [*captions.source_lines(), *filter(None, names)]
     style: Any = {"pdf.fonttype": 42, "text.parse_math": False, "font.family": fonts_for(texts)}
     with rc_context(style), ExitStack() as stack:
 
         def opened(scene: Scene) -> Mosaic:
             return stack.enter_context(closing(Mosaic(scene)))
 
-        afters = {version: opened(scene) for version, scene in sorted(scenes.earlier.items())}
-        afters[summary.spec.imagery_version] = opened(scenes.pair.post)
-        before = opened(scenes.pair.pre) if scenes.pair.pre else None
+        afters = {}
+        if scenes:
+            afters = {version: opened(scene) for version, scene in sorted(scenes.earlier.items())}
+            afters[summary.spec.imagery_version] = opened(scenes.pair.post)
+        before = opened(scenes.pair.pre) if scenes and scenes.pair.pre else None
         sheet = _Sheet(captions, PanelPainter(summary.shown), before, afters, PAPERS_IN[paper])
         if path.suffix == ".png":
             next(sheet.pages(None)).savefig(path, dpi=PNG_DPI, metadata=metadata_of(summary))
@@ -88,6 +94,7 @@ class _Sheet:
         coverage, among = self.painter.coverage, summary.among(area)
         count = CLOSE_UPS // 2 if self.before else CLOSE_UPS
         spots = hotspots(summary.shown, count, among, CLOSE_UP_M, clear_within=coverage)
+        spots = spots if self.afters else []
         if area is not None:
             coverage = coverage.intersection(summary.geography.area_outlines[area])
         bottom = (CLOSE_UPS_TOP if spots else FOOTER_TOP) + 0.025
@@ -95,7 +102,7 @@ class _Sheet:
         frames = panel_frames(summary.shown, coverage, self._aspect(map_box))
         panels = self._maps(page, map_box, frames, spots)
         self._close_ups(page, spots)
-        self._footer(page)
+        self._footer(page, area)
 
         column = Column(page, COLUMN_LEFT, COLUMN_WIDTH, TOP)
         squares_m = {panel.density_square_m for panel in panels if panel.density_square_m}
@@ -204,7 +211,7 @@ class _Sheet:
         page.graticule(axes, window, self.painter.grid, 3, is_leftmost=True)
         page.scale_bar(axes, window, self.painter.grid, "", north=False)
 
-    def _footer(self, page: Page) -> None:
+    def _footer(self, page: Page, area: int | None) -> None:
         """Write the sources and limits along the bottom."""
         captions, _ = self.captions, self.captions.words
         made = _(
@@ -213,15 +220,15 @@ class _Sheet:
             crs=crs_label(self.painter.grid.crs),
         )
         blocks = (
-            (_("Sources"), [*captions.source_lines(), made], 0.27),
-            (_("Limits"), [captions.caveat(), *captions.notices(critical=False)], 0.36),
-            (_("People"), [captions.people_method()], 0.275),
+            (_("Sources"), [*captions.source_lines(area), made], 0.3),
+            (_("Limits"), [captions.caveat(), *captions.limits()], 0.36),
+            (_("People"), [captions.people_method()], 0.245),
         )
         left = LEFT
         page.rule(LEFT, COLUMN_LEFT + COLUMN_WIDTH - LEFT, FOOTER_TOP + 0.002)
         for title, sentences, width in blocks:
             if title == _("Limits") and not captions.summary.people:
-                width += 0.29
+                width += 0.26
             if any(sentences):
                 top = FOOTER_TOP - page.text(left, FOOTER_TOP, title, 6, weight="bold")
                 text = " ".join(sentences)

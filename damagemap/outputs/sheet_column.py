@@ -23,7 +23,7 @@ def write_column(
     """Write the figures of the event or of one area. Returns whether facilities were left out."""
     _, summary = captions.words, captions.summary
     column.paragraph(captions.headline(area), 11, weight="bold")
-    details = [captions.destroyed() if area is None else "", captions.people(area)]
+    details = [captions.destroyed(area), captions.people(area)]
     if any(details):
         column.paragraph(" ".join(details), 7.5)
     column.paragraph(captions.grounds(area), 6, color=QUIET)
@@ -31,10 +31,22 @@ def write_column(
         column.paragraph(_("Only {share} of this area was imaged.", share=imaged), 6.5)
     for text in captions.notices(critical=True):
         column.paragraph(text, 6.5, weight="bold", color=COLOURS["destroyed"])
+    if note := captions.note():
+        column.paragraph(note, 6.5, style="italic")
     _legend(column, captions, area, density_squares_m)
     if area is None and summary.spec.version > 1:
         column.heading(_("Since version {n}", n=summary.spec.version - 1))
         column.paragraph(" ".join(captions.changes()), 6)
+    elif summary.spec.version > 1:
+        column.heading(_("Since version {n}", n=summary.spec.version - 1))
+        row = summary.areas.loc[area]
+        text = _(
+            "{new} newly damaged, {gone} no longer damaged, {seen} newly assessed.",
+            new=row["newly_damaged"],
+            gone=row["no_longer_damaged"],
+            seen=row["newly_assessed"],
+        )
+        column.paragraph(text, 6)
 
     facilities = facilities_in(captions, area)
     n_facilities = min(len(facilities), MOST_FACILITIES)

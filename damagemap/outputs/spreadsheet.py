@@ -18,6 +18,8 @@ def as_text(value: object) -> object:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    safe = pd.DataFrame(table).astype(object).map(as_text).rename(columns=as_text)
+    # As objects, whole numbers beside a gap do not become decimals.
+    rows = [list(map(as_text, row)) for row in pd.DataFrame(table).astype(object).to_numpy()]
+    safe = pd.DataFrame(rows, columns=list(map(as_text, table.columns)), dtype=object)
     with atomic_path(path) as draft:
         safe.to_csv(draft, index=False, encoding="utf-8-sig", lineterminator="\r\n")

@@ -107,14 +107,38 @@ def buildings_style(labels: Mapping[str, str], *, points: bool) -> str:
 
 def _grade_menu() -> str:
     """Let QGIS offer the grades as a list, for those who edit one."""
-    grades = "".join(
-        f'<Option type="Map"><Option type="QString" name="{key}" value="{key}"/></Option>'
-        for key in GRADES
+    return (
+        f"<fieldConfiguration>{_menu('grade', {key: key for key in GRADES})}</fieldConfiguration>"
+    )
+
+
+def _menu(column: str, labels: Mapping[str, str]) -> str:
+    options = "".join(
+        f'<Option type="Map"><Option type="QString" name={quoteattr(label)} value="{value}"/>'
+        "</Option>"
+        for value, label in labels.items()
     )
     return (
-        '<fieldConfiguration><field name="grade"><editWidget type="ValueMap"><config>'
-        f'<Option type="Map"><Option type="List" name="map">{grades}</Option></Option>'
-        "</config></editWidget></field></fieldConfiguration>"
+        f'<field name="{column}"><editWidget type="ValueMap"><config><Option type="Map">'
+        f'<Option type="List" name="map">{options}</Option></Option></config></editWidget></field>'
+    )
+
+
+def visits_style(findings: Mapping[str, str], fixed: Sequence[str], labels: Sequence[str]) -> str:
+    """Style a field pack's stops, and make their form. `labels` name the open and the done ones."""
+    symbols = [
+        _symbol(i, "marker", color=_colour(colour), size="4", outline_color=_colour("#000000"))
+        for i, colour in enumerate((COLOURS["damaged"], "#ffffff"))
+    ]
+    tests = ["coalesce(\"found\", '') = ''", "coalesce(\"found\", '') <> ''"]
+    locked = "".join(f'<field name="{name}" editable="0"/>' for name in fixed)
+    today = "if(coalesce(found, '') = '', NULL, format_date(now(), 'yyyy-MM-dd'))"
+    return (
+        _by_rule(list(zip(tests, labels, strict=True)), symbols)
+        + _labelled_by("stop", 9)
+        + f"<fieldConfiguration>{_menu('found', {'': ''} | dict(findings))}</fieldConfiguration>"
+        + f'<defaults><default field="date" applyOnUpdate="1" expression="{today}"/></defaults>'
+        + f"<editable>{locked}</editable>"
     )
 
 
@@ -156,6 +180,10 @@ def area_names_style() -> str:
 
 def context_lines_style() -> str:
     return _single(_symbol(0, "line", line_color=_colour("#3d5a6c"), line_width="0.25"))
+
+
+def grid_line() -> str:
+    return _symbol(0, "line", line_color=_colour("#000000", 110), line_width="0.1")
 
 
 def context_places_style() -> str:

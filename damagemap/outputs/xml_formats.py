@@ -12,6 +12,7 @@ import shapely
 from damagemap.outputs.styles import COLOURS
 
 HEADER = '<?xml version="1.0" encoding="UTF-8"?>\n'
+GPX = '<gpx version="1.1" creator="damagemap" xmlns="http://www.topografix.com/GPX/1/1">'
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -49,6 +50,10 @@ def _kind(row: dict[Any, Any]) -> str:
     return str(_filled(row).get("grade", row["status"]))
 
 
+def _number(row: dict[Any, Any]) -> str:
+    return str(row["building_id"]) if "building_id" in row else f"Zone {row['zone_id']}"
+
+
 def _about(metadata: dict[str, str]) -> str:
     return _text(" | ".join(metadata.values()))
 
@@ -79,7 +84,7 @@ def write_kml(table: gpd.GeoDataFrame, path: Path, metadata: dict[str, str]) -> 
                 for name, value in values.items()
             )
             file.write(
-                f"<Placemark><name>{row['building_id']}</name><description>{_text(balloon)}</description>"
+                f"<Placemark><name>{_number(row)}</name><description>{_text(balloon)}</description>"
                 f"<styleUrl>#{_kind(row)}</styleUrl><ExtendedData>{data}</ExtendedData>"
                 f"{_kml_geometry(row['geometry'])}</Placemark>\n"
             )
@@ -91,7 +96,7 @@ def write_gpx(
 ) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.write(
-            f'{HEADER}<gpx version="1.1" creator="damagemap" xmlns="http://www.topografix.com/GPX/1/1">\n'
+            f"{HEADER}{GPX}\n"
             f"<metadata><name>{_text(metadata['TITLE'])}</name><desc>{_about(metadata)}</desc></metadata>\n"
         )
         for row in crew_list.to_dict("records"):
@@ -99,7 +104,23 @@ def write_gpx(
             details = "; ".join(f"{name}: {value}" for name, value in _filled(row).items())
             file.write(
                 f'<wpt lat="{row["latitude"]:.7f}" lon="{row["longitude"]:.7f}">'
-                f"<name>{row['building_id']} {labels[_kind(row)]}{chance}</name>"
+                f"<name>{_number(row)} {labels[_kind(row)]}{chance}</name>"
                 f"<desc>{_text(details)}</desc><type>{row['status']}</type></wpt>\n"
             )
         file.write("</gpx>\n")
+
+
+def write_route_gpx(stops: pd.DataFrame, path: Path, name: str) -> None:
+    """Write a team's stops as waypoints, and as one route through them."""
+    places = [
+        f'lat="{stop.latitude:.7f}" lon="{stop.longitude:.7f}"><name>{stop.stop}</name>'
+        for stop in stops.itertuples()
+    ]
+    waypoints = "".join(
+        f"<wpt {place}<desc>{_text(stop.on_the_map)}; building_id: {stop.building_id}; "
+        f"map_key: {stop.map_key}</desc></wpt>\n"
+        for place, stop in zip(places, stops.itertuples(), strict=True)
+    )
+    route = "".join(f"<rtept {place}</rtept>\n" for place in places)
+    text = f"{HEADER}{GPX}\n{waypoints}<rte><name>{_text(name)}</name>\n{route}</rte></gpx>\n"
+    path.write_text(text, encoding="utf-8")

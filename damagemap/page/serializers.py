@@ -14,9 +14,10 @@ from damagemap.evidence.clicks import building_rows
 from damagemap.inputs.marks import Mark, as_properties, points_of
 from damagemap.inputs.vectors.coordinates import parse_lat_lon
 from damagemap.outputs.captions import Captions
-from damagemap.outputs.package import package_bytes
 from damagemap.outputs.publish import folder_notices
+from damagemap.outputs.run_zip import run_zip_bytes
 from damagemap.outputs.styles import COLOURS, RAMP, ZONE_COLOUR
+from damagemap.page.downloads import offered_downloads
 from damagemap.page.served_run import ServedRun
 from damagemap.training.supervision import FEWEST_MARKS
 from tiles.errors import InputError
@@ -44,7 +45,7 @@ def about(opened: ServedRun) -> dict[str, Any]:
         "patches": _patches(view, imaged),
         "scenes": {name: layers.pop(name) for name in ("before", "after") if name in layers},
         "earlier_scenes": layers,
-        "zip_bytes": scenes and package_bytes(view.state, scenes),
+        "zip_bytes": scenes and run_zip_bytes(view.state, scenes),
         "learner": view.state.spec.settings.learner,
         "fewest_marks": FEWEST_MARKS,
         "usual_answers": USUAL_ANSWERS,
@@ -103,6 +104,7 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
         "area_is_new": view.area != diagnostics.drawn_area,
         "can_undo": bool(view.state.undoable.get(person)),
         "audit": figures.audit.model_dump() if figures.audit else None,
+        "downloads": offered_downloads(view),
         "publication": view.state.texts,
         "lang": view.summary.extras.lang or "en",
     }

@@ -23,6 +23,7 @@ from damagemap.inputs.event import (
 from damagemap.inputs.files import Inputs, listed
 from damagemap.inputs.frames import kept_in
 from damagemap.inputs.marks import Marks
+from damagemap.inputs.visits import map_key
 from damagemap.pipeline.job import Job
 from damagemap.store.folder import UPLOADS
 from damagemap.store.scenes import Scenes, open_scenes, stated
@@ -86,8 +87,7 @@ def add_scene(state: RunState, given: Inputs) -> Scenes:
     state.change_spec(posts=[*state.spec.posts, described])
     spec, scenes = state.spec, open_scenes(state.spec, state.root, post)
     refuse_repeated_image(scenes.pair)
-    if any(source.credit for source in post.sources):
-        state.change_spec(**stated(scenes.pair))
+    state.change_spec(**stated(scenes.pair))
     first = spec.inputs.resolved(state.root).without_marks()
     if first.footprints and all(Path(file).exists() for file in listed(first.footprints)):
         event = event_on(scenes.pair, first)
@@ -99,9 +99,9 @@ def add_scene(state: RunState, given: Inputs) -> Scenes:
 
 def with_marks(job: Job, state: RunState, given: Inputs) -> Job:
     """Give a job an update's files of marks, and note how they were read."""
-    place = job.event.place
+    place, old = job.event.place, state.assessment
     place = replace(place, outline=place.outline.union(state.assessment.coverage))
-    marks, notices = open_marks(given, place)
+    marks, notices = open_marks(given, place, (old.buildings, map_key(old.numbering)))
     event = replace(job.event, inputs=given, marks=marks)
     state.change_spec(understood=event.describe(), notices=state.spec.notices + notices)
     return replace(job, event=event)

@@ -1,6 +1,8 @@
 """An open run in another format. Every export is made from the log as it is now."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import geopandas as gpd
@@ -9,19 +11,24 @@ import numpy as np
 from damagemap.core.progress import Progress, silent
 from damagemap.core.status import CHANGES, GRADES, STATUSES
 from damagemap.derive.published_map import PublishedMap
+from damagemap.derive.routes import MOST_STOPS
 from damagemap.derive.summary import Summary
 from damagemap.evidence.privacy import named_columns, require_columns
-from damagemap.inputs.vectors.tables import plain
+from damagemap.inputs.vectors.tables import column_named, plain
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.export import WRITERS
-from damagemap.outputs.package import package_bytes, write_package
+from damagemap.outputs.field_pack import write_field_pack
+from damagemap.outputs.publication import write_publication
+from damagemap.outputs.run_zip import run_zip_bytes, write_run_zip, zip_folder
 from damagemap.outputs.web_map import write_web_map
 from damagemap.session.open_run import OpenRun
+from tiles.atomic import scratch_folder
 from tiles.errors import InputError
 from tiles.grid import Array
 
 SHEET_FORMATS = ("pdf", "png")
-FORMATS = (*WRITERS, *SHEET_FORMATS, "html", "zip")
+FORMATS = (*WRITERS, *SHEET_FORMATS, "html", "zip", "field-pack", "package")
+ZONES = "zones"
 
 
 def export_table(
@@ -35,19 +42,50 @@ def export_table(
 ) -> None:
     """Write the buildings: all, or those with `only` these statuses, or of one area."""
     summary = opened.view.summary
-    table = _with_kept_columns(summary.buildings, summary.shown, kept_columns)
-    rows, is_wanted = table.index, np.ones(len(table), bool)
-    if only:
-        is_wanted = _is_one_of(table, only)
-    elif kind == "crew-list":
-        is_wanted = _is_one_of(table, ["damaged", "uncertain"]) & summary.shown.in_area[rows]
-        is_facility = np.isin(rows, summary.geography.facility_rows)
-        is_wanted |= is_facility & _is_one_of(table, ["not_assessed"])
-    if area:
-        is_wanted = is_wanted & np.isin(
-            summary.geography.area_of[rows], _areas_called(summary, area)
-        )
-    WRITERS[kind](table[is_wanted].reset_index(drop=True), path, Captions(summary, lang))
+    if list(map(plain, only)) == [ZONES]:
+        if area or kind == "crew-list":
+            fix = "Leave out --area, and choose a format such as gpkg or csv"
+            raise InputError("--only zones", "gives a table of all zones", fix)
+        table = summary.zones
+    else:
+        table = _with_kept_columns(summary.buildings, summary.shown, kept_columns)
+        table = table[_is_wanted(summary, only, area, for_crews=kind == "crew-list")]
+    WRITERS[kind](table.reset_index(drop=True), path, Captions(summary, lang))
+
+
+def export_field_pack(
+    opened: OpenRun,
+    path: Path,
+    teams: int,
+    only: Sequence[str] = (),
+    area: str | None = None,
+    lang: str | None = None,
+) -> None:
+    """Write routes through the buildings that are worth a visit, and have had none."""
+    summary = opened.view.summary
+    table = summary.buildings[_is_wanted(summary, only, area, for_crews=True)]
+    table = table[table["source"] != "field"]
+    if not len(table):
+        fix = "Choose other buildings with --only or --area"
+        raise InputError("The field pack", "has no building that is left to visit", fix)
+    if not (fewest := math.ceil(len(table) / MOST_STOPS)) <= teams <= len(table):
+        fix = f"Give {fewest:,} to {len(table):,}; or choose buildings with --only or --area"
+        raise InputError("--teams", f"cannot be {teams}, for {len(table):,} buildings", fix)
+    with scratch_folder(path.parent) as folder:
+        write_field_pack(folder, table, teams, Captions(summary, lang), opened.scenes)
+        zip_folder(folder, path)
+
+
+def export_package(
+    opened: OpenRun, path: Path, kept_columns: Sequence[str] = (), lang: str | None = None
+) -> None:
+    """Write the publication package. Of the footprints' own columns, it has only the kept ones."""
+    summary = opened.view.summary
+    kept = [column_named(summary.buildings, name, "--keep-columns") for name in kept_columns]
+    with scratch_folder(path.parent) as folder:
+        captions = Captions(replace(summary, kept_columns=kept), lang)
+        write_publication(folder, captions)
+        zip_folder(folder, path)
 
 
 def export_sheet(
@@ -89,10 +127,27 @@ def export_zip(
     """Write the whole run with its imagery."""
     view, scenes = opened.view, opened.require_scenes()
     require_columns(view.damage_map.labels.evidence, kept_columns)
-    size_mb = package_bytes(view.state, scenes) / 1e6
+    size_mb = run_zip_bytes(view.state, scenes) / 1e6
     progress(f"The zip will take about {size_mb:,.0f} MB", 0, 0)
     earlier = [each.view.state for each in opened.earlier_versions().values()]
-    write_package(path, [*earlier, view.state], scenes, kept_columns, progress)
+    write_run_zip(path, [*earlier, view.state], scenes, kept_columns, progress)
+
+
+def _is_wanted(
+    summary: Summary, only: Sequence[str], area: str | None, *, for_crews: bool
+) -> Array:
+    """Choose among the buildings. By default, crews get those that may be damaged."""
+    table = summary.buildings
+    rows, is_wanted = table.index, np.ones(len(table), bool)
+    if only:
+        is_wanted = _is_one_of(table, only)
+    elif for_crews:
+        is_wanted = _is_one_of(table, ["damaged", "uncertain"]) & summary.shown.in_area[rows]
+        is_facility = np.isin(rows, summary.geography.facility_rows)
+        is_wanted |= is_facility & _is_one_of(table, ["not_assessed"])
+    if area:
+        return is_wanted & np.isin(summary.geography.area_of[rows], _areas_called(summary, area))
+    return is_wanted
 
 
 def _with_kept_columns(

@@ -25,8 +25,8 @@ from damagemap.inputs.frames import kept_in
 from damagemap.inputs.open_data.footprints import with_fetched_footprints
 from damagemap.migrate.models import open_model
 from damagemap.migrate.runs import open_store
-from damagemap.outputs.package import write_version
 from damagemap.outputs.publish import WRITING
+from damagemap.outputs.run_zip import write_version
 from damagemap.pipeline.assess import assess
 from damagemap.pipeline.job import Job, Task
 from damagemap.pipeline.new_run import fingerprints_of, start_run

@@ -13,8 +13,8 @@ from damagemap.blocks.cache import BlockCache
 from damagemap.core.progress import Progress
 from damagemap.evidence.photos import keep_photos
 from damagemap.evidence.placing import place_entries
-from damagemap.outputs.package import write_version
 from damagemap.outputs.publish import WRITING
+from damagemap.outputs.run_zip import write_version
 from damagemap.pipeline import next_version
 from damagemap.pipeline.assess import assess
 from damagemap.pipeline.outlining import needs_outlines, outline_missed

@@ -34,12 +34,13 @@ class Scenes:
 
 
 def stated(pair: ScenePair) -> dict[str, Any]:
-    """Return the `credit` and the `licence` that the scenes' files state."""
+    """Return what the scenes' files say of themselves, as fields of Spec."""
     sources = [source for scene in (pair.post, pair.pre) if scene for source in scene.sources]
-    texts = {key: [getattr(source, key) for source in sources] for key in ("credit", "licence")}
-    return {
-        key: "; ".join(dict.fromkeys(filter(None, each))) or None for key, each in texts.items()
+    texts = {
+        key: "; ".join(dict.fromkeys(filter(None, (getattr(each, key) for each in sources))))
+        for key in ("credit", "licence", "sensor")
     }
+    return {key: text for key, text in texts.items() if text} | {"pixel_m": pair.post.pixel_m}
 
 
 def with_dates(spec: Spec, pre: str | None, post: str | None) -> Spec:

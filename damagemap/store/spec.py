@@ -102,6 +102,8 @@ class Spec(BaseModel):
     pairs: list[tuple[int, int]] | None = None  # rows of buildings that are alike, for nSU
     credit: str | None = None  # as the scenes' files state them
     licence: str | None = None
+    sensor: str | None = None
+    pixel_m: float | None = None  # of the latest scene from after
     footprints_credit: str | None = None
     # What the latest command that read files said about them.
     understood: list[str] = []

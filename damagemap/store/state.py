@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from safetensors import SafetensorError
 
-from damagemap.core.settings import PUBLICATION_KEYS
+from damagemap.core.settings import TEXT_KEYS
 from damagemap.model.file import model_bytes, read_model
 from damagemap.model.model import Model
 from damagemap.store.assessment import Assessment
@@ -19,6 +19,7 @@ from damagemap.store.folder import STATE, is_own_file, root_of
 from damagemap.store.ledger import Action, Ledger
 from damagemap.store.spec import Spec
 from tiles.errors import InputError
+from tiles.source import parse_date
 
 SPEC, BLOB = "spec:", "blob:"  # how the names of their facts start
 NO_EXTRAS = Extras()
@@ -121,11 +122,10 @@ class RunState(Ledger):
     @property
     def texts(self) -> dict[str, str | None]:
         """The title, the credits and the like: as typed, or else as the scenes state them."""
-        stated = {"credit": self.spec.credit, "licence": self.spec.licence}
-        typed = {
-            key: self.facts[key] for key in PUBLICATION_KEYS if self.facts.get(key) is not None
-        }
-        return {key: (stated | typed).get(key) or None for key in PUBLICATION_KEYS}
+        stated = self.spec.model_dump(include={"credit", "licence", "sensor"})
+        stated["event_date"] = parse_date(self.spec.inputs.given.get("event_date", ""))
+        typed = {key: self.facts[key] for key in TEXT_KEYS if self.facts.get(key) is not None}
+        return {key: (stated | typed).get(key) or None for key in TEXT_KEYS}
 
     @property
     def hand_threshold(self) -> float | None:

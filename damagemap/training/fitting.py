@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from damagemap.core.notices import Notice, notice
+from damagemap.core.notices import Audience, Notice, notice
 from damagemap.core.parameters import Parameters
 from damagemap.core.progress import Progress
 from damagemap.core.settings import Settings
@@ -166,7 +166,8 @@ def fit_model(
 def apply_model(store: FeatureStore, model: Model) -> Fit:
     """Take a saved model as it is, and say what stands against using it here."""
     shift = domain_shift(store, model)
-    notices = [each.model_copy(update={"from_training": True}) for each in model.notices]
+    about_training = {"from_training": True, "audience": Audience.ANALYST}
+    notices = [each.model_copy(update=about_training) for each in model.notices]
     if shift and shift > LARGEST_DOMAIN_SHIFT:  # its skill is proven on its own imagery only
         notices.insert(0, notice("unlike_imagery"))
         return Fit(model, model.calibration.trusted(0), notices, domain_shift=shift)

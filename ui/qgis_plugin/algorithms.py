@@ -55,19 +55,11 @@ MARKS = [
 LEARNER = Choice("learner", "Learner", advanced=True, options=("ncpu", "nsu", "nnpu"))
 TITLE = Parameter("title", "Title")
 LANGUAGE = Choice("lang", "Language", options=("en", "fr", "es"))
+SUFFIXES = {"crew-list": ".html", "field-pack": ".zip", "package": ".zip"}
 FORMATS = (
-    "pdf",
-    "png",
-    "html",
-    "crew-list",
-    "csv",
-    "gpx",
-    "geojson",
-    "shp",
-    "kml",
-    "parquet",
-    "zip",
-)
+    "pdf", "png", "html", "crew-list", "csv", "gpx", "geojson", "shp", "kml", "parquet", "zip",
+    "gpkg", "field-pack", "package",
+)  # fmt: skip
 
 
 class Algorithm(core.QgsProcessingAlgorithm):
@@ -216,6 +208,10 @@ class Report(RunAlgorithm):
         Parameter("organisation", "Organisation"),
         Parameter("credit", "Imagery credit"),
         Parameter("licence", "Imagery licence"),
+        Parameter("sensor", "Sensor"),
+        Parameter("event-date", "Date of the event (YYYY-MM-DD)"),
+        Parameter("contact", "Contact"),
+        Parameter("note", "Analyst's note"),
     ]
 
 
@@ -228,6 +224,7 @@ class Export(Algorithm):
         Choice("format", "Format", optional=False, options=FORMATS),
         Parameter("only", "Only this status or grade, such as damaged"),
         Parameter("area", "Only the area of this name or code"),
+        Parameter("teams", "Teams that share a field pack"),
         Choice("paper", "Paper", options=("a4", "a3")),
         LANGUAGE,
         Switch("per-area", "A page for each area"),
@@ -244,7 +241,7 @@ class Export(Algorithm):
         out = Path(self.parameterAsFileOutput(values, "OUTPUT", context))
         if out.suffix in ("", ".file"):  # as QGIS names a temporary file
             (kind,) = self.inputs[1].texts(Given(self, values, context, out))
-            out = out.with_suffix(".html" if kind == "crew-list" else f".{kind}")
+            out = out.with_suffix(SUFFIXES.get(kind, f".{kind}"))
         return {"OUTPUT": self.call(values, context, feedback, run, str(out))["file"]}
 
 

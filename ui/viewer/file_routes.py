@@ -70,13 +70,13 @@ def take_extras(
 
 
 @router.post("/downloads/{kind}")
-def prepare_download(served: Served, kind: str, request: Request) -> dict[str, Any]:
+def prepare_download(served: Served, kind: str, request: Request, teams: int = 1) -> dict[str, Any]:
     """Apart from the download itself, so that the page can show a fault."""
     if kind not in downloads.DOWNLOADS:
         raise HTTPException(404, "There is no such download.")
     token = secrets.token_hex(8)
     with collected_warnings() as warnings:
-        downloads.prepare_download(served, kind, request.app.state.scratch / token)
+        downloads.prepare_download(served, kind, request.app.state.scratch / token, teams)
     return {"token": token, "warnings": warnings}
 
 

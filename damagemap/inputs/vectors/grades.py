@@ -214,7 +214,7 @@ def _by_scheme(
         v: Grade.UNKNOWN if rank is None else scheme.grade(rank, roles[rank])
         for v, rank in ranks.items()
     }
-    if scheme.name == "damagemap" and Grade.DESTROYED not in grades.values():
+    if scheme.name == "damagemap" and column != "found" and Grade.DESTROYED not in grades.values():
         grades = {v: Grade.UNKNOWN if g is Grade.DAMAGED else g for v, g in grades.items()}
     return _graded(f"{scheme.name}, column {column}", column, values, meaning, grades)
 

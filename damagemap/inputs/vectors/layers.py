@@ -36,6 +36,11 @@ class Layer:
     lonlat: Array  # the same geometry, flat and valid
     notices: list[Notice] = field(default_factory=list)
 
+    def only(self, rows: Array) -> "Layer":
+        """Return the layer with only the rows that are true."""
+        frame = self.frame[rows].reset_index(drop=True)
+        return Layer(self.path, frame, self.lonlat[rows], self.notices)
+
 
 class _Axes(NamedTuple):
     crs: str
@@ -76,7 +81,7 @@ def read_layer(
         notices.append(notice("rows_without_position", file=path.name, count=int((~present).sum())))
     if clip and place:
         present &= shapely.intersects(shapely.envelope(lonlat), place.outline.envelope)
-    return Layer(path, frame[present].reset_index(drop=True), lonlat[present], notices)
+    return Layer(path, frame, lonlat, notices).only(present)
 
 
 def read_layers(paths: Sequence[str], place: LocationHint | None = None, **options: Any) -> Layer:

@@ -53,8 +53,7 @@ def only_peoples_words(layer: Layer, reading: Reading, *, are_new: bool = False)
     if not is_filled.any():
         fix = "Add a column that says destroyed, damaged, minor or intact for each building seen"
         raise InputError(layer.path, "is damagemap's own list, and nobody has filled it in", fix)
-    kept = others[is_filled].reset_index(drop=True)
-    return replace(layer, frame=kept, lonlat=layer.lonlat[is_filled.to_numpy()])
+    return replace(layer, frame=others).only(is_filled.to_numpy())
 
 
 def _texts(column: pd.Series) -> pd.Series:

@@ -68,7 +68,7 @@ OPENSTREETMAP = Scheme(
 )
 ANSWERS = Scheme(
     "damagemap",
-    r"status|answer",
+    r"status|answer|found",
     (
         (Role.DAMAGED, "destroyed|collapsed"),
         (Role.DAMAGED, "damaged|major|major damage"),

@@ -28,6 +28,10 @@ MOST_COLUMNS = 2000
 Rows = Iterator[tuple[int, list[str]]]  # each row that is not empty, with its line number
 
 
+class NoHeaderError(InputError):
+    """No row of a table is the header that was looked for."""
+
+
 def plain(text: object) -> str:
     """Return lower-case words, without accents or punctuation, for comparing names and values."""
     letters = "".join(
@@ -64,7 +68,7 @@ def table_chunks(
             if header := next(filter(is_header, searched), None):
                 headers[name] = header
         if not headers:
-            raise InputError(
+            raise NoHeaderError(
                 path, f"has no header row with {needs}", "Add one, or rename the columns"
             )
         if is_workbook and len(headers) > 1:

@@ -115,6 +115,11 @@ def test_every_output_gives_the_same_numbers(found, life, request, town, tmp_pat
         check_parts(table, figures[3:6], people)
         assert table[list(run.counts)].sum().to_dict() == run.counts
         counted = table.dropna(subset="estimate")
+        by_grade = counted[[f"estimate_{key}" for key in run.record["estimate_by_grade"]]]
+        assert by_grade.sum().tolist() == list(run.record["estimate_by_grade"].values())
+        assert (by_grade.sum(axis=1) == counted["estimate"]).all() and by_grade.min(axis=None) >= 0
+        assert set(table["counts_are"]) == {run.record["counts_are"]}
+        assert {key: table[key].sum() for key in run.record["changes"]} == run.record["changes"]
         assert (counted["low"] <= counted["damaged"] + counted["uncertain"]).all()
         assert (counted["damaged"] <= counted["high"].fillna(10**6)).all()
     by_area = buildings.query("status == 'damaged'")["area_name"].value_counts()
@@ -138,6 +143,9 @@ def test_every_output_gives_the_same_numbers(found, life, request, town, tmp_pat
     for name, text in texts.items():
         for whole in (estimate, people):
             assert f"About {ranged(whole['count'], whole['low'], whole['high'])}" in text, name
+        if (grades := run.record["estimate_by_grade"])["destroyed"] and not grades["ungraded"]:
+            said = rf"bout {grades['destroyed']}( \(.*?\))? of them are destroyed"
+            assert name == "page" or re.search(said, " ".join(text.split())), name
     if life["named"]:
         data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', web_map, re.S)[1])
         for row in areas.dropna(subset=["estimate", "imaged_share"]).itertuples():

@@ -9,13 +9,14 @@ import shapely
 
 import damagemap
 from damagemap import InputError
+from damagemap.inputs.synthetic_town import ORIGIN
 from damagemap.outputs.captions import Captions
 from damagemap.page import ServedRun, Speaker
 from damagemap.pipeline.extra_files import ExtraFiles, add_extras
 from damagemap.session.exports import export_table
 from damagemap.session.going_on import retrain
 from tests.people import answer
-from tests.towns import population_raster, quick_map, wards
+from tests.towns import population_raster, quick_map, wards, write_image
 
 
 def given(run, **files):
@@ -172,3 +173,15 @@ def test_a_facility_outside_the_drawn_area_is_kept(run):
     outside = table.cx[east - 1e-4 :, :][["geometry"]][:1].assign(name="Clinic")
     written = damagemap.report(run.folder, facilities=outside).folder / "damage.gpkg"
     assert gpd.read_file(written, layer="facilities")["name"].tolist() == ["Clinic"]
+
+
+def test_cells_at_the_edge_of_the_scene_keep_their_people(run, town, tmp_path):
+    west, north = ORIGIN * (-130, -70)
+    cells = rasterio.Affine(100, 0, west, 0, -100, north)
+    cols, rows = ~cells * shapely.get_coordinates(town.truth().centroid).T
+    people = 2.5 * np.histogram2d(rows, cols, (range(8), range(8)))[0]
+    raster = write_image(tmp_path / "people.tif", people[..., None], transform=cells)
+    run = damagemap.report(run.folder, population=raster)
+    assert run.buildings()["residents"].sum() == pytest.approx(people.sum(), rel=0.005)
+    areas = pd.read_csv(run.folder / "areas.csv")
+    assert areas["population"].sum() == pytest.approx(people.sum(), abs=len(areas))

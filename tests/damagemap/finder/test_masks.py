@@ -1,8 +1,8 @@
 import numpy as np
 import shapely
 
-from damagemap.finder.lighting import look_of, shadow_side
 from damagemap.finder.masks import Mask, fit_for_segmenter, masks_of, without_repeats
+from damagemap.finder.pseudo_labels import _cues
 from tiles.grid import Window
 
 WINDOW = Window(1000, 2000, 160, 160)
@@ -26,10 +26,9 @@ def test_a_shadow_tells_a_roof_from_a_yard():
     rgb = np.full((160, 160, 3), 120, np.uint8)
     rgb[20:54, 20:60] = 30
     rgb[20:50, 20:60] = rgb[100:130, 20:60] = 170
-    boxes = (shapely.box(1020, top, 1060, top + 30) for top in (2020, 2100))
-    roof, yard = (look_of(box, rgb, WINDOW) for box in boxes)
-    side = shadow_side([roof])
-    assert roof.roof_score(side) > yard.roof_score(side) + 2
+    roof, yard = np.zeros((2, 160, 160), np.uint8)
+    roof[20:50, 20:60] = yard[100:130, 20:60] = 255
+    assert _cues(rgb, roof)[1] > _cues(rgb, yard)[1] + 1
 
 
 def test_an_outline_that_lost_removes_no_other():

@@ -37,6 +37,9 @@ def test_the_zones_hold_the_ruins_and_a_saved_model_draws_them_too(
     assert is_held[town.damaged].mean() > 0.35 > 0.1 > is_held[~town.damaged].mean()
     assert "damaged" in set(zones["status"])
     assert "Ground that looks damaged" in (found_run.folder / "report.html").read_text("utf-8")
+    for kind in ("gpkg", "kml", "gpx", "shp"):
+        file = damagemap.export(found_run.folder, kind, tmp_path / f"zones.{kind}", only="zones")
+        assert len(gpd.read_file(file, layer=0)) == len(zones)
     bare = damagemap.Inputs(pre=inputs.pre, post=inputs.post)
     damagemap.predict(found_run.folder / "model.safetensors", bare, tmp_path)
     again = gpd.read_file(tmp_path / "damage.gpkg", layer="zones")

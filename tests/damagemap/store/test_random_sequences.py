@@ -26,7 +26,7 @@ from damagemap.evidence.speaking import record_texts
 from damagemap.inputs.labels import Evidence, resolve
 from damagemap.inputs.marks import Mark, Marks
 from damagemap.outputs import publish
-from damagemap.outputs.package import write_version
+from damagemap.outputs.run_zip import write_version
 from damagemap.page import ServedRun
 from damagemap.pipeline import assess as pipeline
 from damagemap.pipeline.encoding import Encoded

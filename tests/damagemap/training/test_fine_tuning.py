@@ -54,7 +54,7 @@ def tuning():
     x = embedding(features)
     samples = Samples(x[:MARKS], np.full(MARKS, -1), x[:0], np.empty(0, int), x[MARKS:])
     frozen = Network(backbone, Scorer(embedding, NcPU(steps=40, seed=0).fit(samples, silent)))
-    return FineTuning(frozen, chips, (MARKS, 0), 25, NcPUParameters(), ZOOM)
+    return FineTuning(frozen, chips, (MARKS, 0), 25, NcPUParameters(trunk_learning_rate=2e-3), ZOOM)
 
 
 @pytest.mark.slow

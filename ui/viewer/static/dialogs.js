@@ -38,7 +38,7 @@ async function download(kind) {
   Object.assign(status, { textContent: "Preparing the download…", className: "" });
   await inTurn(() => {}); // the answers that wait their turn belong in it
   try {
-    const { token, warnings } = await post(`downloads/${kind}`);
+    const { token, warnings } = await post(`downloads/${kind}?teams=${byId("teams").value || 1}`);
     element("a", { href: `${base}/download/${kind}?token=${token}`, download: "" }).click();
     status.textContent = ["The download has started.", ...warnings].join(" ");
   } catch (error) {
@@ -104,7 +104,13 @@ function askForDate({ elements: { post, post_date } }) {
 // Each has a button `open-NAME`. `open` gets the dialog, and `save` its form.
 const dialogs = (map) => ({
   notices: {},
-  downloads: {},
+  downloads: {
+    open: (dialog) => {
+      for (const button of dialog.querySelectorAll("[data-kind]")) {
+        button.hidden = !live.state.downloads.includes(button.dataset.kind);
+      }
+    },
+  },
   history: { open: () => inTurn(showHistory) },
   places: { open: () => inTurn(() => showPlaces(map)) },
   extras: {

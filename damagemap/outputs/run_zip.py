@@ -26,7 +26,7 @@ CONTENTS = (
 )
 
 
-def package_bytes(state: RunState, scenes: Scenes) -> int:
+def run_zip_bytes(state: RunState, scenes: Scenes) -> int:
     """Estimate the size of the zip."""
     files = [state.folder / name for name in names.RESULTS] + [b.path for b in state.blobs.values()]
     area = state.assessment.coverage.buffer(MARGIN_DEGREES)
@@ -34,7 +34,7 @@ def package_bytes(state: RunState, scenes: Scenes) -> int:
     return imagery + state.spec.version * sum(f.stat().st_size for f in files if f.is_file())
 
 
-def write_package(
+def write_run_zip(
     path: Path,
     versions: Sequence[RunState],
     scenes: Scenes,
@@ -53,10 +53,14 @@ def write_package(
                 folder, folder, view, open_scenes(view.state.spec, root) if has_imagery else None
             )
         (root / "README.txt").write_text(readme_text(view.summary, CONTENTS), encoding="utf-8-sig")
-        with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
-            for file in sorted(root.rglob("*")):
-                packing = zipfile.ZIP_STORED if file.suffix == ".tif" else zipfile.ZIP_DEFLATED
-                archive.write(file, file.relative_to(root), packing)
+        zip_folder(root, path)
+
+
+def zip_folder(folder: Path, path: Path) -> None:
+    with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
+        for file in sorted(folder.rglob("*")):
+            packing = zipfile.ZIP_STORED if file.suffix == ".tif" else zipfile.ZIP_DEFLATED
+            archive.write(file, file.relative_to(folder), packing)
 
 
 def write_version(draft: Path, folder: Path, view: Snapshot, scenes: Scenes | None) -> None:
