@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,8 @@ from filelock import FileLock
 from tiles.errors import InputError
 
 SCRATCH_PREFIX = ".partial-"
+HELD_ON_WINDOWS = (5, 32)  # access is denied; the file is in use
+RENAME_PAUSES_S = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 
 
 @contextmanager
@@ -64,6 +67,19 @@ def flush(draft: Path) -> None:
         os.fsync(file.fileno())
 
 
+def rename(source: Path, target: Path) -> None:
+    """Put a file or folder in its place. On Windows, wait while a virus scanner holds it."""
+    for pause_s in RENAME_PAUSES_S:
+        try:
+            source.replace(target)
+            return
+        except OSError as error:
+            if getattr(error, "winerror", None) not in HELD_ON_WINDOWS:
+                raise
+            time.sleep(pause_s)
+    source.replace(target)
+
+
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a path to write to. It becomes `path` only if the block ends without an error."""
@@ -71,7 +87,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
         draft = folder / path.name
         yield draft
         flush(draft)
-        draft.replace(path)
+        rename(draft, path)
 
 
 def write_text(path: Path, text: str) -> None:

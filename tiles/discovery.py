@@ -43,7 +43,7 @@ def find_scene_files(location: str) -> list[SceneFile]:
         return [SceneFile(location)]
     path = Path(location).expanduser()
     if path.is_file():
-        return [_with_ard_sidecars(path.resolve())]
+        return [_with_sidecars(path.resolve())]
     if path.is_dir():
         found = [file for file in path.rglob("*") if not _is_hidden(file.relative_to(path))]
     else:
@@ -57,7 +57,7 @@ def find_scene_files(location: str) -> list[SceneFile]:
     if len(images) > MAX_FILES:
         cause = f"holds {len(images):,} images, over the limit of {MAX_FILES:,}"
         raise InputError(location, cause, "Split it into several events of a batch")
-    files = [_dated(_with_ard_sidecars(image.resolve()), image, path) for image in images]
+    files = [_dated(_with_sidecars(image.resolve()), image, path) for image in images]
     masks = {file.cloud_mask for file in files}
     return [file for file in files if file.path not in masks]
 
@@ -98,9 +98,12 @@ def _is_preview(image: Path) -> bool:
     return not any(image.with_suffix(s).exists() for x in suffixes for s in (x, x.upper()))
 
 
-def _with_ard_sidecars(image: Path) -> SceneFile:
-    """Add the cloud mask and the STAC item that lie beside a Maxar ARD image."""
+def _with_sidecars(image: Path) -> SceneFile:
+    """Add the STAC item that lies beside an image, and a Maxar ARD image's cloud mask."""
     if not image.stem.lower().endswith(ARD_VISUAL):
+        with suppress(InputError):  # a file of that name may be anything
+            if "stac_version" in (beside := _load_json(str(image.with_suffix(".json")))):
+                return _described_by(beside, str(image), None)
         return SceneFile(str(image))
     stem = image.stem[: -len(ARD_VISUAL)]
     masks = (image.with_name(stem + ending) for ending in ARD_CLOUD_ENDINGS)

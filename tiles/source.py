@@ -99,7 +99,9 @@ def reading(path: str) -> Iterator[None]:
     except RasterioError as error:
         name = without_secrets(path)
         detail = str(error.__cause__ or error).replace(path, name).rstrip(".")
-        fix = "It may be cut short, or not be an image: copy or download it again"
+        fix = "It may be cut short: copy or download it again"
+        if "not recognized as" in detail:
+            detail, fix = "it is no kind of image that GDAL knows", "Give a GeoTIFF"
         if is_url(path):
             fix = "Check the address and the connection, or download the file"
         raise InputError(name, f"cannot be read ({detail})", fix) from error

@@ -280,12 +280,13 @@ def evaluate(
 def inspect(
     files: Annotated[list[str], typer.Argument(help="Scenes, marks, footprints or models.")],
     reading: Annotated[Given, Flags(Reading, "bands", "crs", "grades", "footprints")],
+    post: Annotated[str | None, option(FILES, "The scene that vector files belong to.")] = None,
 ) -> None:
     """Say how each file will be read, and what is wrong with it."""
     status = 0
     for file in files:
         try:
-            lines = damagemap.inspect_file(file, reading=Reading(**reading))
+            lines = damagemap.inspect_file(file, reading=Reading(**reading), post=post)
         except damagemap.InputError as error:
             show_error(error)
             status = BAD_INPUT
@@ -310,11 +311,14 @@ def serve_viewer(
         "damagemap-runs"
     ),
     browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
+    with_parent: Annotated[
+        bool, typer.Option("--with-parent", help="Save and stop when standard input closes.")
+    ] = False,
 ) -> None:
     """Open the map viewer."""
     from ui.viewer.server import serve
 
-    serve(run, runs, host, port, password, machine, browser=browser)
+    serve(run, runs, host, port, password, machine, browser=browser, with_parent=with_parent)
 
 
 @app.command()
@@ -419,11 +423,14 @@ def report(
     area_name: Annotated[str | None, option(UNCLEAR, "The column with their names.")] = None,
     area_code: Annotated[str | None, option(UNCLEAR, "The column with their codes.")] = None,
     population: Annotated[
-        str | None, option(FILES, "A raster of people, or a column of the footprints.")
+        list[str] | None,
+        option(FILES, "Rasters, hexagons or points with people; or a column of the footprints."),
     ] = None,
+    population_column: Annotated[str | None, option(UNCLEAR, "Their column of people.")] = None,
     facilities: Annotated[
         list[str] | None, option(FILES, "Points or polygons, with a name and a kind.")
     ] = None,
+    facility_name: Annotated[str | None, option(UNCLEAR, "The column with their names.")] = None,
     context: Annotated[
         list[str] | None, option(FILES, "Roads, coast or places to draw. May be repeated.")
     ] = None,
@@ -442,7 +449,9 @@ def report(
         areas_layer=areas_layer,
         area_name=area_name,
         area_code=area_code,
-        population=population,
+        population=population or None,
+        population_column=population_column,
+        facility_name=facility_name,
         facilities=facilities or None,
         context=context or None,
         logo=logo,
@@ -512,6 +521,10 @@ def qgis_plugin(out: Annotated[Path, typer.Option(help="The zip file to write.")
 
     write_plugin_zip(out)
     output.print(f"Written to {out}. In QGIS: Plugins > Manage and Install > Install from ZIP.")
+
+
+for command in app.registered_commands:
+    command.cls = opt.StrictCommand
 
 
 def main() -> None:

@@ -9,12 +9,24 @@ from typing import Annotated, Any, get_args
 import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
+from typer.core import TyperCommand
 
-from damagemap import Inputs, Reading, Settings
+from damagemap import InputError, Inputs, Reading, Settings
 from ui import json_lines
 
 FILES, HOW, UNCLEAR = "Files", "How to map", "If a file is ambiguous"
 PUBLISHED = "What the outputs say"
+
+
+class StrictCommand(TyperCommand):
+    """A command that refuses a flag given twice, where the second would replace the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for each in given:
+            if given.count(each) > 1 and not each.multiple and not getattr(each, "is_flag", True):
+                raise InputError(each.opts[0], "is given twice, and takes one value", "Keep one")
+        return super().parse_args(ctx, args)
 
 
 def option(panel: str, text: str | None, *names: str) -> Any:

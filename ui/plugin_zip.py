@@ -4,7 +4,8 @@ import os
 import shutil
 import sys
 import zipfile
-from importlib.metadata import version
+from email.utils import parseaddr
+from importlib.metadata import distribution
 from pathlib import Path
 
 from damagemap import InputError
@@ -19,10 +20,22 @@ def write_plugin_zip(out: Path) -> None:
     if out.suffix.lower() != ".zip":
         raise InputError(out, "does not end in .zip", "Give a name such as damagemap-qgis.zip")
     command = shutil.which("damagemap", path=os.fspath(Path(sys.executable).parent)) or ""
-    metadata = (SOURCE / "metadata.txt").read_text(encoding="utf-8")
+    package = distribution("damagemap")
+    links = (line.split(", ", 1) for line in package.metadata.get_all("Project-URL", []))
+    urls = {label.lower(): url for label, url in links}
+    values = {
+        "version": package.version,
+        "command": command,
+        "email": parseaddr(package.metadata.get_all("Author-email", [""])[0])[1],
+        "homepage": urls.get("homepage", ""),
+        "repository": urls.get("repository", ""),
+        "tracker": urls.get("issues", ""),
+    }
     # QGIS reads the file with configparser, for which a percent sign is special.
-    metadata = metadata.format(version=version("damagemap"), command=command.replace("%", "%%"))
+    values = {key: text.replace("%", "%%") for key, text in values.items()}
+    metadata = (SOURCE / "metadata.txt").read_text(encoding="utf-8").format(**values)
     with atomic_path(out) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(f"{FOLDER}/metadata.txt", metadata)
+        archive.writestr(f"{FOLDER}/LICENSE", package.read_text("licenses/LICENSE") or "")
         for file in sorted(SOURCE.glob("*.py")):
             archive.write(file, f"{FOLDER}/{file.name}")

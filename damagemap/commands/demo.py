@@ -9,7 +9,7 @@ from damagemap.inputs.synthetic_town import FILE_KINDS, draw_town, save_town, wi
 from damagemap.session.first_map import map_into, open_job
 from damagemap.session.run import Run
 from damagemap.store.folder import RESULTS, TOWN
-from tiles.atomic import scratch_folder
+from tiles.atomic import rename, scratch_folder
 from tiles.errors import InputError
 
 
@@ -24,7 +24,7 @@ def make_demo(
             raise InputError(out, "holds a run that is not the demo", "Choose another --out")
         with scratch_folder(out) as draft:
             save_town(with_cloud(draw_town(), col=1040, row=260, radius_px=130), draft / TOWN)
-            (draft / TOWN).rename(town)
+            rename(draft / TOWN, town)
     files = {name: town / f"synthetic-{name}.{kind}" for name, kind in FILE_KINDS.items()}
     job = open_job("learn", Inputs.model_validate(files), settings, None, out, progress)
     return map_into(job, out, progress, overwrite=True)

@@ -22,7 +22,7 @@ from damagemap.session.exports import (
 from damagemap.session.open_run import OpenRun, no_finished_run
 from damagemap.store import folder as names
 from damagemap.store.folder import refuse_overwriting_inputs
-from tiles.atomic import SCRATCH_PREFIX, flush, locked_scratch
+from tiles.atomic import SCRATCH_PREFIX, flush, locked_scratch, rename
 from tiles.errors import InputError
 
 DRAFT_PREFIX = f"{SCRATCH_PREFIX}export-"
@@ -103,7 +103,7 @@ def export(
         elif kind in SHEET_FORMATS:
             sheet = draft.with_name(f"sheet.{kind}")
             export_sheet(opened, sheet, paper.lower(), lang, per_area=per_area)
-            sheet.replace(draft)
+            rename(sheet, draft)
         elif kind == "field-pack":
             export_field_pack(
                 opened, draft, 1 if teams is None else teams, _words(only), area, lang
@@ -115,7 +115,7 @@ def export(
         else:
             export_zip(opened, draft, _words(keep_columns), progress)
         flush(draft)
-        draft.replace(out)
+        rename(draft, out)
     return out
 
 

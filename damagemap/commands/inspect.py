@@ -5,26 +5,44 @@ from pathlib import Path
 
 import shapely
 
+from damagemap.core.settings import Settings
 from damagemap.core.text import read_text
-from damagemap.inputs.event import describe_scene, scene_notices
+from damagemap.inputs.buildings import footprint_buildings
+from damagemap.inputs.event import (
+    describe_scene,
+    location_hint,
+    peoples_words,
+    read_marks_layer,
+    scene_notices,
+)
 from damagemap.inputs.files import Reading
 from damagemap.inputs.marks import read_marks
 from damagemap.inputs.vectors.formats import SUFFIXES, open_layers
-from damagemap.inputs.vectors.layers import read_layer
-from damagemap.inputs.vectors.own_exports import only_peoples_words
+from damagemap.inputs.vectors.layers import UnlocatedError
 from damagemap.inputs.vectors.photos import is_geotagged, photos_in
+from damagemap.inputs.visits import table_by_id
 from damagemap.migrate.models import open_model
 from tiles.bands import parse_bands
 from tiles.errors import InputError
-from tiles.grid import crs_name
+from tiles.grid import LONLAT, Grid, crs_name, metric_crs
 from tiles.remote import is_url
 from tiles.scene import open_scene
 from tiles.source import open_raster
 from tiles.source import reading as raster_reading
 
+NOT_DEGREES = (
+    "Its coordinates are not degrees. `map` tries the scene's own system, its UTM zone and "
+    "EPSG:3857, and takes the one that fits. Give the scene as --post to see which"
+)
 
-def inspect_file(path: str | Path, *, reading: Reading | None = None) -> list[str]:
-    """Describe a scene, a vector file or a model, in lines. Raises InputError for its fault."""
+
+def inspect_file(
+    path: str | Path, *, reading: Reading | None = None, post: str | Path | None = None
+) -> list[str]:
+    """Describe a scene, a vector file or a model, in lines. Raises InputError for its fault.
+
+    With the scene `post`, a vector file is put on it just as `map` does.
+    """
     reading, file = reading or Reading(), Path(path)
     if file.suffix == ".safetensors":
         model = open_model(file)
@@ -36,7 +54,7 @@ def inspect_file(path: str | Path, *, reading: Reading | None = None) -> list[st
         ]
     photos = photos_in(file)
     if photos and not any(file.rglob("*.tif")) and is_geotagged(photos[0]):
-        return _inspect_vectors(file, reading)
+        return _inspect_vectors(file, reading, post)
     is_stac = file.suffix.lower() == ".json" and file.is_file() and '"assets"' in read_text(file)
     if (
         file.suffix.lower() in SUFFIXES
@@ -44,7 +62,7 @@ def inspect_file(path: str | Path, *, reading: Reading | None = None) -> list[st
         and not _holds_imagery(file)
         and not is_url(str(path))
     ):
-        return _inspect_vectors(file, reading)
+        return _inspect_vectors(file, reading, post)
     scene = open_scene(
         str(path), bands=parse_bands(reading.bands) if reading.bands else None, crs=reading.crs
     )
@@ -68,30 +86,39 @@ def _place(bounds: tuple[float, ...]) -> str:
     return "longitude {0:.4f} to {2:.4f}, latitude {1:.4f} to {3:.4f}".format(*bounds)
 
 
-def _inspect_vectors(path: Path, reading: Reading) -> list[str]:
+def _inspect_vectors(path: Path, reading: Reading, post: str | Path | None) -> list[str]:
     """Say how a vector file would be read."""
+    if (visits := table_by_id(path)) is not None:
+        return [f"Rows by building_id: {len(visits):,}. Give it to the run that it belongs to."]
+    place = location_hint(open_scene(str(post), crs=reading.crs)) if post else None
     name = reading.marks_layer or reading.footprints_layer
-    with open_layers(path, name) as layers:
+    with open_layers(path, name, reading.position_column) as layers:
         names = [name] if name or len(layers) < 2 else [layer.name for layer in layers]
     lines = []
     if len(names) > 1:
         lines.append(f"Has {len(names)} layers; --marks-layer and --footprints-layer choose one")
     for name in names:
-        layer = read_layer(path, name=name, crs=reading.crs)
-        if not len(layer.frame):
-            raise InputError(
-                path, "holds no feature with a position", "Check that it is the right file"
+        of_layer = reading.model_copy(update={"marks_layer": name})
+        try:
+            layer = read_marks_layer(path, place, of_layer)
+            where = (
+                f"In {crs_name(layer.frame.crs)[:60]}, {_place(shapely.total_bounds(layer.lonlat))}"
             )
-        kinds = ", ".join(
-            f"{count:,} {kind}" for kind, count in layer.frame.geom_type.value_counts().items()
-        )
-        place = _place(shapely.total_bounds(layer.lonlat))
-        lines += [
-            f"{name or 'Features'}: {kinds}",
-            f"In {crs_name(layer.frame.crs)[:60]}, {place}",
-            *map(str, layer.notices),
-        ]
-        marks = read_marks(only_peoples_words(layer, reading), reading)
-        lines.append(f"As marks: {marks.description}")
+        except UnlocatedError:
+            layer = read_marks_layer(path, None, of_layer.model_copy(update={"crs": "EPSG:3857"}))
+            where = NOT_DEGREES
+        if not len(layer.frame):
+            fix = "Check that it is the right file"
+            raise InputError(path, "holds no feature with a position", fix)
+        counts = layer.frame.geom_type.value_counts()
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+        lines += [f"{name or 'Features'}: {kinds}", where]
+        if any("Polygon" in kind for kind in counts.index):
+            middle = layer.lonlat[0].centroid
+            grid = Grid(metric_crs(LONLAT, middle.x, middle.y), Settings().resolution_m)
+            buildings, notices = footprint_buildings(layer, grid)
+            lines += [f"As footprints: {len(buildings):,} buildings", *map(str, notices)]
+        marks = read_marks(peoples_words(layer, reading), reading)
+        lines += [*map(str, layer.notices), f"As marks: {marks.description}"]
         lines += [f"{name} ({', '.join(values)})" for name, values in marks.unused_columns.items()]
     return lines

@@ -18,8 +18,10 @@ def report(
     areas_layer: str | None = None,
     area_name: str | None = None,
     area_code: str | None = None,
-    population: str | Path | None = None,
+    population: Vectors = None,
+    population_column: str | None = None,
     facilities: Vectors = None,
+    facility_name: str | None = None,
     context: Vectors = None,
     logo: str | Path | None = None,
     lang: str | None = None,
@@ -44,8 +46,10 @@ def report(
         areas_layer: Their layer, in a file of several. By default, the finest level.
         area_name: The column with their names.
         area_code: The column with their codes.
-        population: A raster of people in each cell, or a column of the footprints.
+        population: Rasters, hexagons or points with people; or a column of the footprints.
+        population_column: The column with the people, in hexagons or points.
         facilities: Points or polygons, with a name and a kind. By default, the footprints' tags.
+        facility_name: The column with their names.
         context: Roads, coast or places. They are drawn, and never counted.
         logo: A picture for the sheet, the report and the web map.
         lang: Their language: en, fr or es.

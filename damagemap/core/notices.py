@@ -55,6 +55,11 @@ KINDS = {
     "rows_rejected": _note("{file}: rejected submissions left out: {count:,}."),
     "column_renamed": _note("{file}: column {old} is written as {new}."),
     "footprints_repeated": _note("{file}: repeated footprints dropped: {count:,}."),
+    "footprints_merged": _note(
+        "{file}: footprints that overlap a larger one, or are a part of it, and count with it: "
+        "{count:,}."
+    ),
+    "facilities_unnamed": _warning("{file}: no column of names was found. Give --facility-name."),
     "dates_ambiguous": _warning(
         "{file}: its dates may be day first or month first, so they were not used. Write them as "
         "YYYY-MM-DD."
@@ -265,6 +270,10 @@ KINDS = {
         "them, give the file to `update --marks`."
     ),
     # People and facilities
+    "facilities_unplaced": _public(
+        "Facilities that are listed without a position, and so were not assessed: {count:,} "
+        "({names})."
+    ),
     "population_gaps": _public(
         "Buildings for which the population data has no value, and so counts nobody: {count:,}."
     ),

@@ -7,7 +7,6 @@ SWITCHES = {
     "ORT_DISABLE_TELEMETRY": "1",  # ONNX Runtime would write a device id and an event queue
     "HF_HUB_DISABLE_TELEMETRY": "1",  # the hub's client would describe this machine
     "GRADIO_ANALYTICS_ENABLED": "False",
-    "NO_ALBUMENTATIONS_UPDATE": "1",  # its import would ask for the latest version
 }
 
 

@@ -11,6 +11,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from scipy import sparse
 
 from damagemap.core.columns import AREA_COLUMNS
 from damagemap.derive.residents import Residents, share_out
@@ -28,6 +29,7 @@ from tiles.masks import Quality
 
 SQUARE_SIDES_M = (250, 500, 1000, 2000, 5000, 10_000, 20_000)
 MOST_SQUARES = 150
+CAMPUS_M = 500
 ELSEWHERE = "Outside all areas"
 NOT_CHOSEN = "Outside the chosen area"
 
@@ -103,10 +105,8 @@ class Geography:
         """Each facility's name, kind and point, and the `rows` of its buildings."""
         buildings, given = self.assessment.buildings, self.extras.facilities
         if given is None:
-            tagged = tagged_facilities(buildings.frame)
-            points = shapely.points(buildings.lonlat[tagged.index])
-            table = gpd.GeoDataFrame(tagged.reset_index(drop=True), geometry=points, crs=LONLAT)
-            return table.assign(rows=pd.Series([np.array([r]) for r in tagged.index], dtype=object))
+            return self._tagged_facilities()
+        given = given[given.geometry.notna()].reset_index(drop=True)
         shapes = self._in_pixels(given)
         facility, inside = shapely.STRtree(shapely.points(buildings.anchors)).query(
             shapes, "intersects"
@@ -119,6 +119,32 @@ class Geography:
             rows.append(held if len(held) or nearest < 0 else np.array([nearest]))
         table = given.set_geometry(given.representative_point())
         return table.assign(rows=pd.Series(rows, dtype=object))
+
+    @property
+    def unplaced_facilities(self) -> pd.DataFrame:
+        """The name and kind of each facility whose list gives no position."""
+        if (given := self.extras.facilities) is None:
+            return pd.DataFrame(columns=["name", "kind"])
+        return pd.DataFrame(given.loc[given.geometry.isna(), ["name", "kind"]])
+
+    def _tagged_facilities(self) -> gpd.GeoDataFrame:
+        """Make facilities of the footprints' tags. Nearby blocks of one name and kind are one."""
+        buildings = self.assessment.buildings
+        tagged = tagged_facilities(buildings.frame)
+        points = shapely.points(buildings.anchors[tagged.index] * buildings.grid.resolution_m)
+        pairs = shapely.STRtree(points).query(points, "dwithin", CAMPUS_M)
+        labels = (tagged["name"].str.casefold() + tagged["kind"]).to_numpy(object, na_value=np.nan)
+        pairs = pairs[:, labels[pairs[0]] == labels[pairs[1]]]
+        links = sparse.coo_array((np.ones(pairs.shape[1]), pairs), shape=(len(points),) * 2)
+        _, campus = sparse.csgraph.connected_components(links, directed=False)
+        blocks = [rows.to_numpy() for rows in tagged.groupby(campus).groups.values()]
+        firsts = np.array([rows[0] for rows in blocks], int)
+        table = (
+            tagged.loc[firsts].reset_index(drop=True).assign(rows=pd.Series(blocks, dtype=object))
+        )
+        return gpd.GeoDataFrame(
+            table, geometry=shapely.points(buildings.lonlat[firsts]), crs=LONLAT
+        )
 
     @cached_property
     def facility_rows(self) -> list[int]:

@@ -11,7 +11,7 @@ import pandas as pd
 import shapely
 
 from damagemap.core.columns import AREA_COLUMNS, BUILDING_COLUMNS
-from damagemap.core.notices import SETTLED_BY_ANSWERS, Notice, count_notices
+from damagemap.core.notices import SETTLED_BY_ANSWERS, Notice, count_notices, notice
 from damagemap.core.status import URGENT_FIRST, Grade, Status, Symbol
 from damagemap.derive.by_grade import areas_by_grade
 from damagemap.derive.damage_map import REASONS
@@ -76,7 +76,11 @@ class Summary:
     def publication_notices(self) -> list[Notice]:
         residents = self.geography.residents if self.people else None
         gaps = np.isnan(residents.of_building[self.shown.in_area]).sum() if residents else 0
-        return [*self.more_notices, *self.figures.notices, *count_notices(population_gaps=gaps)]
+        notices = [*self.more_notices, *self.figures.notices, *count_notices(population_gaps=gaps)]
+        if len(names := self.geography.unplaced_facilities["name"].fillna("?")):
+            some = ", ".join(names[:5]) + ", …" * (len(names) > 5)
+            notices.append(notice("facilities_unplaced", count=len(names), names=some))
+        return notices + [each for of_file in self.extras.notices.values() for each in of_file]
 
     @property
     def notices(self) -> list[Notice]:

@@ -1,10 +1,12 @@
 """Pretrained weights: from a folder, the cache, or one download."""
 
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from damagemap.core.progress import Progress, silent
 from damagemap.encoders.spec import ENCODERS, Backbone
 from tiles.errors import InputError
 
@@ -15,7 +17,7 @@ SEGMENTER_REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
 SEGMENTER_FILES = ("config.json", FILE_NAME)
 
 
-def load_pretrained(name: str, folder: str | None) -> Backbone:
+def load_pretrained(name: str, folder: str | None, progress: Progress = silent) -> Backbone:
     """Load a backbone's weights, from `folder` if one is given."""
     spec = ENCODERS[name]
     repository = spec.repository
@@ -23,7 +25,7 @@ def load_pretrained(name: str, folder: str | None) -> Backbone:
         f"On a connected machine, download https://huggingface.co/{repository}/resolve/{spec.revision}/"
         f"{FILE_NAME}; copy it into a folder here, and give that folder as --weights"
     )
-    path = Path(folder) if folder else _cached_or_downloaded(repository, spec.revision, by_hand)
+    path = Path(folder or _cached_or_downloaded(repository, spec.revision, by_hand, progress))
     path = path / FILE_NAME if path.is_dir() else path
     try:
         weights = load_file(path)
@@ -39,7 +41,7 @@ def load_pretrained(name: str, folder: str | None) -> Backbone:
     return Backbone(spec, {key: weights[key] for key in used})
 
 
-def segmenter_folder(weights: str | None) -> Path:
+def segmenter_folder(weights: str | None, progress: Progress = silent) -> Path:
     """Return the folder with the segmenter's files: within `weights` if it is there."""
     if weights and (Path(weights) / SEGMENTER_NAME).is_dir():
         return Path(weights) / SEGMENTER_NAME
@@ -49,22 +51,35 @@ def segmenter_folder(weights: str | None) -> Path:
         f"them into a folder {SEGMENTER_NAME} within the folder that you give as --weights"
     )
     files = [
-        _cached_or_downloaded(SEGMENTER_REPOSITORY, SEGMENTER_REVISION, by_hand, name)
+        _cached_or_downloaded(SEGMENTER_REPOSITORY, SEGMENTER_REVISION, by_hand, progress, name)
         for name in SEGMENTER_FILES
     ]
     return files[0].parent
 
 
 def _cached_or_downloaded(
-    repository: str, revision: str, by_hand: str, name: str = FILE_NAME
+    repository: str, revision: str, by_hand: str, progress: Progress, name: str = FILE_NAME
 ) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.utils.tqdm import tqdm
 
     if isinstance(cached := try_to_load_from_cache(repository, name, revision=revision), str):
         return Path(cached)
+
+    class Bar(tqdm):
+        """Hands the hub's progress on, in megabytes."""
+
+        def __init__(self, **options: Any) -> None:
+            self.done, self.size = options.get("initial", 0), options.get("total") or 0
+            super().__init__(disable=True)  # type: ignore[no-untyped-call]
+
+        def update(self, n: int = 1) -> None:
+            self.done += n
+            progress(f"Downloading {repository}, once", self.done >> 20, self.size >> 20)
+
     try:
-        return Path(hf_hub_download(repository, name, revision=revision))
+        return Path(hf_hub_download(repository, name, revision=revision, tqdm_class=Bar))
     except Exception as error:  # the hub's client raises its HTTP library's own errors too
-        raise InputError(
-            repository, "is not cached and cannot be downloaded", by_hand, "machine"
-        ) from error
+        reason = str(error.__cause__ or error).partition("\n")[0].rstrip(".")
+        cause = f"is not cached and cannot be downloaded ({reason})"
+        raise InputError(repository, cause, by_hand, "machine") from error

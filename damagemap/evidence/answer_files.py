@@ -10,13 +10,13 @@ import shapely
 
 from damagemap.core.status import Grade
 from damagemap.inputs.buildings import Buildings
+from damagemap.inputs.event import peoples_words, read_marks_layer
 from damagemap.inputs.files import Reading
 from damagemap.inputs.labels import Evidence, label_buildings, nearest_buildings
 from damagemap.inputs.marks import Answer, Mark, read_marks
 from damagemap.inputs.vectors.coordinates import coordinate_columns
 from damagemap.inputs.vectors.grades import as_number, grade_rows, refuse_idle_flags
-from damagemap.inputs.vectors.layers import LocationHint, read_layer
-from damagemap.inputs.vectors.own_exports import only_peoples_words
+from damagemap.inputs.vectors.layers import LocationHint
 from damagemap.inputs.vectors.schemes import Role
 from damagemap.inputs.vectors.tables import TABLE_SUFFIXES, plain, read_table
 from damagemap.store.assessment import Assessment
@@ -63,8 +63,7 @@ def read_answers(path: Path, assessment: Assessment, reading: Reading) -> FileAn
             name = next(filter(None, map(plain, table.get("sheet", ()))), None)
             return FileAnswers(path, _from_sheet(path, table, buildings), True, rows, name)
     place = LocationHint(assessment.coverage, [buildings.grid.crs])
-    layer = read_layer(path, place, name=reading.marks_layer, flag="--marks-layer", crs=reading.crs)
-    layer = only_peoples_words(layer, reading, are_new=True)
+    layer = peoples_words(read_marks_layer(path, place, reading), reading, are_new=True)
     roles = grade_rows(path, layer.frame, reading).roles
     if not np.isin(roles, (Role.INTACT, Role.MIDDLE)).any():
         raise InputError(

@@ -2,13 +2,12 @@
 
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import shapely
 
 from damagemap.blocks.interface import is_whole, save_arrays
-from damagemap.encoders.devices import on_device, present_device
+from damagemap.encoders.devices import present_device
 from damagemap.features.extraction import Extractor
 from damagemap.features.store import FeatureStore
 from damagemap.finder.examples import Lessons, gather_examples
@@ -59,9 +58,8 @@ def learn_finder(extractor: Extractor, lessons: Lessons, decoded: DecodedCellCac
             views = make_views(worker, examples, settings.seed)
             from damagemap.finder.training import train_network
 
-            device = worker.encoder.device
-            train = partial(train_network, views, device, settings.seed, cache.progress)
-            save_arrays(path, views.reductions | on_device(device, train))
+            weights = train_network(views, worker.encoder.device, settings.seed, cache.progress)
+            save_arrays(path, views.reductions | weights)
     with np.load(path) as stored:
         reductions = {name: stored[name] for name in stored if name[0].isdigit()}
         network = {name: stored[name] for name in stored if name not in reductions}

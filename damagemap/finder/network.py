@@ -23,7 +23,7 @@ class FinderNetwork(nn.Module):
     def forward(self, stages: list[Tensor]) -> Tensor:
         """Return (images, 2, rows, columns): the log-odds of a building's centre and of a roof."""
         *finer, x = (
-            lateral(functional.dropout2d(stage, DROPOUT, self.training))
+            lateral(_dropped(stage) if self.training else stage)
             for lateral, stage in zip(self.lateral, stages, strict=True)
         )
         for stage in reversed(finer):
@@ -33,3 +33,9 @@ class FinderNetwork(nn.Module):
         for conv in self.context:
             x = x + conv(x).relu()
         return torch.cat([self.centre(x), roof], dim=1)
+
+
+def _dropped(stage: Tensor) -> Tensor:
+    """Drop channels. They are drawn on the CPU, so that one seed holds for every device."""
+    kept = functional.dropout2d(torch.ones(*stage.shape[:2], 1, 1), DROPOUT)
+    return stage * kept.to(stage.device)

@@ -72,7 +72,7 @@ def outline_sample(
 ) -> tuple[Array, Array]:
     """Return the outlines of the marked buildings on this ground, and those of other sure ones."""
     progress(STAGE, 0, 2 * len(ground))
-    segmenter, finished = open_segmenter(worker.job.settings), itertools.count(1)
+    segmenter, finished = open_segmenter(worker.job.settings, progress), itertools.count(1)
     resolution_m = worker.job.pair.grid.resolution_m
 
     def read(part: Window) -> tuple[Patch, list[Candidate]]:

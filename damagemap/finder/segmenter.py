@@ -13,6 +13,7 @@ from torch.nn import functional
 from transformers import Sam2Model
 from transformers.utils import logging
 
+from damagemap.core.progress import Progress, silent
 from damagemap.core.settings import Settings
 from damagemap.encoders.choice import LARGEST_ERROR
 from damagemap.encoders.devices import has_bfloat16, on_device, present_device
@@ -159,19 +160,22 @@ def _cut(maps: Tensor, corner: Array, side: int) -> Tensor:
     return functional.pad(maps, (-left, left + side - cols, -top, top + side - rows))
 
 
-def open_segmenter(settings: Settings) -> Segmenter:
+def open_segmenter(settings: Settings, progress: Progress = silent) -> Segmenter:
     """Return this machine's segmenter. It is loaded once, and downloaded if need be."""
     with _opening:
-        folder, device = segmenter_folder(settings.weights), present_device(settings.device)
+        folder, device = (
+            segmenter_folder(settings.weights, progress),
+            present_device(settings.device),
+        )
         return _opened(folder, device, settings.precision)
 
 
 @cache
 def _opened(folder: Path, device: str, precision: str) -> Segmenter:
     warning = ""
-    if device != "cpu":
+    halves = [torch.float16, None] if device == "cuda" and precision == "auto" else [None]
+    for half in halves if device != "cpu" else ():
         try:
-            half = torch.float16 if device == "cuda" and precision == "auto" else None
             return proven(Segmenter(folder, device, half), Segmenter(folder, "cpu", None))
         except (RuntimeError, AssertionError) as error:
             warning = (

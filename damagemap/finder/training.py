@@ -1,11 +1,14 @@
 """Train the finder's network on views in which only some buildings are outlined."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
 from damagemap.core.progress import Progress
+from damagemap.encoders.devices import on_device
 from damagemap.finder.network import FinderNetwork
 from damagemap.finder.views import Target, Views
 from damagemap.learners.layers import cosine, seeded
@@ -26,24 +29,30 @@ def train_network(views: Views, device: str, seed: int, progress: Progress) -> d
     # About as much roof is taken to lack an outline as has one.
     spared = LEAST_SPARED + min(views.outlined_share, 0.4)
     steps = min(round(STEPS_A_VIEW * len(views.targets)), MOST_STEPS)
+
+    def take_step(step: int) -> None:
+        rows = np.r_[
+            rng.integers(views.outlined, size=BATCH_OUTLINED),
+            rng.integers(views.outlined, len(views.targets), BATCH_ANYWHERE),
+        ]
+        stages = [torch.from_numpy(stage[rows]).to(device) for stage in views.stages]
+        answers = network.forward([stage.permute(0, 3, 1, 2).float() for stage in stages])
+        targets = torch.from_numpy(views.targets[rows]).to(device)
+        warm_up = min(1, (step + 1) / steps / WARM_UP_SHARE)
+        torch.autograd.backward(_loss(answers, targets, spared * warm_up))
+        optimiser.param_groups[0]["lr"] = LEARNING_RATE * warm_up * cosine(step / steps)
+        optimiser.step()
+        optimiser.zero_grad()
+
     with seeded(seed):
-        network = FinderNetwork().to(memory_format=torch.channels_last).to(device)
+        network = FinderNetwork().to(memory_format=torch.channels_last)
+        on_device(device, partial(network.to, device))
         optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
-        for step in range(steps):
-            rows = np.r_[
-                rng.integers(views.outlined, size=BATCH_OUTLINED),
-                rng.integers(views.outlined, len(views.targets), BATCH_ANYWHERE),
-            ]
-            stages = [torch.from_numpy(stage[rows]).to(device) for stage in views.stages]
-            answers = network.forward([stage.permute(0, 3, 1, 2).float() for stage in stages])
-            targets = torch.from_numpy(views.targets[rows]).to(device)
-            warm_up = min(1, (step + 1) / steps / WARM_UP_SHARE)
-            torch.autograd.backward(_loss(answers, targets, spared * warm_up))
-            optimiser.param_groups[0]["lr"] = LEARNING_RATE * warm_up * cosine(step / steps)
-            optimiser.step()
-            optimiser.zero_grad()
+        for step in range(steps):  # one at a time, so that Ctrl-C is heard between them
+            on_device(device, partial(take_step, step))
             progress(STAGE, step + 1, steps)
-    weights = {name: x.cpu().contiguous().numpy() for name, x in network.state_dict().items()}
+    on_device(device, network.cpu)
+    weights = {name: x.contiguous().numpy() for name, x in network.state_dict().items()}
     # The loss weighs roofs and ground alike in every scene. Where more of the ground is roof, a
     # doubtful place is likelier to be one. Centres make half of a place's score.
     odds = np.clip(views.outlined_share / USUAL_SHARE, 1 / MOST_ODDS, MOST_ODDS)

@@ -2,25 +2,24 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import geopandas as gpd
 import pandas as pd
 import shapely
 
+from damagemap.core.notices import Notice
 from damagemap.inputs.buildings import with_storable_columns
-from damagemap.inputs.vectors.formats import open_layers
-from damagemap.inputs.vectors.layers import LocationHint, read_layers
+from damagemap.inputs.vectors.layers import LocationHint, every_layer, joined, read_layers
 from damagemap.inputs.vectors.tables import column_named, plain
 from tiles.errors import InputError
 
 # As OCHA's Common Operational Datasets and GADM spell them. The number is the level.
-LEVEL_NAME = re.compile(r"adm(?:in)? ?(\d) ?(?:name\w*(?: \w+)?|[a-z]{2})|name (\d)")
-LEVEL_CODE = re.compile(r"adm(?:in)? ?(\d) ?p ?code|gid (\d)")
+LEVEL_NAME = re.compile(r"adm(?:in)? ?(\d) ?(?:name\w*(?: \w+)?|(?!id)[a-z]{2})|name (\d)")
+LEVEL_CODE = re.compile(r"adm(?:in)? ?(\d) ?(?:p ?code?|code|id)|gid (\d)")
 LEVEL_OF_LAYER = re.compile(r"adm(?:in)? ?(\d)\b|^gadm.* (\d)$")
 ANY_NAME = re.compile(r"name|nom")
-ANY_CODE = re.compile(r"(\w+ )?(p ?code|code|codigo|id)")
+ANY_CODE = re.compile(r"(\w+ )?(p ?code|code|codigo|id)|shapeid|geoid\d*")
 
 
 class AreaColumns(NamedTuple):
@@ -34,18 +33,18 @@ class AreaColumns(NamedTuple):
 
 def read_areas(
     files: Sequence[str], place: LocationHint, layer_name: str | None, crs: str | None
-) -> gpd.GeoDataFrame:
-    """Read the polygons that lie near the map. Of several levels, the finest is taken."""
-    name = layer_name or _finest_level(Path(files[0]))
-    layer = read_layers(
-        files, place, name=name, flag="--areas-layer", crs=crs, polygons=True, clip=True
-    )
-    is_polygon = shapely.area(layer.lonlat) > 0
-    kept = is_polygon & shapely.intersects(layer.lonlat, place.outline.envelope)
-    if not kept.any():
+) -> tuple[gpd.GeoDataFrame, list[Notice]]:
+    """Read the polygons that lie near the map. Of several levels, the finest there is taken."""
+    options: dict[str, Any] = {"flag": "--areas-layer", "crs": crs, "polygons": True}
+    if layer_name:
+        layer = read_layers(files, place, name=layer_name, clip=True, **options)
+    else:
+        layer = joined([next(every_layer(x, place, _finest_first, **options)) for x in files])
+    polygons = layer.only(shapely.area(layer.lonlat) > 0).frame
+    if not len(polygons):
         fix = "Give a layer of districts or other areas"
         raise InputError(layer.path, "holds no polygons", fix)
-    return with_storable_columns(layer.frame[kept].reset_index(drop=True), ())[0]
+    return with_storable_columns(polygons, ())[0], layer.notices
 
 
 def area_columns(frame: gpd.GeoDataFrame, name: str | None, code: str | None) -> AreaColumns:
@@ -85,13 +84,12 @@ def named_areas(frame: gpd.GeoDataFrame, columns: AreaColumns) -> pd.DataFrame:
     return table
 
 
-def _finest_level(path: Path) -> str | None:
-    """Return the layer of the highest administrative level, if the file has several."""
-    with open_layers(path) as layers:
-        names = [layer.name for layer in layers if "Line" not in layer.geometry_type]
-    levels = {name: LEVEL_OF_LAYER.search(plain(name)) for name in names}
+def _finest_first(layers: list[str]) -> list[str]:
+    """Return the layers that are administrative levels, if there are several."""
+    levels = {name: LEVEL_OF_LAYER.search(plain(name)) for name in layers}
     numbered = {name: match[1] or match[2] for name, match in levels.items() if match}
-    return max(numbered, key=numbered.__getitem__) if len(numbered) > 1 else None
+    names = [name for name in numbered if not re.search("line|point|bndl|bndp", plain(name))]
+    return sorted(names, key=numbered.__getitem__, reverse=True) if len(names) > 1 else []
 
 
 def _level_of(column: str, pattern: re.Pattern[str]) -> int | None:
@@ -100,8 +98,9 @@ def _level_of(column: str, pattern: re.Pattern[str]) -> int | None:
 
 
 def _by_level(table: pd.DataFrame, pattern: re.Pattern[str]) -> dict[int, str]:
-    """Return the first column that fits the pattern, for each level."""
-    levels = {column: _level_of(column, pattern) for column in reversed(table.columns)}
+    """Return the first column that fits the pattern, for each level. P-codes come first."""
+    columns = sorted(table.columns, key=lambda column: "pcod" not in column.lower())
+    levels = {column: _level_of(column, pattern) for column in reversed(columns)}
     return {level: column for column, level in levels.items() if level is not None}
 
 

@@ -14,9 +14,12 @@ import shapely
 from damagemap.core.columns import BUILDING_COLUMNS
 from damagemap.core.notices import Notice, notice
 from damagemap.inputs.vectors.layers import Layer, valid_lonlat
+from damagemap.inputs.vectors.tables import plain
 from tiles.grid import LONLAT, Array, Grid, crs_name, reproject_xy, wrapped
 
 POINT_RADIUS_M = 6
+# Neighbours overlap by a sliver at most; two drawings of one house, by about half or more.
+LEAST_OVERLAP, SMALLEST_PART = 1 / 3, 0.1
 RESERVED_COLUMNS = ("fid", "geom", "geometry")
 OUTLINE_SOURCE = "outline_source"  # a column, once damagemap has drawn any outline
 
@@ -105,16 +108,42 @@ def stored_buildings(frame: gpd.GeoDataFrame, grid: Grid) -> Buildings:
 def footprint_buildings(layer: Layer, grid: Grid) -> tuple[Buildings, list[Notice]]:
     """Make buildings of a user's layer. The notices tell what was dropped or renamed."""
     repeated = pd.Series(shapely.to_wkb(shapely.normalize(layer.lonlat))).duplicated().to_numpy()
-    frame = layer.frame[~repeated].reset_index(drop=True)
-    outlines = as_outlines(layer.lonlat[~repeated], grid)
-    frame, renamed = with_storable_columns(frame, BUILDING_COLUMNS)
+    layer = layer.only(~repeated)
+    outlines = as_outlines(layer.lonlat, grid)
+    merged = _counted_twice(layer, outlines)
+    frame, renamed = with_storable_columns(layer.only(~merged).frame, BUILDING_COLUMNS)
     file = layer.path.name
     notices = [
         notice("column_renamed", file=file, old=str(old), new=new) for old, new in renamed.items()
     ]
-    if repeated.any():
-        notices.append(notice("footprints_repeated", file=file, count=int(repeated.sum())))
-    return Buildings(frame, outlines, grid), notices
+    for code, dropped in (("footprints_repeated", repeated), ("footprints_merged", merged)):
+        if dropped.any():
+            notices.append(notice(code, file=file, count=int(dropped.sum())))
+    return Buildings(frame, outlines[~merged], grid), notices
+
+
+def _counted_twice(layer: Layer, outlines: Array) -> Array:
+    """Return which outlines are parts of a larger one, or another source's drawing of it."""
+    areas = np.where(shapely.area(layer.lonlat) > 0, shapely.area(outlines), np.inf)  # no points
+    order = np.argsort(np.argsort(-areas, kind="stable"))
+    larger, smaller = shapely.STRtree(outlines).query(outlines)
+    is_pair = (order[larger] < order[smaller]) & np.isfinite(areas[larger])
+    larger, smaller = larger[is_pair], smaller[is_pair]
+    is_near = shapely.intersects(outlines[larger], outlines[smaller])
+    larger, smaller = larger[is_near], smaller[is_near]
+    shared = shapely.area(shapely.intersection(outlines[larger], outlines[smaller]))
+
+    tags = layer.frame[[name for name in layer.frame if plain(name) == "building part"]]
+    is_part = (tags.astype("string").fillna("no") != "no").any(axis=1).to_numpy(bool)
+    # A shed within the outline of a whole compound is a building of its own.
+    is_same = (shared > LEAST_OVERLAP * areas[smaller]) & (
+        is_part[smaller] | (shared > SMALLEST_PART * areas[larger])
+    )
+    merged = np.zeros(len(outlines), bool)
+    pairs = zip(larger[is_same], smaller[is_same], strict=True)
+    for kept, other in sorted(pairs, key=lambda pair: order[pair[0]]):
+        merged[other] |= not merged[kept]
+    return merged
 
 
 def as_outlines(lonlat: Array, grid: Grid) -> Array:

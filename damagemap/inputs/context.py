@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from damagemap.core.notices import Notice
 from damagemap.inputs.facilities import names_of
-from damagemap.inputs.vectors.formats import open_layers
-from damagemap.inputs.vectors.layers import LocationHint, read_layer
+from damagemap.inputs.vectors.layers import LocationHint, every_layer
 from tiles.errors import InputError
 from tiles.grid import LONLAT
 
@@ -19,27 +19,20 @@ AROUND_DEGREES = 0.05  # the overview map shows a little more than the scenes
 LOGO_PX = 600
 
 
-def read_context(files: Sequence[str], place: LocationHint, crs: str | None) -> gpd.GeoDataFrame:
+def read_context(
+    files: Sequence[str], place: LocationHint, crs: str | None
+) -> tuple[gpd.GeoDataFrame, list[Notice]]:
     """Read every layer of the files, cut to the map's surroundings, as name and geometry."""
     around = LocationHint(place.outline.envelope.buffer(AROUND_DEGREES), place.likely_crs)
-    frames = []
-    for file in files:
-        with open_layers(Path(file)) as layers:
-            names = [layer.name for layer in layers]
-        found, faults = [], []
-        for name in names if len(names) > 1 else [None]:
-            try:
-                found.append(read_layer(file, around, name=name, crs=crs, clip=True))
-            except InputError as error:  # one of several layers may well lie elsewhere
-                faults.append(error)
-        if not found:
-            raise faults[0]
-        for layer in found:
-            shapes = shapely.intersection(layer.lonlat, around.outline.envelope)
-            columns = {"name": names_of(layer.frame)}
-            frames.append(gpd.GeoDataFrame(columns, geometry=shapes, crs=LONLAT))
+    frames, notices = [], []
+    for layer in (each for file in files for each in every_layer(file, around, crs=crs)):
+        shapes = shapely.intersection(layer.lonlat, around.outline.envelope)
+        frames.append(
+            gpd.GeoDataFrame({"name": names_of(layer.frame)}, geometry=shapes, crs=LONLAT)
+        )
+        notices += layer.notices
     joined = pd.concat(frames, ignore_index=True).explode(ignore_index=True)
-    return joined[~joined.is_empty].reset_index(drop=True)
+    return joined[~joined.is_empty].reset_index(drop=True), notices
 
 
 def read_logo(path: Path) -> bytes:

@@ -156,8 +156,7 @@ def open_marks(
             layer = on_buildings(Path(path), table, *run)
         else:
             layer = read_marks_layer(path, place, inputs)
-        layer = with_findings_only(without_rejected(layer))
-        return only_peoples_words(layer, inputs, are_new=source == "field")
+        return peoples_words(layer, inputs, are_new=source == "field")
 
     files: list[tuple[str, Origin | None]] = [(path, None) for path in listed(inputs.marks)]
     files += [(path, "field") for path in listed(inputs.field_marks)]
@@ -179,7 +178,13 @@ def open_marks(
 
 def read_marks_layer(path: str | Path, place: LocationHint | None, reading: Reading) -> Layer:
     """Read a file of marks, visits or answers, as the flags say."""
-    return read_layer(path, place, name=reading.marks_layer, flag="--marks-layer", crs=reading.crs)
+    name, position, crs = reading.marks_layer, reading.position_column, reading.crs
+    return read_layer(path, place, name=name, flag="--marks-layer", position=position, crs=crs)
+
+
+def peoples_words(layer: Layer, reading: Reading, *, are_new: bool = False) -> Layer:
+    """Leave out what nobody stands by: rejected rows, unfilled ones, and the model's verdicts."""
+    return only_peoples_words(with_findings_only(without_rejected(layer)), reading, are_new=are_new)
 
 
 def _flags_fit(layer: Layer, reading: Reading) -> bool:

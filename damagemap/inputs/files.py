@@ -84,6 +84,9 @@ class Reading(BaseModel):
     date_column: str | None = flag(
         "grades", "The column with the day of each visit, or none.", "Column with the date"
     )
+    position_column: str | None = flag(
+        "grades", "The column with the position, in a table of several.", "Column with the position"
+    )
     marks_layer: str | None = flag(
         "grades", "The layer or sheet that holds the marks.", "Layer of the marks"
     )

@@ -14,7 +14,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from damagemap.core.text import read_text
-from damagemap.inputs.vectors.formats import unpack
+from damagemap.inputs.vectors.formats import ZIPPED, unpack
 from tiles.errors import InputError
 from tiles.source import open_raster, reading
 
@@ -90,12 +90,12 @@ def _check_archive(file: Path) -> None:
     with zipfile.ZipFile(file) as archive:
         require_under(file, sum(member.file_size for member in archive.infolist()), MAX_LAYER_BYTES)
     with tempfile.TemporaryDirectory() as scratch:
-        for member in unpack(file, Path(scratch)):
+        for member in unpack(file, Path(scratch), (*ZIPPED, ".tif", ".tiff")):
             if member.is_dir():  # a geodatabase, of which only the tables were unpacked
                 continue
             if "<" in member.name:  # GDAL also reads XML from a name
                 raise pointing_error(file.name)
-            check_layer(member)
+            (check_image if member.suffix in IMAGE_STARTS else check_layer)(member)
 
 
 def sqlite_address(path: PurePath) -> str:

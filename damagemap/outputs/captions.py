@@ -150,9 +150,9 @@ class Captions:
                 source=people.source,
             )
         others = _(
-            "Of all {total}, {assessed} live in assessed buildings, {unassessed} in buildings "
-            "that were not assessed, {without} where no building is listed, and {elsewhere} "
-            "outside the mapped area.",
+            "Of {total} in and near the mapped area, {assessed} live in assessed buildings, "
+            "{unassessed} in buildings that were not assessed, {without} where no building is "
+            "listed, and {elsewhere} outside the mapped area.",
             total=people.total,
             assessed=people.in_assessed_buildings,
             unassessed=people.in_unassessed_buildings,

@@ -114,13 +114,17 @@ def summary_tables(summary: Summary) -> dict[str, pd.DataFrame]:
     """Return the totals and the facilities, by the names of their files."""
     areas, facilities = summary.areas.drop(columns="geometry"), summary.facilities
     ours = [name for name in AREA_COLUMNS if name in areas]
+    placed = pd.DataFrame(facilities.drop(columns="geometry")).assign(
+        latitude=facilities.geometry.y.round(7), longitude=facilities.geometry.x.round(7)
+    )
+    unplaced = summary.geography.unplaced_facilities.assign(
+        status="not_assessed", checked=False, reason="no_position"
+    )
     return {
         names.AREA_TABLE: areas,
         names.AREA_COLUMNS: pd.DataFrame({"column": ours, "meaning": map(AREA_COLUMNS.get, ours)}),
         names.PARENT_TABLE: pd.DataFrame() if summary.parents is None else summary.parents,
-        names.FACILITY_TABLE: pd.DataFrame(facilities.drop(columns="geometry")).assign(
-            latitude=facilities.geometry.y.round(7), longitude=facilities.geometry.x.round(7)
-        ),
+        names.FACILITY_TABLE: pd.concat([placed.astype(object), unplaced], ignore_index=True),
     }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from tiles.atomic import flush, link_or_copy
+from tiles.atomic import flush, link_or_copy, rename
 from tiles.errors import InputError
 
 Move = tuple[Path | None, Path]
@@ -46,6 +46,6 @@ def _replace(file: Path | None, place: Path) -> None:
         place.with_name(place.name + ending).unlink(missing_ok=True)
     if file:
         place.parent.mkdir(parents=True, exist_ok=True)
-        file.replace(place)
+        rename(file, place)
     else:
         place.unlink(missing_ok=True)

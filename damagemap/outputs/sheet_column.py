@@ -32,7 +32,7 @@ def write_column(
     for text in captions.notices(critical=True):
         column.paragraph(text, 6.5, weight="bold", color=COLOURS["destroyed"])
     if note := captions.note():
-        column.paragraph(note, 6.5, style="italic")
+        column.paragraph(note, 6.5)
     _legend(column, captions, area, density_squares_m)
     if area is None and summary.spec.version > 1:
         column.heading(_("Since version {n}", n=summary.spec.version - 1))

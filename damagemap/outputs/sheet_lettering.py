@@ -182,7 +182,7 @@ class Page:
         for x, y, grade in drawn.facilities:
             colours: Any = {"markerfacecolor": COLOURS[grade], "markeredgecolor": "black"}
             axes.plot(x, y, "P", markersize=6.5 * self.scale, markeredgewidth=0.6, **colours)
-        styles: dict[str, Any] = {"area": {"style": "italic"}, "tag": {"weight": "bold"}}
+        styles: dict[str, Any] = {"area": {"color": "#444444"}, "tag": {"weight": "bold"}}
         for x, y, text, kind in drawn.labels:
             style = {"ha": "center", "va": "center", **styles.get(kind, {})}
             axes.text(x, y, text, size=size * self.scale, path_effects=_halo(), **style)

@@ -42,7 +42,7 @@ def _table(kind: str, only: tuple[str, ...] = ()) -> Callable[[OpenRun, Path], N
 
 # Each with the ending of its file's name.
 EXPORTS: dict[str, tuple[str, Callable[[OpenRun, Path], None]]] = {
-    **{kind: (f"-buildings.{kind}", _table(kind)) for kind in WRITERS},
+    **{kind: (f"-buildings.{kind}", _table(kind)) for kind in WRITERS.keys() - {"gpkg"}},
     "shp": ("-buildings.shp.zip", _table("shp")),
     "zones": ("-zones.geojson", _table("geojson", ("zones",))),
     "package": ("-package.zip", export_package),

@@ -7,7 +7,7 @@ from pathlib import Path
 from damagemap.core.fingerprints import fingerprint
 from damagemap.migrate.runs import SIGNS_OF_A_RUN, name_of
 from damagemap.session.open_run import OpenRun
-from tiles.atomic import SCRATCH_PREFIX, locked_scratch, writing
+from tiles.atomic import SCRATCH_PREFIX, locked_scratch, rename, writing
 from tiles.errors import InputError
 
 DELETED = ".deleted"
@@ -36,7 +36,7 @@ def move_aside(opened: OpenRun) -> None:
     folder = opened.folder
     with opened.writing, writing(folder):
         (folder.parent / DELETED).mkdir(exist_ok=True)
-        folder.rename(folder.parent / DELETED / f"{folder.name}-{secrets.token_hex(3)}")
+        rename(folder, folder.parent / DELETED / f"{folder.name}-{secrets.token_hex(3)}")
 
 
 def own_scratch(shelf: Path) -> AbstractContextManager[Path]:

@@ -38,6 +38,7 @@ class ServedRun(OpenRun):
     @property
     def imagery(self) -> RunImagery:
         if self._imagery.scenes is not (scenes := self.scenes):
+            self._imagery.close()
             self._imagery = RunImagery(scenes)
         return self._imagery
 

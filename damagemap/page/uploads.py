@@ -39,7 +39,14 @@ LIMITS = (
 TYPED_FIELDS = (*Reading.model_fields, "pre_date", "post_date")
 VERSION_FIELDS = ("bands", "post_date", *flags_of(Inputs, "crs", "grades"))
 VERSION_FILES = ("post", "marks", "field_marks")
-EXTRA_CHOICES = ("areas_layer", "area_name", "area_code", "lang")
+EXTRA_CHOICES = (
+    "areas_layer",
+    "area_name",
+    "area_code",
+    "population_column",
+    "facility_name",
+    "lang",
+)
 WORLD_FILES = (".tfw", ".tifw", ".pgw", ".pngw", ".jgw", ".jpgw", ".j2w", ".wld")
 
 
@@ -148,14 +155,12 @@ def take_extras(opened: OpenRun, received: Path, fields: Mapping[str, str]) -> N
     try:
         for kind in sorted(received.glob("*")):
             files, checked = sorted(kind.iterdir()), received / ".checked" / kind.name
-            if kind.name in ("population", "logo"):
-                given[kind.name] = next(take_scene(files[:1], checked).iterdir())
-            elif kind.name == "context":
+            if kind.name == "logo" or files[0].suffix.lower() in IMAGE_STARTS:
+                given[kind.name] = sorted(take_scene(files, checked).iterdir())
+            else:
                 stems = sorted({file.stem for file in files})
                 layers = [[file for file in files if file.stem == stem] for stem in stems]
                 given[kind.name] = [take_layer(x, checked / str(n)) for n, x in enumerate(layers)]
-            else:
-                given[kind.name] = take_layer(files, checked)
         with opened.recording() as state:
             add_extras(state, opened.scenes, validate(ExtraFiles, given, "The form"), None)
     finally:

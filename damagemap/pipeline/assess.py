@@ -50,7 +50,11 @@ def encoding_of(state: RunState, job: Job, cache: BlockCache) -> Encoding:
     settings, spec, earlier = job.settings, state.spec, state.assessment
     own, base = state.model(), state.model("base model")
     model = own or base
-    backbone = model.backbone if model else load_pretrained(settings.backbone, settings.weights)
+    backbone = (
+        model.backbone
+        if model
+        else load_pretrained(settings.backbone, settings.weights, cache.progress)
+    )
     finder = own.finder if own and not job.find_again else None
     if base and job.task == "apply" and not spec.has_footprints:  # footprints teach better
         finder = base.finder

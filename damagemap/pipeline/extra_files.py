@@ -1,19 +1,18 @@
 """Read what `report` is given: areas, people, facilities, context, a logo and a language."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
-from damagemap.core.config_files import Text
+from damagemap.core.notices import Notice
 from damagemap.inputs.areas import area_columns, read_areas
-from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.context import read_context, read_logo
 from damagemap.inputs.facilities import read_facilities
 from damagemap.inputs.files import Files, listed
-from damagemap.inputs.population import PopulationGrid, population_column, read_population
+from damagemap.inputs.population import population_column, read_population
 from damagemap.inputs.vectors.layers import LocationHint
 from damagemap.store.extras import LAYERS, TEXTS
 from damagemap.store.scenes import Scenes
@@ -21,6 +20,7 @@ from damagemap.store.state import RunState
 from tiles.errors import InputError
 
 REMOVE = "none"
+CHOICES = {"areas_layer": "areas", "population_column": "population", "facility_name": "facilities"}
 Language = Annotated[Literal["en", "fr", "es"], BeforeValidator(lambda text: str(text).lower())]
 
 
@@ -33,10 +33,12 @@ class ExtraFiles(BaseModel):
     areas_layer: str | None = None
     area_name: str | None = None
     area_code: str | None = None
-    population: Text | None = None
+    population: Files = None
+    population_column: str | None = None
     facilities: Files = None
+    facility_name: str | None = None
     context: Files = None
-    logo: Text | None = None
+    logo: Files = None
     lang: Language | None = None
 
     def resolved(self, folder: Path) -> Self:
@@ -59,37 +61,37 @@ def add_extras(state: RunState, scenes: Scenes | None, files: ExtraFiles, crs: s
     if scenes:  # a drawn area may be widened again
         ground = ground.union(scenes.outline)
     place = LocationHint(ground, [buildings.grid.crs])
-    readers: dict[str, Callable[[Any], object]] = {
-        "areas": lambda given: read_areas(listed(given), place, files.areas_layer, crs),
-        "facilities": lambda given: read_facilities(listed(given), place, crs),
-        "context": lambda given: read_context(listed(given), place, crs),
-        "logo": lambda given: read_logo(Path(given)),
+    readers: dict[str, Callable[[Sequence[str]], tuple[Any, list[Notice]]]] = {
+        "areas": lambda given: read_areas(given, place, files.areas_layer, crs),
+        "population": lambda given: read_population(given, ground, files.population_column, crs),
+        "facilities": lambda given: read_facilities(given, place, files.facility_name, crs=crs),
+        "context": lambda given: read_context(given, place, crs),
+        "logo": lambda given: (read_logo(Path(given[0])), []),
     }
     changes: dict[str, Any] = {"area_name": None, "area_code": None} if files.areas else {}
     changes |= files.model_dump(include=set(TEXTS), exclude_none=True)
+    notices = dict(extras.notices)
     for name, read in readers.items():
-        if given := getattr(files, name):
-            changes[name] = None if str(given).lower() == REMOVE else read(given)
-    if files.population:
-        grid, source = _population(files.population, buildings, ground)
-        changes |= {"population": grid, "population_source": source}
-    extras = replace(extras, **changes)
+        if given := listed(getattr(files, name)):
+            changes[name], notices[name] = None, []
+            is_removed = given[0].lower() == REMOVE
+            if name == "population":
+                column = not is_removed and population_column(buildings.frame, given[0])
+                source = column or ", ".join(Path(file).name for file in given)
+                changes["population_source"] = None if is_removed else source
+                if column:
+                    continue
+            if not is_removed:
+                changes[name], notices[name] = read(given)
+    extras = replace(extras, notices=notices, **changes)
 
-    if files.areas_layer and not files.areas:
-        raise InputError("--areas", "is missing, though its layer is named", "Give the file too")
+    for choice, kind in CHOICES.items():
+        if getattr(files, choice) and not getattr(files, kind):
+            cause = f"is missing, though --{choice.replace('_', '-')} is given"
+            raise InputError(f"--{kind}", cause, "Give the file too")
     if extras.areas is not None:
         area_columns(extras.areas, extras.area_name, extras.area_code)
     elif files.area_name or files.area_code:
         raise InputError("--areas", "is missing, though its columns are named", "Give the file too")
     if changes:
         state.put("extras", extras)
-
-
-def _population(
-    given: str, buildings: Buildings, ground: Any
-) -> tuple[PopulationGrid | None, str | None]:
-    if given.lower() == REMOVE:
-        return None, None
-    if column := population_column(buildings.frame, given):
-        return None, column
-    return read_population(Path(given), ground), Path(given).name

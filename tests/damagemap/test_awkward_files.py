@@ -154,7 +154,7 @@ def test_it_is_read_or_its_cause_is_named(name, said):
 )
 def test_administrative_areas_get_their_names(name, one_name):
     place = LocationHint(shapely.box(-122.752, 38.467, -122.746, 38.472))
-    frame = read_areas([FIELD / name], place, None, None)
+    frame, _ = read_areas([FIELD / name], place, None, None)
     names = named_areas(frame, area_columns(frame, None, None))
     assert names["area"].is_unique
     assert one_name in list(names["area"])

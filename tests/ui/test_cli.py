@@ -99,3 +99,10 @@ def test_progress_json_gives_only_objects_on_stderr(run, tmp_path):
     assert result == {"type": "result", "file": str(tmp_path / "a.zip")}
     done = CliRunner().invoke(app, ["inspect", "lost.tif", "--progress=json"])
     assert json.loads(done.stderr)["fix"] == "Check the path"
+
+
+def test_a_flag_given_twice_is_refused_unless_it_adds(tmp_path):
+    twice = CliRunner().invoke(app, ["report", str(tmp_path), "--title=A", "--title", "B"])
+    assert "--title: is given twice" in str(twice.exception)
+    adding = CliRunner().invoke(app, ["report", str(tmp_path), *["--population=a"] * 2])
+    assert "holds no finished run" in str(adding.exception)

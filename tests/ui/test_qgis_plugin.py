@@ -3,6 +3,8 @@
 import json
 import re
 import subprocess
+import zipfile
+from configparser import ConfigParser
 from pathlib import Path
 
 import pytest
@@ -67,3 +69,11 @@ def test_from_layers_through_ten_answers_to_a_sheet(inputs, clean_run, town, tmp
 def test_the_plugin_uses_only_scoped_enums_of_qt():
     for file in Path(qgis_plugin.__file__).parent.glob("*.py"):
         assert not re.findall(r"\bQt\.\w+\b(?!\.)", file.read_text(encoding="utf-8")), file
+
+
+def test_the_zip_has_what_qgiss_repository_asks_for(tmp_path):
+    write_plugin_zip(tmp_path / "plugin.zip")
+    folder, metadata = zipfile.Path(tmp_path / "plugin.zip", "damagemap_qgis/"), ConfigParser()
+    metadata.read_string((folder / "metadata.txt").read_text())
+    assert {"email", "tracker", "repository"} <= set(metadata["general"])
+    assert "Apache License" in (folder / "LICENSE").read_text()

@@ -198,6 +198,7 @@ class Report(RunAlgorithm):
         Parameter("area-code", "Column with their codes", advanced=True),
         Raster("population", "People in each cell"),
         Vector("facilities", "Facilities"),
+        Parameter("facility-name", "Column with the facilities' names", advanced=True),
         Vectors("context", "Roads, coast and places"),
         File("logo", "Logo"),
         LANGUAGE,

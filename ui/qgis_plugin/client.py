@@ -40,7 +40,8 @@ class RunClient(QObject):
         super().__init__()
         self.folder, self._address, self._is_closed = folder, "", False
         self._scratch = tempfile.TemporaryDirectory()
-        self._server = Child("serve", ["--no-browser", f"--runs={self._scratch.name}"], str(folder))
+        flags = ["--no-browser", "--with-parent", f"--runs={self._scratch.name}"]
+        self._server = Child("serve", flags, str(folder))
         self._worker = ThreadPoolExecutor(1)
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         self._finished.connect(self._deliver)

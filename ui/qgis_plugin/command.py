@@ -28,7 +28,7 @@ HOW_TO_INSTALL = (
 QGIS_VARIABLES = (
     "PYTHONHOME", "PYTHONPATH", "GDAL_DATA", "GDAL_DRIVER_PATH", "PROJ_DATA", "PROJ_LIB",
 )  # fmt: skip
-POLL_S, PATIENCE_S = 0.1, 20
+POLL_S, PATIENCE_S, SAVING_S = 0.1, 20, 120
 Message = dict[str, Any]
 
 
@@ -96,12 +96,14 @@ class Child:
                 raise CommandError(message["text"])
             else:
                 yield message
+        self._process.terminate()
         self.stop(patience_s=2)
         raise CommandError("Cancelled. Run it again to go on from where it stopped.")
 
-    def stop(self, patience_s: float = PATIENCE_S) -> None:
-        """End the command, and wait for that."""
-        self._process.terminate()
+    def stop(self, patience_s: float = SAVING_S) -> None:
+        """Ask a server to save and end, by closing its input. Kill what still runs after that."""
+        assert self._process.stdin is not None
+        self._process.stdin.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(patience_s)
         self._process.kill()
@@ -119,7 +121,7 @@ def _start(arguments: list[str], stdout: int) -> subprocess.Popen[str]:
     try:
         return subprocess.Popen(
             arguments,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=stdout,
             stderr=subprocess.PIPE,
             encoding="utf-8",

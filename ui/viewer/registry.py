@@ -40,7 +40,7 @@ class RunRegistry:
             self._served.move_to_end(identifier)
             for key, old in list(self._served.items())[:-OPEN_AT_ONCE]:
                 if not old.job.progress and not (old.autosave and old.is_behind):
-                    del self._served[key]
+                    self._served.pop(key).imagery.close()
             return served
 
     def _open(self, identifier: str) -> ServedRun | None:
@@ -62,8 +62,11 @@ class RunRegistry:
         identifier = run_id(served.folder)
         served.close()
         with self._lock:
+            versions = [key for key in self._served if key.startswith(identifier)]
+            for key in versions:  # Windows moves no folder while an image in it is open
+                self._served[key].close()
             run_list.move_aside(served)
-            for key in [key for key in self._served if key.startswith(identifier)]:
+            for key in versions:
                 del self._served[key]
             if self.named_run and run_id(self.named_run) == identifier:
                 self.named_run = None

@@ -112,6 +112,19 @@ def _listen(host: str, port: int | None) -> socket.socket:
     )
 
 
+def _stop_with_parent(server: uvicorn.Server) -> None:
+    """Stop once standard input closes, which it also does if the parent crashes."""
+    # On Windows, a read that waits on standard input itself would block some imports.
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def wait() -> None:
+        os.read(pipe, 1)
+        server.should_exit = True
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
 def serve(
     run: Path | None,
     runs: Path,
@@ -121,6 +134,7 @@ def serve(
     machine: dict[str, Any],
     *,
     browser: bool,
+    with_parent: bool = False,
 ) -> None:
     """Serve the viewer until the process is stopped."""
     if not is_loopback(host) and not password:
@@ -147,5 +161,7 @@ def serve(
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too saves first
         if sys.platform != "win32":  # the terminal was closed
             signal.signal(signal.SIGHUP, lambda *_: setattr(server, "should_exit", True))
+        if with_parent:
+            _stop_with_parent(server)
         with suppress(KeyboardInterrupt):
             server.run([listener])

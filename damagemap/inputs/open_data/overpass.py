@@ -46,12 +46,14 @@ def osm_buildings(
 ) -> tuple[gpd.GeoDataFrame, str]:
     """Return the buildings, and their credit. Each box's answer is kept in the folder `arrived`.
 
-    Mappers retag ruins, so the map is read as it was the day before the event.
+    Volunteers draw many buildings after an event, and retag or delete ruins. So today's map is
+    joined with that of the day before the event.
     """
     url = address("DAMAGEMAP_OVERPASS_URL")
     before = event_day and str(date.fromisoformat(event_day) - timedelta(1))
     boxes = [piece for box in boxes_of(area) for piece in _pieces(box, LARGEST_SIDE_DEGREES)]
     rows = {}
+    tags: dict[str, dict[str, str]] = {}
     with _ONE_AT_A_TIME, asking(url):
         for done, box in enumerate(boxes):
             progress(
@@ -59,18 +61,20 @@ def osm_buildings(
                 done,
                 len(boxes),
             )
-            kept = arrived / f"{fingerprint(box, before)}.json"
-            if not kept.exists():
-                write_text(kept, json.dumps(_elements(url, box, before, MOST_SPLITS)))
-            for each in json.loads(kept.read_bytes()):
-                tags = [each.get("tags", {}).get(key) for key in KEPT_TAGS]
-                name = f"{each['type']}/{each['id']}"
-                rows[name] = [name, *tags, _outline(each)]
+            for day in dict.fromkeys([before, None]):
+                kept = arrived / f"{fingerprint(box, day)}.json"
+                if not kept.exists():
+                    write_text(kept, json.dumps(_elements(url, box, day, MOST_SPLITS)))
+                for each in json.loads(kept.read_bytes()):
+                    name = f"{each['type']}/{each['id']}"
+                    tags[name] = each.get("tags", {}) | tags.get(name, {})  # as it was in use
+                    rows[name] = [name, *map(tags[name].get, KEPT_TAGS), _outline(each)]
     frame = gpd.GeoDataFrame(
         list(rows.values()), columns=["osm_id", *KEPT_TAGS, "geometry"], crs=LONLAT
     )
     frame = frame[shapely.area(frame.geometry.to_numpy()) > 0].dropna(axis=1, how="all")
-    return frame, f"OpenStreetMap contributors, as of {before or date.today()}, ODbL"
+    days = " and ".join(filter(None, [before, str(date.today())]))
+    return frame, f"OpenStreetMap contributors, as of {days}, ODbL"
 
 
 def _pieces(box: Sequence[float], side: float) -> list[tuple[float, ...]]:

@@ -25,6 +25,7 @@ BOTH_NAMES = (
     "lat lng",
     "gps",
     "geopoint",
+    "geoshape",
 )
 AXIS_NAMES = (
     (
@@ -33,29 +34,57 @@ AXIS_NAMES = (
     ),
     (("x", "easting", "xcoord"), ("y", "northing", "ycoord")),
 )
-FILLER = re.compile(r"\b(gps|point|coord\w*|dd|deg\w*|decimal|wgs ?84|utm|m|n|e|location)\b")
+UNITS = re.compile(r"\b(coord\w*|dd|deg\w*|decimal|wgs ?84|utm|m|n|e)\b")
+FILLER = re.compile(r"\b(gps|point|location)\b")
 BLANKS = ("", "na", "n a", "nan", "null", "none", "unknown", "tbd")
 TOTAL_ROW = r"(?i)(grand |sub)?(totals?|sum|average|mean|count|summe|gesamt|toplam):?"
+ODK_POINT = r"(-?\d+\.\d+) (-?\d+\.\d+) -?[\d.]+ [\d.]+"  # with height and accuracy
 FEWEST_DECIMALS = 4  # of a degree; with three, a point can be 50 m off
 _ANGLE = re.compile(r"""(\d+)\s*[°ºd: ]\s*([\d.,]+)\s*['′’m:]?\s*(?:([\d.,]+)\s*(?:["″”]|'')?)?""")
 
 
-def coordinate_columns(header: list[str]) -> tuple[str, ...]:
-    """Find the position's columns: one of WKT or of "lat, lon"; x and y; or none."""
+def coordinate_columns(header: list[str]) -> list[tuple[str, ...]]:
+    """Find the columns that may hold the position: one of WKT or of "lat, lon"; or x and y."""
     exact = {plain(name): name for name in reversed(header)}
-    loose = {FILLER.sub("", plain(name)).strip(): name for name in reversed(header)} | exact
     if wkt := next((exact[name] for name in WKT_NAMES[:2] if name in exact), None):
-        return (wkt,)
-    for axes in AXIS_NAMES:
-        found = tuple(loose[n] for names in axes for n in [n for n in names if n in loose][:1])
-        if len(found) == 2:
-            return found
-    # Survey forms put the question first: "house-geopoint-Latitude".
-    for words, name in exact.items():
-        stem, _, last = words.rpartition(" ")
-        if last == "latitude" and f"{stem} longitude" in exact:
-            return exact[f"{stem} longitude"], name
-    return tuple(exact[name] for name in (*WKT_NAMES, *BOTH_NAMES) if name in exact)[:1]
+        return [(wkt,)]
+    for xs, ys in AXIS_NAMES:
+        # Survey forms put the question first, as in "house-geopoint-Latitude".
+        of_x, of_y = (_by_other_words(header, names) for names in (xs, ys))
+        pairs = {words: (of_x[words], of_y[words]) for words in of_x if words in of_y}
+        found = [
+            p for words, p in pairs.items() if "lat" in ys or not FILLER.sub("", words).strip()
+        ]
+        if found:
+            return [*found]
+    single = next((exact[name] for name in (*WKT_NAMES, *BOTH_NAMES) if name in exact), None)
+    return [(single,)] if single else []
+
+
+def _by_other_words(header: list[str], axis_names: tuple[str, ...]) -> dict[str, str]:
+    """Return the columns that name an axis, by the rest of their names."""
+    columns: dict[str, str] = {}
+    for name in header:
+        words = UNITS.sub("", plain(name)).split()
+        if set(words) & set(axis_names):
+            columns.setdefault(" ".join(word for word in words if word not in axis_names), name)
+    return columns
+
+
+def _chosen_columns(path: Path, table: pd.DataFrame, wanted: str | None) -> list[str]:
+    """Return the position's columns. Stop if there are several positions, and they differ."""
+    found = coordinate_columns(list(table.columns))
+    if wanted:
+        named = [each for each in found if plain(wanted) in map(plain, each)]
+        named += [each for each in found if plain(wanted) in plain(each[-1])]
+        named += [(name,) for name in table if plain(name) == plain(wanted)]
+        found = named[:1] or found
+    found = [each for each in found if table[each[0]].any()] or found[:1]
+    first = table[list(found[0])].to_numpy()
+    if not all(np.array_equal(table[list(each)].to_numpy(), first) for each in found):
+        cause = f"has several positions: {', '.join(each[-1] for each in found)}"
+        raise InputError(path, cause, "Name the building's with --position-column")
+    return list(found[0])
 
 
 def parse_coordinate(text: str, *, may_be_angle: bool = True) -> float:
@@ -63,9 +92,9 @@ def parse_coordinate(text: str, *, may_be_angle: bool = True) -> float:
     body = re.sub(r"\s", " ", text).replace("\u2212", "-").replace("\u2013", "-").strip(" '=")
     if body.startswith('"'):
         body = body.strip('"')
-    letters = re.findall(r"^[NSEW]|[NSEW]$", body.upper())
-    body = body.strip("NSEWnsew ")
-    sign = -1 if body.startswith("-") or {"S", "W"} & set(letters) else 1
+    letters = re.findall(r"^[NSEWOL]|[NSEWOL]$", body.upper())  # oeste or ouest, and leste
+    body = body.strip("NSEWOLnsewol ")
+    sign = -1 if body.startswith("-") or {"S", "W", "O"} & set(letters) else 1
     body = body.lstrip("+- ").rstrip("°º ")
     grouped = re.fullmatch(r"\d{1,3}([ '’]\d{3})+([.,]\d+)?", body)
     if may_be_angle and not grouped and (angle := _ANGLE.fullmatch(body)):
@@ -89,6 +118,10 @@ def parse_coordinate(text: str, *, may_be_angle: bool = True) -> float:
 def _parse_geometry(cells: list[str]) -> shapely.Geometry:
     if len(cells) == 2:
         return shapely.Point([parse_coordinate(cell) for cell in cells])
+    if re.fullmatch(f"({ODK_POINT} *; *)+({ODK_POINT})?", cells[0]):  # a shape or a trace
+        corners = [parse_lat_lon(each.strip())[::-1] for each in cells[0].strip("; ").split(";")]
+        is_closed = len(corners) > 3 and corners[0] == corners[-1]
+        return shapely.Polygon(corners) if is_closed else shapely.MultiPoint(corners).centroid
     if "(" in cells[0].lstrip("(") or cells[0].upper().endswith("EMPTY"):
         return shapely.from_wkt(cells[0].rpartition(";")[2])
     return shapely.Point(parse_lat_lon(cells[0])[::-1])
@@ -96,9 +129,7 @@ def _parse_geometry(cells: list[str]) -> shapely.Geometry:
 
 def parse_lat_lon(text: str) -> tuple[float, float]:
     """Read a latitude and a longitude from one text."""
-    if form := re.fullmatch(
-        r"(-?\d+\.\d+) (-?\d+\.\d+) -?[\d.]+ [\d.]+", text
-    ):  # with height and accuracy
+    if form := re.fullmatch(ODK_POINT, text):
         return float(form[1]), float(form[2])
     for separator in (";", r",\s+", ",", r"(?<=[NSns])\s+", r"\s+"):
         parts = re.split(separator, text.strip("()[] "))
@@ -107,15 +138,24 @@ def parse_lat_lon(text: str) -> tuple[float, float]:
     raise ValueError(text)
 
 
-def located_chunks(path: Path, sheet: str | None) -> Iterator[gpd.GeoDataFrame]:
+def located_chunks(
+    path: Path, sheet: str | None, position: str | None = None
+) -> Iterator[gpd.GeoDataFrame]:
     """Yield a table's rows with their geometry, piece by piece.
 
     Rows without coordinates get no geometry. The CRS is set only where the names state it.
     """
     needs = "lat and lon, latitude and longitude, x and y, or WKT"
-    for table in table_chunks(path, lambda row: bool(coordinate_columns(row)), needs, sheet):
-        columns = list(coordinate_columns(list(table.columns)))
-        geometries = _geometries(path, table[columns])
+
+    def is_header(row: list[str]) -> bool:
+        return bool(coordinate_columns(row) or (position and plain(position) in map(plain, row)))
+
+    for table in table_chunks(path, is_header, needs, sheet):
+        columns = _chosen_columns(path, table, position)
+        cells = table[columns]
+        if "langengrad" in plain(columns[0]):  # in German, O is east
+            cells = cells.replace("^[Oo]|[Oo]$", "E", regex=True)
+        geometries = _geometries(path, cells)
         # The sums in a spreadsheet's last row are no position.
         geometries[table.iloc[:, 0].str.fullmatch(TOTAL_ROW).to_numpy(bool)] = None
         in_degrees = len(columns) == 2 and any(n in plain(columns[0]) for n in AXIS_NAMES[0][0])

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 import shutil
 import tempfile
@@ -33,11 +34,12 @@ GDAL_SUFFIXES = (".geojson", ".json", ".geojsonl", ".gpkg", ".shp", ".kml", ".fg
 PARQUET_SUFFIXES = (".parquet", ".geoparquet")
 SUFFIXES = (*GDAL_SUFFIXES, ".zip", ".kmz", *PARQUET_SUFFIXES, *TABLE_SUFFIXES)
 SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
-MAX_UNPACKED_BYTES = 8 * 2**30
+ZIPPED = (*SHAPEFILE_PARTS, ".kml", ".gpkg", ".geojson", ".fgb")
+MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_TABLE_BYTES = 2**30
 MAX_FEATURES = 5_000_000
 END_BYTES = 4096
-RECODED_BYTES = 2**26
+RECODED_BYTES, SMALL_BYTES = 2**26, 2**22
 # Without these, a column of whole numbers with one gap would turn into floats.
 NULLABLE = {
     pa.int16(): pd.Int64Dtype(),
@@ -64,8 +66,13 @@ warnings.filterwarnings("ignore", module="pyogrio")
 
 
 @contextmanager
-def open_layers(path: Path, sheet: str | None = None) -> Iterator[list[RawLayer]]:
-    """Yield a file's layers. `sheet` names one sheet of a workbook, or one folder of a KML."""
+def open_layers(
+    path: Path, sheet: str | None = None, position: str | None = None
+) -> Iterator[list[RawLayer]]:
+    """Yield a file's layers.
+
+    `sheet` names one sheet of a workbook, or one folder of a KML; `position`, a table's column.
+    """
     if not path.exists():
         raise InputError(path, "no such file", "Check the path")
     if photos := photos_in(path):
@@ -73,52 +80,63 @@ def open_layers(path: Path, sheet: str | None = None) -> Iterator[list[RawLayer]
         return
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(path, "is not a known kind of file", f"Save it as {', '.join(SUFFIXES)}")
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_for(path) as scratch:
+        files = [path]
         try:
-            is_archive = path.suffix.lower() in (".zip", ".kmz")
-            files = unpack(path, Path(scratch)) if is_archive else [path]
-            yield [layer for file in files for layer in _layers(file, Path(scratch), sheet)]
+            if path.suffix.lower() in (".zip", ".kmz"):
+                files = unpack(path, scratch) or unpack(path, scratch, (".csv",))
+            yield [layer for file in files for layer in _layers(file, scratch, sheet, position)]
         except InputError:
             raise
         except (DataSourceError, DataLayerError, pa.ArrowException, ValueError, OSError) as error:
             cause = f"cannot be read ({str(error).split(';')[0].rstrip('.')})"
-            fix = "Save or export it again; a Shapefile needs its .shx and .dbf beside it"
+            fix = "Save or export it again"
+            if any(file.suffix.lower() == ".shp" for file in files):
+                fix += "; a Shapefile needs its .shx and .dbf beside it"
             raise InputError(path, cause, fix) from error
 
 
-def unpack(archive: Path, folder: Path) -> list[Path]:
+@contextmanager
+def scratch_for(path: Path) -> Iterator[Path]:
+    """Yield a temporary folder for a file's contents. Errors name the file, and not the folder."""
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            yield Path(scratch)
+        except InputError as error:
+            source = path if scratch in error.source else error.source
+            cause = error.cause.replace(scratch + os.sep, "")
+            raise type(error)(source, cause, error.fix, error.code) from error
+
+
+def unpack(archive: Path, folder: Path, wanted: tuple[str, ...] = ZIPPED) -> list[Path]:
     """Unpack a zip's layers, and return them.
 
-    Only known kinds of file are taken, by their bare names, so nothing can land elsewhere.
+    Only the wanted kinds of file are taken, by their bare names, so nothing can land elsewhere.
     """
-    wanted = (*SHAPEFILE_PARTS, ".kml", ".gpkg", ".geojson", ".fgb")
     try:
         with zipfile.ZipFile(archive) as zipped:
             if sum(member.file_size for member in zipped.infolist()) > MAX_UNPACKED_BYTES:
                 cause = f"unpacks to more than {MAX_UNPACKED_BYTES // 2**30} GB"
-                raise InputError(archive, cause, "Clip the layer to the disaster's area")
+                raise InputError(archive, cause, "Unpack it yourself, or clip it to the event")
             for member in zipped.infolist():
                 name = PurePosixPath(member.filename.replace("\\", "/").replace(":", "_"))
                 if name.parent.suffix.lower() == ".gdb" and re.fullmatch(r"[\w.]*\w", name.name):
-                    (folder / "layers.gdb").mkdir(exist_ok=True)
-                    with (
-                        zipped.open(member) as source,
-                        (folder / "layers.gdb" / name.name).open("wb") as copy,
-                    ):
-                        shutil.copyfileobj(source, copy)
-                if name.suffix.lower() not in wanted or name.name.startswith("."):
+                    target = folder / "layers.gdb" / name.name
+                elif name.suffix.lower() in wanted and not name.name.startswith("."):
+                    target = folder / (name.stem + name.suffix.lower())
+                else:
                     continue
-                target = folder / (name.stem + name.suffix.lower())
                 if target.exists():
                     raise InputError(archive, f"holds {name.name} twice", "Zip one layer alone")
+                target.parent.mkdir(exist_ok=True)
                 with zipped.open(member) as source, target.open("wb") as copy:
                     shutil.copyfileobj(source, copy)
     except (zipfile.BadZipFile, RuntimeError, NotImplementedError) as error:
         raise InputError(archive, f"cannot be unpacked ({error})", "Zip it again") from error
-    return sorted(file for file in folder.iterdir() if file.suffix in GDAL_SUFFIXES)
+    return sorted(file for file in folder.iterdir() if file.suffix not in SHAPEFILE_PARTS[1:])
 
 
-def _layers(path: Path, scratch: Path, sheet: str | None) -> list[RawLayer]:
+def _layers(path: Path, scratch: Path, sheet: str | None, position: str | None) -> list[RawLayer]:
     """List the layers of a file that is no archive."""
     suffix = path.suffix.lower()
     if suffix in TABLE_SUFFIXES:
@@ -128,7 +146,7 @@ def _layers(path: Path, scratch: Path, sheet: str | None) -> list[RawLayer]:
             "{"
         ):
             return [_chunked(path, path.stem, lambda: _feature_lines(path))]
-        return [_chunked(path, sheet or path.stem, lambda: located_chunks(path, sheet))]
+        return [_chunked(path, sheet or path.stem, lambda: located_chunks(path, sheet, position))]
     if suffix == ".shp" and not any(path.with_suffix(s).exists() for s in (".dbf", ".DBF")):
         cause = "has no .dbf beside it, which holds its attributes, and any grades"
         raise InputError(path, cause, "Give all of the Shapefile's parts")
@@ -207,17 +225,19 @@ def _require_few(path: Path, count: int) -> None:
 
 
 def _in_box(frame: gpd.GeoDataFrame, box: Box | None) -> gpd.GeoDataFrame:
-    """Keep the features whose bounds touch the box."""
+    """Keep the features whose bounds touch the box, and those without any, to count them."""
     if box is None:
         return frame
     west, south, east, north = shapely.bounds(frame.geometry.to_numpy()).T
-    return frame[(east >= box[0]) & (north >= box[1]) & (west <= box[2]) & (south <= box[3])]
+    return frame[~((east < box[0]) | (north < box[1]) | (west > box[2]) | (south > box[3]))]
 
 
 def _gdal_layer(path: Path, name: str) -> RawLayer:
     info = pyogrio.read_info(path, layer=name)
 
     def load(box: Box | None) -> gpd.GeoDataFrame:
+        if box and path.is_file() and path.stat().st_size < SMALL_BYTES:
+            return _in_box(load(None), box)  # GDAL's own filter hides rows without a position
         _require_few(path, 0 if box else info["features"])
         # GDAL takes a GeoJSON feature's whole-number id as its own row number.
         has_id = "id" in info["fields"]

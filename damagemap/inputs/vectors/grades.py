@@ -84,18 +84,18 @@ def grade_rows(path: Path, frame: pd.DataFrame, reading: Reading) -> Grading:
         # A column that says "damaged" on every row must not hide one that grades them.
         known.sort(key=lambda match: table[match[1]].nunique() == 1)
     if known and (wanted or table[known[0][1]].nunique() > 1):
+        _refuse_disagreeing(path, table, known)
         return _by_scheme(path, *known[0], table[known[0][1]], reading.min_grade)
-    for name, values in table.items():
-        if name not in [column for _, column in known] and (
-            wanted or _looks_like_grade(name, values)
-        ):
-            listed = ", ".join(map(repr, sorted(set(values) - {""})[:MOST_GRADES]))
-            raise InputError(
-                path,
-                f"column {name!r} looks like a damage grade, with the values {listed}",
-                f'Say what they mean with --grade-column "{name}" --damaged-values A,B '
-                "--intact-values C; or give --grade-column none if every row is damaged",
-            )
+    others = [name for name in table if name not in [column for _, column in known]]
+    if likely := [name for name in others if wanted or _looks_like_grade(name, table[name])]:
+        name = min(likely, key=lambda each: not _is_named_as_grade(each))
+        listed = ", ".join(map(repr, sorted(set(table[name]) - {""})[:MOST_GRADES]))
+        raise InputError(
+            path,
+            f"column {name!r} looks like a damage grade, with the values {listed}",
+            f'Say what they mean with --grade-column "{name}" --damaged-values A,B '
+            "--intact-values C; or give --grade-column none if every row is damaged",
+        )
     if known:
         return _by_scheme(path, *known[0], table[known[0][1]], reading.min_grade)
     _refuse_blank_grades(path, table)
@@ -103,12 +103,26 @@ def grade_rows(path: Path, frame: pd.DataFrame, reading: Reading) -> Grading:
     return _all_damaged(len(frame))
 
 
+def _is_named_as_grade(name: str) -> bool:
+    return bool(GRADE_NAME.search(plain(name)) and not OTHER_NAME.search(plain(name)))
+
+
+def _refuse_disagreeing(
+    path: Path, table: dict[str, pd.Series], known: list[tuple[Scheme, str]]
+) -> None:
+    """Stop where one column of grades calls a row damaged, and another calls it intact."""
+    schemes = {name: scheme for scheme, name in reversed(known) if table[name].nunique() > 1}
+    roles = np.array([_by_scheme(path, s, n, table[n], None).roles for n, s in schemes.items()])
+    if len(roles) > 1 and ((roles == Role.DAMAGED).any(0) & (roles == Role.INTACT).any(0)).any():
+        cause = f"has several columns with grades: {', '.join(sorted(schemes))}"
+        raise InputError(path, cause, "Choose one with --grade-column")
+
+
 def _refuse_blank_grades(path: Path, table: dict[str, pd.Series]) -> None:
     """Stop at a grade column that nobody filled in: its rows are no damage marks."""
     for name, values in table.items():
         is_known = any(scheme.names_column(name) for scheme in SCHEMES)
-        sounds_like_it = GRADE_NAME.search(plain(name)) and not OTHER_NAME.search(plain(name))
-        if (is_known or sounds_like_it) and len(values) and (values == "").all():
+        if (is_known or _is_named_as_grade(name)) and len(values) and (values == "").all():
             fix = "Fill it in; or give --grade-column none if every row is damaged"
             raise InputError(path, f"column {name!r} looks like a grade, but is empty", fix)
 

@@ -1,7 +1,7 @@
 """Choose a file's layer and put it on the scene, repairing only what has one possible reading."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,16 @@ from damagemap.inputs.vectors.formats import Box, RawLayer, open_layers
 from tiles.errors import InputError
 from tiles.grid import LONLAT, Array, metric_crs, reproject, reproject_xy, wrapped
 from tiles.source import parse_crs
+
+MOST_VERTICES, MOST_VERTICES_EACH = 50_000_000, 2_000_000
+
+
+class ElsewhereError(InputError):
+    """A layer has no feature on the scene."""
+
+
+class UnlocatedError(InputError):
+    """A layer's coordinates are no degrees, and there is no scene to try other systems on."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +45,12 @@ class Layer:
     frame: gpd.GeoDataFrame  # the user's own geometry and attributes
     lonlat: Array  # the same geometry, flat and valid
     notices: list[Notice] = field(default_factory=list)
+    unplaced: pd.DataFrame = field(default_factory=pd.DataFrame)  # the rows that have none
 
     def only(self, rows: Array) -> "Layer":
         """Return the layer with only the rows that are true."""
         frame = self.frame[rows].reset_index(drop=True)
-        return Layer(self.path, frame, self.lonlat[rows], self.notices)
+        return replace(self, frame=frame, lonlat=self.lonlat[rows])
 
 
 class _Axes(NamedTuple):
@@ -53,6 +64,7 @@ def read_layer(
     *,
     name: str | None = None,
     flag: str | None = None,
+    position: str | None = None,
     crs: str | None = None,
     polygons: bool = False,
     clip: bool = False,
@@ -61,10 +73,11 @@ def read_layer(
 
     `polygons` prefers a layer of polygons; `clip` reads only the scene's bounding box.
 
-    `flag` is the one that gives `name` in the running command, if there is one.
+    `flag` is the one that gives `name` in the running command, if there is one. `position`
+    chooses among a table's columns of positions.
     """
     path, crs = Path(path), crs and parse_crs(crs)
-    with open_layers(path, name) as layers:
+    with open_layers(path, name, position) as layers:
         raw = _choose(path, layers, name, flag, polygons=polygons)
         frame, axes = _locate(path, raw, place, crs, clip=clip)
     notices = [notice("encoding_assumed", file=path.name)] if is_legacy_text(path) else []
@@ -77,16 +90,37 @@ def read_layer(
     frame = frame.set_crs(axes.crs, allow_override=True)
     lonlat = valid_lonlat(geometry, axes.crs)
     present = ~shapely.is_missing(lonlat)
-    if not present.all():
-        notices.append(notice("rows_without_position", file=path.name, count=int((~present).sum())))
+    if len(unplaced := frame[~present]):
+        notices.append(notice("rows_without_position", file=path.name, count=len(unplaced)))
     if clip and place:
         present &= shapely.intersects(shapely.envelope(lonlat), place.outline.envelope)
-    return Layer(path, frame, lonlat, notices).only(present)
+    return Layer(path, frame, lonlat, notices, unplaced).only(present)
+
+
+def every_layer(
+    path: str, place: LocationHint, choose: Callable[[list[str]], list[str]] = list, **options: Any
+) -> Iterator[Layer]:
+    """Yield those of a file's layers that lie at the place. `choose` may sort or drop names."""
+    with open_layers(Path(path), position=options.get("position")) as layers:
+        names = choose([layer.name for layer in layers]) if len(layers) > 1 else []
+    faults = []
+    for name in [*names] if names else [None]:
+        try:
+            yield read_layer(path, place, name=name, clip=True, **options)
+        except ElsewhereError as error:
+            faults.append(error)
+    if len(faults) == max(len(names), 1):
+        raise faults[0]
 
 
 def read_layers(paths: Sequence[str], place: LocationHint | None = None, **options: Any) -> Layer:
-    """Read several files as one layer, in the first one's CRS. The options are `read_layer`'s."""
-    first, *others = layers = [read_layer(path, place, **options) for path in paths]
+    """Read several files as one layer. The options are `read_layer`'s."""
+    return joined([read_layer(path, place, **options) for path in paths])
+
+
+def joined(layers: list[Layer]) -> Layer:
+    """Join layers, in the first one's CRS."""
+    first, *others = layers
     if not others:
         return first
     frames = [layer.frame.to_crs(first.frame.crs) for layer in layers]
@@ -116,14 +150,8 @@ def _choose(
             fitting = [layer for layer in layers if layer.name == "waypoints"]
     if len(fitting) != 1:
         cause = f"has the layers {', '.join(layer.name for layer in layers)}"
-        raise InputError(
-            path,
-            cause,
-            (
-                f"Save the one to use as a file of its "
-                f"own{f', or choose it with {flag}' if flag else ''}"
-            ),
-        )
+        fix = f"Choose one with {flag}" if flag else "Save the one to use as a file of its own"
+        raise InputError(path, cause, fix)
     return fitting[0]
 
 
@@ -162,16 +190,24 @@ def _locate(
     path: Path, raw: RawLayer, place: LocationHint | None, given_crs: str | None, *, clip: bool
 ) -> tuple[gpd.GeoDataFrame, _Axes]:
     """Load the features, and find the one reading of their axes that puts them on the scene."""
+
+    def load(box: Box | None) -> gpd.GeoDataFrame:
+        frame = raw.load(box)
+        vertices = shapely.get_num_coordinates(frame.geometry.to_numpy())
+        if vertices.sum() > MOST_VERTICES or vertices.max(initial=0) > MOST_VERTICES_EACH:
+            cause = f"has over {MOST_VERTICES:,} vertices, or {MOST_VERTICES_EACH:,} in one feature"
+            raise InputError(path, cause, "Simplify it, or clip it to the event")
+        return frame
+
     if place is None:
-        frame = raw.load(None)
-        if (
-            not raw.crs
-            and not given_crs
-            and np.nanmedian(np.abs(frame.bounds.to_numpy()).max(1)) > 180
-        ):
-            raise InputError(path, "does not state its coordinate system", "Give it with --crs")
-        return frame, _Axes(raw.crs or given_crs or LONLAT, swapped=False)
-    whole = None if clip else raw.load(None)
+        frame, crs = load(None), raw.crs or given_crs or LONLAT
+        # GeoJSON without a `crs` member is reported as degrees, whatever it holds.
+        if crs == LONLAT and (np.abs(frame.bounds).max(axis=1) > 360).mean() > 0.5:
+            if not given_crs:
+                raise UnlocatedError(path, "does not state its coordinate system", "Give --crs")
+            crs = given_crs
+        return frame, _Axes(crs, swapped=False)
+    whole = None if clip else load(None)
     if whole is not None and whole.geometry.isna().all():
         return whole, _Axes(LONLAT, swapped=False)
 
@@ -179,7 +215,7 @@ def _locate(
         box = _box_in(place.outline, axes)
         if box is None:
             return None
-        frame = raw.load(box) if whole is None else whole
+        frame = load(box) if whole is None else whole
         lonlat = valid_lonlat(_ordered(frame.geometry.to_numpy(), axes), axes.crs)
         return frame if len(shapely.STRtree(lonlat).query(place.outline, "intersects")) else None
 
@@ -187,7 +223,6 @@ def _locate(
     if (frame := features_if_on_scene(stated)) is not None:
         return frame, stated
     systems = [stated.crs]
-    # GeoJSON without a `crs` member is reported as degrees, whatever it holds.
     if raw.crs in (None, LONLAT):
         centre = place.outline.centroid
         utm = metric_crs(LONLAT, centre.x, centre.y)
@@ -199,8 +234,9 @@ def _locate(
     if len(fitting) == 1:
         axes, frame = fitting.popitem()
         return frame, axes
-    cause = "has no feature on the scene"
     if fitting:
         cause = f"falls on the scene in several readings ({', '.join(a.crs for a in fitting)})"
-    fix = "Check that it belongs to this event; give --crs if it lacks a coordinate system"
-    raise InputError(path, cause, fix)
+        raise InputError(path, cause, "Give its coordinate system with --crs")
+    fix = "Check that it belongs to this event"
+    fix += "" if raw.crs else "; give --crs if its coordinates are in another system"
+    raise ElsewhereError(path, "has no feature on the scene", fix)

@@ -63,9 +63,9 @@ def table_chunks(
     is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
     with _sheets(path, sheet) if is_workbook else _delimited(path) as readings:
         headers = {}
-        for name, rows in readings.items():
-            searched = (row for _, row in itertools.islice(rows, HEADER_SEARCH_ROWS))
-            if header := next(filter(is_header, searched), None):
+        for name in readings:
+            header, readings[name] = _split_header(readings[name], is_header)
+            if header:
                 headers[name] = header
         if not headers:
             raise NoHeaderError(
@@ -84,6 +84,21 @@ def table_chunks(
         while len(chunk := list(itertools.islice(rows, CHUNK_ROWS))) == CHUNK_ROWS:
             yield _frame(path, headers[name], chunk)
         yield _frame(path, headers[name], chunk)
+
+
+def _split_header(rows: Rows, is_header: Callable[[list[str]], bool]) -> tuple[list[str], Rows]:
+    """Return the header, and the rows under it. With merged cells, a header takes two rows."""
+    above: list[str] = []
+    for _, row in itertools.islice(rows, HEADER_SEARCH_ROWS):
+        if not is_header(row):
+            above = row if sum(map(bool, row)) > 1 else []  # one cell alone is a title
+            continue
+        below = list(itertools.islice(rows, 1))
+        if below and is_header(below[0][1]) and not _is_tag_row(below[0][1]):
+            above, row = row, below.pop()[1]
+        names = [own or upper for own, upper in itertools.zip_longest(row, above, fillvalue="")]
+        return names, itertools.chain(below, rows)
+    return [], rows
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from typer.testing import CliRunner
 import damagemap
 from damagemap import InputError, fetch, list_imagery
 from damagemap.core.progress import silent
+from damagemap.inputs.open_data import overpass
 from damagemap.inputs.open_data.footprints import save_footprints
 from damagemap.inputs.synthetic_town import ORIGIN, draw_town, save_town, with_cloud
 from tests.open_data import EVENT_DATE, box_of
@@ -287,3 +288,20 @@ def test_built_up_ground_without_footprints_or_marks_is_told_of(tmp_path):
         marks=truth[west & town.damaged][::4].centroid,
     )
     assert "signs: the imagery shows built-up ground" in " ".join(run.warnings)
+
+
+def test_osm_joins_todays_buildings_with_those_that_are_gone(tmp_path, monkeypatch):
+    def way(number, **tags):
+        ring = shapely.box(number / 1000, 0, number / 1000 + 1e-4, 1e-4).exterior.coords
+        nodes = [{"lon": x, "lat": y} for x, y in ring]
+        return {"type": "way", "id": number, "geometry": nodes, "tags": tags}
+
+    maps = {
+        "2026-03-03": [way(1, building="school"), way(2, building="yes")],
+        None: [way(1, building="ruins"), way(3, building="yes")],
+    }
+    monkeypatch.setattr(overpass, "ask_overpass", lambda _, __, day, ___: {"elements": maps[day]})
+    found, _ = overpass.osm_buildings(shapely.box(0, 0, 0.01, 0.01), "2026-03-04", tmp_path, silent)
+    assert found[["osm_id", "building"]].to_numpy().tolist() == [
+        ["way/1", "school"], ["way/2", "yes"], ["way/3", "yes"],
+    ]  # fmt: skip

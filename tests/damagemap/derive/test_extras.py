@@ -11,6 +11,7 @@ import damagemap
 from damagemap import InputError
 from damagemap.inputs.synthetic_town import ORIGIN
 from damagemap.outputs.captions import Captions
+from damagemap.outputs.publish import summary_tables
 from damagemap.page import ServedRun, Speaker
 from damagemap.pipeline.extra_files import ExtraFiles, add_extras
 from damagemap.session.exports import export_table
@@ -28,7 +29,7 @@ def given(run, **files):
 
 @pytest.mark.parametrize(
     ("crs", "cell"),
-    [("EPSG:4326", 1 / 1200), ("ESRI:54009", 100), ("EPSG:3857", 10), ("EPSG:4326", 1 / 240)],
+    [("EPSG:4326", 1 / 1200), ("ESRI:54009", 100), ("EPSG:3857", 20), ("EPSG:4326", 1 / 240)],
 )
 def test_people_are_conserved(crs, cell, run, town, tmp_path):
     file = population_raster(town, tmp_path / "people.tif", crs, cell)
@@ -65,7 +66,8 @@ def test_what_is_no_count_of_people_is_refused(run, inputs, town, tmp_path):
 @pytest.mark.slow
 def test_people_and_facilities_come_from_the_footprints_own_columns(inputs, town, tmp_path):
     footprints = town.truth()[["uid", "geometry"]].assign(Folk="4,5", amenity=None, name=None)
-    footprints.loc[[3, 4], ["amenity", "name"]] = [["school", "Hill School"], ["cafe", "Café"]]
+    footprints.loc[[2, 3], ["amenity", "name"]] = ["school", "Hill School"]  # two of its blocks
+    footprints.loc[4, ["amenity", "name"]] = ["cafe", "Café"]
     footprints.loc[5, "Folk"] = ""
     run = damagemap.report(
         quick_map(inputs, tmp_path / "run", footprints=footprints).folder, population="folk"
@@ -73,9 +75,8 @@ def test_people_and_facilities_come_from_the_footprints_own_columns(inputs, town
     assert run.record["people"]["count"] == pytest.approx(4.5 * run.estimate["count"], abs=6)
     assert "counts nobody: 1." in " ".join(run.warnings)
     facilities = gpd.read_file(run.folder / "damage.gpkg", layer="facilities")
-    assert facilities[["name", "kind", "building_id"]].to_numpy().tolist() == [
-        ["Hill School", "school", 4]
-    ]
+    assert facilities[["name", "kind"]].to_numpy().tolist() == [["Hill School", "school"]]
+    assert run.buildings()["facility"].dropna().index.tolist() == [2, 3]
 
 
 def test_facilities_are_asked_about_first_and_lead_the_crew_list(run, town, tmp_path):
@@ -185,3 +186,17 @@ def test_cells_at_the_edge_of_the_scene_keep_their_people(run, town, tmp_path):
     assert run.buildings()["residents"].sum() == pytest.approx(people.sum(), rel=0.005)
     areas = pd.read_csv(run.folder / "areas.csv")
     assert areas["population"].sum() == pytest.approx(people.sum(), abs=len(areas))
+
+
+def test_a_facility_without_a_position_is_listed_as_not_assessed(run, tmp_path):
+    place = run.buildings().to_crs(4326).representative_point()[0]
+    rows = f"X,Y,name\n,,General Hospital\n{place.x},{place.y},Clinic\n"
+    (tmp_path / "sites.csv").write_text(rows)
+    summary = given(run, facilities=tmp_path / "sites.csv").view.summary
+    last = summary_tables(summary)["facilities.csv"].iloc[-1]
+    assert last[["name", "status", "reason"]].tolist() == [
+        "General Hospital",
+        "not_assessed",
+        "no_position",
+    ]
+    assert "1 (General Hospital)" in " ".join(Captions(summary, "fr").notices(critical=False))

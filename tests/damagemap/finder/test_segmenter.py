@@ -54,3 +54,28 @@ def test_offline_its_weights_come_from_a_folder(tmp_path, monkeypatch):
         segmenter.open_segmenter(offline)
     (folder / "model.safetensors").symlink_to(cached / "model.safetensors")
     assert segmenter.open_segmenter(offline)
+
+
+def test_a_card_that_fails_in_float16_is_tried_in_float32(monkeypatch):
+    def on(_, device, half):
+        if half is torch.float16:
+            raise RuntimeError("overflow")
+        return device
+
+    monkeypatch.setattr(segmenter, "Segmenter", on)
+    monkeypatch.setattr(segmenter, "proven", lambda tried, _: tried)
+    assert segmenter._opened.__wrapped__(None, "cuda", "auto") == "cuda"
+
+
+def test_a_download_shows_its_progress_and_keeps_its_cause(monkeypatch):
+    def download(*_, tqdm_class, **__):
+        with tqdm_class(total=3 << 20) as bar:
+            bar.update(1 << 20)
+        raise OSError("No space left on device")
+
+    steps = []
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    with pytest.raises(InputError, match="No space left"):
+        segmenter_folder(None, lambda _, *step: steps.append(step))
+    assert steps == [(1, 3)]
