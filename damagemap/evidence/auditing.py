@@ -23,11 +23,14 @@ from tiles.grid import LONLAT, Array, wrapped
 ON_OUTLINE_M = 2  # a point this near to an outline is on that building
 
 
-def start_audit(state: RunState, view: Snapshot, size: int, *, again: bool) -> None:
+def start_audit(
+    state: RunState, view: Snapshot, size: int, *, again: bool, speaker: Speaker | None = None
+) -> None:
     """Draw a sample, unless there is one that applies and `again` is False.
 
-    Where buildings may lack an outline, squares of ground are drawn too.
+    Where buildings may lack an outline, squares of ground are drawn too. A `speaker` can undo it.
     """
+    speaker = speaker or Speaker()
     draws = sum(action.kind == "sample" for action in state.actions)
     facts: dict[str, Any] = {}
     seed = state.spec.settings.seed + draws
@@ -38,8 +41,8 @@ def start_audit(state: RunState, view: Snapshot, size: int, *, again: bool) -> N
     if view.assessment.diagnostics.is_lower_bound and (facts or not view.ground):
         squares = new_ground_sample(view.damage_map, str(draws), seed)
         facts["ground"] = squares.model_dump(mode="json")
-    if facts:
-        state.add(Action("sample", facts=facts))
+    if facts and speaker.token not in state.tokens:
+        state.add(Action("sample", speaker.person, speaker.token, facts=facts))
 
 
 def answer_square(

@@ -206,6 +206,9 @@ def read_area(files: Vectors, place: LocationHint | None, answers: Reading) -> A
     """Read an area of interest, as a box or from files, in longitude and latitude."""
     given = listed(files)[0]
     if box := parse_box(given):
+        if not (abs(box[1]) <= 90 and abs(box[3]) <= 90):
+            fix = "Give WEST,SOUTH,EAST,NORTH in degrees: longitude first"
+            raise InputError("--aoi", "has a latitude beyond 90°", fix)
         return reproject(shapely.box(*box), LONLAT, LONLAT).segmentize(0.05)
     shapes = read_layers(listed(files), place, crs=answers.crs, polygons=True).lonlat
     area = shapely.union_all(shapes[shapely.area(shapes) > 0])

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
+
 from damagemap.core.status import Grade
 from damagemap.derive.snapshot import Snapshot
 from damagemap.inputs.labels import Labels
@@ -10,7 +12,7 @@ from damagemap.inputs.vectors.tables import plain
 from damagemap.page.serializers import blind_building, describe_mark
 from damagemap.session.open_run import OpenRun
 
-LISTED_ANSWERS = 300
+LISTED = 300
 
 
 def list_versions(opened: OpenRun) -> list[dict[str, Any]]:
@@ -39,24 +41,38 @@ def building_history(opened: OpenRun, building_id: int) -> list[dict[str, Any]]:
     return history
 
 
-def answer_history(view: Snapshot, text: str) -> list[dict[str, Any]]:
-    """List the answers with this name or building number: disagreements first, then the latest."""
-    labels, wanted = view.shown.labels, plain(text)
-    fitting = [
-        (row, mark)
-        for row, mark in labels.evidence
-        if row >= 0 and mark.used and (wanted == str(row + 1) or wanted in plain(mark.by or ""))
+def changed_buildings(view: Snapshot) -> list[dict[str, Any]]:
+    """List the buildings that changed since the version before, from the newly damaged."""
+    changes, rows = view.shown.changes(), np.flatnonzero(view.has_changed)
+    rows = rows[np.argsort(-view.shown.symbols[rows].astype(int), kind="stable")][:LISTED]
+    return [
+        blind_building(view, row) | {"change": changes[row].replace("_", " ")}
+        for row in rows.tolist()
     ]
+
+
+def answer_history(view: Snapshot, text: str) -> list[dict[str, Any]]:
+    """List all that was said about the buildings with this person's answer, or this number.
+
+    Disagreements come first, and then the latest.
+    """
+    labels, wanted = view.shown.labels, plain(text)
+    said = [(row, mark) for row, mark in labels.evidence if row >= 0 and mark.used]
     disputed, regraded = labels.disputed, _graded_differently(labels)
-    fitting.sort(
+    said.sort(
         key=lambda each: (bool(disputed[each[0]]), each[0] in regraded, each[1].at or ""),
         reverse=True,
     )
+    fitting = [
+        row for row, mark in said if wanted == str(row + 1) or wanted in plain(mark.by or "")
+    ]
+    listed = set(list(dict.fromkeys(fitting))[:LISTED])
     return [
         blind_building(view, row)
         | describe_mark(mark)
         | {"look": mark.look, "disputed": bool(disputed[row]), "grades_differ": row in regraded}
-        for row, mark in fitting[:LISTED_ANSWERS]
+        for row, mark in said
+        if row in listed
     ]
 
 

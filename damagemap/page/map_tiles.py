@@ -1,5 +1,6 @@
 """Web-map tiles of imagery and buildings. A tile stays small however many there are."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 import cv2
@@ -44,7 +45,28 @@ def imagery_tile(imagery: Imagery, tile: Tile) -> bytes:
     return encode_image(np.dstack([colours, valid.astype(np.uint8) * 255]), ".png")
 
 
-def _drawn(view: Snapshot, tile: Tile, levels: Array) -> Array:
+def clear_tile(view: Snapshot, layers: Mapping[str, Imagery], tile: Tile) -> bytes:
+    """Show each place on the scene that its nearest building rests on, or else on the latest."""
+    canvas, buildings, latest = tile.canvas(), view.buildings, view.state.spec.imagery_version
+    clear_on = np.full((TILE_PX, TILE_PX), latest)
+    if len(buildings):
+        west, south, east, north = canvas.outline().bounds
+        lon, lat = np.meshgrid(np.linspace(west, east, 32), np.linspace(north, south, 32))
+        rows = buildings.index.nearest(
+            buildings.grid.to_pixels(shapely.points(lon, lat).ravel(), LONLAT)
+        )
+        clear_on = np.kron(view.shown.imagery_version[rows].reshape(32, 32), np.ones((8, 8)))
+    picture = np.zeros((TILE_PX, TILE_PX, 4), np.uint8)
+    for version in range(1, latest + 1):
+        if imagery := layers.get("after" if version == latest else f"after-{version}"):
+            colours, valid = imagery.warp(canvas)
+            is_shown = valid & ((picture[..., 3] == 0) | (clear_on >= version))
+            picture[is_shown, :3], picture[is_shown, 3] = colours[is_shown], 255
+    is_whole = picture[..., 3].all()
+    return encode_image(picture[..., :3], ".jpg") if is_whole else encode_image(picture, ".png")
+
+
+def _drawn(view: Snapshot, tile: Tile, levels: Array, dot_px: int = 3) -> Array:
     """Draw each building as its level, with 0 between them. A higher level covers a lower."""
     buildings, canvas = view.buildings, tile.canvas(_WINDOW)
     drawn = np.zeros(_WINDOW.shape, np.uint8)
@@ -56,7 +78,7 @@ def _drawn(view: Snapshot, tile: Tile, levels: Array) -> Array:
         rows = rows[view.shown.is_building[rows]]
         xy = canvas.to_pixels(buildings.lonlat[rows]).astype(int).clip(0, len(drawn) - 1)
         np.maximum.at(drawn, (xy[:, 1], xy[:, 0]), levels[rows].astype(np.uint8))
-        size = 5 if tile.zoom == OUTLINES_FROM_ZOOM - 1 else 3
+        size = dot_px + 2 * (tile.zoom == OUTLINES_FROM_ZOOM - 1)
         return np.asarray(
             cv2.dilate(drawn, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (size, size)))
         )
@@ -86,7 +108,8 @@ def probability_tile(view: Snapshot, tile: Tile) -> bytes:
 def status_tile(view: Snapshot, tile: Tile) -> bytes:
     """Draw the zones, every building by its grade, and the marks."""
     picture = _graded(view, tile, view.shown.symbols)
-    picture[_in_zones(view, tile) & (picture[..., 3] == 0)] = (*rgb(ZONE_COLOUR), ZONE_OPACITY)
+    if view.assessment.surface:
+        picture[_in_zones(view, tile) & (picture[..., 3] == 0)] = (*rgb(ZONE_COLOUR), ZONE_OPACITY)
     _draw_marks(picture, view, tile)
     return encode_image(picture[_INNER], ".png")
 
@@ -103,7 +126,12 @@ def _in_zones(view: Snapshot, tile: Tile) -> Array:
 def changes_tile(view: Snapshot, tile: Tile) -> bytes:
     """Draw only the buildings whose status has changed since the version before."""
     levels = np.where(view.has_changed, view.shown.symbols, 0)
-    return encode_image(_graded(view, tile, levels)[_INNER], ".png")
+    picture = _graded(view, tile, levels)
+    if tile.zoom < OUTLINES_FROM_ZOOM:  # they are few, so each gets a large dot with a rim
+        dots = _drawn(view, tile, levels, 9)
+        picture[_drawn(view, tile, levels, 13) > 0] = WHITE
+        picture[dots > 0] = _SYMBOL_COLOURS[dots[dots > 0]]
+    return encode_image(picture[_INNER], ".png")
 
 
 def _graded(view: Snapshot, tile: Tile, levels: Array) -> Array:

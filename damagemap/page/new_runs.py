@@ -20,6 +20,7 @@ from damagemap.inputs.event import Event, open_event, pair_notices, read_area
 from damagemap.inputs.files import FOOTPRINT_SERVICES, Inputs, Reading, parse_box
 from damagemap.inputs.labels import Evidence, label_buildings
 from damagemap.inputs.open_data.footprints import with_fetched_footprints
+from damagemap.page.run_list import find_runs, is_taken
 from damagemap.page.uploads import (
     left_out_of_scene,
     safe_name,
@@ -96,7 +97,10 @@ class RunMaker:
             stem = safe_name(name).rstrip(". ")
             endings = ("" if n == 1 else f" ({n})" for n in itertools.count(1))
             ending = next(
-                ending for ending in endings if not (self._runs / f"{stem}{ending}").exists()
+                ending
+                for ending in endings
+                if not (self._runs / f"{stem}{ending}").exists()
+                and not is_taken(name + ending, find_runs(self._runs))
             )
             start_unmapped(draft, event, name + ending)
             self._made[key] = draft.rename(self._runs / f"{stem}{ending}"), time.time()

@@ -1,6 +1,7 @@
 """A folder of runs, as a server offers them."""
 
 import secrets
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
@@ -29,6 +30,11 @@ def listed_name(folder: Path) -> str:
     with suppress(InputError):
         return name_of(folder)
     return folder.name
+
+
+def is_taken(name: str, runs: Iterable[Path]) -> bool:
+    """Whether one of these runs has the name, in any letter case."""
+    return any(listed_name(run).casefold().split() == name.casefold().split() for run in runs)
 
 
 def move_aside(opened: OpenRun) -> None:

@@ -67,9 +67,7 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
     spec, figures, labels = view.state.spec, view.shown.figures, view.shown.labels
     diagnostics = view.shown.diagnostics
     captions = Captions(view.summary, "en")
-    by_hand = (labels.sources != "audit") & ~labels.no_building
-    loose: list[str] = [mark.status for mark in labels.loose_marks]
-    marked = {"damaged": Status.DAMAGED, "intact": Status.NOT_DAMAGED}
+    undoable = view.state.undoable.get(person)
     return {
         "version": view.taken_us,
         "map_version": spec.version,
@@ -86,10 +84,7 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
         "preview": view.is_preview,
         "people": captions.people(),
         "changes": {key.replace("_", " "): count for key, count in figures.changes.items()},
-        "marks": {
-            key: int(((labels.values == status) & by_hand).sum()) + loose.count(key)
-            for key, status in marked.items()
-        },
+        "marks": _mark_counts(view),
         "change_lines": captions.changes() if spec.version > 1 else [],
         "has_places": not view.is_preview
         and (view.summary.own_areas or len(view.geography.facilities) > 0),
@@ -102,11 +97,33 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
         "left_out_recall": diagnostics.left_out_recall,
         "area": view.area,
         "area_is_new": view.area != diagnostics.drawn_area,
-        "can_undo": bool(view.state.undoable.get(person)),
+        "can_undo": bool(undoable),
+        "last_token": view.state.actions[undoable[-1].position].token if undoable else None,
         "audit": figures.audit.model_dump() if figures.audit else None,
         "downloads": offered_downloads(view),
         "publication": view.state.texts,
         "lang": view.summary.extras.lang or "en",
+    }
+
+
+def _mark_counts(view: Snapshot) -> dict[str, int]:
+    """Count the marks and answers that a map can learn from, and the marks that it cannot."""
+    labels, buildings, ground = view.shown.labels, view.buildings, view.geography.coverage_px
+    rows = np.flatnonzero(labels.known & (labels.sources != "audit") & ~labels.no_building)
+    loose = labels.loose_marks
+    points = buildings.grid.to_pixels(points_of(loose), LONLAT)
+    is_damaged = np.r_[
+        labels.values[rows] == Status.DAMAGED, [m.status == "damaged" for m in loose]
+    ]
+    is_used = np.r_[
+        shapely.intersects(ground, buildings.outlines[rows]) | view.is_mapped,
+        shapely.intersects(ground, points) & view.state.spec.finds_buildings,
+    ]
+    damaged = int(is_damaged[is_used].sum())
+    return {
+        "damaged": damaged,
+        "intact": int(is_used.sum()) - damaged,
+        "unused": int((~is_used).sum()),
     }
 
 
@@ -116,6 +133,10 @@ def _legend(captions: Captions) -> list[dict[str, Any]]:
     if waiting := captions.summary.tally()["waiting"]:
         entries[-1]["buildings"] -= waiting
         entries.append({"key": "waiting", "label": "Waiting to be read", "buildings": waiting})
+    shown = captions.summary.shown
+    if outside := int((shown.is_building & ~shown.in_area).sum()):
+        next(each for each in entries if each["key"] == "not_assessed")["label"] += " in the area"
+        entries.append({"key": "outside", "label": "Not assessed outside it", "buildings": outside})
     return entries
 
 
@@ -141,7 +162,9 @@ def describe_building(view: Snapshot, row: int) -> dict[str, Any]:
     """Describe a building with its verdict, and all that was said about it."""
     shown = view.shown
     attributes = shown.buildings.frame.iloc[row].drop("geometry").dropna()
-    chance = shown.chances[row]
+    chance, reason = shown.chances[row], REASONS.get(shown.quality[row])
+    if reason == "no_imagery" and shown.buildings.is_marked[row]:  # it was outlined on imagery
+        reason = "waiting"
     return blind_building(view, row) | {
         "status": Status(shown.verdicts[row]).key,
         "grade": Grade(shown.grades[row]).key,
@@ -152,7 +175,7 @@ def describe_building(view: Snapshot, row: int) -> dict[str, Any]:
         "said": [
             describe_mark(mark) for r, mark in shown.labels.evidence if r == row and mark.used
         ],
-        "reason": REASONS.get(shown.quality[row]) if view.is_assessed else None,
+        "reason": reason if view.is_assessed else None,
         "hazy": bool(shown.quality[row] == Quality.HAZY),
         "post_only": bool(shown.assessment.findings.post_only[row]),
         "attributes": {str(name): str(value)[:200] for name, value in attributes.items()},
@@ -166,16 +189,27 @@ def building_at(view: Snapshot, lon: float, lat: float) -> dict[str, Any] | None
     return describe_building(view, row) if is_there else None
 
 
-def places_in(view: Snapshot, box: tuple[float, float, float, float]) -> list[dict[str, float]]:
-    """Return the buildings in a box, and the marks there that lie on none."""
+def selection_in(view: Snapshot, box: tuple[float, float, float, float]) -> dict[str, Any]:
+    """Return the places of the buildings in a box, and of the marks there that lie on none.
+
+    A box is no look at each building, so it skips those that somebody answered about or dismissed.
+    """
     west, south, east, north = box
-    places = view.buildings.lonlat[view.rows_in(box)].tolist()
+    labels, rows = view.shown.labels, view.rows_in(box)
+    rows = rows[view.shown.is_building[rows] & ~labels.no_building[rows]]
+    answered = [row for row, mark in labels.evidence if mark.used and mark.source != "mark"]
+    is_skipped = np.isin(rows, answered)
+    places = view.buildings.lonlat[rows[~is_skipped]].tolist()
     places += [
         (mark.lon, mark.lat)
         for mark in view.state.on_row(-1).values()
         if mark.used and west <= mark.lon <= east and south <= mark.lat <= north
     ]
-    return [{"lon": lon, "lat": lat} for lon, lat in places]
+    return {
+        "places": [{"lon": lon, "lat": lat} for lon, lat in places],
+        "skipped": int(is_skipped.sum()),
+        "version": view.taken_us,
+    }
 
 
 def typed_place(view: Snapshot, text: str) -> dict[str, float]:

@@ -3,16 +3,20 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from damagemap.core.notices import Notice
 from damagemap.core.progress import Progress
 from damagemap.derive.audit.sample import USUAL_SIZE
 from damagemap.evidence import auditing, speaking
+from damagemap.evidence.answer_files import read_answers
 from damagemap.evidence.clicks import Click, Reply, record_clicks, record_replies
 from damagemap.evidence.photos import photo_of
+from damagemap.evidence.sheets import Queue, take_answers
 from damagemap.evidence.speaking import Speaker
+from damagemap.inputs.files import Reading
 from damagemap.inputs.marks import Origin
 from damagemap.page.imagery import RunImagery
 from damagemap.pipeline.fitting import is_backbone_due
@@ -31,9 +35,9 @@ class ServedRun(OpenRun):
     latest: "ServedRun | None" = None  # the run itself, if this is one of its earlier versions
     _imagery = RunImagery(None)
 
-    @cached_property
-    def job(self) -> BackgroundJob:
-        return BackgroundJob(when_done=self.update_if_due)
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.job = BackgroundJob(when_done=self.update_if_due)
 
     @property
     def imagery(self) -> RunImagery:
@@ -102,9 +106,24 @@ class ServedRun(OpenRun):
         with self.recording() as state:
             state.set_facts("name", {"name": name.strip()})
 
-    def start_audit(self, size: int = USUAL_SIZE, *, again: bool = False) -> None:
+    def start_audit(
+        self, size: int = USUAL_SIZE, *, again: bool = False, speaker: Speaker | None = None
+    ) -> None:
         with self.recording() as state:
-            auditing.start_audit(state, self.view.require_mapped(), size, again=again)
+            auditing.start_audit(
+                state, self.view.require_mapped(), size, again=again, speaker=speaker
+            )
+
+    def take_sheet(self, file: Path, *, correct: bool) -> list[Notice]:
+        """Record a sheet of the review or of the audit that was answered offline."""
+        with self.recording() as state:
+            name = read_answers(file, state.assessment, Reading()).sheet_name or ""
+            queue: Queue = "audit" if name.startswith("audit") else "review"
+            notices, _ = take_answers(state, queue, file, None, correct=correct)
+            if not notices:
+                raise InputError(file, "holds no answers", "Fill in its answer column")
+        self.update_if_due()
+        return notices
 
     def start_update(self, learner: str | None = None, *, find_again: bool = False) -> None:
         """Train the learner again, in the background."""

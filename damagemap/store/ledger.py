@@ -144,7 +144,7 @@ class Ledger:
         return name
 
     def _track_undo(self, action: Action, added: range) -> None:
-        if action.kind in UNDOABLE_KINDS:
+        if action.kind in UNDOABLE_KINDS or (action.kind == "sample" and action.person):
             before = {key: self.facts.get(key) for key in action.facts}
             step = Undoable(len(self.actions), added, before)
             self.undoable.setdefault(action.person, []).append(step)

@@ -162,7 +162,7 @@ def test_administrative_areas_get_their_names(name, one_name):
 
 def test_the_finest_level_of_a_boundary_download_is_taken():
     place = LocationHint(shapely.box(-122.752, 38.467, -122.746, 38.472))
-    assert len(read_areas([FIELD / "cod-ab-all-levels.zip"], place, None, None)) == 4
+    assert len(read_areas([FIELD / "cod-ab-all-levels.zip"], place, None, None)[0]) == 4
 
 
 def test_a_complete_survey_flags_little_more():

@@ -77,7 +77,7 @@ def test_the_viewer_shows_all_that_was_stored(name, stored):
     with open_app(RunRegistry(stored, None, None), None) as app:
         client = TestClient(app, base_url="http://127.0.0.1")
         state = client.get(f"/runs/{run_id(stored / name)}/state").json()
-    assert state["marks"] == {status: statuses[status] for status in ("damaged", "intact")}
+    assert all(state["marks"][status] == statuses[status] for status in ("damaged", "intact"))
     assert state["area"] == area
     assert state["mapped"] == (name == "run")
     if name == "run":

@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
+import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 from qgis import core, utils
@@ -71,6 +74,11 @@ def statuses(layer):
     return [each["status"] for each in sorted(layer.getFeatures(), key=lambda f: f["building_id"])]
 
 
+def saved_text(project_file):
+    with zipfile.ZipFile(project_file) as archive:
+        return archive.read("own.qgs").decode()
+
+
 def walk():
     found, plugin = {}, install()
     rasters = {name.upper(): core.QgsRasterLayer(given[name], name) for name in ("pre", "post")}
@@ -111,6 +119,7 @@ def walk():
     reviewed = core.QgsFeatureRequest().setFilterExpression("source = 'review'")
     until(lambda: not dock.state["progress"] and not dock.state["saving"])
     until(lambda: len(list(buildings.getFeatures(reviewed))) == 10)
+    found["review view"] = [iface.mapCanvas().scale(), dock._ring.isVisible()]
     found["headline"] = dock.panel.headline.text()
     found["statuses"] = statuses(buildings)
     found["legend"] = [rule.label() for rule in buildings.renderer().rootRule().children()]
@@ -139,8 +148,20 @@ def walk():
     dock.panel.take_edits.click()
     until(lambda: buildings.getFeature(intact.id())["source"] == "mark")
     found["edited"] = intact["building_id"]
-    utils.unloadPlugin("damagemap_qgis")
+
+    project.write(saved := str(folder / "own.qgz"))
+    found["saved sources"] = re.findall(r"<datasource>(.*?)<", saved_text(saved))
+    dock.close_run()
     found["left running"] |= children() != before
+    project.clear()
+    command = sys.modules["damagemap_qgis.command"].find_command()
+    for verb, flag in given["later"]:
+        subprocess.run([command, verb, str(out), flag], env=given["environment"], check=True)
+    project.read(saved)
+    found["invalid"] = [x.name() for x in project.mapLayers().values() if not x.isValid()]
+    found["reopened"] = statuses(project.mapLayersByName("buildings")[0])
+    found["imagery"] = [len(project.mapLayersByName(name)) for name in ("before", "after")]
+    utils.unloadPlugin("damagemap_qgis")
     return found
 
 

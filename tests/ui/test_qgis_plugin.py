@@ -1,6 +1,7 @@
 """The plugin in real QGIS. QGIS_PYTHON may name the Python of another QGIS."""
 
 import json
+import os
 import re
 import subprocess
 import zipfile
@@ -22,10 +23,14 @@ from ui.plugin_zip import write_plugin_zip
 def test_from_layers_through_ten_answers_to_a_sheet(inputs, clean_run, town, tmp_path):
     write_plugin_zip(tmp_path / "plugin.zip")
     given = inputs.model_dump(include={"pre", "post", "footprints", "marks"})
+    intact = (~town.damaged).nonzero()[0][-1]
+    (tmp_path / "visit.csv").write_text(f"building_id,grade\n{intact + 1},destroyed")
     given |= {
         "zip": str(tmp_path / "plugin.zip"),
         "folder": str(tmp_path),
         "damaged": town.damaged.tolist(),
+        "environment": dict(os.environ),
+        "later": [("update", f"--field-marks={tmp_path / 'visit.csv'}")],
     }
     done = subprocess.run(
         [qgis_python(), Path(__file__).with_name("qgis_walk.py")],
@@ -64,6 +69,13 @@ def test_from_layers_through_ten_answers_to_a_sheet(inputs, clean_run, town, tmp
     assert not {"status", "grade", "probability"} & set(known)
     edited = damagemap.open_run(found["mapped"]["OUTPUT"]).buildings().iloc[found["edited"] - 1]
     assert (edited["grade"], edited["source"]) == ("destroyed", "mark")
+
+    scale, is_ringed = found["review view"]
+    assert scale < 1001 and is_ringed
+    assert not [source for source in found["saved sources"] if "qgis/" in source]
+    assert not found["invalid"] and found["imagery"] == [1, 1]
+    latest = damagemap.open_run(found["mapped"]["OUTPUT"]).buildings()["status"].tolist()
+    assert found["reopened"] == latest != found["statuses"]
 
 
 def test_the_plugin_uses_only_scoped_enums_of_qt():

@@ -50,6 +50,7 @@ MARKS = [
     Parameter("damaged-values", "Values for damaged", advanced=True),
     Parameter("destroyed-values", "Values for destroyed", advanced=True),
     Parameter("intact-values", "Values for intact", advanced=True),
+    Parameter("position-column", "Column with the position", advanced=True),
     Parameter("date-column", "Column with a visit's date", advanced=True),
 ]
 LEARNER = Choice("learner", "Learner", advanced=True, options=("ncpu", "nsu", "nnpu"))

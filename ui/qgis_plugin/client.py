@@ -39,6 +39,7 @@ class RunClient(QObject):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.folder, self._address, self._is_closed = folder, "", False
+        self._fault = "The run is not open. Open it again."
         self._scratch = tempfile.TemporaryDirectory()
         flags = ["--no-browser", "--with-parent", f"--runs={self._scratch.name}"]
         self._server = Child("serve", flags, str(folder))
@@ -54,6 +55,7 @@ class RunClient(QObject):
             try:
                 self._finished.emit(then, work())
             except CommandError as error:
+                self._fault = str(error)  # if the server never started, this stays the cause
                 self._finished.emit(self.failed.emit, str(error))
 
         self._worker.submit(guarded)
@@ -61,7 +63,7 @@ class RunClient(QObject):
     def read(self, path: str, body: Any = None, **query: Any) -> bytes:
         """Send a request, and wait for its answer. Only the background's work may call this."""
         if not self._address:
-            raise CommandError("The run is not open. Open it again.")
+            raise CommandError(self._fault)
         content = None if body is None else json.dumps(body).encode()
         url = f"{self._address}/{path}?{urlencode(query)}"
         request = urllib.request.Request(url, content, {"Content-Type": "application/json"})

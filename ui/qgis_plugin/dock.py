@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from qgis import core
-from qgis.gui import QgsMapToolEmitPoint
+from qgis.gui import QgsMapToolEmitPoint, QgsVertexMarker
 from qgis.PyQt.QtCore import Qt, QTimer
-from qgis.PyQt.QtGui import QKeySequence
+from qgis.PyQt.QtGui import QColor, QKeySequence
 from qgis.PyQt.QtWidgets import QDockWidget, QFileDialog, QShortcut
 
 from .client import RunClient, person_id
@@ -19,6 +19,7 @@ from .dock_widgets import ANSWERS, Panel
 from .results import EDITED, FILES, has_edits, layers_of, run_groups, show_run
 
 POLL_MS = 1500
+BUILDING_SCALE, RING_PX = 1000, 110
 NAME_SETTING = "damagemap/name"
 LONLAT = "EPSG:4326"
 NO_RUN = "Press Mark, and click about twenty damaged buildings. Then run “Map damage from marks”."
@@ -47,6 +48,11 @@ class Dock(QDockWidget):
         self._hidden_layers: list[str] = []
         self._first_marks = ""  # the id of the memory layer
         self._tool = QgsMapToolEmitPoint(self._canvas)
+        self._ring = QgsVertexMarker(self._canvas)
+        self._ring.setIconType(QgsVertexMarker.IconType.ICON_CIRCLE)
+        self._ring.setColor(QColor("cyan"))
+        self._ring.setIconSize(RING_PX)
+        self._ring.setPenWidth(3)
         self._timer = QTimer(self, interval=POLL_MS, singleShot=True, timeout=self._refresh)
         self._connect()
         self.close_run()
@@ -60,7 +66,7 @@ class Dock(QDockWidget):
             self.panel.fault.setText(str(error))
             return
         self.panel.headline.setText(f"Opening {folder.name}…")
-        client.failed.connect(self._show_fault)
+        client.failed.connect(self.panel.fault.setText)
         client.later(lambda: client.ask("about"), self._show_about)
 
     def close_run(self) -> None:
@@ -181,6 +187,7 @@ class Dock(QDockWidget):
 
     def _wait(self) -> None:
         self.building = None
+        self._ring.hide()
         self.panel.fault.clear()
         self.panel.show_pictures({})
         self.panel.setFocus()
@@ -238,14 +245,15 @@ class Dock(QDockWidget):
         )
         self.panel.question.setText(question)
         self.panel.show_pictures(pictures, found[0]["observed"])
+        degrees = core.QgsCoordinateReferenceSystem(LONLAT)
+        crs = self._canvas.mapSettings().destinationCrs()
+        place = core.QgsPointXY(found[0]["lon"], found[0]["lat"])
+        place = core.QgsCoordinateTransform(degrees, crs, self._project).transform(place)
+        self._ring.setCenter(place)
+        self._ring.show()
         if mode != "mark":
-            degrees = core.QgsCoordinateReferenceSystem(LONLAT)
-            crs = self._canvas.mapSettings().destinationCrs()
-            place = core.QgsPointXY(found[0]["lon"], found[0]["lat"])
-            self._canvas.setCenter(
-                core.QgsCoordinateTransform(degrees, crs, self._project).transform(place)
-            )
-            self._canvas.refresh()
+            self._canvas.setCenter(place)
+            self._canvas.zoomScale(min(self._canvas.scale(), BUILDING_SCALE))
 
     # The run's state
 
@@ -263,6 +271,7 @@ class Dock(QDockWidget):
         self._refresh()
 
     def _show_state(self, state: dict[str, Any]) -> None:
+        is_new_failure = state["failure"] != self.state.get("failure")
         self.state, panel, audit = state, self.panel, state["audit"]
         panel.headline.setText(state["headline"])
         panel.grounds.setText(state["grounds"])
@@ -275,7 +284,7 @@ class Dock(QDockWidget):
         panel.progress.setText(
             f"{done} {state['progress']['stage']}…" if state["progress"] else done
         )
-        if state["failure"]:
+        if state["failure"] and is_new_failure:
             panel.fault.setText(state["failure"])
         is_saved = (state["mapped"] or state["ranked"]) and not state["saving"]
         if (
@@ -291,10 +300,6 @@ class Dock(QDockWidget):
                 )
         self._enable()
         self._timer.start()
-
-    def _show_fault(self, text: str) -> None:
-        if not self.panel.fault.text():  # the first fault is the cause of the others
-            self.panel.fault.setText(text)
 
     def _enable(self) -> None:
         panel, state = self.panel, self.state

@@ -12,7 +12,7 @@ from qgis.PyQt.QtWidgets import QAction, QFileDialog
 from .algorithms import Provider
 from .command import SETTING, CommandError, check_command, find_command
 from .dock import Dock
-from .results import run_groups
+from .results import run_groups, save_as_the_runs_own, show_saved_runs
 
 MENU = "damagemap"
 
@@ -30,6 +30,8 @@ class DamagemapPlugin:
 
     def initGui(self) -> None:
         self.initProcessing()
+        QgsProject.instance().writeMapLayer.connect(save_as_the_runs_own)
+        QgsProject.instance().readProject.connect(self._project_opened)
         for text, slot in (
             ("Mark, review and audit", self.show_dock),
             ("Choose the command…", self.choose_command),
@@ -39,7 +41,12 @@ class DamagemapPlugin:
             self.iface.addPluginToMenu(MENU, action)
             self.actions.append(action)
 
+    def _project_opened(self) -> None:
+        show_saved_runs(QgsProject.instance())
+
     def unload(self) -> None:
+        QgsProject.instance().writeMapLayer.disconnect(save_as_the_runs_own)
+        QgsProject.instance().readProject.disconnect(self._project_opened)
         if self.dock:
             self.dock.close_run()
             self.iface.removeDockWidget(self.dock)

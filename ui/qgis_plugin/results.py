@@ -1,10 +1,12 @@
 """A run's layers in the project, as one styled group.
 
 They are read from copies: on Windows, the command could not replace a file that QGIS holds open.
+A saved project names the run's own files, so that it always opens the current version.
 """
 
 from __future__ import annotations
 
+import re
 import secrets
 import shutil
 from pathlib import Path
@@ -64,8 +66,13 @@ def show_run(folder: Path, project: Any, *, replace_edits: bool = False) -> bool
         if (folder / name).exists():
             shutil.copyfile(folder / name, copy / name)
 
-    for place, (name, is_visible) in enumerate(LAYERS.items()):
-        if name == "probability":
+    # From the top: what only an earlier scene shows clearly, the latest scene, and the older ones.
+    scenes = sorted((folder / "imagery").glob("*.vrt"), key=_scene_order)
+    above = None
+    for name, is_visible in [*LAYERS.items(), *((x.stem, True) for x in scenes)]:
+        if name not in LAYERS:
+            layer = core.QgsRasterLayer(str(folder / "imagery" / f"{name}.vrt"), name)
+        elif name == "probability":
             layer = core.QgsRasterLayer(str(copy / "probability.tif"), name)
         else:
             layer = core.QgsVectorLayer(f"{copy / 'damage.gpkg'}|layername={name}", name)
@@ -77,13 +84,36 @@ def show_run(folder: Path, project: Any, *, replace_edits: bool = False) -> bool
                 layer.source(), loaded[name].name(), layer.providerType(), options, True
             )
             loaded[name].triggerRepaint()
+            above = group.findLayer(loaded[name])
             continue
         layer.setCustomProperty("damagemap/layer", name)
         project.addMapLayer(layer, False)
-        group.insertLayer(min(place, len(group.children())), layer).setItemVisibilityChecked(
-            is_visible
-        )
+        place = group.children().index(above) + 1 if above in group.children() else 0
+        above = group.insertLayer(place, layer)
+        above.setItemVisibilityChecked(is_visible)
     for old in outdated:
         if old.parent == copy.parent:
             shutil.rmtree(old, ignore_errors=True)
     return True
+
+
+def _scene_order(file: Path) -> tuple[int, int]:
+    kind = file.stem.rstrip("0123456789")
+    version = int(file.stem[len(kind) :] or 10**6)
+    return {"clear": 0, "after": 1}.get(kind, 2), -version
+
+
+def save_as_the_runs_own(layer: Any, element: Any, _: Any) -> None:
+    """Make a project that is being saved name the run's file, and not its copy."""
+    name = layer.customProperty("damagemap/layer")
+    if name not in LAYERS or (name == "buildings" and has_edits(layer)):  # edits are in the copy
+        return
+    source = element.firstChildElement("datasource").firstChild()
+    source.setNodeValue(re.sub(rf"{COPIES}[/\\][0-9a-f]{{8}}[/\\]", "", source.nodeValue()))
+
+
+def show_saved_runs(project: Any) -> None:
+    """Load the current version of each run in a project that was just opened."""
+    for folder in map(Path, run_groups(project)):
+        if (folder / FILES[0]).exists():
+            show_run(folder, project)

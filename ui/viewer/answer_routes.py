@@ -80,7 +80,9 @@ def undo(served: Served, asked: Undo) -> dict[str, Any] | None:
     served.update_if_due()
     view = served.view
     buildings = [
-        serializers.blind_building(view, row) | {"look": mark.look}
+        serializers.blind_building(view, row)
+        | {"look": mark.look}
+        | serializers.describe_mark(mark)
         for row, mark in action.adds
         if mark.is_answer and row >= 0
     ]
@@ -95,11 +97,11 @@ def set_person_name(served: Served, signed: Signed) -> None:
 @router.get("/selection")
 def selection(
     served: Served, west: Longitude, south: Latitude, east: Longitude, north: Latitude
-) -> list[dict[str, float]]:
-    places = serializers.places_in(served.view, (west, south, east, north))
-    if len(places) > MOST_AT_ONCE:
+) -> dict[str, Any]:
+    found = serializers.selection_in(served.view, (west, south, east, north))
+    if len(found["places"]) > MOST_AT_ONCE:
         raise InputError("The box", f"holds over {MOST_AT_ONCE:,} buildings", "Draw a smaller one")
-    return places
+    return found
 
 
 @router.post("/handouts/{queue}")
@@ -140,8 +142,8 @@ def answer_history(served: Served, text: str = "") -> dict[str, Any]:
 
 
 @router.post("/audit")
-def start_audit(served: Served, again: bool = False) -> None:
-    served.start_audit(again=again)
+def start_audit(served: Served, again: bool = False, signed: Signed = Signed()) -> None:  # noqa: B008
+    served.start_audit(again=again, speaker=signed.speaker if again else None)
 
 
 @router.get("/squares")

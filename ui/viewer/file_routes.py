@@ -14,6 +14,7 @@ from starlette.requests import Request
 from damagemap import InputError
 from damagemap.page import collected_warnings, downloads, uploads
 from ui.viewer.requests import Served
+from ui.viewer.wording import notice_text
 
 router = APIRouter()
 Token = Annotated[str, InPath(pattern=r"^[0-9a-z]{8,32}$")]
@@ -36,7 +37,15 @@ async def receive(
     served: Served,
     token: Token,
     kind: Literal[
-        "post", "marks", "field_marks", "areas", "population", "facilities", "context", "logo"
+        "post",
+        "marks",
+        "field_marks",
+        "areas",
+        "population",
+        "facilities",
+        "context",
+        "logo",
+        "answers",
     ],
     name: str,
     request: Request,
@@ -67,6 +76,22 @@ def take_extras(
 ) -> None:
     """Give the run the areas, people and facilities that came in under this token."""
     uploads.take_extras(served, request.app.state.scratch / token, fields)
+
+
+@router.post("/sheets/{token}")
+def take_sheet(
+    served: Served,
+    token: Token,
+    fields: Annotated[dict[str, str], Body(embed=True)],
+    request: Request,
+) -> list[str]:
+    """Take in the sheet of answers that came in under this token, and say what it held."""
+    received = request.app.state.scratch / token
+    try:
+        file = uploads.take_layer(list(received.glob("answers/*")), received / ".checked")
+        return list(map(notice_text, served.take_sheet(file, correct="correct" in fields)))
+    finally:
+        shutil.rmtree(received, ignore_errors=True)
 
 
 @router.post("/downloads/{kind}")

@@ -7,7 +7,7 @@ from fastapi import Path as InPath
 from pydantic import Field
 
 from damagemap import InputError
-from damagemap.page import history, map_tiles, places, serializers
+from damagemap.page import history, map_tiles, places, run_list, serializers
 from ui.viewer import answer_routes, file_routes
 from ui.viewer.requests import Latitude, Longitude, Name, Served, Signed
 from ui.viewer.wording import error_text, failure_text, notice_text
@@ -47,17 +47,18 @@ def about(served: Served) -> dict[str, Any]:
 def state(served: Served, person: str | None = None) -> dict[str, Any]:
     job = served.job
     progress = job.progress  # read first: once it is None, the view is the new one
-    view, failure = served.view, job.failure and failure_text(job.failure)
-    if not failure and served.is_behind and served.autosave and served.autosave.error:
+    view, failures = served.view, [failure_text(job.failure)] if job.failure else []
+    if served.is_behind and served.autosave and served.autosave.error:
         reason = error_text(served.autosave.error)
-        failure = f"The output files are out of date; your marks are safe. {reason}"
+        failures.append(f"The output files are out of date; your marks are safe. {reason}")
     notices = serializers.notices_of(served, view)
     return serializers.state(view, person) | {
         "name": (served.latest or served).view.state.name,
         "warnings": [notice_text(each) for each in notices],
         "notices": [{"severity": each.severity, "text": notice_text(each)} for each in notices],
         "progress": progress,
-        "failure": failure,
+        "failure": " ".join(failures) or None,
+        "failures": failures,
         "cancellations": job.cancellations,
         "saving": view.is_assessed and bool(served.autosave) and served.is_behind,
     }
@@ -73,8 +74,10 @@ def tile(
         "probability": map_tiles.probability_tile,
     }
     imagery = served.imagery.layers
-    if not (0 <= x < 2**zoom and 0 <= y < 2**zoom) or layer not in (*drawn, *imagery):
+    if not (0 <= x < 2**zoom and 0 <= y < 2**zoom) or layer not in (*drawn, *imagery, "clear"):
         raise HTTPException(404, "There is no such tile.")
+    if layer == "clear":
+        return _image(map_tiles.clear_tile(served.view, imagery, map_tiles.Tile(zoom, x, y)))
     if layer in drawn:
         served.looked_at = map_tiles.Tile(zoom, x, y).canvas().outline().centroid.coords[0]
         return _image(drawn[layer](served.view, map_tiles.Tile(zoom, x, y)))
@@ -97,6 +100,11 @@ def areas_and_facilities(served: Served) -> dict[str, Any]:
 @router.get("/versions")
 def versions(served: Served) -> list[dict[str, Any]]:
     return history.list_versions(served.latest or served)
+
+
+@router.get("/changes")
+def changes(served: Served) -> list[dict[str, Any]]:
+    return history.changed_buildings(served.view)
 
 
 @router.post("/dates")
@@ -163,7 +171,10 @@ def set_publication(served: Served, given: Publication) -> None:
 
 
 @router.post("/name")
-def rename(served: Served, name: Annotated[Name, Body(embed=True)]) -> None:
+def rename(served: Served, name: Annotated[Name, Body(embed=True)], request: Request) -> None:
+    others = set(request.app.state.registry.folders().values()) - {served.folder.resolve()}
+    if run_list.is_taken(name, others):
+        raise InputError(name, "is the name of another run", "Choose another name")
     served.rename(name)
 
 

@@ -28,29 +28,34 @@ FIXES = {
     "scene_changed": "Put it back, or add the new one under “Versions”",
 }
 SOURCES = {"--per-area": "A page for each area"}
+LABELS |= {"correct": "It corrects its author’s earlier answers"}
+FOLDERS_IN_TEXT = re.compile(r"""(?<![\w/:.])(?:[A-Za-z]:)?[/\\](?:[^\s/\\][^/\\'"]*[/\\])+""")
+LIBRARYS_WORDS = re.compile(r"(?<=^cannot be read) \(.*\)$", re.DOTALL)
 FLAG = re.compile(r"--([a-z-]+)")
 FOLDERS_OF_PATH = re.compile(r"^(?:[A-Za-z]:)?[/\\].*[/\\]")
 
 
 def notice_text(notice: Notice) -> str:
     """Word a notice for the page."""
-    return notice.worded(SENTENCES[notice.code]) if notice.code in SENTENCES else str(notice)
+    text = notice.worded(SENTENCES[notice.code]) if notice.code in SENTENCES else str(notice)
+    return FOLDERS_IN_TEXT.sub("", text)
 
 
 def failure_text(error: Exception) -> str:
     """Say why an update in the background has failed."""
     if isinstance(error, DamagemapError | OSError):
         return error_text(error)
-    return f"The update failed ({error}). Your marks are safe."
+    return "The update failed, and the server's terminal says why. Your marks are safe."
 
 
 def error_text(error: Exception) -> str:
     """Word an error for the page. A flag is called by its field's label, and a file by its name."""
     if not isinstance(error, InputError):
-        return getattr(error, "strerror", None) or str(error)
+        return FOLDERS_IN_TEXT.sub("", getattr(error, "strerror", None) or str(error))
     source = SOURCES.get(error.source) or FOLDERS_OF_PATH.sub("", error.source)
-    text = f"{source}: {error.cause}. {FIXES.get(error.code or '', error.fix)}."
-    return FLAG.sub(lambda flag: _label(flag[1]), text)
+    cause = LIBRARYS_WORDS.sub("", error.cause)
+    text = f"{source}: {cause}. {FIXES.get(error.code or '', error.fix)}."
+    return FLAG.sub(lambda flag: _label(flag[1]), FOLDERS_IN_TEXT.sub("", text))
 
 
 def _label(flag: str) -> str:

@@ -122,7 +122,7 @@ def test_without_footprints_any_spot_can_be_marked(inputs, tmp_path):
     centre = opened.view.assessment.coverage.centroid
     for nudge, status in ((0, "damaged"), (1e-5, "intact"), (3e-4, "damaged")):
         opened.mark(looking(), [Click(centre.x + nudge, centre.y, status)])
-    assert serializers.state(opened.view)["marks"] == {"damaged": 1, "intact": 1}
+    assert serializers.state(opened.view)["marks"] == {"damaged": 1, "intact": 1, "unused": 0}
     with pytest.raises(InputError, match="at least 5"):
         retrain(opened, "ncpu", silent)
 

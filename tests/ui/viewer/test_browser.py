@@ -236,8 +236,9 @@ def test_an_auditor_sees_no_score(page, opened):
 def test_downloads_texts_versions_and_the_run_itself(page, server, opened, town, tmp_path):
     assert len(gpd.read_file(download(page, "marks", tmp_path / "marks.geojson"))) == 20
     page.click("#open-downloads")
-    page.click("[data-kind=pdf-areas]")
-    expect(page.locator("#download-status")).to_contain_text("needs named areas")
+    expect(
+        page.locator("[data-kind=pdf-areas], [data-kind=area-parents]").locator("visible=true")
+    ).to_have_count(0)
     page.click("#open-publication")
     page.request.post(f"{server.address}runs/{run_id(opened)}/publication", data=ANOTHERS_TITLE)
     page.get_by_label("Organisation").fill(MARKUP)
@@ -270,7 +271,7 @@ def test_downloads_texts_versions_and_the_run_itself(page, server, opened, town,
     page.click("text=Make the next version")
     with page.expect_response("**/tiles/changes/**"):
         page.check("#only-changes")
-    expect(page.locator("#after-date option")).to_have_count(2)
+    expect(page.locator("#after-date option")).to_have_count(3)
     places = screen_places(page, town)
     page.mouse.click(*places[is_clickable(places)][0])
     expect(page.locator("#card")).to_contain_text("Version 1: ")
@@ -280,7 +281,9 @@ def test_downloads_texts_versions_and_the_run_itself(page, server, opened, town,
     assert "Ward 2" in (tmp_path / "all/areas.csv").read_text(encoding="utf-8")
 
     page.click("#open-versions")
-    expect(page.locator("#changes")).to_contain_text("newly assessed")
+    page.locator("#changes tr", has_text="newly assessed").first.locator("button").click()
+    expect(page.locator("#card")).to_contain_text("Version 1: not assessed")
+    page.click("#open-versions")
     assert not serious_violations(page)
     page.get_by_role("link", name="Version 1").click()
     expect(page.locator("#earlier-version")).to_contain_text("This is version 1")

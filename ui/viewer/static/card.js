@@ -1,5 +1,6 @@
 // The card with buildings' before and after pictures.
 
+import { mode } from "./mode.js";
 import { base, byId, element, patiently, pause, percent, RETRY_MS, request } from "./page.js";
 import { live } from "./state.js";
 
@@ -19,7 +20,7 @@ const REASONS = {
   snow: "It lies under snow.",
   blur: "The image is too blurred here.",
   no_imagery: "The imagery does not cover it.",
-  waiting: "It has not been read yet.",
+  waiting: "The model has not seen it yet.",
   outside_area: "It lies outside the mapped area.",
 };
 const SOURCES = { mark: "Marked", review: "Review", audit: "Audit", field: "Field visit" };
@@ -107,10 +108,23 @@ export function meanings() {
   );
 }
 
-export function showCard(title, kind, ...content) {
-  byId("card-title").textContent = title;
-  byId("card-body").replaceChildren(...content);
-  Object.assign(byId("card"), { hidden: false, className: kind });
+let drawn = null;
+
+export function drawCard() {
+  const [{ card }, box] = [mode, byId("card")];
+  box.hidden = !card;
+  for (const key of ["buildings", "square"]) {
+    if (card?.[key] === undefined) delete box.dataset[key];
+    else box.dataset[key] = card[key];
+  }
+  // While it waits, what it last showed stays, dimmed.
+  if (card && !card.parts)
+    box.className = drawn?.queue ? `${drawn.kind} waiting` : "asking waiting";
+  if (card?.title || !drawn) byId("card-title").textContent = card?.title ?? "";
+  if (card && !card.parts) return;
+  drawn = card;
+  box.className = card?.kind ?? "";
+  byId("card-body").replaceChildren(...(card?.parts ?? []));
 }
 
 function versionText({ version, status, grade, observed, source }) {
@@ -119,7 +133,7 @@ function versionText({ version, status, grade, observed, source }) {
   return [`Version ${version}: ${state}${checked}`, observed].filter(Boolean).join(" · ");
 }
 
-export function showBuilding(building, onChoice) {
+export function buildingCard(building, onChoice) {
   const { probability, reason, hazy, post_only, observed, grade, said, attributes } = building;
   const label = live.state.legend.find(({ key }) => key === (grade ?? building.status))?.label;
   const text = [
@@ -138,14 +152,14 @@ export function showBuilding(building, onChoice) {
     element("dt", {}, name),
     element("dd", {}, value),
   ]);
-  showCard(
-    building.is_building ? `Building ${building.id}: ${label}` : "Not a building",
-    "inspecting",
+  const parts = [
     pairOf(building),
     element("p", { id: "card-text" }, text),
     ...building.history.map((each) => element("p", { className: "quiet" }, versionText(each))),
     ...said.map((each) => element("p", { className: "quiet" }, saidText(each))),
     element("dl", { id: "attributes" }, ...listed),
     element("div", { className: "editing" }, choiceButtons(onChoice, false)),
-  );
+  ];
+  const title = building.is_building ? `Building ${building.id}: ${label}` : "Not a building";
+  return { kind: "inspecting", title, parts, building };
 }

@@ -1,6 +1,9 @@
 // The dialogs: what each shows when it opens, and what its form sends.
 
+import { startAsking } from "./asking.js";
 import { showHistory } from "./history.js";
+import { inspect } from "./marking.js";
+import { enter } from "./mode.js";
 import {
   base,
   byId,
@@ -14,7 +17,7 @@ import {
   table,
   toast,
 } from "./page.js";
-import { showPlaces } from "./places.js";
+import { goingTo, showPlaces } from "./places.js";
 import { act, live, perform } from "./state.js";
 
 // Uploads a form's files, and then posts its texts to `route`.
@@ -29,8 +32,9 @@ async function sendForm(form, route) {
       await request(address, { method: "PUT", body: value });
     }
   }
-  await post(`${route}/${token}`, { fields });
+  const answer = await post(`${route}/${token}`, { fields });
   form.reset();
+  return answer;
 }
 
 async function download(kind) {
@@ -52,8 +56,8 @@ function countText({ count, low, high }) {
   return `${number(count)} (${range})`;
 }
 
-async function showVersions() {
-  const versions = await request("versions");
+async function showVersions(map) {
+  const [versions, changed] = await Promise.all([request("versions"), request("changes")]);
   const rows = versions.map((version) => {
     const name = `Version ${version.number}`;
     const id = version === versions.at(-1) ? latestRun : `${latestRun}v${version.number}`;
@@ -70,6 +74,14 @@ async function showVersions() {
   byId("versions").replaceChildren(table(headings, rows));
   const lines = live.state.change_lines.map((line) => element("p", {}, line));
   const title = element("h3", {}, `Since version ${live.state.map_version - 1}`);
+  const buildings = changed.map((each) => [
+    goingTo(`Building ${each.id}`, () => {
+      map.goTo(each);
+      inspect(each);
+    }),
+    each.change,
+  ]);
+  if (buildings.length) lines.push(table(["Changed, the newly damaged first", "How"], buildings));
   byId("changes").replaceChildren(...(lines.length ? [title, ...lines] : []));
 }
 
@@ -112,6 +124,18 @@ const dialogs = (map) => ({
     },
   },
   history: { open: () => inTurn(showHistory) },
+  sheet: {
+    save: async (form) => {
+      toast((await sendForm(form, "sheets")).join(" "));
+      await showHistory();
+    },
+  },
+  resample: {
+    save: () => {
+      perform("audit?again=true", (signature) => signature, enter);
+      startAsking("audit");
+    },
+  },
   places: { open: () => inTurn(() => showPlaces(map)) },
   extras: {
     save: async (form) => {
@@ -119,7 +143,7 @@ const dialogs = (map) => ({
       await showPlaces(map);
     },
   },
-  versions: { open: () => inTurn(showVersions) },
+  versions: { open: () => inTurn(() => showVersions(map)) },
   version: {
     open: (dialog) => {
       byId("versions-dialog").close();

@@ -8,24 +8,22 @@ const PICTURED = 40;
 
 const answersTo = (text) => request(`history?${new URLSearchParams({ text })}`);
 
-// An audit's answers stand apart, because they are changed apart.
-const groupOf = ({ id, source }) => `${id} ${source === "audit"}`;
-
 // Fills a row's text. After a change it is filled again, so the row stays where it is.
 function describe(text, said, version) {
-  const [{ id, source, disputed, grades_differ, look }] = said;
+  const own = said.find(({ by }) => by === myName()) ?? said[0];
+  const { id, source, disputed, grades_differ, look } = own;
   const change = (key) => {
     const queue = source === "field" ? "mark" : source;
     const replies = [{ id, look, ...CHOICES[key] }];
     perform(`answers/${queue}`, (signature) => ({ ...signature, seen: version, replies }));
     inTurn(async () => {
       const now = await answersTo(id);
-      const same = now.answers.filter((each) => groupOf(each) === groupOf(said[0]));
+      const same = now.answers.filter((each) => each.id === id);
       describe(text, same, now.version);
     });
   };
   const buttons = choiceButtons(change, false);
-  const present = choiceOf(said.find(({ by }) => by === myName()) ?? said[0]);
+  const present = choiceOf(own);
   for (const button of buttons.children) button.ariaPressed = button.dataset.answer === present;
   const remark = disputed ? " · people disagree" : grades_differ ? " · the grades disagree" : "";
   const lines = said.map((each) => element("p", { className: "quiet" }, saidText(each)));
@@ -34,7 +32,7 @@ function describe(text, said, version) {
 
 export async function showHistory() {
   const { version, answers } = await answersTo(byId("history-search").value);
-  const groups = [...Map.groupBy(answers, groupOf).values()];
+  const groups = [...Map.groupBy(answers, ({ id }) => id).values()];
   const rows = groups.slice(0, PICTURED).map((said) => {
     const text = element("div");
     describe(text, said, version);

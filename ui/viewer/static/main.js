@@ -1,40 +1,27 @@
 // Wires the page together: its buttons and its keys.
 
-import {
-  askAgain,
-  asking,
-  showProgress,
-  startAsking,
-  stopAsking,
-  switchLayout,
-  takeKey,
-} from "./asking.js";
+import { askAgain, showProgress, startAsking, switchLayout } from "./asking.js";
+import { CHOICES, drawCard } from "./card.js";
 import { startDialogs } from "./dialogs.js";
 import { DamageMap } from "./map.js";
 import {
   chooseTool,
-  drawing,
   finishArea,
   inspectAgain,
+  MARKING_TOOLS,
   markSelection,
   setArea,
   startTools,
   undoCorner,
 } from "./marking.js";
-import { byId, inTurn, me, myName, patiently, post, request, run, toast } from "./page.js";
+import { enter, mode, onMode } from "./mode.js";
+import { byId, inTurn, me, myName, patiently, post, report, request, run } from "./page.js";
 import { showAbout, showState, showThreshold } from "./panel.js";
 import { drawPlaces } from "./places.js";
 import { watchForRestart } from "./restarts.js";
-import { act, live, refresh, showGone, undoLast, untilIdle } from "./state.js";
+import { act, live, refresh, showGone, showUndo, undoLast, untilIdle } from "./state.js";
 
-const TOOL_KEYS = {
-  v: "inspect",
-  x: "destroyed",
-  d: "damaged",
-  i: "intact",
-  s: "select",
-  a: "area",
-};
+const TOOL_KEYS = { ...MARKING_TOOLS, v: "inspect", s: "select", a: "area" };
 const BUTTON_KEYS = {
   z: "undo",
   m: "update",
@@ -51,7 +38,7 @@ let wantedThreshold = null;
 let placesVersion = null;
 
 function showOverlays() {
-  const blind = asking.queue === "audit"; // the map's colours would sway an auditor
+  const blind = mode.card?.queue === "audit"; // the map's colours would sway an auditor
   const opacity = Number(byId("opacity").value);
   const [hasOutlines, onlyChanges] = [
     byId("outlines").checked && !blind,
@@ -72,14 +59,14 @@ function show(before) {
     inspectAgain();
   }
   // Totals by area take long for a city, so they wait for a pause in the answers.
-  if (state.has_places && state.mapped && !asking.queue && placesVersion !== state.version) {
+  if (state.has_places && state.mapped && !mode.card?.queue && placesVersion !== state.version) {
     placesVersion = state.version;
     drawPlaces(map).catch(report);
   }
   showProgress();
   showState(state, about);
   if (wantedThreshold === null) showThreshold(state.threshold);
-  if (!drawing.corners.length) map.showArea(state.area);
+  if (!mode.corners.length) map.showArea(state.area);
 }
 
 async function update() {
@@ -87,37 +74,29 @@ async function update() {
   byId("find-again").checked = false; // a search takes minutes
 }
 
-function ask(queue) {
-  chooseTool("inspect"); // a click to look must not mark a house
-  startAsking(queue);
-}
-
 async function startFromChange() {
-  chooseTool("inspect");
+  enter();
   await update();
   await refresh();
   await untilIdle();
   await refresh();
-  if (live.state.ranked || live.state.mapped) ask("review");
+  if (live.state.ranked || live.state.mapped) startAsking("review");
 }
 
-const report = (error) => toast(error.message, true);
-
 const BUTTONS = {
-  undo: () => (drawing.tool === "area" ? undoCorner() : undoLast(askAgain)),
+  undo: () => (mode.tool === "area" ? undoCorner() : undoLast(askAgain)),
   update: () => act(update),
   change: () => startFromChange().catch(report),
   cancel: () => post("cancel").then(refresh, report),
-  review: () => ask("review"),
-  audit: () => act(() => post("audit").then(() => ask("audit"))),
+  review: () => startAsking("review"),
+  audit: () => act(() => post("audit").then(() => startAsking("audit"))),
   "card-undo": () => undoLast(askAgain),
-  "audit-again": () => act(() => post("audit?again=true").then(() => ask("audit"))),
   layout: switchLayout,
   fit: () => map.fitAll(),
   "next-patch": () => map.stepPatch(1),
   "last-patch": () => map.stepPatch(-1),
   "clear-area": () => setArea(null),
-  "close-card": stopAsking,
+  "close-card": () => enter(),
   "model-threshold": () => setThreshold(live.state.model_threshold),
 };
 
@@ -127,14 +106,14 @@ function onKey(event) {
     !event.altKey && !event.repeat && (key === "z" || !(event.ctrlKey || event.metaKey));
   const isTyping = event.target.matches("select, input:not([type=range], [type=checkbox])");
   if (!isShortcut || isTyping || document.querySelector("dialog[open]")) return;
-  const isDrawing = drawing.tool === "area";
+  const { tool, selection, card } = mode;
   if (live.about.is_earlier_version && !"fnpb".includes(key) && key !== "escape") return;
-  if (takeKey(event)) return event.preventDefault();
-  if (!byId("selection").hidden && "xdi".includes(key)) markSelection(key);
+  card?.takeKey?.(key, event);
+  // While a question is open, the keys of its answers never choose a tool.
+  if (card?.queue && CHOICES[key]) return event.preventDefault();
+  if (selection && MARKING_TOOLS[key]) markSelection(key);
   else if (TOOL_KEYS[key]) chooseTool(TOOL_KEYS[key]);
-  else if (isDrawing && key === "z") undoCorner();
-  else if (isDrawing && key === "enter") finishArea();
-  else if (key === "escape" && (isDrawing || drawing.tool === "select")) chooseTool("inspect");
+  else if (tool === "area" && key === "enter") finishArea();
   // The marks that still wait their turn may be what enables the update.
   else if (key === "m") inTurn(() => byId("update").click());
   else if (BUTTON_KEYS[key]) byId(BUTTON_KEYS[key]).click();
@@ -178,11 +157,12 @@ function listen() {
     byId("typed-place").blur();
     inTurn(async () => map.goTo(await request(`place?${new URLSearchParams({ text })}`)));
   };
-  asking.onChange = (building) => {
-    if (building) map.goTo(building, 0.32);
-    else map.pointAt(null);
-    showOverlays();
-  };
+  for (const view of [drawCard, showProgress, showOverlays, showUndo]) onMode(view);
+  onMode(() => {
+    const { building, queue } = mode.card ?? {};
+    if (building && queue) map.goTo(building);
+    map.pointAt(building, byId("card"));
+  });
   document.addEventListener("keydown", onKey);
 }
 
@@ -201,6 +181,6 @@ export async function start() {
   startTools(map);
   startDialogs(map);
   listen();
-  showOverlays();
+  enter({ tool: live.state.mapped || live.state.ranked ? "inspect" : "damaged" });
   await refresh();
 }

@@ -4,6 +4,7 @@ import "./leaflet/leaflet.js";
 import { base, byId } from "./page.js";
 
 const ZOOMS = { minZoom: 6, maxZoom: 21 };
+const RING_PX = 26;
 const DASHED = { color: "#fff", weight: 2, dashArray: "6 6", fill: false, interactive: false };
 
 // Swapping each tile's source keeps the old picture up until the new one is there.
@@ -62,7 +63,7 @@ export class DamageMap {
       ],
       DASHED,
     );
-    this.pointer = L.circleMarker([0, 0], { ...DASHED, dashArray: null, radius: 26 });
+    this.pointer = L.circleMarker([0, 0], { ...DASHED, dashArray: null, radius: RING_PX });
     byId("swipe").hidden = !about.scenes.before;
     if (about.scenes.before) this.#addSwipe();
   }
@@ -125,17 +126,26 @@ export class DamageMap {
     });
   }
 
-  showBox(bounds) {
-    if (bounds) this.box.setBounds(bounds).addTo(this.leaflet);
-    else this.box.remove();
+  showBox(box) {
+    if (!box) return this.box.remove();
+    this.box.setBounds(L.latLngBounds([box.south, box.west], [box.north, box.east]));
+    this.box.addTo(this.leaflet);
   }
 
   // With no `handle`, dragging moves the map again.
   selectByDragging(handle) {
     const area = byId("map");
     let start;
-    const boxTo = (event) => L.latLngBounds(start, this.leaflet.mouseEventToLatLng(event));
-    this.showBox(null);
+    const boxTo = (event) => {
+      const box = L.latLngBounds(start, this.leaflet.mouseEventToLatLng(event));
+      const visible = this.leaflet.getBounds(); // a drag may end outside the map
+      return {
+        west: Math.max(box.getWest(), visible.getWest()),
+        south: Math.max(box.getSouth(), visible.getSouth()),
+        east: Math.min(box.getEast(), visible.getEast()),
+        north: Math.min(box.getNorth(), visible.getNorth()),
+      };
+    };
     this.leaflet.dragging[handle ? "disable" : "enable"]();
     area.onpointerdown =
       handle &&
@@ -151,26 +161,25 @@ export class DamageMap {
         if (!start) return;
         const box = boxTo(event);
         start = null;
-        handle({
-          west: box.getWest(),
-          south: box.getSouth(),
-          east: box.getEast(),
-          north: box.getNorth(),
-        });
+        handle(box);
       });
   }
 
-  pointAt(place) {
-    if (place) this.pointer.setLatLng([place.lat, place.lon]).addTo(this.leaflet);
-    else this.pointer.remove();
+  // Rings a place. If the card covers it, the map moves until it is clear.
+  pointAt(place, card) {
+    if (!place) return this.pointer.remove();
+    this.pointer.setLatLng([place.lat, place.lon]).addTo(this.leaflet);
+    if (!card) return;
+    const [area, cover] = [byId("map"), card].map((each) => each.getBoundingClientRect());
+    const { x, y } = this.leaflet.latLngToContainerPoint([place.lat, place.lon]);
+    const [left, top] = [cover.left - area.left, cover.top - area.top];
+    if (x < left - RING_PX || y < top - RING_PX) return;
+    if (top > 3 * RING_PX) this.leaflet.panBy([0, y - top / 2], { animate: false });
+    else if (left > 3 * RING_PX) this.leaflet.panBy([x - left / 2, 0], { animate: false });
   }
 
-  // `raise` lifts the place by a share of the map's height, clear of a card below it.
-  goTo(place, raise = 0) {
-    const zoom = Math.max(18, this.leaflet.getZoom());
-    const centre = this.leaflet.project([place.lat, place.lon], zoom);
-    centre.y += raise * this.leaflet.getSize().y;
-    this.leaflet.setView(this.leaflet.unproject(centre, zoom), zoom, { animate: false });
+  goTo(place) {
+    this.zoomTo(place, Math.max(18, this.leaflet.getZoom()));
     this.pointAt(place);
   }
 
@@ -179,8 +188,11 @@ export class DamageMap {
     const dateOf = (name) => scenes[name].date ?? "date unknown";
     choice.replaceChildren(...Object.keys(scenes).map((name) => new Option(dateOf(name), name)));
     choice.hidden = choice.length < 2;
+    if (!choice.hidden) choice.prepend(new Option("latest clear view", "clear", true, true));
     choice.previousSibling.textContent = `After · ${choice.hidden ? dateOf("after") : ""}`;
-    choice.onchange = () => layer.setUrl(tileAddress(choice.value, scenes[choice.value]));
+    choice.onchange = () =>
+      layer.setUrl(tileAddress(choice.value, scenes[choice.value] ?? scenes.after));
+    if (!choice.hidden) choice.onchange();
   }
 
   #restoreView() {

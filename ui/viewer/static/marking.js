@@ -1,40 +1,50 @@
 // The map's tools: inspect, mark, select by box, and draw an area.
 
-import { asking, stopAsking } from "./asking.js";
-import { CHOICES, showBuilding } from "./card.js";
+import { buildingCard, CHOICES } from "./card.js";
+import { enter, mode, onMode } from "./mode.js";
 import { byId, inTurn, number, request, toast } from "./page.js";
-import { live, perform, showUndo } from "./state.js";
+import { live, perform } from "./state.js";
 
 const MARKING_ZOOM = 17;
-const KEY_OF_TOOL = { destroyed: "x", damaged: "d", intact: "i" };
+export const MARKING_TOOLS = { x: "destroyed", d: "damaged", i: "intact", o: "no_building" };
 const HINTS = {
   area: "Click the area’s corners, then double-click or press Enter.",
   select: "Drag a box round the buildings.",
 };
 
-export const drawing = { tool: null, corners: [] };
-let map, selected, inspected;
+let map;
 
-export function chooseTool(name) {
-  Object.assign(drawing, { tool: name, corners: [] });
-  byId("map").dataset.tool = name;
-  map.showArea(live.state.area);
-  map.selectByDragging(name === "select" ? select : null);
-  byId("selection").hidden = true;
-  for (const button of document.querySelectorAll("button[data-tool]")) {
-    button.ariaPressed = button.dataset.tool === name;
-  }
-  showUndo();
-  if (HINTS[name]) toast(HINTS[name]);
+export function chooseTool(tool) {
+  enter({ tool });
+  if (HINTS[tool]) toast(HINTS[tool]);
+  else byId("toast").hidden = true;
 }
 
-function said(key) {
+function drawTools() {
+  const { tool, corners, selection, card } = mode;
+  byId("map").dataset.tool = tool;
+  byId("tools").classList.toggle("keys-taken", Boolean(selection || card?.queue));
+  for (const button of document.querySelectorAll("button[data-tool]")) {
+    button.ariaPressed = button.dataset.tool === tool;
+  }
+  map.showArea(corners.length ? corners : live.state.area);
+  map.selectByDragging(tool === "select" ? select : null);
+  map.showBox(selection?.box);
+  byId("selection").hidden = !selection;
+  if (!selection) return;
+  const { places, skipped } = selection;
+  const left = skipped ? ` (${number(skipped)} more have an answer, and keep it)` : "";
+  byId("selected-count").textContent = `${number(places.length)} selected${left}`;
+  byId("toast").hidden = true;
+}
+
+function said(key, seen = live.state.version) {
   const { status, grade } = CHOICES[key] ?? { status: null };
-  return { status, grade, seen: live.state.version };
+  return { status, grade, seen };
 }
 
 // From the map, "damaged" takes in the destroyed. Only a card asks for the one or the other.
-const marked = (key) => ({ ...said(key), ...(key === "d" && { grade: null }) });
+const marked = (key, seen) => ({ ...said(key, seen), ...(key === "d" && { grade: null }) });
 
 function change(changes) {
   perform("many-marks", (signature) => ({
@@ -42,66 +52,65 @@ function change(changes) {
   }));
 }
 
-async function showAt({ lon, lat }) {
+// Shows the building at a place, unless the person has gone on to something else meanwhile.
+async function showAt({ lon, lat }, card) {
+  const seen = live.state.version;
   const building = await request(`building?${new URLSearchParams({ lon, lat })}`);
-  if (!building || asking.queue) return;
-  inspected = building;
-  map.pointAt(building);
-  showBuilding(building, (key) => change([{ lon: building.lon, lat: building.lat, ...said(key) }]));
+  if (mode.card !== card || mode.tool !== "inspect") return;
+  const mark = (key) => change([{ lon: building.lon, lat: building.lat, ...said(key, seen) }]);
+  enter({ card: building && buildingCard(building, mark) });
 }
 
-function inspect(place) {
-  stopAsking();
-  inTurn(() => showAt(place));
+export function inspect(place) {
+  enter();
+  inTurn(() => !mode.card?.queue && showAt(place, mode.card));
 }
 
 // The card follows the map, whatever changed it.
 export function inspectAgain() {
-  inTurn(() => byId("card").matches(".inspecting:not([hidden])") && showAt(inspected));
+  inTurn(() => mode.card?.kind === "inspecting" && showAt(mode.card.building, mode.card));
 }
 
 function select(box) {
+  const view = location.hash;
+  enter({ tool: "select" });
   inTurn(async () => {
-    selected = await request(`selection?${new URLSearchParams(box)}`);
-    byId("selected-count").textContent = `${number(selected.length)} selected`;
-    byId("selection").hidden = byId("toast").hidden = true;
-    byId("selection").hidden = !selected.length;
+    const found = await request(`selection?${new URLSearchParams(box)}`);
+    if (mode.tool !== "select" || location.hash !== view) return;
+    if (found.places.length || found.skipped)
+      enter({ tool: "select", selection: { box, ...found } });
   });
 }
 
 export function markSelection(key) {
-  change(selected.map((place) => ({ ...place, ...marked(key) })));
-  byId("selection").hidden = true;
-  map.showBox(null);
+  const { places, version } = mode.selection;
+  change(places.map((place) => ({ ...place, ...marked(key, version) })));
+  enter({ tool: "select" });
 }
 
 export const setArea = (corners) => perform("area", (signature) => ({ ...signature, corners }));
 
 export function finishArea() {
-  const { tool, corners } = drawing;
-  if (tool !== "area" || corners.length < 3) return;
-  chooseTool("inspect");
+  const { corners } = mode;
+  if (corners.length < 3) return;
+  enter();
   setArea(corners);
 }
 
-export function undoCorner() {
-  drawing.corners.pop();
-  map.showArea(drawing.corners);
-}
+export const undoCorner = () => enter({ tool: "area", corners: mode.corners.slice(0, -1) });
 
 function onClick(place) {
-  const { tool, corners } = drawing;
-  if (asking.queue === "audit" || tool === "select") return; // an auditor sees no score
+  const { tool, corners, card } = mode;
+  if (card?.queue === "audit" || tool === "select") return; // an auditor sees no score
   if (tool === "area") {
-    corners.push([place.lon, place.lat]);
-    map.showArea(corners);
+    enter({ tool, corners: [...corners, [place.lon, place.lat]] });
   } else if (map.leaflet.getZoom() < MARKING_ZOOM) {
     map.zoomTo(place, Math.min(MARKING_ZOOM + 1, map.leaflet.getZoom() + 4));
   } else if (tool === "inspect") {
     inspect(place);
   } else {
-    stopAsking();
-    change([{ ...place, ...marked(KEY_OF_TOOL[tool]), toggle: true }]);
+    const key = Object.keys(MARKING_TOOLS).find((each) => MARKING_TOOLS[each] === tool);
+    change([{ ...place, ...marked(key), toggle: true }]);
   }
 }
 
@@ -109,11 +118,13 @@ export function startTools(onMap) {
   map = onMap;
   map.onClick(onClick);
   map.leaflet.on("dblclick", finishArea);
+  // Only what is in view can be marked.
+  map.leaflet.on("movestart resize", () => mode.selection && enter({ tool: "select" }));
   for (const button of document.querySelectorAll("button[data-tool]")) {
     button.onclick = () => chooseTool(button.dataset.tool);
   }
   for (const button of document.querySelectorAll("[data-selection]")) {
     button.onclick = () => markSelection(button.dataset.selection);
   }
-  chooseTool(live.state.mapped || live.state.ranked ? "inspect" : "damaged");
+  onMode(drawTools);
 }

@@ -67,6 +67,8 @@ export function toast(text, isError = false) {
   );
 }
 
+export const report = (error) => toast(error.message, true);
+
 // Actions run one after another, so that quick clicks and keys keep their order.
 let last = Promise.resolve();
 let waiting = 0;
@@ -74,7 +76,7 @@ export function inTurn(action) {
   waiting += 1;
   last = last
     .then(action)
-    .catch((error) => toast(error.message, true))
+    .catch(report)
     .finally(() => {
       waiting -= 1;
     });

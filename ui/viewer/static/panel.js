@@ -19,6 +19,11 @@ function auditScores({ precision, recall }) {
     .join(" ");
 }
 
+export function auditText({ answered, size, squares_seen, squares }) {
+  const ofGround = squares ? `, and ${squares_seen} of ${squares} squares` : "";
+  return `${answered} of ${size} checked${ofGround}`;
+}
+
 // Near either end, whole percents would look alike.
 const finePercent = (share) => `${(100 * share).toFixed(share > 0.9 || share < 0.1 ? 1 : 0)}%`;
 
@@ -48,18 +53,20 @@ function showPath(state, about) {
     step.ariaCurrent = index === present ? "step" : null;
     step.classList.toggle("done", index < present && isDone[step.dataset.step]);
   }
-  const { damaged, intact } = state.marks;
+  const { damaged, intact, unused } = state.marks;
   const missing = Math.max(0, about.fewest_marks - damaged);
   const canRank = !state.mapped && !state.ranked && state.has_footprints && about.scenes.before;
-  setText(
-    "mark-count",
-    `${number(damaged)} damaged, ${number(intact)} intact${missing && present === 0 ? `; ${missing} more needed` : ""}`,
-  );
+  const marks = [
+    `${number(damaged)} damaged, ${number(intact)} intact`,
+    unused && `${number(unused)} off the scene or on no footprint`,
+    present === 0 && missing && `${missing} more needed`,
+  ];
+  setText("mark-count", marks.filter(Boolean).join("; "));
   setText(
     "answer-count",
     `${number(state.answers)} answered${state.enough_answers ? "; that is enough" : ""}`,
   );
-  setText("audited", state.audit && `${state.audit.answered} of ${state.audit.size} checked`);
+  setText("audited", state.audit && auditText(state.audit));
   setText("audit-scores", state.audit && auditScores(state.audit));
   const isDue = state.mapped && state.area_is_new && !state.progress;
   setText("due", isDue && "Press Update map, because the area has changed.");
@@ -82,7 +89,7 @@ function showPath(state, about) {
   for (const id of ["audit", "open-versions", "open-places", "threshold"])
     byId(id).disabled = !state.mapped || state.preview;
   byId("threshold").closest("label").hidden = !state.mapped;
-  byId("audit-again").hidden = !state.audit || state.map_version < 2;
+  byId("open-resample").hidden = !state.audit || state.map_version < 2;
   byId("busy").hidden = !state.progress;
   if (state.progress) {
     const { stage, done, total } = state.progress;
@@ -99,7 +106,7 @@ function legendLine({ key, label, buildings }) {
 
 // All that is critical stands in the panel, or else the first warning. The rest folds away.
 function showNotices(state, about) {
-  const faults = [state.failure, about.missing_imagery].filter(Boolean);
+  const faults = [...state.failures, about.missing_imagery].filter(Boolean);
   const all = [...faults.map((text) => ({ severity: "critical", text })), ...state.notices];
   const [critical, warnings, notes] = ["critical", "warning", "note"].map((wanted) =>
     all.filter(({ severity }) => severity === wanted),
@@ -150,6 +157,11 @@ export function showState(state, about) {
   byId("ramp-name").textContent = state.ranked ? "of the most change" : "chance of damage";
   const isModels =
     !state.mapped || state.threshold === state.model_threshold || state.estimate.basis === "audit";
+  setText(
+    "by-hand",
+    !isModels &&
+      `The map and its legend follow a threshold of ${finePercent(state.threshold)}, set by hand. The estimate above does not.`,
+  );
   setText(
     "model-threshold",
     !isModels && `Back to the model’s ${finePercent(state.model_threshold)}`,

@@ -5,7 +5,7 @@ import { byId, element, request, table } from "./page.js";
 const FACILITY_PX = 20;
 const MOST_NAMED = 40;
 
-const textOf = (text) => element("span", {}, text);
+const textOf = (name, text) => element("span", {}, element("bdi", {}, name), `: ${text}`);
 
 function areaLayer({ name, damaged, outline, bounds }, isNamed) {
   const style = { color: "#fff", weight: 1.5, fill: false, interactive: false };
@@ -14,7 +14,7 @@ function areaLayer({ name, damaged, outline, bounds }, isNamed) {
     const [west, south, east, north] = bounds;
     const options = { permanent: true, direction: "center", className: "area-name" };
     const label = L.tooltip([(south + north) / 2, (west + east) / 2], options);
-    layers.push(label.setContent(textOf(`${name}: ${damaged}`)));
+    layers.push(label.setContent(textOf(name, damaged)));
   }
   return L.layerGroup(layers);
 }
@@ -23,7 +23,7 @@ function facilityLayer({ name, status, grade, lon, lat }) {
   const html = element("div", { className: "facility", style: `--colour: var(--${grade})` }, "+");
   const icon = L.divIcon({ html, className: "", iconSize: FACILITY_PX });
   const options = { icon, keyboard: false, bubblingMouseEvents: true };
-  return L.marker([lat, lon], options).bindTooltip(textOf(`${name}: ${status}`));
+  return L.marker([lat, lon], options).bindTooltip(textOf(name, status));
 }
 
 export async function drawPlaces(map) {
@@ -35,9 +35,9 @@ export async function drawPlaces(map) {
   ]);
 }
 
-function goingTo(name, go) {
-  const onclick = () => {
-    byId("places-dialog").close();
+export function goingTo(name, go) {
+  const onclick = ({ target }) => {
+    target.closest("dialog").close();
     go();
   };
   return element("button", { className: "link", onclick }, name);

@@ -5,10 +5,10 @@ import { element } from "./page.js";
 
 const TAP_ORDER = ["i", "d", "x", "l", "u", "o"];
 
-export function sixAtATime(cells, send) {
+export function sixAtATime(cells, send, keys = []) {
   const options = TAP_ORDER.map((key) => new Option(CHOICES[key].label, key));
   const rest = element("select", { id: "rest" }, ...options);
-  const tapped = cells.map(() => null);
+  const tapped = cells.map((_, index) => (keys[index] === rest.value ? null : keys[index]));
   const keyOf = (index) => (cells[index].isBroken ? "u" : (tapped[index] ?? rest.value));
   const labels = cells.map(() => element("span"));
   const buttons = cells.map(({ pair, isBroken }, index) => {
@@ -30,13 +30,13 @@ export function sixAtATime(cells, send) {
 
   const sendAll = () => send(cells.map((_, index) => keyOf(index)));
 
-  function takeKey({ key, target }) {
-    if (key === "Enter" && !target.matches("#card header button")) sendAll();
-    else if (buttons[Number(key) - 1]) tap(Number(key) - 1);
-    else if (CHOICES[key.toLowerCase()]) rest.value = key.toLowerCase();
-    else return false;
+  function takeKey(key, event) {
+    if (key === "enter" && !event.target.matches("#card header button")) {
+      event.preventDefault(); // or else it would also tap the cell that has the focus
+      sendAll();
+    } else if (buttons[Number(key) - 1]) tap(Number(key) - 1);
+    else if (CHOICES[key]) rest.value = key;
     show();
-    return true;
   }
 
   rest.onchange = show;
@@ -48,5 +48,6 @@ export function sixAtATime(cells, send) {
     element("label", {}, "The rest are ", rest),
     element("button", { id: "send", className: "primary", onclick: sendAll }, "Send"),
   );
-  return { parts: [...buttons, footer], takeKey };
+  const question = ": tap each building that differs from the rest";
+  return { kind: "asking grid", question, parts: [...buttons, footer], takeKey };
 }

@@ -3,8 +3,8 @@
 import { base, element } from "./page.js";
 import { live } from "./state.js";
 
-export function squareOf(square, send) {
-  const spots = new Set(); // each in shares of the picture's width and height
+export function squareOf(square, spotsBefore, send) {
+  const spots = new Set(spotsBefore); // each in shares of the picture's width and height
   const button = element("button", { id: "send", className: "primary" });
   const figures = Object.keys(live.about.scenes).map((date) => {
     const src = `${base}/squares/${square}/${date}?${live.state.version}`;

@@ -1,9 +1,19 @@
 // The server holds all state. This keeps the page's copy of it fresh.
 
-import { byId, inTurn, me, newToken, patiently, post, request, toast } from "./page.js";
+import { mode } from "./mode.js";
+import { byId, inTurn, me, newToken, patiently, post, report, request, toast } from "./page.js";
 
 const IDLE_POLL_MS = 1500;
 const BUSY_POLL_MS = 150;
+const ACTIONS = {
+  mark: "your last marking",
+  review: "your last answer",
+  audit: "your last answer",
+  ground: "your last square",
+  texts: "the title and credits",
+  area: "the change of the area",
+  sample: "the new sample. The audit is as it was",
+};
 
 export const live = { about: null, state: null, show: () => {} };
 let polling;
@@ -17,21 +27,24 @@ export function showGone(title, error) {
   byId("count").replaceChildren(error.message);
 }
 
+export const myState = () => request(`state?${new URLSearchParams({ person: me().person })}`);
+
+function takeState(next) {
+  const before = live.state;
+  if (next.version < before.version) return;
+  if (next.map_version !== before.map_version && !next.progress) location.reload();
+  if (next.map_version !== before.map_version) return;
+  for (const text of next.failures) if (!before.failures.includes(text)) toast(text, true);
+  if (next.cancellations > before.cancellations) toast("Cancelled. The map is as it was.");
+  live.state = next;
+  live.show(before);
+  showUndo();
+}
+
 export async function refresh() {
   clearTimeout(polling);
   try {
-    const [before, next] = [
-      live.state,
-      await request(`state?${new URLSearchParams({ person: me().person })}`),
-    ];
-    if (next.version < before.version) return;
-    if (next.map_version !== before.map_version && !next.progress) location.reload();
-    if (next.map_version !== before.map_version) return;
-    if (next.failure && next.failure !== before.failure) toast(next.failure, true);
-    if (next.cancellations > before.cancellations) toast("Cancelled. The map is as it was.");
-    live.state = next;
-    live.show(before);
-    showUndo();
+    takeState(await myState());
   } catch (error) {
     isGone = error.cause === 404;
     if (isGone) showGone("This run was deleted", error);
@@ -58,7 +71,7 @@ export async function untilIdle() {
 const done = [];
 
 export function showUndo() {
-  const isDrawing = byId("map").dataset.tool === "area";
+  const isDrawing = mode.tool === "area";
   byId("card-undo").disabled = !done.length && !live.state.can_undo;
   byId("undo").disabled = byId("card-undo").disabled && !isDrawing;
 }
@@ -67,9 +80,17 @@ export function showUndo() {
 // `body` gets the signature to put in; `onUndo` puts the page back as it was.
 export function perform(path, body, onUndo = () => {}) {
   const signature = { ...me(), token: newToken() };
-  done.push({ token: signature.token, onUndo });
+  const action = { token: signature.token, onUndo };
+  done.push(action);
   showUndo();
-  return act(() => patiently(() => post(path, body(signature))));
+  return inTurn(async () => {
+    await patiently(() => post(path, body(signature))).catch(report);
+    await patiently(myState).then(takeState);
+    // What was refused, or changed nothing, leaves nothing to take back.
+    const isKept = live.state.last_token === action.token;
+    if (!isKept && done.includes(action)) done.splice(done.indexOf(action), 1);
+    showUndo();
+  });
 }
 
 // `showAgain` gets what the server took back, if it was done before this page was loaded.
@@ -78,6 +99,7 @@ export function undoLast(showAgain) {
   const asked = { ...me(), token: newToken(), of_token: last?.token };
   act(async () => {
     const undone = await patiently(() => post("undo", asked));
+    if (undone && !undone.buildings.length) toast(`Taken back: ${ACTIONS[undone.kind]}.`);
     if (undone && !last) await showAgain(undone);
   });
   last?.onUndo();

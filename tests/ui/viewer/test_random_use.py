@@ -1,0 +1,109 @@
+"""Random keys, clicks, undos and reloads: the log holds just what the screen showed."""
+
+import random
+import re
+from collections import Counter
+
+import pytest
+from playwright.sync_api import expect
+
+from damagemap.store.log import Store
+from tests.browsing import is_clickable, screen_places, without_map_tiles
+
+pytestmark = pytest.mark.slow
+STATUS = {
+    "Destroyed": "damaged", "Damaged": "damaged", "Minor": "intact", "Intact": "intact",
+    "Can’t tell": "unsure", "Not a building": "no_building", "No building": "no_building",
+}  # fmt: skip
+# What a person can read, once nothing is on its way to the server.
+SCREEN = """async () => {
+  const { inTurn } = await import("/viewer/page.js");
+  for (let turns = 0; turns < 3; turns += 1) await inTurn(() => {});
+  const shown = (query) => [...document.querySelectorAll(query)].filter((x) => x.checkVisibility());
+  const texts = (query) => shown(query).map((each) => each.innerText.trim());
+  return {
+    tool: shown("#tools [aria-pressed=true]")[0].firstChild.data.trim(),
+    keys: Object.fromEntries(shown("#card [data-answer] kbd, #selection kbd").map(
+      (key) => [key.innerText.toLowerCase(), key.parentNode.firstChild.data.trim()])),
+    asked: shown("#card[data-buildings]")[0]?.dataset.buildings.split(",").map(Number),
+    six: texts(".cell > span"),
+    selected: texts("#selected-count")[0],
+    card: texts("#card")[0],
+    legend: texts("#legend b").map(Number),
+    uncertain: texts("#count-uncertain")[0],
+    answered: texts("#answer-count")[0],
+  };
+}"""
+
+
+def said(folder):
+    return {(row + 1, m.source, m.status) for row, m in Store(folder).read().evidence() if m.by}
+
+
+def act(page, screen, rng, places):
+    """Do one random thing. Returns what it should add to the log, as the screen was."""
+    choice = rng.choice([*"xdiolsrrn2", "Enter", "Escape", "layout", "click", "click", "click"])
+    is_free = not screen.get("card") and screen["tool"] != "Box"
+    if choice == "click" and (is_free or screen["tool"] == "Box"):
+        spots = places()
+        row = rng.choice(is_clickable(spots).nonzero()[0].tolist())
+        if screen["tool"] == "Box":
+            page.mouse.move(*spots[row] - 25)
+            page.mouse.down()
+            page.mouse.move(*spots[row] + 70)
+            page.mouse.up()
+            return []
+        page.mouse.click(*spots[row])
+        return [(row + 1, "mark", STATUS[screen["tool"]])] if screen["tool"] in STATUS else []
+    if choice == "layout" and screen.get("asked"):
+        page.click("#layout")
+    if choice in ("layout", "click"):
+        return []
+    page.evaluate("document.activeElement.blur()")
+    page.keyboard.press(choice)
+    if choice == "Enter" and screen["six"]:
+        labels = [label.partition(" · ")[2] for label in screen["six"]]
+        return [(n, "review", STATUS[x]) for n, x in zip(screen["asked"], labels, strict=True)]
+    if choice not in screen["keys"]:
+        return []
+    status = STATUS[screen["keys"][choice]]
+    if screen.get("asked"):
+        return [(screen["asked"][0], "review", status)]
+    return [(None, "mark", status)] * int(screen["selected"].split()[0])
+
+
+def test_the_log_holds_what_the_screen_showed(page, opened, town):
+    rng, earlier, kinds = random.Random(5), [], Counter()
+    without_map_tiles(page)
+    for step in range(150):
+        screen, before = page.evaluate(SCREEN), said(opened)
+        dismissed = {n for n, _, status in before if status == "no_building"}
+        assert len(town.damaged) - len(dismissed) <= sum(screen["legend"]) <= len(town.damaged)
+        assert screen["answered"].startswith(
+            f"{len({n for n, by, _ in before if by == 'review'})} "
+        )
+        for number in re.findall(r"To be checked: (\d+)", screen.get("card") or ""):
+            assert number == screen["uncertain"]
+        if step % 60 == 59:
+            page.reload()
+            expect(page.locator("#legend b").first).to_be_visible()
+        elif rng.random() < 0.12:
+            page.keyboard.press("z")
+            page.evaluate(SCREEN)
+            assert said(opened) == (earlier.pop() if earlier else before)
+        else:
+            length = len(Store(opened).read().actions)
+            wanted = act(page, screen, rng, lambda: screen_places(page, town))
+            page.evaluate(SCREEN)
+            after, state = said(opened), Store(opened).read()
+            spoken = [each for each in state.actions[length:] if each.kind in ("mark", "review")]
+            added = [(row + 1, m.source, m.status) for each in spoken for row, m in each.adds]
+            if wanted and wanted[0][0] is None:  # a box, which leaves answers as they are
+                assert [(None, *each[1:]) for each in added] == wanted
+                assert not {n for n, *_ in added} & {n for n, by, _ in before if by == "review"}
+            else:  # a second click of the same kind takes the mark away
+                assert added == wanted or (not added and before - after == set(wanted))
+            earlier += [before] * len(spoken)
+            kinds.update((each[0] is None, each[1]) for each in wanted)
+    assert len(kinds) == 3, "the walk must mark by click and by box, and answer"
+    assert not page.faults
