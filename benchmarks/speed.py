@@ -1,4 +1,4 @@
-"""Whole commands beside release 0.2 and the peer's network. docs/speed.md holds the results."""
+"""Whole commands beside the release and the peer's network. docs/speed.md holds the results."""
 
 import json
 import re
@@ -23,7 +23,7 @@ from benchmarks.city import city_run
 from benchmarks.command import WORK, print_table, run_parts
 from benchmarks.dense_city import dense_city
 from benchmarks.study import EVENTS, event_inputs, mean_of, open_study
-from damagemap import Inputs, open_run
+from damagemap import Inputs
 from damagemap.inputs.event import open_event
 from damagemap.page import ServedRun
 from damagemap.page.new_runs import start_unmapped
@@ -32,11 +32,12 @@ from tiles.scene import open_scene
 
 TILE_PX, TIMED_TILES = 1024, 4
 RUNS = 3
-RELEASE = "a4c1bc8"
+RELEASE = "1d8782e"
 HERE = Path(__file__).parent.parent
 TOWN, SMALL_CITY, CITY = 3000, 10_500, 105_000  # about so many buildings
 LOCK_SAMPLES_A_SECOND = 200
 RATIOS = ["as fast as the release", "as the peer", "the release's seconds"]
+SHORT_HEADER = ["command", RATIOS[0], RATIOS[2], "seconds"]
 HEADER = ["seconds", "km² a minute", "peak GB", "seconds by stage"]
 
 
@@ -47,7 +48,9 @@ class Timing:
     record: dict[str, Any]
 
     def cells(self) -> list[str]:
-        stages = ", ".join(f"{name} {s:.1f}" for name, s in self.record["seconds"].items())
+        seconds = self.record["seconds"]
+        seconds = seconds | {"write and exit": self.seconds - sum(seconds.values())}
+        stages = ", ".join(f"{name} {s:.1f}" for name, s in seconds.items())
         speed = 60 * self.record["area_km2"] / self.seconds
         return [f"{self.seconds:.1f}", f"{speed:.0f}", f"{self.peak_gb:.2f}", stages]
 
@@ -68,7 +71,13 @@ def time_command(inputs: Inputs, out: str, model: str | None = None, code: Path 
     shutil.rmtree(WORK / out, ignore_errors=True)
     job = ["predict", f"--model={WORK / model / 'model.safetensors'}"] if model else ["map"]
     flags = [f"--{name}={value}" for name, value in inputs.model_dump(exclude_none=True).items()]
-    command = [sys.executable, "-m", "ui.cli", *job, *flags, f"--out={WORK / out}"]
+    seconds, peak_gb = _timed(code, *job, *flags, f"--out={WORK / out}")
+    return Timing(seconds, peak_gb, json.loads((WORK / out / "run.json").read_bytes()))
+
+
+def _timed(code: Path, *arguments: object) -> tuple[float, float]:
+    """Run a command of the code in this folder. Returns its seconds, and its peak GB."""
+    command = [sys.executable, "-m", "ui.cli", *map(str, arguments)]
     start, peak = time.perf_counter(), 0
     with psutil.Popen(
         command, cwd=code, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -77,8 +86,11 @@ def time_command(inputs: Inputs, out: str, model: str | None = None, code: Path 
             with suppress(psutil.Error):  # a process may end meanwhile
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(each.memory_info().rss for each in family))
-            time.sleep(0.1)
-    return Timing(time.perf_counter() - start, peak / 2**30, open_run(WORK / out).record)
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.1)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return time.perf_counter() - start, peak / 2**30
 
 
 @cache
@@ -107,7 +119,6 @@ def _commands(data: Path) -> dict[str, tuple[Inputs, str, str | None]]:
     return {
         "map": (marked, "speed-map", None),
         "predict": (bare, "speed-predict", "speed-map"),
-        "map, no footprints": (marked.model_copy(update={"footprints": None}), "speed-find", None),
     }
 
 
@@ -127,12 +138,43 @@ def _beside_release(
     return [name, *ratios, f"{old.seconds:.1f}", *new.cells()]
 
 
+def _short_command(name: str, arguments: Callable[[str], list[object]], runs: int) -> list[object]:
+    """Time a command in turns. `arguments` gets the prefix of the release's folders, or none."""
+    turns = [
+        (_timed(release_checkout(), *arguments("old-"))[0], _timed(HERE, *arguments(""))[0])
+        for _ in range(runs)
+    ]
+    old, new = sorted(turns, key=lambda turn: turn[0] / turn[1])[runs // 2]
+    return [name, f"{old / new:.2f}×", f"{old:.1f}", f"{new:.1f}"]
+
+
 def against_release(data: Path) -> None:
-    rows = (
-        _beside_release(name, *command, runs=RUNS if name == "predict" else 1)
-        for name, command in _commands(data).items()
-    )
+    rows = (_beside_release(name, *each, runs=RUNS) for name, each in _commands(data).items())
     print_table(["michael", *RATIOS, *HEADER], rows)
+    csv = ["--format=csv", f"--out={WORK / 'speed.csv'}", "--overwrite"]
+    commands: dict[str, Callable[[str], list[object]]] = {
+        "review": lambda old: ["review", WORK / f"{old}speed-map"],
+        "export": lambda old: ["export", WORK / f"{old}speed-map", *csv],
+    }
+    print_table(SHORT_HEADER, (_short_command(*each, RUNS) for each in commands.items()))
+
+
+def without_footprints(data: Path) -> None:
+    inputs = event_inputs(data, "michael", "random-20-b", footprints=None)
+    row = _beside_release("map, no footprints", inputs, "speed-find", None, runs=1)
+    print_table(["michael", *RATIOS, *HEADER], [row])
+
+
+def six_in_a_batch(data: Path) -> None:
+    inputs = {name: event_inputs(data, name, "random-20-b") for name in EVENTS}
+    events = {name: each.model_dump(exclude_none=True) for name, each in inputs.items()}
+    (WORK / "six.yaml").write_text(json.dumps({"events": events}), encoding="utf-8")
+
+    def arguments(old: str) -> list[object]:
+        shutil.rmtree(WORK / f"{old}six", ignore_errors=True)
+        return ["batch", WORK / "six.yaml", f"--out={WORK / f'{old}six'}"]
+
+    print_table(SHORT_HEADER, [_short_command("batch", arguments, runs=1)])
 
 
 def _viewer_seconds(inputs: Inputs, out: str) -> tuple[float, float]:
@@ -247,6 +289,8 @@ def against_float32(data: Path) -> None:
 if __name__ == "__main__":
     parts = {
         "release": against_release,
+        "no-footprints": without_footprints,
+        "batch": six_in_a_batch,
         "city": in_a_city,
         "finding": growth_without_footprints,
         "reading": without_network,

@@ -101,8 +101,9 @@ def _is_preview(image: Path) -> bool:
 def _with_sidecars(image: Path) -> SceneFile:
     """Add the STAC item that lies beside an image, and a Maxar ARD image's cloud mask."""
     if not image.stem.lower().endswith(ARD_VISUAL):
+        item = image.with_suffix(".json")
         with suppress(InputError):  # a file of that name may be anything
-            if "stac_version" in (beside := _load_json(str(image.with_suffix(".json")))):
+            if item.is_file() and "stac_version" in (beside := _load_json(str(item))):
                 return _described_by(beside, str(image), None)
         return SceneFile(str(image))
     stem = image.stem[: -len(ARD_VISUAL)]

@@ -1,5 +1,7 @@
 """The `damagemap` command. Heavy imports wait until a command runs, so that --help is quick."""
 
+import atexit
+import gc
 import io
 import json
 import sys
@@ -11,6 +13,7 @@ import typer
 
 import damagemap
 from damagemap import Inputs, Reading, Settings, load_settings
+from damagemap.core.progress import start_clock
 from ui import json_lines
 from ui import options as opt
 from ui.options import FILES, HOW, PUBLISHED, UNCLEAR, Flags, Given, option, with_flags
@@ -528,6 +531,10 @@ for command in app.registered_commands:
 
 
 def main() -> None:
+    start_clock()
+    # Imports make a great many objects that last. Python would search them for garbage many times.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a legacy code page lacks "²" and many names
             stream.reconfigure(errors="replace")

@@ -18,6 +18,7 @@ from rich.progress import (
 )
 from rich.table import Table
 
+from damagemap.core.notices import Notice, collected_warnings
 from ui import json_lines
 
 if TYPE_CHECKING:
@@ -79,8 +80,6 @@ def show_warnings(warnings: list[str]) -> None:
 @contextmanager
 def showing_warnings() -> Iterator[None]:
     """Print the warnings that the library gives meanwhile, each once."""
-    from damagemap.page import collected_warnings
-
     with collected_warnings() as warnings:
         yield
     show_warnings(warnings)
@@ -95,8 +94,6 @@ def quoted(argument: str) -> str:
 
 def show_notices(run: "Run", *, of_mapping: bool) -> None:
     """Print a run's notices: those of its last publication, and perhaps those of its mapping."""
-    from damagemap.page import Notice
-
     stored = run.record["mapping_notices"] if of_mapping else []
     for notice in map(Notice.model_validate, stored + run.record["publication_notices"]):
         is_note = notice.severity == "note"

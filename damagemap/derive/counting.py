@@ -86,9 +86,14 @@ def model_counts(
     down, up = damage_map.diagnostics.spread
     of_all = Z * posterior.shift_deviations(rows, np.zeros_like(rows), 1)[0]
     if len(rows) and (~posterior.looks.visited).sum() >= ENOUGH_ANSWERS:
-        # Answers that bear the marks out leave no more doubt than the marks did.
-        moved = abs(shift_to_sum(posterior.basis.probability[rows], chances.sum()))
-        down, up = max(-of_all, down - moved), min(of_all, up + moved)
+        # Answers that bear the marks out leave no more doubt than the marks did. That is compared
+        # in buildings: where the classes lie far apart, one building is worth many log-odds.
+        by_marks = posterior.basis.probability[rows]
+        moved = chances.sum() - by_marks.sum()
+        fewest = shifted(by_marks, down).sum() + moved - abs(moved)
+        most = shifted(by_marks, up).sum() + moved + abs(moved)
+        down = max(-of_all, shift_to_sum(chances, fewest))
+        up = min(of_all, shift_to_sum(chances, most))
     of_groups = Z * posterior.shift_deviations(rows, groups, n_groups)
     own = np.sqrt((of_groups**2 - of_all**2).clip(0))
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import rasterio.features
+import scipy
 import shapely
-from scipy.optimize import nnls
 
 from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.population import PopulationGrid
@@ -63,7 +63,7 @@ def _mapped_shares_of_people(people: Array, covered: Array, built: Array, listed
     if is_built.sum() < FEWEST_CELLS:
         return covered
     terms = np.stack([built.sum(0), listed.sum(0), covered, 1 - covered], -1)
-    rates = nnls(terms[is_built], people[is_built])[0]
+    rates = scipy.optimize.nnls(terms[is_built], people[is_built])[0]
     inside = np.stack([built[1], listed[1], covered], -1) @ rates[:3]
     return np.where(is_built & (inside > 0), inside / (terms @ rates).clip(1e-12), covered)
 

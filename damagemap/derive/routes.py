@@ -1,7 +1,7 @@
 """Share the buildings to visit among teams, and put each team's in walking order."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from tiles.grid import Array
 
@@ -29,7 +29,7 @@ def walking_order(xy: Array) -> Array:
 
     Distances are straight lines. One more place, at no distance from any, leaves both ends free.
     """
-    distances = np.pad(cdist(xy, xy), (0, 1))
+    distances = np.pad(scipy.spatial.distance.cdist(xy, xy), (0, 1))
     path, is_left = [len(xy)], np.r_[np.ones(len(xy), bool), False]
     while is_left.any():
         path.append(int(np.where(is_left, distances[path[-1]], np.inf).argmin()))

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import rasterio.features
+import scipy
 import shapely
 from affine import Affine
-from scipy import ndimage
 
 from damagemap.inputs.buildings import POINT_RADIUS_M
 from damagemap.inputs.population import PopulationGrid
@@ -55,8 +55,8 @@ def _pieces(assessment: Assessment) -> tuple[Array, Array]:
     """Return the zones' parts in each cell, and the mean chance in each part."""
     pieces, chances = [], []
     for (col, row), values in assessment.surface.items():
-        labels, count = ndimage.label((values > FULL_SCALE / 2) & (values != NODATA))
-        means = ndimage.mean(values, labels, range(1, count + 1)) / FULL_SCALE
+        labels, count = scipy.ndimage.label((values > FULL_SCALE / 2) & (values != NODATA))
+        means = scipy.ndimage.mean(values, labels, range(1, count + 1)) / FULL_SCALE
         place = Affine.translation(col * CELL_PX, row * CELL_PX) * Affine.scale(
             CELL_PX / len(values)
         )
@@ -71,7 +71,7 @@ def _people_on(lonlat: Array, population: PopulationGrid) -> Array:
     shapes = reproject(lonlat, LONLAT, population.crs)
     in_cells = shapely.transform(shapes, lambda xy: np.column_stack(~population.transform * xy.T))
     cols, rows = shapely.get_coordinates(shapely.centroid(in_cells)).T
-    density = ndimage.map_coordinates(
+    density = scipy.ndimage.map_coordinates(
         np.nan_to_num(population.people), [rows // 1, cols // 1], order=0
     )
     return np.asarray(density * shapely.area(in_cells))

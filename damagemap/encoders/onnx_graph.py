@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnxruntime
-from onnx import TensorProto, helper
 
 from tiles.grid import Array
 
@@ -46,6 +44,8 @@ class OnnxGraph:
 
     def open(self, source: Port, outputs: list[Port], threads: int) -> Any:
         """Return an ONNX Runtime session for the graph."""
+        import onnxruntime  # like onnx, only where a network runs: they take a second
+
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
@@ -62,6 +62,7 @@ def _structure(
     nodes: list[Node], constants: list[Port], source: Port, outputs: list[Port]
 ) -> bytes:
     """Serialise the graph without its constants, which are handed to the runtime directly."""
+    from onnx import TensorProto, helper
 
     def kind(port: Port) -> int:
         return helper.np_dtype_to_tensor_dtype(np.dtype(port.dtype))

@@ -1,8 +1,8 @@
 """Means over a building's neighbours."""
 
 import numpy as np
+import scipy
 from scipy.sparse import csr_matrix
-from scipy.spatial import KDTree
 
 from damagemap.core.parameters import STREET, Surroundings
 from tiles.grid import Array
@@ -21,7 +21,7 @@ def mean_around(
     count = min(parameters.neighbours + 1, len(neighbour_rows))
     if count < 2:
         return means
-    tree = KDTree(xy_m[neighbour_rows])
+    tree = scipy.spatial.KDTree(xy_m[neighbour_rows])
     for start in range(0, len(rows), ROWS_AT_ONCE):
         some = rows[start : start + ROWS_AT_ONCE]
         distance_m, found = tree.query(xy_m[some], count)

@@ -6,7 +6,7 @@ and rubble do not: their edges are as strong and as sharp as any others.
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from tiles.grid import Array
 from tiles.masks import Quality
@@ -73,7 +73,10 @@ def judge_visibility(measures: Array, xy_m: Array) -> tuple[Array, Array]:
     )
     clarity = np.min(margins, axis=0).clip(0, 1)
     # At the edge of a veil, a chip's clear part hides that the roof is covered.
-    is_at_edge = KDTree(xy_m[clarity == 0]).query(xy_m, distance_upper_bound=EDGE_M)[0] < EDGE_M
+    is_at_edge = (
+        scipy.spatial.KDTree(xy_m[clarity == 0]).query(xy_m, distance_upper_bound=EDGE_M)[0]
+        < EDGE_M
+    )
     return np.where(is_at_edge, np.minimum(clarity, EDGE_CLARITY), clarity), cause
 
 

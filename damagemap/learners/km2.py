@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from damagemap.core.ridge import solve_ridge
 from tiles.errors import InputError
@@ -58,7 +58,9 @@ def _distance_to_simplex(kernel: Array) -> Callable[[Array], float]:
     root = (vectors[:, kept] * np.sqrt(values[kept])).T
     sums_to_one = 100.0  # the weight of the constraint's row
     system = np.vstack([root, np.full(len(kernel), sums_to_one)])
-    return lambda u: float(nnls(system, np.r_[root @ u, sums_to_one], maxiter=30 * len(u))[1])
+    return lambda u: float(
+        scipy.optimize.nnls(system, np.r_[root @ u, sums_to_one], maxiter=30 * len(u))[1]
+    )
 
 
 def prior_from_marks(

@@ -4,16 +4,21 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.lr_scheduler import LambdaLR
+from torch.optim.adamw import adamw
 
 from damagemap.learners.interface import FOLDS, Head, Samples
 from tiles.grid import Array
 
 NOISE_ROWS = 8192
 _GENERATOR_LOCK = threading.RLock()
+ADAMW: dict[str, Any] = {  # torch's defaults
+    "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.01, "amsgrad": False,
+    "maximize": False,
+}  # fmt: skip
 
 
 @contextmanager
@@ -37,9 +42,29 @@ def cosine(progress: float) -> float:
     return (1 + math.cos(math.pi * progress)) / 2
 
 
-def cosine_schedule(optimiser: torch.optim.Optimizer, steps: int) -> LambdaLR:
-    """Lower the learning rate to 0 over this many steps."""
-    return LambdaLR(optimiser, lambda step: cosine(step / steps))
+class AdamW(nn.Module):
+    """torch's AdamW, as a function with its state. torch.optim's classes take 2 s to import."""
+
+    def __init__(self, *groups: nn.Module) -> None:
+        super().__init__()
+        self._groups = [list(group.parameters()) for group in groups]
+        weights = [each for group in self._groups for each in group]
+        self.means, self.squares, self.steps = (
+            nn.ParameterList(map(zeros, weights)).requires_grad_(False)
+            for zeros in (torch.zeros_like, torch.zeros_like, lambda each: each.new_zeros(()))
+        )
+
+    @torch.no_grad()
+    def step(self, *rates: float) -> None:
+        """Move each group's weights at its learning rate, and clear their gradients."""
+        states = iter(zip(self.means, self.squares, self.steps, strict=True))
+        for group, rate in zip(self._groups, rates, strict=True):
+            rows = [(w, w.grad, *next(states)) for w in group]
+            if moved := [row for row in rows if row[1] is not None]:
+                weights, gradients, means, squares, steps = map(list, zip(*moved, strict=True))
+                adamw(weights, gradients, means, squares, [], steps, fused=True, lr=rate, **ADAMW)
+            for each in group:
+                each.grad = None
 
 
 class StackedLinear(nn.Module):

@@ -16,6 +16,7 @@ from damagemap.core.parameters import NcPUParameters
 from damagemap.core.progress import Progress
 from damagemap.learners.interface import Head, Samples, intact_weight
 from damagemap.learners.layers import (
+    AdamW,
     Batches,
     NoisyViews,
     StackedLinear,
@@ -62,11 +63,10 @@ class Training(nn.Module):
         self.prototypes, self.gate = Prototypes(members, PROJECTED), PhantomGate(members)
 
     @cached_property
-    def optimiser(self) -> torch.optim.Optimizer:
+    def optimiser(self) -> AdamW:
         """Made on first use, when the networks are on their device."""
         above = nn.ModuleList([self.encoder[1], self.projector, self.predictor, self.classifier])
-        groups = [{"params": part.parameters()} for part in (above, self.encoder[0])]
-        return torch.optim.AdamW(groups, fused=True)
+        return AdamW(above, self.encoder[0])
 
     @property
     def head(self) -> Head:
@@ -75,13 +75,10 @@ class Training(nn.Module):
 
     def take_step(self, views: Views, step: int) -> None:
         """Train on one batch."""
-        rates = self.tuned.learning_rate, self.tuned.trunk_learning_rate
-        for group, rate in zip(self.optimiser.param_groups, rates, strict=True):
-            group["lr"] = rate * cosine(step / self.steps)
         warmth = min(1.0, step / (self.tuned.warm_up_share * self.steps))
         torch.autograd.backward(self._loss(views, warmth).sum())
-        self.optimiser.step()
-        self.optimiser.zero_grad()
+        rates = self.tuned.learning_rate, self.tuned.trunk_learning_rate
+        self.optimiser.step(*(rate * cosine(step / self.steps) for rate in rates))
         for follower, leader in zip(
             self.target.parameters(), self.online.parameters(), strict=True
         ):

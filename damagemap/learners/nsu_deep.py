@@ -5,7 +5,7 @@ from torch import nn
 
 from damagemap.core.progress import Progress
 from damagemap.learners.interface import FOLDS, Head, Samples, intact_weight
-from damagemap.learners.layers import Batches, NoisyViews, StackedLinear, cosine_schedule, seeded
+from damagemap.learners.layers import AdamW, Batches, NoisyViews, StackedLinear, cosine, seeded
 from damagemap.learners.losses import nsu_risk
 
 HIDDEN = 64
@@ -22,8 +22,7 @@ def fit_deep_head(
         sizes = (samples.unlabelled.shape[1], HIDDEN, HIDDEN, 1)
         layers = [StackedLinear(FOLDS, *shape) for shape in zip(sizes, sizes[1:], strict=False)]
         network = nn.Sequential(layers[0], nn.Softsign(), layers[1], nn.Softsign(), layers[2])
-        optimiser = torch.optim.AdamW(network.parameters(), LEARNING_RATE, fused=True)
-        schedule = cosine_schedule(optimiser, steps)
+        optimiser = AdamW(network)
         batches = Batches(samples, marks=128, unlabelled=128)
         views = NoisyViews(samples)
         for step in range(steps):
@@ -34,8 +33,6 @@ def fit_deep_head(
                 weight = intact_weight(len(samples.intact)) * batches.has_intact
                 loss = loss + weight * nn.functional.softplus(intact).mean(1)
             torch.autograd.backward(loss.sum())
-            optimiser.step()
-            optimiser.zero_grad()
-            schedule.step()
+            optimiser.step(LEARNING_RATE * cosine(step / steps))
             progress("Learning", step + 1, steps)
     return Head(tuple(layer.arrays() for layer in layers), "softsign")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import expit, logit
 
 from tiles.grid import Array
@@ -53,7 +53,7 @@ def shift_to_sum(probability: Array, total: float) -> float:
         return -LARGEST_SHIFT
     if excess(LARGEST_SHIFT) <= 0:
         return LARGEST_SHIFT
-    return float(brentq(excess, -LARGEST_SHIFT, LARGEST_SHIFT, xtol=1e-7))
+    return float(scipy.optimize.brentq(excess, -LARGEST_SHIFT, LARGEST_SHIFT, xtol=1e-7))
 
 
 def threshold_for(probability: Array, count: int) -> float:

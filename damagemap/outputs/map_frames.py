@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 import shapely
-from scipy.spatial import KDTree
 
 from damagemap.core.status import Status
 from damagemap.derive.damage_map import DamageMap
@@ -121,7 +121,7 @@ def hotspots(
     if not len(damaged):
         return []
     centres = damaged[:: -(-len(damaged) // MOST_CANDIDATES)]
-    counts = KDTree(anchors[damaged]).query_ball_point(
+    counts = scipy.spatial.KDTree(anchors[damaged]).query_ball_point(
         anchors[centres], side / 2, p=np.inf, return_length=True
     )
     is_covered = np.isin(shown.quality, (Quality.CLOUD, Quality.SMOKE, Quality.NO_IMAGERY))

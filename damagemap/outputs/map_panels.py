@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import scipy
 import shapely
 from affine import Affine
-from scipy.spatial import KDTree
 
 from damagemap.core.status import Symbol
 from damagemap.derive.damage_map import DamageMap
@@ -131,8 +131,8 @@ class PanelPainter:
         return np.asarray(versions.repeat(4, 0).repeat(4, 1)[: shape[0], : shape[1]])
 
     @cached_property
-    def _nearest(self) -> KDTree:
-        return KDTree(self.shown.buildings.anchors)
+    def _nearest(self) -> scipy.spatial.KDTree:
+        return scipy.spatial.KDTree(self.shown.buildings.anchors)
 
     def _outlines(self, pixels: Array, window: Window) -> None:
         buildings = self.shown.buildings

@@ -41,7 +41,7 @@ def assess(state: RunState, job: Job, cache: BlockCache) -> None:
     state.put("assessment", assessment)
     state.put("model", model)
     if len(state.actions) > length:
-        work = {"blocks_computed": cache.blocks_computed, "seconds": dict(cache.clock.seconds)}
+        work = {"blocks_computed": cache.blocks_computed, "seconds": cache.clock.account()}
         state.set_facts("work", {"work": work})
 
 

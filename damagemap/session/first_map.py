@@ -85,7 +85,7 @@ def map_into(
     if runner is run_locally:  # a cluster's head needs no device of its own
         choose_device(job.settings.device)
     is_new, cache = not out.exists(), BlockCache(out / names.CACHE, progress, runner)
-    cache.clock.seconds["open"] = round(job.opening_s, 2)
+    cache.clock.add_opening(job.opening_s)
     opened = OpenRun(out, store=open_store(out, to_replace=overwrite))
     try:
         with opened.command() as draft:

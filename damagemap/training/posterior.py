@@ -11,9 +11,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.optimize import minimize
-from scipy.sparse.linalg import splu
 from scipy.special import expit, logit
 
 from damagemap.core.parameters import PosteriorParameters
@@ -209,15 +208,23 @@ class Posterior:
             gradient = weights - transposed @ (expit(odds + evidence) - expit(odds))
             return weights @ weights / 2 - log_likelihood.sum(), gradient
 
-        return np.asarray(minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-7).x)
+        return np.asarray(
+            scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-7).x
+        )
 
     @cached_property
-    def _precision(self) -> Any:
-        """The factorised Hessian at the mode."""
-        hessian = self._design.T @ sparse.diags_array(self.information) @ self._design
-        return splu(sparse.csc_array(hessian + sparse.eye_array(hessian.shape[0])))
+    def _precision(self) -> tuple[Array, Any]:
+        """The weights that any answer bears on, and their factorised Hessian at the mode."""
+        # Not SuperLU, which leaves a TypeError behind in each thread that has used it.
+        used = np.unique(self._design.indices)
+        design = self._design[:, used]
+        hessian = (design.T @ sparse.diags_array(self.information) @ design).toarray()
+        return used, scipy.linalg.cho_factor(hessian + np.eye(len(used)))
 
     def _solve(self, terms: Array) -> Array:
         """Return the weights' covariance times the transposed `terms`."""
-        with_visits = np.pad(terms.astype(float), ((0, 0), (0, 1)))
-        return np.asarray(self._precision.solve(with_visits.T)[:-1])
+        solved = np.pad(terms.astype(float), ((0, 0), (0, 1))).T  # with the visits' intercept
+        if len(self.looks.rows):  # all other weights keep their prior
+            used, factor = self._precision
+            solved[used] = scipy.linalg.cho_solve(factor, solved[used])
+        return np.asarray(solved[:-1])

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial import KDTree
 
 from damagemap.core.ridge import solve_ridge
 from damagemap.core.status import Status
@@ -30,7 +30,9 @@ class Folds(NamedTuple):
 
 def count_neighbours(xy_m: Array, within_m: float) -> Array:
     """Count the points near each point, with itself."""
-    return np.asarray(KDTree(xy_m).query_ball_point(xy_m, within_m, return_length=True))
+    return np.asarray(
+        scipy.spatial.KDTree(xy_m).query_ball_point(xy_m, within_m, return_length=True)
+    )
 
 
 def independence_of(xy_m: Array, within_m: float) -> Array:

@@ -2,10 +2,10 @@
 
 import shutil
 import signal
+import socket
 import sys
 from collections import defaultdict
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import httpx
 import pytest
@@ -36,8 +36,10 @@ def test_three_people_answer_each_way_through_restarts(browser, town, clean_run,
             page.click(f"#{queue}")
             expect(page.locator("#card-title")).to_contain_text(f"{queue.title()}:")
 
-    with serving(folder, "--runs", tmp_path / "runs", stop=signal.SIGKILL) as address:
-        again = (folder, "--runs", tmp_path / "runs", "--port", urlsplit(address).port)
+    # No usual port, which another test's server could take between the restarts.
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        again = (folder, "--runs", tmp_path / "runs", "--port", free.getsockname()[1])
+    with serving(*again, stop=signal.SIGKILL) as address:
         start_page = new_page(browser)
         with start_page.expect_response("**/server-id"):
             start_page.goto(address.partition("?")[0])
