@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,7 @@ from damagemap.session.open_run import OpenRun
 from damagemap.session.run import Run
 from damagemap.store.assessment import Stage
 from damagemap.store.folder import VERSIONS
+from damagemap.store.scenes import Scenes
 from tiles.errors import InputError
 
 FETCHED = "fetched"
@@ -149,6 +151,8 @@ def _check_entry(
 def _bring_up_to_date(folder: Path, job: Job, path: Path, entry: dict[str, Any]) -> OpenRun:
     """Give a finished run the entry's title, credits and extras, and the answers in its log."""
     opened = OpenRun(folder)
+    if (spec := opened.view.state.spec).imagery_version == 1:
+        opened.keep_scenes(spec, Scenes(job.event.pair))
     extras = ExtraFiles(**{key: entry[key] for key in ExtraFiles.model_fields if key in entry})
     with opened.command() as draft:
         texts = job.settings.model_dump() | {"event_date": job.event.inputs.event_date}
@@ -189,9 +193,12 @@ def run_batch(
     outcomes: dict[str, Outcome] = {}
 
     def publish(name: str, job: Job, state: Literal["mapped", "up to date"]) -> None:
-        opened = _bring_up_to_date(out / name, job, path, entries[name])
-        index.add(name, state, opened.view.summary, opened.require_scenes())
-        outcomes[name] = Outcome(name, state, opened.as_run())
+        try:
+            opened = _bring_up_to_date(out / name, job, path, entries[name])
+            index.add(name, state, opened.view.summary, opened.require_scenes())
+            outcomes[name] = Outcome(name, state, opened.as_run())
+        except Exception as error:
+            fail(name, error)
 
     def fail(name: str, error: Exception) -> None:
         index.add_failure(name, str(entries[name].get("title") or name), error)
@@ -207,7 +214,9 @@ def run_batch(
             progress(f"{name} cannot be mapped: {error}", 0, 0)
         progress("Checking the events", done, len(entries))
     waiting = [name for name in entries if name not in outcomes]
-    with open_runner(workers, scheduler, progress) if waiting else open_runner() as runner:
+    cluster = open_runner(workers, scheduler, progress) if waiting else open_runner()
+    with cluster as runner, ThreadPoolExecutor(1) as beside:
+        publishing: Future[None] | None = None
         for name in waiting:
 
             def labelled(stage: str, done: int, total: int, name: str = name) -> None:
@@ -219,7 +228,9 @@ def run_batch(
                 replace = overwrite or _may_replace(out / name)
                 map_into(job, out / name, labelled, runner, overwrite=replace)
                 (out / name / OWNED).touch()
-                publish(name, job, "mapped")
+                if publishing:  # so that at most one event waits in memory
+                    publishing.result()
+                publishing = beside.submit(publish, name, job, "mapped")  # while the next is read
             except Exception as error:
                 fail(name, error)
     index.write(list(entries))

@@ -2,9 +2,11 @@
 
 import secrets
 import shutil
+import threading
 import time
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from damagemap.blocks.cache import BlockCache
@@ -95,6 +97,9 @@ def map_into(
             start_run(draft.state, job)
             keep_photos(draft.files, job.event.inputs)
             show = partial(_write_first_zones, draft.state, progress)
+            if job.task == "learn" and job.settings.learner != "nsu":
+                # It takes seconds, so it happens while the imagery is read.
+                threading.Thread(target=import_module, args=["damagemap.learners.ncpu"]).start()
             try:
                 assess(draft.state, replace(job, show_first_zones=show), cache)
             finally:

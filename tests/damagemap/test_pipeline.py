@@ -35,7 +35,7 @@ def test_the_raster_is_a_cog_that_lies_on_the_buildings(cloudy_run):
         places = [*shapely.get_coordinates(buildings.centroid), ORIGIN * (2, 2)]
         stored = np.ravel(list(raster.sample(places)))
         *values, ground = np.where(stored == raster.nodata, np.nan, stored * raster.scales[0])
-    assert np.allclose(values, buildings["damage_prob"], atol=0.003, equal_nan=True)
+    assert np.allclose(values, buildings["damage_prob"], atol=0.0041, equal_nan=True)  # one step
     assert np.isnan(values).any()
     assert np.isnan(ground)
 
