@@ -21,9 +21,11 @@ MANUAL = "\n".join(
 REFERENCE = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
 
 
-def without_numbers(text):
-    """Training is in floating point, so another processor may count a little differently."""
-    return re.sub(r"\d+", "0", " ".join(text.split()))
+def is_shown(line, printed):
+    """Training is in floating point, so another processor may count a few buildings more."""
+    found = re.search(r"(\d+)".join(map(re.escape, re.split(r"\d+", line.strip()))), printed)
+    numbers = re.findall(r"\d+", line)
+    return found and all(abs(int(a) - int(b)) <= 8 for a, b in zip(found.groups(), numbers, strict=True))
 
 
 @pytest.mark.slow
@@ -32,11 +34,11 @@ def test_each_command_prints_what_the_page_shows(tmp_path, monkeypatch):
     blocks = re.findall(r"```console\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.S)
     assert len(blocks) > 5
     for block in blocks:
-        command, *shown = block.replace("\\\n", " ").splitlines()
+        command, *shown = block.splitlines()
         done = CliRunner().invoke(app, shlex.split(command)[2:], catch_exceptions=False)
         assert done.exit_code == 0, command
         for line in shown:
-            assert line == "…" or without_numbers(line) in without_numbers(done.stdout), command
+            assert line == "…" or is_shown(line, " ".join(done.stdout.split())), done.stdout
     assert (tmp_path / "sheet.pdf").read_bytes().startswith(b"%PDF")
 
 
