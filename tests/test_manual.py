@@ -25,7 +25,9 @@ def is_shown(line, printed):
     """Training is in floating point, so another processor may count a few buildings more."""
     found = re.search(r"(\d+)".join(map(re.escape, re.split(r"\d+", line.strip()))), printed)
     numbers = re.findall(r"\d+", line)
-    return found and all(abs(int(a) - int(b)) <= 8 for a, b in zip(found.groups(), numbers, strict=True))
+    return found and all(
+        abs(int(a) - int(b)) <= 8 for a, b in zip(found.groups(), numbers, strict=True)
+    )
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ import shapely
 
 from damagemap.core.notices import Notice
 from damagemap.inputs.buildings import with_storable_columns
+from damagemap.inputs.vectors.coordinates import WKT_NAMES
 from damagemap.inputs.vectors.layers import LocationHint, every_layer, joined, read_layers
 from damagemap.inputs.vectors.tables import column_named, plain
 from tiles.errors import InputError
@@ -107,6 +108,7 @@ def _by_level(table: pd.DataFrame, pattern: re.Pattern[str]) -> dict[int, str]:
 def _likely_name(table: pd.DataFrame) -> str | None:
     """Return the name-like column that tells the areas apart best."""
     texts = [c for c in table if pd.api.types.is_string_dtype(table[c].dropna())]
+    texts = [column for column in texts if plain(column) not in (*WKT_NAMES, "geometry text")]
     named = [column for column in texts if ANY_NAME.search(plain(column))]
     others = [column for column in texts if not ANY_CODE.fullmatch(plain(column))]
     return max(named or others, key=lambda column: table[column].nunique(), default=None)

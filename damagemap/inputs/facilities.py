@@ -9,6 +9,7 @@ import geopandas as gpd
 import pandas as pd
 
 from damagemap.core.notices import Notice, notice
+from damagemap.inputs.vectors.coordinates import TOTAL_ROW
 from damagemap.inputs.vectors.layers import LocationHint, every_layer
 from damagemap.inputs.vectors.tables import column_named, plain
 from tiles.errors import InputError
@@ -43,8 +44,13 @@ def read_facilities(
         names = _facility_names(layer.path, rows, name_column)
         shapes = [*layer.lonlat, *[None] * len(layer.unplaced)]
         columns = {"name": names, "kind": _first_filled(rows, _columns(rows, KIND_COLUMNS))}
-        frames.append(gpd.GeoDataFrame(columns, geometry=shapes, crs=LONLAT))
+        frame = gpd.GeoDataFrame(columns, geometry=shapes, crs=LONLAT)
+        label = frame["name"].fillna(frame["kind"]).fillna("total")
+        is_footer = frame.geometry.isna() & label.str.fullmatch(TOTAL_ROW)  # or a row of units
+        frames.append(frame[~is_footer])
         notices += [each for each in layer.notices if each.code != "rows_without_position"]
+        if count := int(is_footer.sum()):
+            notices.append(notice("rows_without_position", file=layer.path.name, count=count))
         if names.isna().all():
             notices.append(notice("facilities_unnamed", file=layer.path.name))
     return pd.concat(frames, ignore_index=True), notices
@@ -85,5 +91,7 @@ def _columns(frame: pd.DataFrame, wanted: Sequence[str]) -> list[str]:
 def _first_filled(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
     texts = pd.Series(None, frame.index, "string")
     for column in columns:
-        texts = texts.fillna(frame[column].astype("string").str.strip().replace("", None))
+        texts = texts.fillna(
+            frame[column].astype("string").str.replace("\xa0", " ").str.strip().replace("", None)
+        )
     return texts

@@ -76,8 +76,12 @@ def with_findings_only(layer: Layer) -> Layer:
         waypoints = layer.frame[["time", "geometry"]]  # a GPS keeps what is typed as `cmt`
         layer = replace(layer, frame=waypoints.assign(found=layer.frame["cmt"], map_key=""))
     named = {plain(name): name for name in layer.frame}
-    if not {"map key", "found"} <= named.keys():
+    if "map key" not in named:
         return layer
+    if "found" not in named:
+        raise InputError(
+            layer.path, "is a field pack's list without `found`", "Put that column back"
+        )
     words = layer.frame[named["found"]].astype("string").fillna("")
     words = words.str.split(BETWEEN_LANGUAGES).str[0].str.strip()
     if (words == "").all():

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -89,6 +90,7 @@ def _chosen_columns(path: Path, table: pd.DataFrame, wanted: str | None) -> list
 
 def parse_coordinate(text: str, *, may_be_angle: bool = True) -> float:
     """Read a number as people type it: decimal commas, grouped digits, N/S/E/W, or 38°29'43"N."""
+    text = re.sub("[！-～]", lambda wide: unicodedata.normalize("NFKC", wide[0]), text)
     body = re.sub(r"\s", " ", text).replace("\u2212", "-").replace("\u2013", "-").strip(" '=")
     if body.startswith('"'):
         body = body.strip('"')

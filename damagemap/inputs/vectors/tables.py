@@ -154,7 +154,7 @@ def _frame(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -> 
     """Make a table of rows, and stop at those that a stray quote or separator has broken."""
     body = {}
     for line, row in rows:
-        if row == header or row[0].startswith("# ") or _is_tag_row(row):
+        if row == header or row[0].startswith(("# ", "```")) or _is_tag_row(row):
             continue
         if any(row[len(header) :]):
             fix = "Quote values that hold the separator, such as decimal commas"

@@ -190,3 +190,12 @@ def test_of_two_images_the_stac_items_beside_them_choose_the_later(tmp_path):
         item = {"stac_version": "1.0.0", "properties": {"datetime": f"{day}T10:00:00Z"}}
         (tmp_path / f"{name}.json").write_text(json.dumps(item))
     assert "1 file (1.tif)" in damagemap.inspect_file(tmp_path)[0]
+
+
+def test_a_lists_footer_is_no_facility(tmp_path):
+    rows = "```\nname,lat,lon\nSão\xa0José,１０．０１２５,-75.0125\nTotal,,\n```"
+    (tmp_path / "a.csv").write_text(rows, "utf-8")
+    found, _ = read_facilities([str(tmp_path / "a.csv")], PLACE, None)
+    assert found[["name", "geometry"]].to_numpy().tolist() == [
+        ["São José", shapely.Point(-75.0125, 10.0125)]
+    ]
