@@ -14,7 +14,7 @@ from typing import Any
 
 from qgis import core
 
-FOLDER_PROPERTY = "damagemap/run"
+FOLDER_PROPERTY, IMAGERY_PROPERTY = "damagemap/run", "damagemap/imagery"
 COPIES = "qgis"
 FILES = ("damage.gpkg", "probability.tif", "probability.qml")
 # From the top one, each with whether it starts visible.
@@ -66,38 +66,59 @@ def show_run(folder: Path, project: Any, *, replace_edits: bool = False) -> bool
         if (folder / name).exists():
             shutil.copyfile(folder / name, copy / name)
 
-    # From the top: what only an earlier scene shows clearly, the latest scene, and the older ones.
+    layers = {
+        name: core.QgsVectorLayer(f"{copy / 'damage.gpkg'}|layername={name}", name)
+        for name in LAYERS
+        if name != "probability"
+    }
+    layers["probability"] = core.QgsRasterLayer(str(copy / "probability.tif"), "probability")
+    _load(layers, group, project)
     scenes = sorted((folder / "imagery").glob("*.vrt"), key=_scene_order)
-    above = None
-    for name, is_visible in [*LAYERS.items(), *((x.stem, True) for x in scenes)]:
-        if name not in LAYERS:
-            layer = core.QgsRasterLayer(str(folder / "imagery" / f"{name}.vrt"), name)
-        elif name == "probability":
-            layer = core.QgsRasterLayer(str(copy / "probability.tif"), name)
-        else:
-            layer = core.QgsVectorLayer(f"{copy / 'damage.gpkg'}|layername={name}", name)
-        if not layer.isValid():  # not every run has every layer
-            continue
-        if name in loaded:  # it keeps its place in the project's layouts
-            options = core.QgsDataProvider.ProviderOptions()
-            loaded[name].setDataSource(
-                layer.source(), loaded[name].name(), layer.providerType(), options, True
-            )
-            loaded[name].triggerRepaint()
-            above = group.findLayer(loaded[name])
-            continue
-        layer.setCustomProperty("damagemap/layer", name)
-        project.addMapLayer(layer, False)
-        place = group.children().index(above) + 1 if above in group.children() else 0
-        above = group.insertLayer(place, layer)
-        above.setItemVisibilityChecked(is_visible)
+    layers = {file.stem: core.QgsRasterLayer(str(file), file.stem) for file in scenes}
+    _load(layers, _imagery_group(folder, project), project)
     for old in outdated:
         if old.parent == copy.parent:
             shutil.rmtree(old, ignore_errors=True)
     return True
 
 
+def _load(layers: dict[str, Any], group: Any, project: Any) -> None:
+    """Put the layers into the group, from the top one. Those that it has get the new source."""
+    loaded = layers_of(group)
+    valid = {
+        name: layer for name, layer in layers.items() if layer.isValid()
+    }  # a run may lack some
+    for place, (name, layer) in enumerate(valid.items()):
+        if name in loaded:  # it keeps its place in the project's layouts
+            options = core.QgsDataProvider.ProviderOptions()
+            loaded[name].setDataSource(
+                layer.source(), loaded[name].name(), layer.providerType(), options, True
+            )
+            loaded[name].triggerRepaint()
+            continue
+        layer.setCustomProperty("damagemap/layer", name)
+        project.addMapLayer(layer, False)
+        node = group.insertLayer(min(place, len(group.children())), layer)
+        node.setItemVisibilityChecked(LAYERS.get(name, True))
+
+
+def _imagery_group(folder: Path, project: Any) -> Any:
+    """Return the group of a run's scenes. It lies below the user's vectors, and above rasters."""
+    root = project.layerTreeRoot()
+    for group in root.findGroups():
+        if group.customProperty(IMAGERY_PROPERTY) == str(folder):
+            return group
+    is_raster = [
+        isinstance(node, core.QgsLayerTreeLayer) and isinstance(node.layer(), core.QgsRasterLayer)
+        for node in root.children()
+    ]
+    group = root.insertGroup([*is_raster, True].index(True), f"{folder.name}: imagery")
+    group.setCustomProperty(IMAGERY_PROPERTY, str(folder))
+    return group
+
+
 def _scene_order(file: Path) -> tuple[int, int]:
+    """Sort from the top: clear views from earlier scenes, the latest scene, and the older ones."""
     kind = file.stem.rstrip("0123456789")
     version = int(file.stem[len(kind) :] or 10**6)
     return {"clear": 0, "after": 1}.get(kind, 2), -version
