@@ -20,7 +20,7 @@ from tiles.errors import InputError
 from tiles.grid import LONLAT
 
 BETWEEN_LANGUAGES = " – "  # in the label of a finding
-REVIEW_COLUMN = re.compile(r"review ?state$|validation status")
+REVIEW_COLUMN = re.compile(r"review ?stat(e|us)$|validation status")
 REJECTED = re.compile(r"rejected|not approved")
 
 
