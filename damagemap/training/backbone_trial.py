@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 USUAL_STEPS = 200
 ANSWERS_TO_TRAIN_BACKBONE = 200  # with fewer, it is seldom worth minutes of a CPU
 FOLDS_HELD_BACK = 2
+LEAST_Z = 1.645  # standard errors
 MOST_CHIPS, COMPARED_CHIPS = 5000, 500  # of each kind
 
 
@@ -68,13 +69,18 @@ def try_backbone(
     held = judged[~is_shown & is_damaged][:COMPARED_CHIPS]
     rest = np.r_[judged[~is_shown & ~is_damaged], others[::-1]][:COMPARED_CHIPS]
     chips = stack_chips(store.chips(np.r_[held, rest]))
-    before, after = (
-        _precision(each.scores(chips, settings.chip_zoom, device), len(held))
-        for each in (frozen, tuned)
-    )
-    code = "backbone_kept" if after > before else "backbone_dropped"
+    scores = [each.scores(chips, settings.chip_zoom, device) for each in (frozen, tuned)]
+    before, after = (_precision(each, len(held)) for each in scores)
+    is_better = after > before and _is_beyond_chance(*scores, len(held))
+    code = "backbone_kept" if is_better else "backbone_dropped"
     said = notice(code, count=len(held), before=before, after=after)
-    return Trial(tuned if after > before else None, judged[is_shown], said)
+    return Trial(tuned if is_better else None, judged[is_shown], said)
+
+
+def _is_beyond_chance(before: Array, after: Array, damaged: int) -> bool:
+    """Whether the first `damaged` rows rise in rank by more than their noise explains."""
+    old, new = ((x[:damaged, None] > x[damaged:]).mean(1) for x in (before, after))
+    return bool((new - old).mean() > LEAST_Z * (new - old).std(ddof=1) / damaged**0.5)
 
 
 def _shown(store: FeatureStore, judged: Array, is_damaged: Array) -> Array:

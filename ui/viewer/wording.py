@@ -29,7 +29,9 @@ FIXES = {
 }
 SOURCES = {"--per-area": "A page for each area"}
 LABELS |= {"correct": "It corrects its author’s earlier answers"}
-FOLDERS_IN_TEXT = re.compile(r"""(?<![\w/:.])(?:[A-Za-z]:)?[/\\](?:[^\s/\\][^/\\'"]*[/\\])+""")
+FOLDERS_IN_TEXT = re.compile(
+    r"""(?<![\w/:.])(?:[A-Za-z]:)?[/\\](?:[^\s/\\](?:(?![.,;] )[^/\\'"])*[/\\])+"""
+)
 LIBRARYS_WORDS = re.compile(r"(?<=^cannot be read) \(.*\)$", re.DOTALL)
 FLAG = re.compile(r"--([a-z-]+)")
 FOLDERS_OF_PATH = re.compile(r"^(?:[A-Za-z]:)?[/\\].*[/\\]")

@@ -91,6 +91,7 @@ def test_a_training_that_was_stopped_resumes_to_the_same_weights(tuning, tmp_pat
 def test_a_trained_backbone_is_kept_only_if_it_is_better(is_better, inputs, tmp_path, monkeypatch):
     precisions = iter([0.5, 0.6 if is_better else 0.5])
     monkeypatch.setattr(backbone_trial, "_precision", lambda *_: next(precisions))
+    monkeypatch.setattr(backbone_trial, "_is_beyond_chance", lambda *_: True)
     settings = damagemap.load_settings("full", fine_tune_steps=2, learner="nsu")
     run = damagemap.map_damage(inputs, tmp_path / "run", settings=settings)
     opened = ServedRun(run.folder)
@@ -126,3 +127,10 @@ def test_a_batch_on_the_device_is_the_one_that_the_encoders_get():
     map_arrays(theirs.append, chip_batch(chips, 1))
     for tensor, array in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(tensor, array, rtol=0.01)
+
+
+@pytest.mark.parametrize(("gain", "is_kept"), [(0.05, False), (1.5, True)])
+def test_a_gain_must_be_more_than_noise(gain, is_kept):
+    before, after = np.random.default_rng(0).normal(size=(2, 540))
+    after[:40] += before[:40].mean() - after[:40].mean() + gain
+    assert backbone_trial._is_beyond_chance(before, after, 40) is is_kept
