@@ -71,7 +71,7 @@ def try_backbone(
     chips = stack_chips(store.chips(np.r_[held, rest]))
     scores = [each.scores(chips, settings.chip_zoom, device) for each in (frozen, tuned)]
     before, after = (_precision(each, len(held)) for each in scores)
-    is_better = after > before and _is_beyond_chance(*scores, len(held))
+    is_better = after > before and _is_beyond_chance(scores[0], scores[1], len(held))
     code = "backbone_kept" if is_better else "backbone_dropped"
     said = notice(code, count=len(held), before=before, after=after)
     return Trial(tuned if is_better else None, judged[is_shown], said)
