@@ -1,3 +1,4 @@
+import gc
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+gc.set_threshold(100_000)  # as the command does
 
 
 @pytest.fixture(scope="session")

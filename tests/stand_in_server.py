@@ -37,7 +37,8 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/stac/search":
             return self.answer(self.page(json.loads(body)))
         query = parse_qs(body)["data"][0]
-        (self.server.root / "query").write_text(f"{self.headers['User-Agent']} {query}")
+        with (self.server.root / "query").open("a") as queries:
+            queries.write(f"{self.headers['User-Agent']} {query}\n")
         south, west, north, east = map(float, re.search(r"\(([-\d.,e]+)\);", query)[1].split(","))
 
         def touches(element):

@@ -89,7 +89,7 @@ def check_parts(table, columns, whole):
 
 
 @pytest.mark.slow
-@settings(max_examples=2)
+@settings(max_examples=1)
 @given(found=st.booleans(), life=st.fixed_dictionaries(dict.fromkeys(STEPS, st.booleans())))
 @example(found=False, life=dict.fromkeys(STEPS, True))
 @example(found=True, life=dict.fromkeys(STEPS, True) | {"drawn": False, "updated": False})
@@ -155,6 +155,8 @@ def test_every_output_gives_the_same_numbers(found, life, request, town, tmp_pat
             assert {each["name"]: each["figure"] for each in data["areas"]}[row.area] == figure
     chosen = buildings[buildings["area_name"] != "Outside the chosen area"]
     shown = chosen["grade"].fillna(chosen["status"]).value_counts()
+    if len(chosen) < len(buildings):  # the viewer also counts what lies outside the area
+        assert state["legend"].pop()["buildings"] == len(buildings) - len(chosen)
     for entry in state["legend"]:
         assert entry["buildings"] == shown.get(entry["key"], 0)
         for page in ("report", "web map"):

@@ -79,7 +79,10 @@ def test_a_missed_building_is_not_counted_twice_once_it_has_an_outline(found_run
     added = after.counts["damaged"] - before.counts["damaged"]
     assert added >= 5
     assert before.audit.missed.estimate - after.audit.missed.estimate >= 5
-    assert after.estimate.count == pytest.approx(before.estimate.count, abs=2)
+    # The spots lie on grass, so the model now flags a few outlines of its own there.
+    shown, listed = opened.view.shown, opened.view.ground.sample.listed
+    by_model = (shown.is_flagged & ~shown.labels.known)[listed:].sum()
+    assert after.estimate.count - by_model == pytest.approx(before.estimate.count, abs=2)
 
 
 def test_complete_footprints_need_no_squares(run):
