@@ -51,11 +51,16 @@ def likeliest_place(assessment: Assessment, zone: shapely.Geometry) -> shapely.P
     return best
 
 
+def looks_damaged(values: Array) -> Array:
+    """Return which of the surface's stored chances are above one half."""
+    return np.asarray((values > FULL_SCALE / 2) & (values != NODATA))
+
+
 def _pieces(assessment: Assessment) -> tuple[Array, Array]:
     """Return the zones' parts in each cell, and the mean chance in each part."""
     pieces, chances = [], []
     for (col, row), values in assessment.surface.items():
-        labels, count = scipy.ndimage.label((values > FULL_SCALE / 2) & (values != NODATA))
+        labels, count = scipy.ndimage.label(looks_damaged(values))
         means = scipy.ndimage.mean(values, labels, range(1, count + 1)) / FULL_SCALE
         place = Affine.translation(col * CELL_PX, row * CELL_PX) * Affine.scale(
             CELL_PX / len(values)

@@ -196,7 +196,7 @@ def selection_in(view: Snapshot, box: tuple[float, float, float, float]) -> dict
     """
     west, south, east, north = box
     labels, rows = view.shown.labels, view.rows_in(box)
-    rows = rows[view.shown.is_building[rows] & ~labels.no_building[rows]]
+    rows = rows[view.shown.is_building[rows]]
     answered = [row for row, mark in labels.evidence if mark.used and mark.source != "mark"]
     is_skipped = np.isin(rows, answered)
     places = view.buildings.lonlat[rows[~is_skipped]].tolist()

@@ -18,7 +18,7 @@ from damagemap.learners.nsu import NSU
 from damagemap.model.model import Surface
 from damagemap.surface.scan import STEP_PX, STEPS, Scan
 from damagemap.training.supervision import FEWEST_MARKS
-from damagemap.training.validation import independence_of, neighbourhood_folds
+from damagemap.training.validation import LEAST_Z, independence_of, neighbourhood_folds
 from tiles.cog import quantise
 from tiles.grid import CELL_PX, Array, Cell, Window
 from tiles.pair import ScenePair
@@ -26,7 +26,6 @@ from tiles.pair import ScenePair
 SAMPLED_PLACES = 8000
 RIDGE = 1
 MOST_IN_ZONES = 0.2  # of the buildings, and of the ground
-LEAST_Z = 1.645  # standard errors, by which the left-out marks must beat chance
 
 
 class Judged(NamedTuple):

@@ -16,7 +16,7 @@ from damagemap.learners.interface import FOLDS, Samples
 from damagemap.model.model import Scorer
 from damagemap.training.fitting import make_learner
 from damagemap.training.sampling import embedding_of, sample_population
-from damagemap.training.validation import neighbourhood_folds
+from damagemap.training.validation import LEAST_Z, neighbourhood_folds
 from tiles.grid import Array
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 USUAL_STEPS = 200
 ANSWERS_TO_TRAIN_BACKBONE = 200  # with fewer, it is seldom worth minutes of a CPU
 FOLDS_HELD_BACK = 2
-LEAST_Z = 1.645  # standard errors
 MOST_CHIPS, COMPARED_CHIPS = 5000, 500  # of each kind
 
 

@@ -15,6 +15,7 @@ from tiles.grid import Array
 
 MOST_LINKED = 2000
 SAME_BUILDING_M = 1
+LEAST_Z = 1.645  # standard errors, by which left-out marks must beat chance
 
 
 class Folds(NamedTuple):

@@ -17,9 +17,10 @@ from scipy.special import gammaincinv
 
 from damagemap.derive.damage_map import DamageMap
 from damagemap.derive.figures import Figure
+from damagemap.derive.zones import looks_damaged
 from damagemap.store.assessment import GroundChances
 from damagemap.store.ledger import Ledger
-from tiles.cog import FULL_SCALE, NODATA
+from tiles.cog import FULL_SCALE
 from tiles.grid import CELL_PX, LONLAT, Array, Window
 
 SQUARES = 40
@@ -152,7 +153,7 @@ def _surface_on(squares: Array, side_px: int, surface: GroundChances) -> Array:
     """Add up, on each square, the chances of the ground that the surface calls damaged."""
     totals: Counter[tuple[int, int]] = Counter()
     for cell, values in surface.items():
-        steps = np.argwhere((values > FULL_SCALE / 2) & (values != NODATA))
+        steps = np.argwhere(looks_damaged(values))
         held = (steps[:, ::-1] / len(values) + cell) * CELL_PX // side_px
         keys, of_step = np.unique(held.astype(int), axis=0, return_inverse=True)
         sums = np.bincount(of_step.ravel(), values[*steps.T] - FULL_SCALE / 2)
