@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.city import city_run
 from benchmarks.command import print_table, run_parts
-from damagemap.page import Reply, ServedRun, Speaker, serializers
+from damagemap.commands.viewer import Reply, ServedRun, Speaker, serializers
 
 TIMED = 15
 

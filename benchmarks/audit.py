@@ -12,7 +12,7 @@ from benchmarks.command import print_table, run_parts
 from benchmarks.responder import Responder
 from benchmarks.study import ALL_EVENTS, open_study
 from damagemap.core.status import GRADES, Status
-from damagemap.derive.totals import totals
+from damagemap.results.totals import totals
 
 AUDITS = 60
 AREAS, LEAST_IN_AREA = 8, 100

@@ -15,12 +15,12 @@ from benchmarks.command import WORK
 from damagemap.inputs.buildings import OutlineSource, no_buildings, with_outlines
 from damagemap.inputs.event import Event, open_pair, place_of
 from damagemap.inputs.marks import Marks
-from damagemap.pipeline.job import Job
-from damagemap.pipeline.new_run import start_run
-from damagemap.session.open_run import OpenRun
-from damagemap.store.assessment import Findings
-from damagemap.store.folder import TOWN
-from damagemap.store.log import Store
+from damagemap.results.store.assessment import Findings
+from damagemap.results.store.folder import TOWN
+from damagemap.results.store.log import Store
+from damagemap.run.open_run import OpenRun
+from damagemap.run.pipeline.job import Job
+from damagemap.run.pipeline.new_run import start_run
 from tiles.grid import LONLAT
 
 TOWN_PX = 1280

@@ -9,10 +9,10 @@ import numpy as np
 from benchmarks.accuracy.finder import found_run
 from benchmarks.command import WORK, print_table, run_parts
 from benchmarks.study import truth_file
-from damagemap.evidence import auditing
-from damagemap.evidence.speaking import Speaker
-from damagemap.page import Reply, ServedRun
-from damagemap.store.folder import LOG
+from damagemap.commands.viewer import Reply, ServedRun
+from damagemap.results.store.folder import LOG
+from damagemap.run.evidence import auditing
+from damagemap.run.evidence.conflicts import Speaker
 from tiles.grid import LONLAT
 
 AUDITS = 40

@@ -15,8 +15,8 @@ from unittest.mock import patch
 import numpy as np
 
 import damagemap
-from damagemap.encoders.spec import ENCODERS
-from damagemap.features.pooling import FeatureLayout
+from damagemap.learning.encoders.spec import ENCODERS
+from damagemap.learning.features.pooling import FeatureLayout
 
 
 class ReadError(Exception):
@@ -45,8 +45,8 @@ def main(inputs: damagemap.Inputs, cores: int) -> None:
 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     with (
-        patch("damagemap.features.job.make_encoder", lambda *_: NoNetwork()),
-        patch("damagemap.features.job.may_be_accelerated", lambda _: True),
+        patch("damagemap.learning.features.job.make_encoder", lambda *_: NoNetwork()),
+        patch("damagemap.learning.features.job.may_be_accelerated", lambda _: True),
         tempfile.TemporaryDirectory() as out,
         suppress(ReadError),
     ):

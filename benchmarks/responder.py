@@ -5,13 +5,13 @@ import numpy as np
 from benchmarks.study import Study
 from damagemap.core.parameters import PosteriorParameters
 from damagemap.core.status import Grade, Status
-from damagemap.derive.audit.sample import USUAL_SIZE, new_sample
-from damagemap.derive.damage_map import DamageMap, judged_map
-from damagemap.derive.published_map import PublishedMap, as_published
-from damagemap.derive.review import ROUND_SIZE, due_second_looks, review_rows
 from damagemap.inputs.labels import Evidence, resolve
 from damagemap.inputs.marks import Mark, Origin
-from damagemap.store.ledger import Action, Ledger
+from damagemap.results.audit.sample import USUAL_SIZE, new_sample
+from damagemap.results.damage_map import DamageMap, judged_map
+from damagemap.results.published_map import PublishedMap, as_published
+from damagemap.results.review import ROUND_SIZE, due_second_looks, review_rows
+from damagemap.results.store.ledger import Action, Ledger
 
 
 class Responder:

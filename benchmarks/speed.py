@@ -24,10 +24,10 @@ from benchmarks.command import WORK, print_table, run_parts
 from benchmarks.dense_city import dense_city
 from benchmarks.study import EVENTS, event_inputs, mean_of, open_study
 from damagemap import Inputs
+from damagemap.commands.viewer import ServedRun
+from damagemap.commands.viewer.new_runs import start_unmapped
 from damagemap.inputs.event import open_event
-from damagemap.page import ServedRun
-from damagemap.page.new_runs import start_unmapped
-from damagemap.session.going_on import retrain
+from damagemap.run.retraining import retrain
 from tiles.scene import open_scene
 
 TILE_PX, TIMED_TILES = 1024, 4

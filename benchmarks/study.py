@@ -11,30 +11,30 @@ from scipy.cluster.vq import kmeans2
 
 from benchmarks.command import WORK
 from damagemap import Inputs, Reading, Settings
-from damagemap.blocks.cache import BlockCache
 from damagemap.commands.evaluate import average_precision, decision_scores
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.parameters import DEFAULT_PARAMETERS
 from damagemap.core.progress import Progress, silent
 from damagemap.core.status import Grade, Status
-from damagemap.derive.damage_map import judged_map
-from damagemap.derive.published_map import PublishedMap, as_published
-from damagemap.encoders.pretrained import load_pretrained
-from damagemap.features.extraction import Extractor, extract_features
-from damagemap.features.store import FeatureStore
 from damagemap.inputs.event import Event, open_event
 from damagemap.inputs.labels import Evidence, Labels, label_buildings, resolve
 from damagemap.inputs.marks import Mark, read_marks
 from damagemap.inputs.vectors.layers import read_layer
-from damagemap.learners.interface import Head, Learner, Samples
-from damagemap.pipeline.encoding import Encoded
-from damagemap.pipeline.findings import assessed
-from damagemap.pipeline.fitting import Fitted
-from damagemap.pipeline.job import Job
-from damagemap.pipeline.new_run import start_run
-from damagemap.store.state import RunState
-from damagemap.training.fitting import Fit, fit_model, make_learner
-from damagemap.training.supervision import FEWEST_MARKS, Supervision, visible_damage
+from damagemap.learning.blocks.cache import BlockCache
+from damagemap.learning.encoders.pretrained import load_pretrained
+from damagemap.learning.features.extraction import Extractor, extract_features
+from damagemap.learning.features.store import FeatureStore
+from damagemap.learning.learners.interface import Head, Learner, Samples
+from damagemap.learning.training.fitting import Fit, fit_model, make_learner
+from damagemap.learning.training.supervision import FEWEST_MARKS, Supervision, visible_damage
+from damagemap.results.damage_map import judged_map
+from damagemap.results.published_map import PublishedMap, as_published
+from damagemap.results.store.state import RunState
+from damagemap.run.pipeline.encoding import Encoded
+from damagemap.run.pipeline.findings import build_assessment
+from damagemap.run.pipeline.fitting import Fitted
+from damagemap.run.pipeline.job import Job
+from damagemap.run.pipeline.new_run import start_run
 from tiles.grid import Array
 from tiles.masks import Quality
 
@@ -140,7 +140,9 @@ class Study:
         fit = None
         if visible_damage(self.store, labels) >= FEWEST_MARKS:
             fit = self.fitted(labels, learner, **settings)
-        assessment = assessed(self.blank, Fitted(Encoded(self.store, None, None), labels, [], fit))
+        assessment = build_assessment(
+            self.blank, Fitted(Encoded(self.store, None, None), labels, [], fit)
+        )
         return as_published(judged_map(assessment, labels), self.blank)
 
     def scored(self, shown: PublishedMap) -> dict[str, float]:

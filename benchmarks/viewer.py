@@ -17,8 +17,8 @@ from benchmarks.city import city_run
 from benchmarks.command import WORK, run_parts
 from benchmarks.study import event_inputs, open_study
 from damagemap.core.progress import Progress
-from damagemap.learners.interface import Head, Samples
-from damagemap.learners.ncpu import NcPU
+from damagemap.learning.learners.interface import Head, Samples
+from damagemap.learning.learners.ncpu import NcPU
 
 UPDATES = 4
 PANS = ((350, 0), (0, 300), (-350, 0), (0, -300))

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from damagemap.commands.update import update
     from damagemap.core.settings import Settings, load_settings
     from damagemap.inputs.files import Inputs, Reading
-    from damagemap.session.open_run import open_run
-    from damagemap.session.run import Run
+    from damagemap.run.open_run import open_run
+    from damagemap.run.run import Run
 
 __all__ = [
     "DamagemapError",
@@ -71,8 +71,8 @@ _HOMES = {
     "commands.report": ("report",),
     "core.settings": ("Settings", "load_settings"),
     "inputs.files": ("Inputs", "Reading"),
-    "session.open_run": ("open_run",),
-    "session.run": ("Run",),
+    "run.open_run": ("open_run",),
+    "run.run": ("Run",),
 }
 
 switch_off_telemetry()

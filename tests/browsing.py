@@ -9,7 +9,7 @@ import geopandas as gpd
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from damagemap.store.log import Store
+from damagemap.results.store.log import Store
 from tests.programs import COMMAND
 
 ZOOM = 18

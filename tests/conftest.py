@@ -8,10 +8,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import damagemap
+from damagemap.commands.viewer import ServedRun
 from damagemap.core.progress import silent
 from damagemap.inputs.synthetic_town import draw_town, save_town, with_cloud
-from damagemap.page import ServedRun
-from damagemap.session.going_on import retrain
+from damagemap.run.retraining import retrain
 from tests.open_data import StandIn
 from tests.people import saved_run
 from tests.programs import BROWSER_FLAGS, program

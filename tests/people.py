@@ -2,7 +2,7 @@
 
 import time
 
-from damagemap.page import Click, Reply, Speaker
+from damagemap.commands.viewer import Click, Reply, Speaker
 
 GRADED = {
     "destroyed": "damaged",

@@ -16,7 +16,7 @@ def watch(event, arguments):
         print(event, arguments, file=sys.stderr, flush=True)
         os._exit(3)
 sys.addaudithook(watch)
-import damagemap, ui.viewer.server, damagemap.training.fine_tuning
+import damagemap, ui.viewer.server, damagemap.learning.training.fine_tuning
 from ui.cli import main
 main()
 """

@@ -16,11 +16,11 @@ import pytest
 import typer.core
 
 import damagemap
-from damagemap.encoders import devices
-from damagemap.encoders.pretrained import load_pretrained
-from damagemap.encoders.torch_encoder import TorchEncoder
 from damagemap.inputs.synthetic_town import ORIGIN
 from damagemap.inputs.untrusted import sqlite_address
+from damagemap.learning.encoders import devices
+from damagemap.learning.encoders.pretrained import load_pretrained
+from damagemap.learning.encoders.torch_encoder import TorchEncoder
 from tests.programs import command, flags
 from tests.towns import agreement, assess, changed, truth_of, write_image
 from tiles.atomic import scratch_folder

@@ -28,11 +28,11 @@ from hypothesis.stateful import (
 )
 
 import damagemap
+from damagemap.commands.viewer import Click, Reply, ServedRun
 from damagemap.core.progress import silent
-from damagemap.evidence.auditing import take_missed
 from damagemap.inputs.synthetic_town import CRS, ORIGIN, with_cloud
-from damagemap.page import Click, Reply, ServedRun
-from damagemap.session.going_on import make_next_version, retrain
+from damagemap.run.evidence.auditing import take_missed
+from damagemap.run.retraining import make_next_version, retrain
 from tests.people import GRADED, answer, click, looking, saved_run
 from tests.towns import population_raster, wards, write_image
 
@@ -124,7 +124,7 @@ class Walk(RuleBasedStateMachine):
 
     @rule(person=people, size=st.sampled_from([3, 50]))
     def audit(self, person, size):
-        if self.has_area or not self.opened.view.shown.judged.any():
+        if self.has_area or not self.opened.view.shown.decided_by_model.any():
             return
         self.opened.start_audit(50)
         verdicts, self.is_audited = self.opened.view.shown.verdicts, True

@@ -14,18 +14,18 @@ from rasterio.transform import array_bounds
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 
 import damagemap
-from damagemap.blocks.cache import BlockCache
 from damagemap.commands.evaluate import average_precision
 from damagemap.core.progress import silent
-from damagemap.derive.snapshot import Snapshot
-from damagemap.derive.summary import Summary
 from damagemap.inputs.buildings import OutlineSource, no_buildings, with_outlines
 from damagemap.inputs.synthetic_town import CRS, ORIGIN
+from damagemap.learning.blocks.cache import BlockCache
 from damagemap.outputs.record import run_record
-from damagemap.pipeline import assess as pipeline
-from damagemap.pipeline.new_run import start_run
-from damagemap.session.first_map import open_job
-from damagemap.store.state import RunState
+from damagemap.results.snapshot import Snapshot
+from damagemap.results.store.state import RunState
+from damagemap.results.summary import Summary
+from damagemap.run.first_map import open_job
+from damagemap.run.pipeline import assess as pipeline
+from damagemap.run.pipeline.new_run import start_run
 
 QUICK = damagemap.Settings(learner="nsu")  # a closed form, so no training time
 
@@ -67,7 +67,7 @@ class Unwritten(NamedTuple):
         return self.summary.buildings
 
     def average_precision(self, town):
-        judged = self.shown.judged
+        judged = self.shown.decided_by_model
         damaged = town.damaged[judged]
         return average_precision(self.shown.probability[judged], damaged, ~damaged, damaged.sum())
 

@@ -64,7 +64,11 @@ def choose_bands(
     if dataset.count < 3:
         return Bands((1, 1, 1), "grey", alpha)
     tagged = tuple(interpretation.name for interpretation in dataset.colorinterp)
-    sources = {"STAC": listed_names, "band names": dataset.descriptions, "colour tags": tagged}
+    sources = {
+        "STAC or DIMAP": listed_names,
+        "band names": dataset.descriptions,
+        "colour tags": tagged,
+    }
     for why, names in sources.items():
         plain = [re.sub(r"band|[^a-z]", "", (n or "").lower()) for n in names]
         plain = [{"r": "red", "g": "green", "b": "blue"}.get(n, n) for n in plain]

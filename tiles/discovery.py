@@ -12,7 +12,7 @@ from urllib.parse import urljoin
 from tiles.errors import InputError
 from tiles.remote import as_https, exists, fetch, is_url, suffix_of, without_secrets
 
-IMAGE_SUFFIXES = (".tif", ".tiff", ".jp2", ".vrt", ".png", ".jpg", ".jpeg")
+IMAGE_SUFFIXES = (".tif", ".tiff", ".jp2", ".ntf", ".nitf", ".vrt", ".png", ".jpg", ".jpeg")
 MAX_FILES = 50_000
 ARD_VISUAL = "-visual"
 ARD_CLOUD_ENDINGS = ("-clouds.tif", "-cloud-mask.tif", "-clouds.gpkg", "-cloud-mask.gpkg")
@@ -42,6 +42,9 @@ def find_scene_files(location: str) -> list[SceneFile]:
     if is_url(location):
         return [SceneFile(location)]
     path = Path(location).expanduser()
+    if path.is_file() and path.suffix.lower() == ".zip":
+        cause = "is a zip that holds no layer, and images are not read from one"
+        raise InputError(location, cause, "Unzip it, and give the folder")
     if path.is_file():
         return [_with_sidecars(path.resolve())]
     if path.is_dir():
@@ -105,13 +108,23 @@ def _with_sidecars(image: Path) -> SceneFile:
         with suppress(InputError):  # a file of that name may be anything
             if item.is_file() and "stac_version" in (beside := _load_json(str(item))):
                 return _described_by(beside, str(image), None)
-        return SceneFile(str(image))
+        return SceneFile(str(image), band_names=_dimap_bands(image))
     stem = image.stem[: -len(ARD_VISUAL)]
     masks = (image.with_name(stem + ending) for ending in ARD_CLOUD_ENDINGS)
     item = image.with_name(f"{stem}.json")
     mask = next((str(m) for m in masks if m.is_file()), None)
     described = _load_json(str(item)) if item.is_file() else {}
     return _described_by(described, str(image), mask)
+
+
+def _dimap_bands(image: Path) -> tuple[str, ...]:
+    """Return the band names of an Airbus delivery's tile. Its bands lie in their display order."""
+    for file in image.parent.glob("DIM_*.[Xx][Mm][Ll]"):
+        text = file.read_text("latin-1")
+        colours = re.findall(r"<(RED|GREEN|BLUE)_CHANNEL>", text)
+        if image.name in text and len(colours) == 3:
+            return tuple(colours)
+    return ()
 
 
 def _described_by(item: dict[str, Any], path: str, mask: str | None) -> SceneFile:

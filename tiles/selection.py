@@ -91,7 +91,7 @@ def select_sources(
     faults = {path: each for path, each in tried.items() if isinstance(each, InputError)}
     if not faults and all(source.order is not None for source in sources):
         return Selection(sorted(sources, key=lambda source: source.order or 0), {})
-    passed = {path: _excuse(path, error, sources) for path, error in faults.items()}
+    passed = {path: _reason_to_skip(path, error, sources) for path, error in faults.items()}
     if len({(s.dtype, s.band_count, s.bands.palette) for s in sources}) > 1 or _twins(sources):
         passed |= _other_products(sources)
     sources = [source for source in sources if source.path not in passed]
@@ -104,7 +104,7 @@ def select_sources(
     return Selection(sorted(kept, key=lambda source: source.acquired or "", reverse=True), passed)
 
 
-def _excuse(path: str, error: InputError, usable: list[Source]) -> str:
+def _reason_to_skip(path: str, error: InputError, usable: list[Source]) -> str:
     """Say why a file that cannot be mapped is not needed. If it may be needed, raise its error."""
     if usable:
         with suppress(InputError):

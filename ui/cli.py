@@ -194,6 +194,7 @@ def update(
     files: Annotated[Given, Flags(Inputs, "post", "marks", all_optional=True)],
     reading: Annotated[Given, Flags(Reading, "bands", "crs", "grades")],
     machine: opt.DeviceFlag,
+    correct: opt.Correct = False,
     find_again: Annotated[
         bool,
         typer.Option(
@@ -208,6 +209,7 @@ def update(
         done = damagemap.update(
             run,
             **files,
+            correct=correct,
             find_again=find_again,
             reading=Reading(**reading),
             progress=progress,

@@ -9,7 +9,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 from damagemap import InputError
-from damagemap.page import atomic_path
+from damagemap.commands.viewer import atomic_path
 
 SOURCE = Path(__file__).with_name("qgis_plugin")
 FOLDER = "damagemap_qgis"  # not "damagemap", which is the library's name

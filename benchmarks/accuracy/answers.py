@@ -11,7 +11,7 @@ from benchmarks.command import print_table
 from benchmarks.responder import Responder
 from benchmarks.study import ALL_EVENTS, EVENTS, Study, mean_of, open_study
 from damagemap.core.status import Status
-from damagemap.derive.review import ROUND_SIZE, has_enough_answers
+from damagemap.results.review import ROUND_SIZE, has_enough_answers
 from ui.terminal import count_text
 
 PROTOCOLS = ("random-20", "clustered-50")

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from benchmarks.command import print_table
 from benchmarks.study import ALL_EVENTS, EVENTS, PROTOCOLS, Study, mean_of, open_study
 from damagemap.core.status import Grade, Status
-from damagemap.derive.published_map import PublishedMap
+from damagemap.results.published_map import PublishedMap
 from tiles.grid import Array
 
 LONE_NEIGHBOURS, LONE_SHARE = 10, 0.2

@@ -12,12 +12,12 @@ import damagemap
 from benchmarks.accuracy.whole_runs import map_and_score
 from benchmarks.command import WORK, print_table
 from benchmarks.study import SUBTYPES, event_inputs, truth_file
+from damagemap.commands.viewer import Click, Reply, ServedRun
 from damagemap.core.progress import silent
-from damagemap.derive.review import ROUND_SIZE, USUAL_ANSWERS
-from damagemap.evidence.speaking import Speaker
-from damagemap.inputs.marks import Answer
-from damagemap.page import Click, Reply, ServedRun
-from damagemap.session.going_on import retrain
+from damagemap.core.status import Answer
+from damagemap.results.review import ROUND_SIZE, USUAL_ANSWERS
+from damagemap.run.evidence.conflicts import Speaker
+from damagemap.run.retraining import retrain
 from tiles.atomic import link_or_copy
 from tiles.scene import open_scene
 

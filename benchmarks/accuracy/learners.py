@@ -21,8 +21,8 @@ from benchmarks.study import (
 )
 from damagemap import Settings
 from damagemap.core.parameters import DEFAULT_PARAMETERS, NcPUParameters
-from damagemap.learners.ncpu import NcPU
-from damagemap.training.fitting import make_learner
+from damagemap.learning.learners.ncpu import NcPU
+from damagemap.learning.training.fitting import make_learner
 
 Method = Callable[[Study, str], dict[str, float]]
 STEPS = Settings().steps

@@ -8,14 +8,14 @@ import numpy as np
 from benchmarks.command import WORK, print_table
 from benchmarks.study import ALL_EVENTS, Study, open_study
 from damagemap import Settings
-from damagemap.blocks.cache import BlockCache
 from damagemap.core.parameters import DEFAULT_PARAMETERS
-from damagemap.features.extraction import Extractor
-from damagemap.features.unlisted import estimate_unlisted
 from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.labels import label_buildings
 from damagemap.inputs.marks import Marks
-from damagemap.pipeline.footprint_gaps import footprint_gaps
+from damagemap.learning.blocks.cache import BlockCache
+from damagemap.learning.features.extraction import Extractor
+from damagemap.learning.features.unlisted import estimate_unlisted
+from damagemap.run.pipeline.footprint_gaps import footprint_gaps
 from tiles.grid import Array
 
 

@@ -11,7 +11,7 @@ from benchmarks.study import Study, open_study
 from damagemap import Settings
 from damagemap.inputs.labels import Evidence, Labels, resolve
 from damagemap.inputs.marks import Mark
-from damagemap.training.mark_groups import ordinary_marks
+from damagemap.learning.training.mark_groups import ordinary_marks
 from tiles.grid import Array
 
 MARKS, HARMLESS_TRIES = 40, 100

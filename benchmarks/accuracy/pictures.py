@@ -10,7 +10,7 @@ from benchmarks.accuracy.yardsticks import two_class
 from benchmarks.command import WORK, print_table
 from benchmarks.study import EVENTS, mean_of, open_study
 from damagemap.core.status import Status
-from damagemap.outputs.styles import COLOURS
+from damagemap.outputs.colours import COLOURS
 
 CLICKS = (10, 20, 50, 100, 200)
 REPEATS = 5

@@ -18,15 +18,15 @@ from damagemap.commands.evaluate import average_precision, decision_scores
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.parameters import EmbeddingParameters, NcPUParameters
 from damagemap.core.progress import silent
-from damagemap.encoders.devices import present_device
-from damagemap.encoders.pretrained import load_pretrained
-from damagemap.features.chips import stack_chips
-from damagemap.features.embedding import fit_embedding
-from damagemap.features.pooling import Chips, FeatureLayout
-from damagemap.learners.interface import Samples
-from damagemap.learners.ncpu import NcPU
-from damagemap.model.model import Scorer
-from damagemap.training.fine_tuning import FineTuning, Network
+from damagemap.learning.encoders.devices import present_device
+from damagemap.learning.encoders.pretrained import load_pretrained
+from damagemap.learning.features.chips import stack_chips
+from damagemap.learning.features.embedding import fit_embedding
+from damagemap.learning.features.pooling import Chips, FeatureLayout
+from damagemap.learning.learners.interface import Samples
+from damagemap.learning.learners.ncpu import NcPU
+from damagemap.learning.model.model import Scorer
+from damagemap.learning.training.fine_tuning import FineTuning, Network
 from tiles.grid import Array
 
 POSITIVES, UNLABELLED, POSITIVE_SHARE, TESTED, STEPS = 500, 5000, 0.4, 2000, 100

@@ -7,8 +7,8 @@ import pandas as pd
 
 from benchmarks.command import print_table
 from damagemap import InputError
-from damagemap.learners.km2 import priors_from_pairs
-from damagemap.learners.nsu import linear_weights, pair_theta, risk_weights, with_bias
+from damagemap.learning.learners.km2 import priors_from_pairs
+from damagemap.learning.learners.nsu import linear_weights, pair_theta, risk_weights, with_bias
 from tiles.grid import Array
 
 PAIRS, UNLABELLED, TESTED, SEEDS = 4000, 2000, 2000, 20

@@ -14,8 +14,8 @@ from benchmarks.command import WORK, print_table
 from benchmarks.study import ALL_EVENTS, EVENTS, event_inputs, mean_of, open_study, study_of
 from benchmarks.veils import STRENGTHS, veiled
 from damagemap.core.status import Status
-from damagemap.derive.published_map import PublishedMap
-from damagemap.training.swapped_dates import looks_swapped
+from damagemap.learning.training.swapped_dates import looks_swapped
+from damagemap.results.published_map import PublishedMap
 from tiles.grid import Array
 from tiles.masks import Quality
 
@@ -57,7 +57,9 @@ def arbitrary_marks(data: Path) -> None:
         study, rng = open_study(data, event), np.random.default_rng(0)
         seen = np.flatnonzero(study.store.assessed)
         maps = (study.mapped(study.marking(rng.choice(seen, 20, False))) for _ in range(10))
-        return sum(bool((each.verdicts[each.judged] != Status.UNCERTAIN).any()) for each in maps)
+        return sum(
+            bool((each.verdicts[each.decided_by_model] != Status.UNCERTAIN).any()) for each in maps
+        )
 
     print_table(["", *EVENTS, "mean"], [over_the_six("runs with a verdict", with_verdicts)])
 

@@ -12,10 +12,10 @@ from sklearn.preprocessing import scale
 from benchmarks.command import WORK
 from benchmarks.study import Study
 from damagemap.core.status import Status
-from damagemap.encoders.spec import PIXEL_MEAN, PIXEL_STD
-from damagemap.features.chips import stack_chips
-from damagemap.features.pooling import Chips
 from damagemap.inputs.labels import Labels
+from damagemap.learning.encoders.spec import PIXEL_MEAN, PIXEL_STD
+from damagemap.learning.features.chips import stack_chips
+from damagemap.learning.features.pooling import Chips
 from tiles.grid import Array
 
 DINO_PATCHES = 7  # along a chip's side, of 14 pixels each

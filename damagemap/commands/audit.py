@@ -2,20 +2,18 @@
 
 from pathlib import Path
 
-from damagemap.core.fingerprints import file_fingerprint
 from damagemap.core.notices import Notice, notice
-from damagemap.derive.audit.sample import FEWEST_ANSWERS, USUAL_SIZE
-from damagemap.evidence.answer_files import read_answers
-from damagemap.evidence.auditing import start_audit, take_missed
-from damagemap.evidence.sheets import has_unread_answers, take_answers
 from damagemap.inputs.files import Reading, Vectors, listed
 from damagemap.inputs.labels import Evidence
-from damagemap.session.open_run import Draft, OpenRun
-from damagemap.session.run import Run
-from damagemap.session.sheets import remove_sheet, write_sheet
-from damagemap.store.folder import AUDIT_SHEET, SECOND_LOOK_SHEET
-from damagemap.store.state import RunState
-from tiles.atomic import link_or_copy
+from damagemap.results.audit.sample import FEWEST_ANSWERS, USUAL_SIZE
+from damagemap.results.store.folder import AUDIT_SHEET, SECOND_LOOK_SHEET
+from damagemap.results.store.sheets import issue_sheet, present_sheets
+from damagemap.results.store.state import RunState
+from damagemap.run.evidence.answer_files import read_answers
+from damagemap.run.evidence.auditing import start_audit, take_missed
+from damagemap.run.evidence.sheets import has_unread_answers, take_answers
+from damagemap.run.open_run import Draft, OpenRun
+from damagemap.run.run import Run
 from tiles.errors import InputError
 
 NAMED_OUTSIDE = 20
@@ -48,10 +46,8 @@ def audit(
         if is_new:
             _refuse_sheets(state, answers, reading)
         start_audit(state, draft.view, size, again=again)
-        if is_new and sheet.exists():
-            link_or_copy(sheet, draft.files / f"audit-superseded-{file_fingerprint(sheet)[:8]}.csv")
         if is_new or not sheet.exists():
-            write_sheet(opened, draft, "audit", state.audited_rows, AUDIT_SHEET)
+            issue_sheet(state, "audit", state.audited_rows, file=AUDIT_SHEET)
         read, outside = take_answers(state, "audit", answers, reading, correct=correct)
         if listed(missed):
             take_missed(state, draft.view, missed, reading.crs if reading else None)
@@ -63,16 +59,15 @@ def _ask_again(opened: OpenRun, draft: Draft) -> None:
     """Write the sheet of the surprising answers, for another person. Without any, remove it."""
     if has_unread_answers(draft.state, opened.folder / SECOND_LOOK_SHEET):
         return
-    if rows := [row for row in draft.view.second_looks if row in draft.view.sampled]:
-        write_sheet(opened, draft, "audit", rows, SECOND_LOOK_SHEET)
-    else:
-        remove_sheet(draft, SECOND_LOOK_SHEET)
+    rows = [row for row in draft.view.second_looks if row in draft.view.sampled]
+    if rows or SECOND_LOOK_SHEET in present_sheets(draft.state):
+        issue_sheet(draft.state, "audit", rows, file=SECOND_LOOK_SHEET)
 
 
 def _refuse_sheets(state: RunState, answers: Vectors, reading: Reading | None) -> None:
     """Stop at a filled-in sheet, which cannot belong to a sample that is yet to be drawn."""
     for file in listed(answers):
-        if read_answers(Path(file), state.assessment, reading or Reading()).is_sheet:
+        if read_answers(Path(file), state, reading or Reading()).rows:
             fix = "Map that area again, or leave out --answers for a new sample; the sheet is kept"
             raise InputError(
                 file, "is the sheet of a review, or of an audit of other buildings", fix

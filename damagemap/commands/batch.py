@@ -10,25 +10,25 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from damagemap.blocks.cluster import open_runner
 from damagemap.commands.fetch import fetch
 from damagemap.core.config_files import Keys, Text, read_yaml, respell_keys, validate
 from damagemap.core.notices import Notice, Severity
 from damagemap.core.progress import Progress, silent
 from damagemap.core.settings import PRESET_NAMES, Settings, load_settings
-from damagemap.evidence.speaking import Speaker, record_texts
 from damagemap.inputs.files import Inputs, parse_box
-from damagemap.migrate.runs import open_store
-from damagemap.outputs.batch_index import CATALOG, INDEX, SUMMARY, BatchIndex
-from damagemap.pipeline.extra_files import ExtraFiles, add_extras
-from damagemap.pipeline.job import Job
-from damagemap.pipeline.new_run import fingerprints_of
-from damagemap.session.first_map import map_into, open_job
-from damagemap.session.open_run import OpenRun
-from damagemap.session.run import Run
-from damagemap.store.assessment import Stage
-from damagemap.store.folder import VERSIONS
-from damagemap.store.scenes import Scenes
+from damagemap.learning.blocks.cluster import open_runner
+from damagemap.outputs.package.batch_index import CATALOG, INDEX, SUMMARY, BatchIndex
+from damagemap.results.store.assessment import Stage
+from damagemap.results.store.folder import VERSIONS
+from damagemap.results.store.scenes import Scenes
+from damagemap.run.evidence.conflicts import Speaker, record_texts
+from damagemap.run.first_map import map_into, open_job
+from damagemap.run.migrate.runs import open_store
+from damagemap.run.open_run import OpenRun
+from damagemap.run.pipeline.extra_files import ExtraFiles, add_extras
+from damagemap.run.pipeline.job import Job
+from damagemap.run.pipeline.new_run import fingerprints_of
+from damagemap.run.run import Run
 from tiles.errors import InputError
 
 FETCHED = "fetched"

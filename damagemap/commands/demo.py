@@ -6,9 +6,9 @@ from damagemap.core.progress import Progress, silent
 from damagemap.core.settings import Settings
 from damagemap.inputs.files import Inputs
 from damagemap.inputs.synthetic_town import FILE_KINDS, draw_town, save_town, with_cloud
-from damagemap.session.first_map import map_into, open_job
-from damagemap.session.run import Run
-from damagemap.store.folder import RESULTS, TOWN
+from damagemap.results.store.folder import RESULTS, TOWN
+from damagemap.run.first_map import map_into, open_job
+from damagemap.run.run import Run
 from tiles.atomic import rename, scratch_folder
 from tiles.errors import InputError
 

@@ -8,15 +8,15 @@ import pandas as pd
 import shapely
 
 from damagemap.core.status import Status
-from damagemap.derive.damage_map import DamageMap
 from damagemap.inputs.buildings import Buildings, as_outlines
 from damagemap.inputs.files import Reading
 from damagemap.inputs.labels import nearest_buildings
 from damagemap.inputs.vectors.grades import grade_rows
 from damagemap.inputs.vectors.layers import LocationHint, read_layer
 from damagemap.inputs.vectors.schemes import Role
-from damagemap.outputs.raster import drawn_cells
-from damagemap.session.open_run import OpenRun
+from damagemap.outputs.gis.raster import drawn_cells
+from damagemap.results.damage_map import DamageMap
+from damagemap.run.open_run import OpenRun
 from tiles.cog import NODATA
 from tiles.drawing import fill_outline
 from tiles.errors import InputError

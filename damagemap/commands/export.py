@@ -6,10 +6,11 @@ from pathlib import Path
 
 from damagemap.core.config_files import validate
 from damagemap.core.progress import Progress, silent
-from damagemap.outputs.export import WRITERS
+from damagemap.outputs.gis.tables import WRITERS
 from damagemap.outputs.publish import failing_clearly
-from damagemap.pipeline.extra_files import ExtraFiles
-from damagemap.session.exports import (
+from damagemap.results.store import folder as names
+from damagemap.results.store.folder import refuse_overwriting_inputs
+from damagemap.run.exports import (
     FORMATS,
     SHEET_FORMATS,
     export_field_pack,
@@ -19,9 +20,8 @@ from damagemap.session.exports import (
     export_web_map,
     export_zip,
 )
-from damagemap.session.open_run import OpenRun, no_finished_run
-from damagemap.store import folder as names
-from damagemap.store.folder import refuse_overwriting_inputs
+from damagemap.run.open_run import OpenRun, no_finished_run
+from damagemap.run.pipeline.extra_files import ExtraFiles
 from tiles.atomic import SCRATCH_PREFIX, flush, locked_scratch, rename
 from tiles.errors import InputError
 
@@ -129,7 +129,7 @@ def _check_target(opened: OpenRun, out: Path, *, overwrite: bool) -> None:
     state = opened.view.state
     if not opened.view.is_assessed:
         raise no_finished_run(opened.folder)
-    refuse_overwriting_inputs([out], state.spec.inputs.resolved(state.root))
+    refuse_overwriting_inputs([out], state.spec.inputs.resolved(state.root).local_paths())
     if out.resolve() in {(opened.folder / name).resolve() for name in OWN_FILES} or out.is_dir():
         raise InputError(out, "is a folder, or one of the run's own files", "Choose another --out")
     if out.exists() and not overwrite:

@@ -3,28 +3,32 @@
 from contextlib import suppress
 from pathlib import Path
 
+import pyproj
 import shapely
 
+from damagemap.core.notices import some
 from damagemap.core.settings import Settings
 from damagemap.core.text import read_text
 from damagemap.inputs.buildings import footprint_buildings
-from damagemap.inputs.event import (
-    describe_scene,
-    location_hint,
-    peoples_words,
-    read_marks_layer,
-    scene_notices,
-)
+from damagemap.inputs.event import describe_scene, location_hint, scene_notices
 from damagemap.inputs.files import Reading
+from damagemap.inputs.mark_files import peoples_words, read_marks_layer
 from damagemap.inputs.marks import read_marks
-from damagemap.inputs.vectors.formats import SUFFIXES, open_layers
+from damagemap.inputs.vectors.formats import (
+    SUFFIXES,
+    bundled_files,
+    open_layers,
+    scratch_for,
+    unpack,
+)
 from damagemap.inputs.vectors.layers import UnlocatedError
 from damagemap.inputs.vectors.photos import is_geotagged, photos_in
 from damagemap.inputs.visits import table_by_id
-from damagemap.migrate.models import open_model
+from damagemap.run.migrate.models import open_model
 from tiles.bands import parse_bands
+from tiles.discovery import find_scene_files
 from tiles.errors import InputError
-from tiles.grid import LONLAT, Grid, crs_name, metric_crs
+from tiles.grid import LONLAT, Grid, metric_crs
 from tiles.remote import is_url
 from tiles.scene import open_scene
 from tiles.source import open_raster
@@ -66,7 +70,7 @@ def inspect_file(
     scene = open_scene(
         str(path), bands=parse_bands(reading.bands) if reading.bands else None, crs=reading.crs
     )
-    systems = ", ".join(sorted({source.crs[:60] for source in scene.sources}))
+    systems = ", ".join(sorted({_system(source.crs) for source in scene.sources}))
     return [
         f"Scene: {describe_scene(scene)}",
         f"In {systems}, {_place(scene.outline.bounds)}",
@@ -82,12 +86,23 @@ def _holds_imagery(path: Path) -> bool:
     return False
 
 
+def _system(crs: str) -> str:
+    """Name a coordinate system by its code, also where a file spells it out."""
+    parsed = pyproj.CRS(crs)
+    return f"{':'.join(code)} ({parsed.name})" if (code := parsed.to_authority()) else parsed.name
+
+
 def _place(bounds: tuple[float, ...]) -> str:
     return "longitude {0:.4f} to {2:.4f}, latitude {1:.4f} to {3:.4f}".format(*bounds)
 
 
 def _inspect_vectors(path: Path, reading: Reading, post: str | Path | None) -> list[str]:
     """Say how a vector file would be read."""
+    with scratch_for(path) as scratch:
+        if members := bundled_files(path, scratch):
+            return [f"Holds {some([each.name for each in members])}. Give it to its run."]
+        if path.suffix.lower() == ".zip" and not unpack(path, scratch):
+            find_scene_files(str(path))
     if (visits := table_by_id(path)) is not None:
         return [f"Rows by building_id: {len(visits):,}. Give it to the run that it belongs to."]
     place = location_hint(open_scene(str(post), crs=reading.crs)) if post else None
@@ -101,9 +116,7 @@ def _inspect_vectors(path: Path, reading: Reading, post: str | Path | None) -> l
         of_layer = reading.model_copy(update={"marks_layer": name})
         try:
             layer = read_marks_layer(path, place, of_layer)
-            where = (
-                f"In {crs_name(layer.frame.crs)[:60]}, {_place(shapely.total_bounds(layer.lonlat))}"
-            )
+            where = f"In {_system(layer.frame.crs)}, {_place(shapely.total_bounds(layer.lonlat))}"
         except UnlocatedError:
             layer = read_marks_layer(path, None, of_layer.model_copy(update={"crs": "EPSG:3857"}))
             where = NOT_DEGREES

@@ -4,17 +4,17 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from damagemap.blocks.cache import BlockCache
 from damagemap.core.progress import Progress, silent
 from damagemap.core.settings import Settings
-from damagemap.derive.snapshot import Snapshot
 from damagemap.inputs.files import Inputs
-from damagemap.pipeline.assess import assess
-from damagemap.pipeline.new_run import start_run
-from damagemap.session.first_map import FilePath, map_into, open_job
-from damagemap.session.run import Run
-from damagemap.store.folder import refuse_overwriting_inputs
-from damagemap.store.state import RunState
+from damagemap.learning.blocks.cache import BlockCache
+from damagemap.results.snapshot import Snapshot
+from damagemap.results.store.folder import refuse_overwriting_inputs
+from damagemap.results.store.state import RunState
+from damagemap.run.first_map import FilePath, map_into, open_job
+from damagemap.run.pipeline.assess import assess
+from damagemap.run.pipeline.new_run import start_run
+from damagemap.run.run import Run
 from tiles.atomic import atomic_path
 from tiles.errors import InputError
 
@@ -86,7 +86,7 @@ def train(
         )
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
         job = open_job("learn", inputs, settings, model, Path(name), progress)
-        refuse_overwriting_inputs([out], job.event.inputs)
+        refuse_overwriting_inputs([out], job.event.inputs.local_paths())
         state = RunState(Path(name))
         start_run(state, job)
         assess(state, replace(job, model_only=True), BlockCache(Path(name), progress))

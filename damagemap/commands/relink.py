@@ -4,10 +4,10 @@ from pathlib import Path
 
 from damagemap.inputs.event import open_post_scene
 from damagemap.inputs.files import Inputs, Vectors, listed
-from damagemap.session.open_run import OpenRun
-from damagemap.session.run import Run
-from damagemap.store.spec import SceneSpec, StoredInputs
-from damagemap.store.state import RunState
+from damagemap.results.store.spec import SceneSpec, StoredInputs
+from damagemap.results.store.state import RunState
+from damagemap.run.open_run import OpenRun
+from damagemap.run.run import Run
 from tiles.errors import InputError
 
 
@@ -31,13 +31,11 @@ def relink(
     if not (pre or post or cloud_mask):
         raise InputError(run, "has nothing to be linked to", "Give --pre, --post or both")
     moves = _moves(opened.view.state, pre, listed(post), cloud_mask)
-    for version in (opened, *opened.earlier_versions().values()):
-        with version.command(again=True) as draft:
-            spec, root = draft.state.spec, draft.state.root
-            posts = [_moved(scene, root, moves) for scene in spec.posts]
-            draft.state.change_spec(pre=spec.pre and _moved(spec.pre, root, moves), posts=posts)
-            if version is opened:
-                opened.require_scenes(draft.state.spec)
+    with opened.command(again=True) as draft:
+        spec, root = draft.state.spec, draft.state.root
+        posts = [_moved(scene, root, moves) for scene in spec.posts]
+        draft.state.change_spec(pre=spec.pre and _moved(spec.pre, root, moves), posts=posts)
+        opened.require_scenes(draft.state.spec)
     return opened.as_run()
 
 

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from damagemap.core.config_files import validate
-from damagemap.evidence.speaking import Speaker, record_texts
 from damagemap.inputs.files import Reading, Vectors
-from damagemap.pipeline.extra_files import ExtraFiles, add_extras
-from damagemap.session.open_run import OpenRun
-from damagemap.session.run import Run
-from damagemap.store.scenes import with_dates
+from damagemap.results.store.scenes import with_dates
+from damagemap.run.evidence.conflicts import Speaker, record_texts
+from damagemap.run.open_run import OpenRun
+from damagemap.run.pipeline.extra_files import ExtraFiles, add_extras
+from damagemap.run.run import Run
 
 
 def report(
@@ -71,6 +71,7 @@ def report(
         ExtraFiles, {key: given[key] for key in ExtraFiles.model_fields}, "the options"
     )
     opened = OpenRun(run)
+    opened.refuse_outputs(files.paths())
     with opened.command(again=True) as draft:
         state = draft.state
         state.set_spec(with_dates(state.spec, pre_date, post_date))

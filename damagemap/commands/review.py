@@ -4,14 +4,14 @@ from pathlib import Path
 
 from damagemap.core.notices import notice
 from damagemap.core.progress import Progress, silent
-from damagemap.derive.review import ROUND_SIZE
-from damagemap.evidence.sheets import has_unread_answers, take_answers
 from damagemap.inputs.files import Reading, Vectors, listed
-from damagemap.session.going_on import learn_again
-from damagemap.session.open_run import OpenRun
-from damagemap.session.run import Run
-from damagemap.session.sheets import write_sheet
-from damagemap.store.folder import REVIEW_SHEET
+from damagemap.results.review import ROUND_SIZE
+from damagemap.results.store.folder import REVIEW_SHEET
+from damagemap.results.store.sheets import issue_sheet
+from damagemap.run.evidence.sheets import has_answers, has_unread_answers, take_answers
+from damagemap.run.open_run import OpenRun
+from damagemap.run.retraining import learn_again
+from damagemap.run.run import Run
 from tiles.errors import InputError
 
 
@@ -38,7 +38,7 @@ def review(
     sheet = opened.folder / REVIEW_SHEET
     with opened.command() as draft:
         notices, _ = take_answers(draft.state, "review", answers, reading, correct=correct)
-        if answers is not None and not notices:
+        if answers is not None and not has_answers(notices):
             fix = (
                 "Write damaged, intact or unsure in the answer column of review.csv; other marks "
                 "go to `update --marks`"
@@ -50,7 +50,7 @@ def review(
             notices.append(notice("enough_answers"))
         if not has_unread_answers(draft.state, sheet):
             rows = draft.view.to_review(size)
-            write_sheet(opened, draft, "review", rows, REVIEW_SHEET, photos=photos)
+            issue_sheet(draft.state, "review", rows, file=REVIEW_SHEET, photos=photos)
         elif answers is None:
             fix = "Give it as --answers, or move it away"
             raise InputError(sheet, "holds answers that were not learned from yet", fix)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from damagemap.core.progress import Progress, silent
 from damagemap.inputs.files import Reading, Vectors
-from damagemap.session.going_on import make_next_version
-from damagemap.session.open_run import OpenRun
-from damagemap.session.run import Run
+from damagemap.run.open_run import OpenRun
+from damagemap.run.retraining import make_next_version
+from damagemap.run.run import Run
 from tiles.errors import InputError
 
 
@@ -18,6 +18,7 @@ def update(
     cloud_mask: Vectors = None,
     marks: Vectors = None,
     field_marks: Vectors = None,
+    correct: bool = False,
     find_again: bool = False,
     reading: Reading | None = None,
     device: str | None = None,
@@ -32,6 +33,7 @@ def update(
         cloud_mask: Cloud in that scene.
         marks: More marks; or the run's damage.gpkg, whose edited grades are then taken.
         field_marks: Reports of visits, which outrank marks made at a desk.
+        correct: Whether these visits replace their team's earlier ones to the same buildings.
         find_again: Whether to search the imagery for more buildings, taught by all that people
             have said. With footprints, that fills their gaps.
         reading: How to read the new files.
@@ -60,5 +62,5 @@ def update(
         )
     opened = OpenRun(run, {"device": device})
     changes |= (reading or Reading()).model_dump(exclude_none=True)
-    make_next_version(opened, changes, progress, find_again=find_again)
-    return opened.as_run()
+    receipts = make_next_version(opened, changes, progress, find_again=find_again, correct=correct)
+    return opened.as_run(receipts)

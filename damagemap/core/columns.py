@@ -7,6 +7,7 @@ BUILDING_COLUMNS = {
     "damage_prob": "the chance of damage; 0 or 1 where a person judged",
     "reason": "why it was not assessed",
     "source": "model, mark, review, audit or field",
+    "visit": "what the latest visit found, also if that was unsure or no_access",
     "grade_source": "the same for its grade; a mark without one may get the model's",
     "observed": "the day of the image or visit that the status rests on",
     "change": "what changed since the version before",

@@ -1,7 +1,7 @@
 """Messages about a run, as a code with values. Each front end may word a code in its own way."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import StrEnum
@@ -52,7 +52,12 @@ KINDS = {
     "axes_swapped": _note("{file}: the two coordinates were swapped, and were put right."),
     "crs_guessed": _note("{file} does not state its coordinate system; only {crs} fits."),
     "rows_without_position": _warning("{file}: rows without a position dropped: {count:,}."),
-    "rows_rejected": _note("{file}: rejected submissions left out: {count:,}."),
+    "rows_unmatched": _warning("{file}: these rows match no footprint: {rows}."),
+    "file_unused": _note("{file} was not used: it {cause}."),
+    "receipt": _note(
+        "{file}: {read:,} rows read, {used:,} used, {known:,} already known, {left_out:,} left "
+        "out{reasons}."
+    ),
     "column_renamed": _note("{file}: column {old} is written as {new}."),
     "footprints_repeated": _note("{file}: repeated footprints dropped: {count:,}."),
     "footprints_merged": _note(
@@ -200,8 +205,7 @@ KINDS = {
         "see looks_wrong in the marks layer, and check them."
     ),
     "file_replaced": _note(
-        "{file} was given again, and replaces what it said before. Rows that are gone or "
-        "changed: {count:,}."
+        "{file} replaces what was said before. Rows that are gone or changed: {count:,}."
     ),
     "earlier_answers_kept": _note(
         "Marks and answers that were given in this folder earlier, and still count: {count:,}."
@@ -234,10 +238,6 @@ KINDS = {
         "`map --model`.",
     ),
     # Answers and the audit
-    "answers_read": _note(
-        "{file}: read {count:,} of {asked:,} answers: {damaged:,} damaged, {intact:,} not damaged "
-        "and {unsure:,} unsure."
-    ),
     "disputed": _warning(
         "Buildings where people disagree, and the model's word stands: {count:,}."
     ),
@@ -278,6 +278,9 @@ KINDS = {
         "Buildings for which the population data has no value, and so counts nobody: {count:,}."
     ),
     # The folder
+    "name_taken": _warning(
+        "{file} is not damagemap's file, so its own of that name was not written. Rename yours."
+    ),
     "versions_set_aside": _note(
         "The versions of the run that this one replaced are kept in {folder}."
     ),
@@ -291,9 +294,6 @@ KINDS = {
 SETTLED_BY_ANSWERS = (
     "marks_no_different", "marks_bunched", "no_damage_marks", "few_marks", "unlike_imagery",
 )  # fmt: skip
-
-# These quote the values of users' columns. So they belong to the spec, and a zip leaves them out.
-PRIVATE_NOTICES = ("ordinary_marks", "dates_unread")
 
 
 class Notice(BaseModel):
@@ -320,6 +320,20 @@ def notice(code: str, **values: Any) -> Notice:
     """Make the notice of this code."""
     kind = KINDS[code]
     return Notice(code=code, severity=kind.severity, audience=kind.audience, values=values)
+
+
+def some(names: list[str], most: int = 5) -> str:
+    """Join the first few names, and count the rest."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def receipt(file: str, used: int, known: int, left_out: Mapping[str, int]) -> Notice:
+    """Say what became of each row of a file."""
+    counts = {"used": used, "known": known, "left_out": sum(left_out.values())}
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items() if count)
+    reasons = f" ({reasons})" if reasons else ""
+    return notice("receipt", file=file, read=sum(counts.values()), **counts, reasons=reasons)
 
 
 def count_notices(**counts: Any) -> list[Notice]:

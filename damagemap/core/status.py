@@ -1,10 +1,13 @@
 """What is known about a building, whether a person said it or the model did."""
 
 from enum import IntEnum
+from typing import Literal
 
 import numpy as np
 
 from tiles.grid import Array
+
+Answer = Literal["damaged", "intact", "unsure", "no_building", "no_access"]
 
 
 class Status(IntEnum):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 
@@ -18,6 +18,7 @@ from damagemap.inputs.vectors.tables import plain
 from tiles.grid import LONLAT, Array, Grid, crs_name, reproject_xy, wrapped
 
 POINT_RADIUS_M = 6
+MOST_PARTS = 10
 # Neighbours overlap by a sliver at most; two drawings of one house, by about half or more.
 LEAST_OVERLAP, SMALLEST_PART = 1 / 3, 0.1
 RESERVED_COLUMNS = ("fid", "geom", "geometry")
@@ -107,6 +108,7 @@ def stored_buildings(frame: gpd.GeoDataFrame, grid: Grid) -> Buildings:
 
 def footprint_buildings(layer: Layer, grid: Grid) -> tuple[Buildings, list[Notice]]:
     """Make buildings of a user's layer. The notices tell what was dropped or renamed."""
+    layer = _with_dissolved_parts(layer)
     repeated = pd.Series(shapely.to_wkb(shapely.normalize(layer.lonlat))).duplicated().to_numpy()
     layer = layer.only(~repeated)
     outlines = as_outlines(layer.lonlat, grid)
@@ -120,6 +122,17 @@ def footprint_buildings(layer: Layer, grid: Grid) -> tuple[Buildings, list[Notic
         if dropped.any():
             notices.append(notice(code, file=file, count=int(dropped.sum())))
     return Buildings(frame, outlines[~merged], grid), notices
+
+
+def _with_dissolved_parts(layer: Layer) -> Layer:
+    """Split each feature that has more parts than a building can have."""
+    is_dissolved = shapely.get_num_geometries(layer.lonlat) > MOST_PARTS
+    if not is_dissolved.any():
+        return layer
+    parts = [layer.frame[~is_dissolved], layer.frame[is_dissolved].explode()]
+    frame = pd.concat(parts, ignore_index=True)
+    lonlat = valid_lonlat(frame.geometry.to_numpy(), crs_name(frame.crs))
+    return replace(layer, frame=frame, lonlat=lonlat, lines=np.arange(len(frame)))
 
 
 def _counted_twice(layer: Layer, outlines: Array) -> Array:

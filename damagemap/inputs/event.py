@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
@@ -12,15 +11,12 @@ import numpy as np
 import pyogrio
 import shapely
 
-from damagemap.core.notices import Notice, notice
+from damagemap.core.notices import Notice, notice, some
 from damagemap.inputs.buildings import Buildings, footprint_buildings
 from damagemap.inputs.files import Inputs, Reading, Vectors, listed, parse_box
-from damagemap.inputs.marks import Marks, Origin, read_marks
-from damagemap.inputs.vectors.grades import grade_rows
-from damagemap.inputs.vectors.layers import Layer, LocationHint, read_layer, read_layers
-from damagemap.inputs.vectors.own_exports import only_peoples_words
-from damagemap.inputs.vectors.tables import plain
-from damagemap.inputs.visits import on_buildings, table_by_id, with_findings_only, without_rejected
+from damagemap.inputs.mark_files import open_marks
+from damagemap.inputs.marks import Marks
+from damagemap.inputs.vectors.layers import LocationHint, read_layer, read_layers
 from tiles.bands import parse_bands
 from tiles.discovery import find_scene_files
 from tiles.errors import InputError
@@ -128,69 +124,16 @@ def open_event(inputs: Inputs, resolution_m: float) -> Event:
 
 def event_on(pair: ScenePair, inputs: Inputs) -> Event:
     """Open the footprints and the marks, for scenes that are open already."""
-    place = place_of(pair)
-    crs = parse_crs(inputs.crs) if inputs.crs else None
-    marks, mark_notices = open_marks(inputs, place)
-    notices = list(mark_notices)
-    footprints = None
+    place, footprints, notices = place_of(pair), None, []
     if inputs.footprints:
+        crs = parse_crs(inputs.crs) if inputs.crs else None
         options = {"name": inputs.footprints_layer, "flag": "--footprints-layer", "crs": crs}
         layer = read_layers(listed(inputs.footprints), place, polygons=True, clip=True, **options)
         footprints, dropped = footprint_buildings(layer, pair.grid)
-        notices += layer.notices + dropped
-    return Event(
-        inputs, pair, place, footprints, marks, notices, credit_of(listed(inputs.footprints))
-    )
-
-
-def open_marks(
-    inputs: Inputs, place: LocationHint, run: tuple[Buildings, str] | None = None
-) -> tuple[Marks, list[Notice]]:
-    """Read the files of marks and visits. The grade flags hold for those files that they fit.
-
-    `run` holds the buildings and the `map_key` of a run that exists, whose ids a file may use.
-    """
-
-    def read(path: str, source: Origin | None) -> Layer:
-        if run and (table := table_by_id(Path(path))) is not None:
-            layer = on_buildings(Path(path), table, *run)
-        else:
-            layer = read_marks_layer(path, place, inputs)
-        return peoples_words(layer, inputs, are_new=source == "field")
-
-    files: list[tuple[str, Origin | None]] = [(path, None) for path in listed(inputs.marks)]
-    files += [(path, "field") for path in listed(inputs.field_marks)]
-    layers = [read(path, source) for path, source in files]
-    fitting = [_flags_fit(layer, inputs) for layer in layers]
-    is_dated = [plain(inputs.date_column) in map(plain, [*x.frame, "none"]) for x in layers]
-    parts = []
-    for layer, fits, has_date, (_, source) in zip(layers, fitting, is_dated, files, strict=True):
-        reading = inputs if fits or not any(fitting) else Reading()
-        column = inputs.date_column if has_date or not any(is_dated) else None
-        parts.append(read_marks(layer, reading.model_copy(update={"date_column": column}), source))
-    names = [f"{layer.path.name}: " if len(layers) > 1 else "" for layer in layers]
-    description = "; ".join(
-        name + part.description for name, part in zip(names, parts, strict=True)
-    )
-    notices = [each for layer in layers for each in layer.notices]
-    return Marks([mark for part in parts for mark in part.items], description), notices
-
-
-def read_marks_layer(path: str | Path, place: LocationHint | None, reading: Reading) -> Layer:
-    """Read a file of marks, visits or answers, as the flags say."""
-    name, position, crs = reading.marks_layer, reading.position_column, reading.crs
-    return read_layer(path, place, name=name, flag="--marks-layer", position=position, crs=crs)
-
-
-def peoples_words(layer: Layer, reading: Reading, *, are_new: bool = False) -> Layer:
-    """Leave out what nobody stands by: rejected rows, unfilled ones, and the model's verdicts."""
-    return only_peoples_words(with_findings_only(without_rejected(layer)), reading, are_new=are_new)
-
-
-def _flags_fit(layer: Layer, reading: Reading) -> bool:
-    with suppress(InputError):
-        return bool(grade_rows(layer.path, layer.frame, reading))
-    return False
+        notices = layer.notices + dropped
+    marks = open_marks(inputs, place, footprints)
+    credit = credit_of(listed(inputs.footprints))
+    return Event(inputs, pair, place, footprints, marks, [*marks.notices, *notices], credit)
 
 
 def place_of(pair: ScenePair) -> LocationHint:
@@ -255,17 +198,11 @@ def scene_notices(scene: Scene) -> list[Notice]:
     """Tell which of a scene's files were missing or passed over."""
     notices = [notice("cloud_mask_missing", item=item) for item in scene.items_without_mask]
     if scene.passed_over:
-        used = _some([Path(source.name).name for source in scene.sources])
-        passed = _some([f"{Path(path).name} ({why})" for path, why in scene.passed_over.items()])
+        used = some([Path(source.name).name for source in scene.sources])
+        passed = some([f"{Path(path).name} ({why})" for path, why in scene.passed_over.items()])
         name = Path(scene.name).name
         notices.append(notice("files_passed_over", scene=name, used=used, passed=passed))
     return notices
-
-
-def _some(names: list[str], most: int = 5) -> str:
-    """Join the first few names, and count the rest."""
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 def pair_notices(pair: ScenePair) -> list[Notice]:

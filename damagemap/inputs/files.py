@@ -78,6 +78,9 @@ class Reading(BaseModel):
     destroyed_values: Text | None = flag(
         "grades", "The values that mean destroyed, separated by commas.", "Values for destroyed"
     )
+    minor_values: Text | None = flag(
+        "grades", "The values that mean minor damage, separated by commas.", "Values for minor"
+    )
     intact_values: Text | None = flag(
         "grades", "The values that mean intact, separated by commas.", "Values for intact"
     )
@@ -86,6 +89,12 @@ class Reading(BaseModel):
     )
     position_column: str | None = flag(
         "grades", "The column with the position, in a table of several.", "Column with the position"
+    )
+    match_column: str | None = flag(
+        "grades",
+        "Join the rows to the footprints by this unique column, such as an address; or by "
+        "COLUMN=THEIRS, if the names differ.",
+        "Column to match with the footprints",
     )
     marks_layer: str | None = flag(
         "grades", "The layer or sheet that holds the marks.", "Layer of the marks"

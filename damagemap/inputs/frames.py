@@ -1,4 +1,4 @@
-"""A GeoDataFrame as an input. It becomes a file, so that the run can be opened again."""
+"""A table in memory as an input. It becomes a file, so that the run can be opened again."""
 
 import atexit
 import io
@@ -10,7 +10,6 @@ from typing import Any
 
 from damagemap.core.fingerprints import fingerprint
 from tiles.atomic import atomic_path
-from tiles.errors import InputError
 
 
 @cache
@@ -24,7 +23,10 @@ def frames_folder() -> Path:
 def frame_as_file(frame: Any) -> Path:
     """Save a frame. It is named by its content, so that the same frame is the same input."""
     if not hasattr(frame, "crs"):
-        raise InputError("The table", "has no geometry", "Give a GeoDataFrame")
+        text = frame.to_csv(index=frame.index.name is not None)
+        path = frames_folder() / f"table-{fingerprint(text)[:8]}.csv"
+        path.write_text(text, encoding="utf-8")
+        return path
     content = io.BytesIO()
     frame = frame.to_frame("geometry") if frame.ndim == 1 else frame
     frame.reset_index(drop=frame.index.name is None).to_parquet(content)

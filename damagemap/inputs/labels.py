@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -80,7 +80,7 @@ class Labels:
     def is_unconfirmed(self, buildings: Buildings) -> Array:
         """Return which outlines were drawn in a zone or at a mark, and have nobody's word now."""
         is_spoken_of = np.zeros(len(buildings) + 1, bool)
-        is_spoken_of[[row for row, mark in self.evidence if mark.status != "unsure"]] = True
+        is_spoken_of[[row for row, mark in self.evidence if mark.has_verdict]] = True
         return np.asarray(buildings.is_marked & ~is_spoken_of[:-1])
 
     @property
@@ -112,6 +112,12 @@ class Labels:
                 is_waiting[row] = not mark.is_answer
         return [row for row, waits in is_waiting.items() if waits and self.sources[row] != "field"]
 
+    @cached_property
+    def visits(self) -> dict[int, Mark]:
+        """Each building's latest visit, by its row. A visit may have found no verdict."""
+        visits = (each for each in self.evidence if each.mark.source == "field" and each.mark.used)
+        return {row: m for row, m in sorted(visits, key=lambda e: e.mark.authority) if row >= 0}
+
     @property
     def loose_marks(self) -> list[Mark]:
         """The marks of damaged or intact buildings that lie on no outline."""
@@ -133,7 +139,7 @@ def resolve(evidence: Sequence[Evidence], count: int) -> Labels:
     no_building = np.zeros(count, bool)
     conflicts, by_row = np.zeros(count, bool), defaultdict(list)
     for row, mark in evidence:
-        if 0 <= row < count and mark.used and mark.status != "unsure":
+        if 0 <= row < count and mark.has_verdict:
             by_row[row].append(mark)
     for row, marks in by_row.items():
         highest = max(mark.authority for mark in marks)
@@ -216,6 +222,12 @@ def label_buildings(marks: Marks, buildings: Buildings, shifts: Array | None = N
     held = defaultdict(set)
     for index, row in zip(*match_marks(marks, buildings, shifts), strict=True):
         held[index].add(int(row))
+    placed_exactly = [index for index, mark in enumerate(marks.items) if mark.on_building]
+    places = [marks.items[index][:2] for index in placed_exactly]
+    for index, row in zip(
+        placed_exactly, rows_at(places, buildings, MARK_TOLERANCE_M), strict=True
+    ):
+        held[index] = {int(row)} - {-1}
     evidence, tally = [], Counter[str]()
     for index, mark in enumerate(marks.items):
         rows, place = sorted(held[index]), mark._replace(area=None)
@@ -266,7 +278,7 @@ def means_another_building(
 
 
 def rows_at(
-    lonlat: Sequence[Sequence[float]], buildings: Buildings, reach_m: float = SNAP_M
+    lonlat: Sequence[Sequence[Any]] | Array, buildings: Buildings, reach_m: float = SNAP_M
 ) -> Array:
     """Return the building at each longitude and latitude; -1 where none is within `reach_m`."""
     points = buildings.grid.to_pixels(shapely.points(np.reshape(lonlat, (-1, 2))), LONLAT)

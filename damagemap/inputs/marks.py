@@ -2,30 +2,35 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, cast, get_args
 
 import numpy as np
 import pandas as pd
 import shapely
 
-from damagemap.core.status import Grade
+from damagemap.core.notices import Notice
+from damagemap.core.status import Answer, Grade
 from damagemap.inputs.files import Reading
 from damagemap.inputs.vectors.dates import date_column, observed_days
-from damagemap.inputs.vectors.grades import MOST_GRADES, Grading, grade_rows, without_numbers
+from damagemap.inputs.vectors.findings import read_findings
+from damagemap.inputs.vectors.grades import MOST_GRADES, grade_rows, without_numbers
 from damagemap.inputs.vectors.layers import Layer
 from damagemap.inputs.vectors.photos import PHOTO_KEY
 from damagemap.inputs.vectors.schemes import Role
 from damagemap.inputs.vectors.tables import plain
+from damagemap.inputs.visits import ON_BUILDING, Submission, submission_of
 from tiles.errors import InputError
 from tiles.grid import LONLAT, Array, reproject, wrapped
 
-Answer = Literal["damaged", "intact", "unsure", "no_building"]
 Origin = Literal["mark", "review", "field", "audit"]
 FIELD_FORM_COLUMNS = re.compile(r"geopoint|^submission ?(date|time)$| precision$")  # Kobo and ODK
+TEAM = re.compile(r"team|submittername|submitted by")
 INSPECTION_GRADES = re.compile(r"CAL FIRE DINS.*\d%")  # such as "Destroyed (>50%)"
 # What damagemap's own files say about a mark.
 OWN_PROPERTIES = (
@@ -55,15 +60,22 @@ class Mark(NamedTuple):
     person: str | None = None  # unlike the name, this never changes
     look: int = 0  # higher where the building was asked about again
     file_key: str | None = None  # tells files of one name apart
+    submission: Sequence[Any] | None = None  # of a form: the fields of Submission
+    on_building: bool = False  # its place is a building's own, so it never snaps to a neighbour
+    # Only until it is in the log:
     area: Any = None  # the polygon that it was drawn as
+    line: int = 0  # in its file
+
+    @property
+    def has_verdict(self) -> bool:
+        return self.used and self.status not in ("unsure", "no_access")
 
     @property
     def authority(self) -> tuple[bool, str, str, int]:
         """Rank the marks on one building: a visit outranks a desk, and then the later wins."""
         version = f"{self.version:06}"
         if self.source == "field":
-            day_given = self.at[:10] if self.at else ""
-            return True, self.observed or day_given, version, self.turn
+            return True, self.observed or self.at or "", "", self.turn
         return False, version, self.observed or "", self.turn
 
     @property
@@ -83,6 +95,15 @@ def points_of(marks: Sequence[Mark]) -> Array:
     return np.asarray(shapely.points(np.reshape([(mark.lon, mark.lat) for mark in marks], (-1, 2))))
 
 
+class FileRead(NamedTuple):
+    """What was read from one file."""
+
+    path: Path
+    rows: int  # that gave a mark
+    left_out: Counter[str]  # the other rows, by the reason
+    rejected: Sequence[Submission] = ()
+
+
 @dataclass(frozen=True)
 class Marks:
     """Marks that are not matched to buildings yet, and how their files were read."""
@@ -91,6 +112,9 @@ class Marks:
     description: str = ""
     # One of these may be a grade. Their values are private, so only `inspect` shows them.
     unused_columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    files: Sequence[FileRead] = ()
+    notices: Sequence[Notice] = ()
 
     def __len__(self) -> int:
         return len(self.items)
@@ -120,16 +144,22 @@ def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> 
     frame = pd.DataFrame(layer.frame.drop(columns=layer.frame.geometry.name))
     if PHOTO_KEY in frame:
         return _photo_marks(layer, frame)
+    if not len(frame):
+        return Marks(description="none", files=[FileRead(layer.path, 0, layer.left_out)])
+    on_building = frame.pop(ON_BUILDING) if ON_BUILDING in frame else pd.Series(False, frame.index)
     is_own = _is_own_layout(layer, frame)
     own = frame[[name for name in OWN_PROPERTIES if is_own and name in frame]]
     graded = frame[["status"]] if is_own and not reading.grade_column else frame
+    usual: Origin = "field" if source or _is_field_export(layer, frame) else "mark"
     with _naming_the_encoding(layer):
-        grading = grade_rows(layer.path, graded, reading)
-    usual: Origin = "field" if _is_field_export(layer, frame, grading) else "mark"
+        if usual == "field" and not is_own:
+            grading = read_findings(layer, frame, reading)
+        else:
+            grading = grade_rows(layer.path, graded, reading)
+    if INSPECTION_GRADES.match(grading.description) and usual == "mark":
+        usual, grading = "field", read_findings(layer, frame, reading)
     days: list[str | None] = [None] * len(frame)
-    if dated := date_column(
-        layer.path, frame, reading.date_column, is_visit=(source or usual) == "field"
-    ):
+    if dated := date_column(layer.path, frame, reading.date_column, is_visit=usual == "field"):
         days, date_notices = observed_days(layer.path.name, frame[dated])
         layer.notices += date_notices
     others = frame.drop(columns=own.columns)
@@ -138,10 +168,11 @@ def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> 
     ).split("\n")
     stored = own.astype(object).where(own.notna(), None).to_dict("records") or [{}] * len(frame)
 
-    statuses: Array = np.where(grading.roles == Role.DAMAGED, "damaged", "intact").astype(object)
-    if grading.column == "found":  # in a field pack's files
-        statuses[frame["found"].map(plain) == "no building"] = "no_building"
-    used = np.flatnonzero((grading.roles != Role.UNKNOWN) | (statuses == "no_building"))
+    statuses = grading.statuses
+    if is_own:
+        statuses = np.where(frame["status"].isin(get_args(Answer)), frame["status"], statuses)
+        statuses = grading.statuses if reading.grade_column else statuses
+    used = np.flatnonzero(pd.notna(statuses))
     shapes, part_of = shapely.get_parts(layer.lonlat[used], return_index=True)
     places = wrapped(shapely.get_coordinates(shapely.point_on_surface(shapes))).tolist()
     marks = []
@@ -157,8 +188,16 @@ def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> 
             file=layer.path.name,
             file_key=str(layer.path),
             attributes=attributes[row] if len(others.columns) else None,
+            on_building=bool(on_building.iloc[row]),
             area=shape if shape.area else None,
+            line=int(layer.lines[row]),
         )
+        if mark.source == "field":
+            columns = json.loads(mark.attributes or "{}")
+            team = next(
+                (str(v) for k, v in columns.items() if v and TEAM.fullmatch(plain(k))), None
+            )
+            mark = mark._replace(submission=submission_of(columns), by=team)
         kept = {
             k: stored[row][k] for k in ("turn", "version", "used") if stored[row].get(k) is not None
         }
@@ -168,12 +207,13 @@ def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> 
     summary = f"{damaged:,} damaged and {intact:,} intact ({grading.description})"
     if unused := _few_valued(others.drop(columns=[grading.column], errors="ignore")):
         summary += f". Columns not used: {', '.join(unused)}"
-    return Marks(marks, summary, unused)
+    left_out = layer.left_out + Counter({"without a grade": len(frame) - len(used)})
+    return Marks(marks, summary, unused, [FileRead(layer.path, len(used), left_out)])
 
 
 def _photo_marks(layer: Layer, frame: pd.DataFrame) -> Marks:
     """Read photos as visits without a verdict. They only send their buildings to review."""
-    marks = []
+    marks: list[Mark] = []
     for (lon, lat), row in zip(
         wrapped(shapely.get_coordinates(layer.lonlat)).tolist(),
         frame.to_dict("records"),
@@ -182,8 +222,9 @@ def _photo_marks(layer: Layer, frame: pd.DataFrame) -> Marks:
         day = None if pd.isna(row["observed"]) else row["observed"]
         attributes = json.dumps({key: row[key] for key in ("photo", PHOTO_KEY)}, ensure_ascii=False)
         mark = Mark(lon, lat, "unsure", "field", observed=day, attributes=attributes, used=False)
-        marks.append(mark._replace(file=layer.path.name, file_key=str(layer.path)))
-    return Marks(marks, f"{len(marks):,} photos, whose buildings go to review")
+        marks.append(mark._replace(file=layer.path.name, file_key=str(layer.path), line=len(marks)))
+    files = [FileRead(layer.path, len(marks), layer.left_out)]
+    return Marks(marks, f"{len(marks):,} photos, whose buildings go to review", files=files)
 
 
 @contextmanager
@@ -212,13 +253,10 @@ def _is_own_layout(layer: Layer, frame: pd.DataFrame) -> bool:
     return any(sign <= columns for sign in signs)
 
 
-def _is_field_export(layer: Layer, frame: pd.DataFrame, grading: Grading) -> bool:
-    """Recognise a GPS track's waypoints, a survey form's export and CAL FIRE's inspections."""
-    return (
-        layer.path.suffix.lower() == ".gpx"
-        or any(FIELD_FORM_COLUMNS.search(plain(name)) for name in frame)
-        or bool(INSPECTION_GRADES.match(grading.description))
-    )
+def _is_field_export(layer: Layer, frame: pd.DataFrame) -> bool:
+    """Recognise a field pack's files, a GPS's waypoints and a survey form's export."""
+    is_form = any(FIELD_FORM_COLUMNS.search(plain(name)) for name in frame)
+    return layer.is_pack or is_form or layer.path.suffix.lower() == ".gpx"
 
 
 def _few_valued(frame: pd.DataFrame) -> dict[str, list[str]]:
@@ -240,7 +278,9 @@ def _few_valued(frame: pd.DataFrame) -> dict[str, list[str]]:
 
 def as_properties(mark: Mark) -> dict[str, Any]:
     """Return what the outputs say about a mark."""
-    return {name: getattr(mark, name) for name in PUBLIC_PROPERTIES} | {
+    # A file of answers or visits is often named after its author.
+    shown = mark._replace(file=mark.file if mark.source == "mark" else None)
+    return {name: getattr(shown, name) for name in PUBLIC_PROPERTIES} | {
         "grade": Grade(mark.grade).key
     }
 

@@ -3,18 +3,20 @@
 GDAL chooses its reader by content, not by name, so each file must be what its name says.
 """
 
+import gzip
 import json
 import re
 import sqlite3
 import tempfile
 import zipfile
+import zlib
 from contextlib import closing
 from pathlib import Path, PurePath
 from typing import Any
 from xml.etree import ElementTree
 
 from damagemap.core.text import read_text
-from damagemap.inputs.vectors.formats import ZIPPED, unpack
+from damagemap.inputs.vectors.formats import ZIPPED, bundled_files, gunzip, unpack
 from tiles.errors import InputError
 from tiles.source import open_raster, reading
 
@@ -65,6 +67,12 @@ def check_image(file: Path) -> None:
             raise pointing_error(file.name)
 
 
+UNREADABLE = (
+    ValueError, SyntaxError, RecursionError, sqlite3.Error, zipfile.BadZipFile, gzip.BadGzipFile,
+    EOFError, zlib.error,
+)  # fmt: skip
+
+
 def check_layer(file: Path) -> None:
     """Stop unless the file is a layer of the kind that its name says, and stands alone."""
     suffix = file.suffix.lower()
@@ -72,6 +80,9 @@ def check_layer(file: Path) -> None:
     try:
         if suffix in (".zip", ".kmz", ".xlsx", ".xlsm"):
             _check_archive(file)
+        elif file.name.lower().endswith(".gpkg.gz"):
+            with tempfile.TemporaryDirectory() as scratch:
+                check_layer(gunzip(file, Path(scratch)))
         elif suffix in LAYER_STARTS:
             _check_binary(file)
         elif suffix in (".geojson", ".json", ".geojsonl", ".kml", ".gpx"):
@@ -80,7 +91,7 @@ def check_layer(file: Path) -> None:
             raise pointing_error(file.name)
     except InputError:
         raise
-    except (ValueError, SyntaxError, RecursionError, sqlite3.Error, zipfile.BadZipFile) as error:
+    except UNREADABLE as error:
         raise InputError(
             file.name, f"cannot be read ({error})", "Save or export it again"
         ) from error
@@ -89,8 +100,9 @@ def check_layer(file: Path) -> None:
 def _check_archive(file: Path) -> None:
     with zipfile.ZipFile(file) as archive:
         require_under(file, sum(member.file_size for member in archive.infolist()), MAX_LAYER_BYTES)
-    with tempfile.TemporaryDirectory() as scratch:
-        for member in unpack(file, Path(scratch), (*ZIPPED, ".tif", ".tiff")):
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as other:
+        layers = unpack(file, Path(scratch), (*ZIPPED, ".tif", ".tiff"))
+        for member in (*layers, *bundled_files(file, Path(other))):
             if member.is_dir():  # a geodatabase, of which only the tables were unpacked
                 continue
             if "<" in member.name:  # GDAL also reads XML from a name

@@ -8,9 +8,9 @@ import pandas as pd
 
 from damagemap.core.columns import BUILDING_COLUMNS
 from damagemap.core.notices import KINDS, Audience, Severity
-from damagemap.derive.geography import ELSEWHERE, NOT_CHOSEN
-from damagemap.derive.summary import Summary
-from damagemap.outputs.words import Words
+from damagemap.core.words import Words
+from damagemap.results.places.geography import ELSEWHERE, NOT_CHOSEN
+from damagemap.results.summary import Summary
 
 NUMBER_FORMAT = re.compile(r":[^{}]*(?=\})")  # in a notice; each language has its own
 WHOLLY_IMAGED = 0.95

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -10,19 +11,19 @@ import shapely
 
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.status import Status
-from damagemap.derive.audit.sample import Audit
-from damagemap.derive.snapshot import Snapshot
 from damagemap.inputs.labels import Evidence
 from damagemap.inputs.marks import as_properties
-from damagemap.store.folder import AUDIT_FILE, GROUND_SHEET, VIEWER_MARKS
+from damagemap.results.audit.sample import Audit
+from damagemap.results.snapshot import Snapshot
+from damagemap.results.store.folder import AUDIT_FILE, GROUND_SHEET, VIEWER_MARKS
 from tiles.grid import LONLAT
 
 MARKS_FORMAT = 2
 AUDIT_FORMAT = 2
 
 
-def evidence_texts(view: Snapshot) -> dict[str, str]:
-    """Return the content of each file that the run has something for, by its name."""
+def write_evidence_files(view: Snapshot, folder: Path) -> None:
+    """Write each file that the run has something for."""
     texts = {VIEWER_MARKS: marks_text(view.damage_map.labels.evidence)}
     if view.audit:
         texts[AUDIT_FILE] = _audit_text(view.audit, view)
@@ -33,7 +34,8 @@ def evidence_texts(view: Snapshot) -> dict[str, str]:
             {"square": range(1, len(boxes) + 1)}, geometry=outlines, crs=LONLAT
         )
         texts[GROUND_SHEET] = layer.to_json(drop_id=True)
-    return texts
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8")
 
 
 def marks_text(evidence: Sequence[Evidence]) -> str:

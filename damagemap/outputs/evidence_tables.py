@@ -4,11 +4,18 @@ import numpy as np
 import pandas as pd
 
 from damagemap.core.status import STATUSES, Grade, Status, status_keys
-from damagemap.derive.damage_map import DamageMap, judged_map
 from damagemap.inputs.labels import resolve
+from damagemap.inputs.marks import as_properties
+from damagemap.results.damage_map import DamageMap, judged_map
+from damagemap.results.store.folder import CONFLICTS, FIELD_CHECK
 
 
-def conflicts_table(shown: DamageMap) -> pd.DataFrame:
+def evidence_tables(shown: DamageMap) -> dict[str, pd.DataFrame]:
+    """Return both tables, by the names of their files."""
+    return {CONFLICTS: _conflicts(shown), FIELD_CHECK: field_check_table(shown)}
+
+
+def _conflicts(shown: DamageMap) -> pd.DataFrame:
     """List each mark on a building whose marks disagree."""
     verdicts, conflicts = shown.verdicts, shown.labels.conflicts
     rows = [
@@ -19,7 +26,7 @@ def conflicts_table(shown: DamageMap) -> pd.DataFrame:
             "says": Grade(mark.grade).key or mark.status,
             "source": mark.source,
             "observed": mark.observed,
-            "file": mark.file,
+            "file": as_properties(mark)["file"],
             "map_shows": Status(verdicts[row]).key,
             "decided_by": shown.labels.sources[row],
         }

@@ -1,6 +1,7 @@
-"""HTML pages that stand alone: their scripts, styles and pictures are all inside."""
+"""Fill the templates, with escaping on. A page stands alone: its scripts and pictures are inside."""
 
 import base64
+import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -12,11 +13,18 @@ import shapely
 from markupsafe import Markup
 
 from damagemap.outputs.captions import Captions
-from damagemap.outputs.styles import COLOURS, ZONE_COLOUR
+from damagemap.outputs.colours import COLOURS, STREET_SCALE, ZONE_COLOUR, rgb
 from tiles.grid import Array, Window
 
-WEB = Path(__file__).with_name("web")
-LEAFLET = WEB / "leaflet"
+TEMPLATES = Path(__file__).with_name("templates")
+LEAFLET = TEMPLATES / "leaflet"
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def xml_safe(value: Any) -> Any:
+    """Replace the control characters that XML cannot hold."""
+    is_unsafe = isinstance(value, str) and not isinstance(value, Markup)
+    return NOT_IN_XML.sub(" ", value) if is_unsafe else value
 
 
 def data_url(image: bytes) -> str:
@@ -34,20 +42,28 @@ def _svg_path(shapes: Sequence[Array] | shapely.Geometry, window: Window) -> str
 
 @cache
 def _environment() -> jinja2.Environment:
-    loader = jinja2.FileSystemLoader(WEB)
+    loader = jinja2.FileSystemLoader(TEMPLATES)
     environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, finalize=xml_safe
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {"svg_path": _svg_path, "colours": COLOURS, "zone_colour": ZONE_COLOUR}
+    environment.globals |= {"rgb": rgb, "street_scale": STREET_SCALE}
     environment.tests["blank"] = pd.isna
-    environment.globals["own_file"] = lambda name: Markup((WEB / name).read_text(encoding="utf-8"))
+    environment.globals["own_file"] = lambda name: Markup(
+        (TEMPLATES / name).read_text(encoding="utf-8")
+    )
     return environment
 
 
 def rendered(template: str, **values: Any) -> str:
-    """Fill one of the templates in web/."""
+    """Fill one of the templates."""
     return _environment().get_template(template).render(**values)
+
+
+def qgis_styles() -> Any:
+    """Return the macros of styles.xml, to call like functions."""
+    return _environment().get_template("styles.xml").module
 
 
 def write_page(path: Path, template: str, captions: Captions, **values: Any) -> None:

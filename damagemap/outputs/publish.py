@@ -1,10 +1,9 @@
-"""Write a run's outputs. They follow from its state, and nothing ever reads them back."""
+"""A run's outputs. They are a cache of its state, and are written after each commit."""
 
 import json
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -13,93 +12,112 @@ from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
 from damagemap.core.columns import AREA_COLUMNS
+from damagemap.core.fingerprints import fingerprint
 from damagemap.core.notices import Notice, notice
-from damagemap.derive.snapshot import Snapshot
-from damagemap.derive.summary import Summary
-from damagemap.outputs.captions import metadata_of
-from damagemap.outputs.evidence_files import evidence_texts
-from damagemap.outputs.evidence_tables import conflicts_table, field_check_table
-from damagemap.outputs.geopackage import write_geopackage
-from damagemap.outputs.manifest import (
-    EDITABLE,
-    MANIFEST,
-    Manifest,
-    checksum,
-    edited_file_notices,
-    keep_if_edited,
-)
-from damagemap.outputs.qgis_project import write_qgis_files
-from damagemap.outputs.raster import write_raster
+from damagemap.outputs.evidence_files import write_evidence_files
+from damagemap.outputs.evidence_tables import evidence_tables
+from damagemap.outputs.gis.geopackage import write_geopackage
+from damagemap.outputs.gis.qgis_project import write_qgis_files
+from damagemap.outputs.gis.raster import write_raster
 from damagemap.outputs.record import run_record
-from damagemap.outputs.replacing import Move, moved_in
-from damagemap.outputs.report import write_report
+from damagemap.outputs.replacing import Output, peoples_file_notices, replace_outputs
 from damagemap.outputs.spreadsheet import write_csv
-from damagemap.store import folder as names
-from damagemap.store.scenes import Scenes
+from damagemap.outputs.web.answer_page import write_answer_sheet
+from damagemap.outputs.web.report import write_report
+from damagemap.results.snapshot import Snapshot
+from damagemap.results.store import folder as names
+from damagemap.results.store.log import Store
+from damagemap.results.store.scenes import Scenes
+from damagemap.results.store.sheets import present_sheets
+from damagemap.results.store.spec import Spec
+from damagemap.results.store.state import PHOTO, VERSION
+from damagemap.results.summary import Summary
 from tiles.atomic import link_or_copy, writing
 
 WRITING = "Writing the results"
 # An output that has nothing to say is not left from before.
-OPTIONAL = (
-    names.MODEL, names.PARENT_TABLE, names.FACILITY_TABLE, names.CONFLICTS, names.FIELD_CHECK,
-    names.GROUND_SHEET,
-)  # fmt: skip
 
 
-def write_outputs(draft: Path, folder: Path, view: Snapshot, scenes: Scenes | None) -> None:
-    """Write all outputs of the run in `folder` into the folder `draft`.
+ScenesOf = Callable[[Spec], Scenes | None]
 
-    Without the scenes, the QGIS project is not among them.
-    """
-    before = Manifest.read(folder)
-    with failing_clearly(folder):
-        for name in EDITABLE:
-            if scenes or name != names.QGIS_PROJECT:
-                keep_if_edited(folder / name, before.checksums, draft)
-        if not scenes and before.had_scenes and (folder / names.REPORT).exists():
-            link_or_copy(folder / names.REPORT, draft / names.EARLIER_REPORT)  # for its pictures
-        others = set(draft.iterdir())
-        for name, text in evidence_texts(view).items():
-            (draft / name).write_text(text, encoding="utf-8")
-        if view.is_assessed:
-            notices = folder_notices(view, scenes, folder, draft)
-            _write_map(draft, folder, replace(view.summary, more_notices=notices), scenes)
-        checksums = [checksum(draft / name) for name in EDITABLE if (draft / name).exists()]
-        if not scenes and (project := folder / names.QGIS_PROJECT).exists():
-            checksums += {checksum(project)} & set(before.checksums)
-        manifest = Manifest(
-            stamp=view.state.stamp,
-            files=sorted(file.name for file in set(draft.iterdir()) - others),
-            checksums=checksums,
-            had_scenes=scenes is not None,
+
+def publish(
+    store: Store, view: Snapshot, scenes_of: ScenesOf, scratch: Path, *, again: bool = False
+) -> None:
+    """Bring all outputs up to this view, those of the earlier versions too."""
+    state, scenes = view.state, scenes_of(view.state.spec)
+    outputs = _outputs(view, scenes, lambda: folder_notices(view, scenes, store))
+
+    def write_version(name: str, draft: Path) -> None:
+        earlier = Snapshot.of(state.version(name))
+        (draft / name).mkdir(parents=True)
+        for _, write in _outputs(earlier, scenes_of(earlier.state.spec), list).values():
+            if write:
+                write(draft / name)
+
+    def write_photos(draft: Path) -> None:
+        for key in photos:
+            (draft / names.PHOTOS).mkdir(exist_ok=True)
+            (draft / names.PHOTOS / f"{key}.jpg").write_bytes(state.photo(key) or b"")
+
+    for name in state.version_names:
+        # The scenes' places are in its QGIS project, and their dates in all of it.
+        key = fingerprint(state.facts[VERSION + name], state.version(name).spec.scenes_key)
+        outputs[name] = Output(key, partial(write_version, name))
+    photos = [kind.removeprefix(PHOTO) for kind in state.blobs if kind.startswith(PHOTO)]
+    photos = list(filter(str.isalnum, photos))
+    outputs["photos"] = Output(fingerprint(photos), write_photos)
+    for name, sheet in present_sheets(state).items():
+        is_filled_in = again and (store.folder / name).exists()
+        write = partial(write_answer_sheet, view, sheet, scenes)
+        outputs[name] = Output(sheet.name, None if is_filled_in else write)
+    if not scenes and (report := store.folder / names.REPORT).exists():  # for its pictures
+        outputs["earlier report"] = Output(
+            "", None if again else lambda draft: link_or_copy(report, draft / names.EARLIER_REPORT)
         )
-        (draft / MANIFEST).write_text(manifest.model_dump_json(), encoding="utf-8")
+    with failing_clearly(store.folder):
+        replace_outputs(store, outputs, state.actions[-1].at, scratch, again=again)
 
 
-@contextmanager
-def published(draft: Path, folder: Path, removed: Sequence[str] = ()) -> Iterator[None]:
-    """Move a draft's files into the run. They stay only if the block ends without an error."""
-    files = sorted(file for file in draft.rglob("*") if file.is_file())
-    files.sort(key=lambda file: (file == draft / MANIFEST, file == draft / names.RECORD))
-    moves: list[Move] = [(file, folder / file.relative_to(draft)) for file in files]
-    if has_outputs := (draft / MANIFEST).exists():
-        removed = [*removed, *OPTIONAL]
-    gone = (folder / name for name in removed if not (draft / name).exists())
-    moves[:0] = [(None, file) for file in gone if file.exists()]
-    if has_outputs:
-        # After a kill, this says that the outputs show no state, and that none was edited.
-        meanwhile, known = draft / ".moving", Manifest.read(folder).checksums
-        with writing(folder):
-            manifest = Manifest(checksums=known + Manifest.read(draft).checksums)
-            meanwhile.write_text(manifest.model_dump_json(), encoding="utf-8")
-        moves.insert(0, (meanwhile, folder / MANIFEST))
-    with moved_in(moves, draft / ".kept"):
-        yield
+def _outputs(
+    view: Snapshot, scenes: Scenes | None, notices: Callable[[], list[Notice]]
+) -> dict[str, Output]:
+    """List the outputs of one version, from the slowest."""
+    state = view.state
+    outputs = {"evidence": Output(state.stamp, partial(write_evidence_files, view))}
+    if not view.is_assessed:
+        return outputs
+    summary = view.summary
+
+    def write_described(draft: Path) -> None:
+        described = summary.with_notices(notices())
+        write_report(draft / names.REPORT, described, scenes)
+        record = json.dumps(run_record(described), indent=1, ensure_ascii=False)
+        (draft / names.RECORD).write_text(record, encoding="utf-8")
+
+    def write_tables(draft: Path) -> None:
+        for name, rows in (summary_tables(summary) | evidence_tables(summary.shown)).items():
+            if len(rows) or name == names.AREA_TABLE:
+                write_csv(rows, draft / name)
+
+    if model := state.blobs.get("model"):
+        outputs["model"] = Output(
+            model.path.name, lambda draft: (draft / names.MODEL).write_bytes(model.content())
+        )
+    writers: dict[str, Callable[[Path], object] | None] = {
+        "raster": lambda draft: write_raster(draft / names.RASTER, summary),
+        "geopackage": lambda draft: write_geopackage(draft / names.GEOPACKAGE, summary),
+        "report": write_described,
+        "tables": write_tables,
+        "qgis": partial(write_qgis_files, summary, scenes) if scenes else None,
+    }
+    key = f"{state.stamp} {scenes is None}"
+    return {name: Output(key, write) for name, write in writers.items()} | outputs
 
 
-def folder_notices(view: Snapshot, scenes: Scenes | None, *folders: Path) -> list[Notice]:
+def folder_notices(view: Snapshot, scenes: Scenes | None, store: Store) -> list[Notice]:
     """Tell of edited files that were kept, and of scenes that are not at hand."""
-    notices, spec = edited_file_notices(*folders), view.state.spec
+    notices, spec = peoples_file_notices(store), view.state.spec
     if scenes is None:
         return [*notices, notice("scenes_missing")]
     for version in range(1, spec.imagery_version):
@@ -126,28 +144,6 @@ def summary_tables(summary: Summary) -> dict[str, pd.DataFrame]:
         names.PARENT_TABLE: pd.DataFrame() if summary.parents is None else summary.parents,
         names.FACILITY_TABLE: pd.concat([placed.astype(object), unplaced], ignore_index=True),
     }
-
-
-def _write_map(draft: Path, folder: Path, summary: Summary, scenes: Scenes | None) -> None:
-    shown, tables = summary.shown, summary_tables(summary)
-    tables |= {names.CONFLICTS: conflicts_table(shown), names.FIELD_CHECK: field_check_table(shown)}
-    with ThreadPoolExecutor(2) as beside:
-        others = [
-            beside.submit(write_raster, draft / names.RASTER, shown, metadata_of(summary)),
-            beside.submit(write_report, draft / names.REPORT, summary, scenes),
-        ]
-        write_geopackage(draft / names.GEOPACKAGE, summary)
-        for name, rows in tables.items():
-            if len(rows) or name not in OPTIONAL:
-                write_csv(rows, draft / name)
-        if scenes:
-            write_qgis_files(draft, folder, summary, scenes)
-        for other in others:
-            other.result()
-    if model := summary.state.blobs.get("model"):
-        (draft / names.MODEL).write_bytes(model.content())
-    record = json.dumps(run_record(summary), indent=1, ensure_ascii=False)
-    (draft / names.RECORD).write_text(record, encoding="utf-8")
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from damagemap.derive.summary import Summary
+from damagemap.results.summary import Summary
 
 RUN_FORMAT = 4
 LIBRARIES = ("damagemap", "torch", "onnxruntime", "rasterio", "geopandas", "numpy")

@@ -8,7 +8,7 @@ import shapely
 
 import damagemap
 from damagemap import InputError, Inputs, Reading
-from damagemap.inputs.areas import area_columns, named_areas, read_areas
+from damagemap.inputs.extras.areas import area_columns, named_areas, read_areas
 from damagemap.inputs.marks import read_marks
 from damagemap.inputs.vectors.layers import LocationHint, read_layer
 from tests.towns import assess

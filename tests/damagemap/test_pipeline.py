@@ -13,9 +13,9 @@ from rio_cogeo import cog_validate
 import damagemap
 from damagemap import InputError, Settings
 from damagemap.inputs.synthetic_town import CRS, ORIGIN, draw_town, save_town
-from damagemap.learners.interface import Head
-from damagemap.store.folder import exclusive
-from damagemap.training import fitting
+from damagemap.learning.learners.interface import Head
+from damagemap.learning.training import fitting
+from damagemap.results.store.folder import exclusive
 from tests.towns import QUICK, assess, changed, probabilities, quick_map, truth_of, write_image
 from tiles.atomic import atomic_path
 

@@ -89,7 +89,11 @@ with tempfile.TemporaryDirectory() as name:
         if not file.read_bytes().startswith(b"PK"):
             places.setdefault(file.name, []).append(file.relative_to(stored).as_posix())
             pack(file.replace(stored / "models" / file.name))
-    for unread in (*stored.rglob("*.html"), *stored.rglob(".*lock"), *stored.rglob("*.safetensors")):
+    for unread in (
+        *stored.rglob("*.html"),
+        *stored.rglob(".*lock"),
+        *stored.rglob("*.safetensors"),
+    ):
         unread.unlink()
     for folder in ("run/cache", "found/cache", "found/town"):
         shutil.rmtree(stored / folder)

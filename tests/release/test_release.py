@@ -12,8 +12,8 @@ from fastapi.testclient import TestClient
 
 import damagemap
 from damagemap import Inputs, Settings
+from damagemap.commands.viewer import ServedRun
 from damagemap.inputs.synthetic_town import draw_town, save_town
-from damagemap.page import ServedRun
 from tests.release.packing import unpack
 from tests.towns import write_image
 from ui.viewer.registry import RunRegistry, run_id

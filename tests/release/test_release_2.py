@@ -10,8 +10,8 @@ import pytest
 
 import damagemap
 from damagemap import Inputs, Settings
+from damagemap.commands.viewer import ServedRun
 from damagemap.inputs.synthetic_town import draw_town, save_town
-from damagemap.page import ServedRun
 from tests.release.packing import unpack
 from tests.towns import fill_in, write_image
 

@@ -10,9 +10,9 @@ import pytest
 
 import damagemap
 from damagemap import Inputs, Settings
+from damagemap.commands.viewer import ServedRun
 from damagemap.inputs.synthetic_town import draw_town, save_town
-from damagemap.page import ServedRun
-from damagemap.store.log import Store
+from damagemap.results.store.log import Store
 from tests.people import looking, said
 from tests.release.packing import unpack
 from tests.towns import write_image

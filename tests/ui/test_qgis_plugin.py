@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import damagemap
-from damagemap.page import ServedRun
-from damagemap.session.sheets import write_sheet
+from damagemap.commands.viewer import ServedRun
+from damagemap.outputs.sheet.map_sheet import write_sheet
 from tests.programs import pdf_text, qgis_environment, qgis_python
 from tests.towns import fill_in
 from ui import qgis_plugin

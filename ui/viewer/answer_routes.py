@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body
 from pydantic import BaseModel, Field
 
 from damagemap import InputError
-from damagemap.page import Click, Reply, hand_out, history, replies_of, serializers
+from damagemap.commands.viewer import Click, Reply, hand_out, history, replies_of, serializers
 from ui.viewer.requests import Latitude, Longitude, Name, Served, Signed
 
 router = APIRouter()
@@ -32,6 +32,7 @@ class BuildingReply(Said):
     id: int
     look: Annotated[int, Field(ge=0)] = 0
     imagery_version: Annotated[int, Field(ge=1)] | None = None
+    map_key: Name | None = None
 
 
 class Replies(Signed):
@@ -121,7 +122,7 @@ def hand_out_buildings(
 @router.post("/answers/{queue}")
 def answer(served: Served, queue: Literal["review", "audit", "mark"], given: Replies) -> None:
     """Record answers by the buildings' ids. Sent twice, it is the same answer."""
-    replies = [Reply(r.id, r.status, r.grade, r.look, r.imagery_version) for r in given.replies]
+    replies = [Reply(each.id, **each.model_dump(exclude={"id"})) for each in given.replies]
     served.answer(given.speaker, queue, replies)
     served.update_if_due()
 

@@ -6,7 +6,7 @@ from typing import Any
 import gradio as gr
 
 from damagemap import InputError, list_imagery
-from damagemap.page import collected_warnings, new_runs
+from damagemap.commands.viewer import collected_warnings, new_runs
 from ui.viewer.form_parts import FORGET_CHECK, SERVICES, opens_run, refusal, verdict_box
 from ui.viewer.wording import LABELS
 

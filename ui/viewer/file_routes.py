@@ -11,8 +11,8 @@ from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 from starlette.requests import Request
 
-from damagemap import InputError
-from damagemap.page import collected_warnings, downloads, uploads
+from damagemap import InputError, Reading
+from damagemap.commands.viewer import collected_warnings, downloads, uploads
 from ui.viewer.requests import Served
 from ui.viewer.wording import notice_text
 
@@ -50,7 +50,7 @@ async def receive(
     name: str,
     request: Request,
 ) -> None:
-    await _receive(request, request.app.state.scratch / token / kind / uploads.safe_name(name))
+    await _receive(request, uploads.free_name(request.app.state.scratch / token / kind, name))
 
 
 @router.post("/versions/{token}")
@@ -79,17 +79,17 @@ def take_extras(
 
 
 @router.post("/sheets/{token}")
-def take_sheet(
+def hand_back(
     served: Served,
     token: Token,
     fields: Annotated[dict[str, str], Body(embed=True)],
     request: Request,
 ) -> list[str]:
-    """Take in the sheet of answers that came in under this token, and say what it held."""
+    """Take in the sheets and the crews' files that came in under this token, with a receipt."""
     received = request.app.state.scratch / token
     try:
-        file = uploads.take_layer(list(received.glob("answers/*")), received / ".checked")
-        return list(map(notice_text, served.take_sheet(file, correct="correct" in fields)))
+        files, reading = uploads.take_returns(received), Reading(**uploads.typed_answers(fields))
+        return list(map(notice_text, served.hand_back(files, reading, correct="correct" in fields)))
     finally:
         shutil.rmtree(received, ignore_errors=True)
 

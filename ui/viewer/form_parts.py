@@ -8,7 +8,7 @@ from typing import Any
 import gradio as gr
 
 from damagemap import InputError
-from damagemap.page import new_runs
+from damagemap.commands.viewer import new_runs
 from ui.viewer.registry import run_id
 from ui.viewer.wording import error_text
 

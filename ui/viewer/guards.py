@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from damagemap.page import uploads
+from damagemap.commands.viewer import uploads
 
 MAX_MESSAGE_BYTES = 2**20
 UPLOAD, EVENT = "/gradio_api/upload", "/gradio_api/run/predict"

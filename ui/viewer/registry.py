@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from damagemap.page import ServedRun, run_list
+from damagemap.commands.viewer import ServedRun, run_list
 
 OPEN_AT_ONCE = 4
 
@@ -50,7 +50,7 @@ class RunRegistry:
             return ServedRun(folder, self._machine, autosave=True) if folder else None
         if (latest := self.served(of_run)) is None:
             return None
-        folders = {str(n): each.folder for n, each in latest.earlier_versions().items()}
+        folders = {str(n): each.state.folder for n, each in latest.earlier_versions().items()}
         if number not in folders:
             return None
         earlier = ServedRun(folders[number], self._machine)

@@ -7,7 +7,7 @@ from fastapi import Depends, HTTPException
 from pydantic import BaseModel, Field
 from starlette.requests import Request
 
-from damagemap.page import ServedRun, Speaker
+from damagemap.commands.viewer import ServedRun, Speaker
 
 Longitude = Annotated[float, Field(ge=-180, le=191)]  # a map across 180° runs on past it
 Latitude = Annotated[float, Field(ge=-90, le=90)]

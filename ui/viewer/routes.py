@@ -7,7 +7,7 @@ from fastapi import Path as InPath
 from pydantic import Field
 
 from damagemap import InputError
-from damagemap.page import history, map_tiles, places, run_list, serializers
+from damagemap.commands.viewer import history, map_tiles, places, run_list, serializers
 from ui.viewer import answer_routes, file_routes
 from ui.viewer.requests import Latitude, Longitude, Name, Served, Signed
 from ui.viewer.wording import error_text, failure_text, notice_text

@@ -18,7 +18,7 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from damagemap import InputError, fetch
-from damagemap.page import LEAFLET, new_runs, run_list, uploads
+from damagemap.commands.viewer import LEAFLET, new_runs, run_list, uploads
 from ui import json_lines
 from ui.terminal import output
 from ui.viewer.guards import Guard, is_loopback

@@ -6,7 +6,7 @@ from typing import Any
 import gradio as gr
 
 from damagemap import InputError
-from damagemap.page import new_runs, run_list, uploads
+from damagemap.commands.viewer import new_runs, run_list, uploads
 from ui.viewer.fetch_form import fetch_form
 from ui.viewer.form_parts import FORGET_CHECK, GO_TO_RUN, SERVICES, opens_run, refusal, verdict_box
 from ui.viewer.registry import RunRegistry

@@ -3,7 +3,7 @@
 import re
 
 from damagemap import DamagemapError, InputError, Inputs
-from damagemap.page import Notice
+from damagemap.commands.viewer import Notice
 
 LABELS = {name: field.title for name, field in Inputs.model_fields.items() if field.title}
 # By a notice's code, where its usual sentence speaks of commands or files.

@@ -10,11 +10,13 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from openlocationcode import openlocationcode as olc
 
 from damagemap.inputs.vectors.tables import plain, table_chunks
 from tiles.errors import InputError
 from tiles.grid import Array
 
+LINE = "line in the file"  # the name of a table's index
 WKT_NAMES = ("wkt", "geometry", "geom", "the geom", "wkt geom", "shape")
 BOTH_NAMES = (
     "coordinates",
@@ -27,6 +29,10 @@ BOTH_NAMES = (
     "gps",
     "geopoint",
     "geoshape",
+    "plus code",
+    "plus codes",
+    "pluscode",
+    "olc",
 )
 AXIS_NAMES = (
     (
@@ -133,6 +139,8 @@ def parse_lat_lon(text: str) -> tuple[float, float]:
     """Read a latitude and a longitude from one text."""
     if form := re.fullmatch(ODK_POINT, text):
         return float(form[1]), float(form[2])
+    if olc.isFull(code := text.strip()) and len(code) > len("12345678+1"):  # 14 m or finer
+        return tuple(olc.decode(code).latlng())
     for separator in (";", r",\s+", ",", r"(?<=[NSns])\s+", r"\s+"):
         parts = re.split(separator, text.strip("()[] "))
         if len(parts) == 2:
@@ -147,12 +155,16 @@ def located_chunks(
 
     Rows without coordinates get no geometry. The CRS is set only where the names state it.
     """
-    needs = "lat and lon, latitude and longitude, x and y, or WKT"
+    needs = "lat and lon, latitude and longitude, x and y, WKT or plus codes"
 
     def is_header(row: list[str]) -> bool:
         return bool(coordinate_columns(row) or (position and plain(position) in map(plain, row)))
 
-    for table in table_chunks(path, is_header, needs, sheet):
+    fix = (
+        "Rename the columns, or name one that holds both numbers with --position-column. Addresses "
+        "must be turned into coordinates first, or joined to the footprints with --match-column"
+    )
+    for table in table_chunks(path, is_header, needs, sheet, fix):
         columns = _chosen_columns(path, table, position)
         cells = table[columns]
         if "langengrad" in plain(columns[0]):  # in German, O is east
@@ -164,7 +176,14 @@ def located_chunks(
         _refuse_rounded(path, geometries)
         attributes = pd.DataFrame(table).rename(columns={"geometry": "geometry_text"})
         crs = "EPSG:4326" if in_degrees else None
-        yield gpd.GeoDataFrame(attributes.reset_index(drop=True), geometry=geometries, crs=crs)
+        yield gpd.GeoDataFrame(attributes.rename_axis(LINE), geometry=geometries, crs=crs)
+
+
+def row_positions(path: Path, table: pd.DataFrame) -> Array:
+    """Return each row's geometry, or None. The table need not have positions at all."""
+    if not (coordinate_columns(list(table.columns)) and len(table)):
+        return np.full(len(table), None)
+    return _geometries(path, table[_chosen_columns(path, table, None)])
 
 
 def _geometries(path: Path, cells: pd.DataFrame) -> Array:
@@ -182,7 +201,10 @@ def _geometries(path: Path, cells: pd.DataFrame) -> Array:
             geometries[row] = _parse_geometry(texts)
         except (ValueError, shapely.errors.ShapelyError) as error:
             cause = f"line {line}: {' / '.join(texts)[:80]!r} is not a position"
-            raise InputError(path, cause, "Correct or delete that row") from error
+            fix = (
+                "Write a plus code in full" if "+" in texts[0][2:] else "Correct or delete that row"
+            )
+            raise InputError(path, cause, fix) from error
     return geometries
 
 

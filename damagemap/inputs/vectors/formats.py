@@ -1,5 +1,6 @@
 """Open a vector file of any accepted format, with its attributes intact."""
 
+import gzip
 import itertools
 import json
 import os
@@ -8,6 +9,7 @@ import shutil
 import tempfile
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,7 +25,7 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from damagemap.core.text import read_text, text_chunks
-from damagemap.inputs.vectors.coordinates import located_chunks
+from damagemap.inputs.vectors.coordinates import LINE, located_chunks
 from damagemap.inputs.vectors.kml import with_kml_attributes
 from damagemap.inputs.vectors.photos import photo_layer, photos_in
 from damagemap.inputs.vectors.tables import TABLE_SUFFIXES
@@ -48,6 +50,7 @@ NULLABLE = {
     pa.bool_(): pd.BooleanDtype(),
 }
 
+GDAL_ERRORS = (DataSourceError, DataLayerError)
 Box = tuple[float, float, float, float]
 
 
@@ -85,10 +88,19 @@ def open_layers(
         try:
             if path.suffix.lower() in (".zip", ".kmz"):
                 files = unpack(path, scratch) or unpack(path, scratch, (".csv",))
+            elif path.name.lower().endswith(".gpkg.gz"):
+                files = [gunzip(path, scratch)]
             yield [layer for file in files for layer in _layers(file, scratch, sheet, position)]
         except InputError:
             raise
-        except (DataSourceError, DataLayerError, pa.ArrowException, ValueError, OSError) as error:
+        except (
+            *GDAL_ERRORS,
+            pa.ArrowException,
+            ValueError,
+            OSError,
+            EOFError,
+            zlib.error,
+        ) as error:
             cause = f"cannot be read ({str(error).split(';')[0].rstrip('.')})"
             fix = "Save or export it again"
             if any(file.suffix.lower() == ".shp" for file in files):
@@ -105,25 +117,28 @@ def scratch_for(path: Path) -> Iterator[Path]:
         except InputError as error:
             source = path if scratch in error.source else error.source
             cause = error.cause.replace(scratch + os.sep, "")
-            raise type(error)(source, cause, error.fix, error.code) from error
+            error.source, error.cause = str(source), cause
+            raise
 
 
-def unpack(archive: Path, folder: Path, wanted: tuple[str, ...] = ZIPPED) -> list[Path]:
+def unpack(
+    archive: Path, folder: Path, wanted: tuple[str, ...] = ZIPPED, *, apart: bool = False
+) -> list[Path]:
     """Unpack a zip's layers, and return them.
 
     Only the wanted kinds of file are taken, by their bare names, so nothing can land elsewhere.
+    With `apart`, each gets a folder of its own.
     """
     try:
         with zipfile.ZipFile(archive) as zipped:
             if sum(member.file_size for member in zipped.infolist()) > MAX_UNPACKED_BYTES:
-                cause = f"unpacks to more than {MAX_UNPACKED_BYTES // 2**30} GB"
-                raise InputError(archive, cause, "Unpack it yourself, or clip it to the event")
-            for member in zipped.infolist():
+                raise _too_large(archive)
+            for number, member in enumerate(zipped.infolist()):
                 name = PurePosixPath(member.filename.replace("\\", "/").replace(":", "_"))
                 if name.parent.suffix.lower() == ".gdb" and re.fullmatch(r"[\w.]*\w", name.name):
                     target = folder / "layers.gdb" / name.name
                 elif name.suffix.lower() in wanted and not name.name.startswith("."):
-                    target = folder / (name.stem + name.suffix.lower())
+                    target = folder / (f"{number:06}" * apart) / (name.stem + name.suffix.lower())
                 else:
                     continue
                 if target.exists():
@@ -133,7 +148,35 @@ def unpack(archive: Path, folder: Path, wanted: tuple[str, ...] = ZIPPED) -> lis
                     shutil.copyfileobj(source, copy)
     except (zipfile.BadZipFile, RuntimeError, NotImplementedError) as error:
         raise InputError(archive, f"cannot be unpacked ({error})", "Zip it again") from error
-    return sorted(file for file in folder.iterdir() if file.suffix not in SHAPEFILE_PARTS[1:])
+    return sorted(
+        file
+        for file in folder.glob("*/*" if apart else "*")
+        if file.suffix not in SHAPEFILE_PARTS[1:]
+    )
+
+
+def gunzip(archive: Path, folder: Path) -> Path:
+    """Unpack a GeoPackage that comes as Kontur's do."""
+    with gzip.open(archive) as source, (file := folder / "layers.gpkg").open("wb") as copy:
+        while piece := source.read(RECODED_BYTES):
+            if copy.write(piece) and copy.tell() > MAX_UNPACKED_BYTES:
+                raise _too_large(archive)
+    return file
+
+
+def bundled_files(path: Path, folder: Path) -> list[Path]:
+    """Unpack a zip of tables, such as a form's export or a whole field pack. Else return none."""
+    if path.suffix.lower() != ".zip" or not zipfile.is_zipfile(path):
+        return []
+    files = unpack(path, folder, (".csv", ".xlsx", ".gpx", ".gpkg", ".shp"), apart=True)
+    suffixes = {file.suffix for file in files}
+    is_bundle = suffixes & {".csv", ".xlsx", ".gpx"} and ".shp" not in suffixes
+    return [file for file in files if is_bundle and file.name != "form.xlsx"]
+
+
+def _too_large(archive: Path) -> InputError:
+    cause = f"unpacks to more than {MAX_UNPACKED_BYTES // 2**30} GB"
+    return InputError(archive, cause, "Unpack it yourself, or clip it to the event")
 
 
 def _layers(path: Path, scratch: Path, sheet: str | None, position: str | None) -> list[RawLayer]:
@@ -202,7 +245,7 @@ def _chunked(path: Path, name: str, chunks: Callable[[], Iterator[gpd.GeoDataFra
         for chunk in chunks():
             parts.append(_in_box(chunk, box))
             _require_few(path, sum(map(len, parts)))
-        return pd.concat(parts, ignore_index=True)
+        return pd.concat(parts, ignore_index=parts[0].index.name != LINE)
 
     return RawLayer(name, layer.crs, layer.geometry_type, load)
 

@@ -41,11 +41,30 @@ PLAINLY_DAMAGED = re.compile(
 )
 
 
+PLACARD = re.compile(r"red|green|yellow|amber|orange|safe|unsafe|restricted|ok|gone|standing|fine")
+VALUE_FLAGS = ("damaged_values", "destroyed_values", "minor_values", "intact_values")
+
+
+class UnclearColumnError(InputError):
+    """A column may say which rows are damaged, in words that are not known."""
+
+    def __init__(self, path: Path, column: str, values: set[str], doubt: str) -> None:
+        listed = ", ".join(map(repr, sorted(values - {""})[:MOST_GRADES]))
+        super().__init__(
+            path,
+            f"column {column!r} {doubt}, with the values {listed}",
+            f'Say what they mean with --grade-column "{column}" --damaged-values A,B '
+            "--intact-values C; or give --grade-column none if every row is damaged",
+        )
+        self.column = column
+
+
 @dataclass(frozen=True)
 class Grading:
     """What each row of a layer says about its building."""
 
     roles: Array  # one Role for each row
+    statuses: Array  # one Answer, or None
     grades: Array  # and one Grade
     description: str
     column: str | None = None
@@ -54,7 +73,7 @@ class Grading:
 def grade_rows(path: Path, frame: pd.DataFrame, reading: Reading) -> Grading:
     """Grade a layer's rows: as the flags say, by a known scheme, or else all as damaged."""
     table = {
-        str(name): _as_text(frame[name]) for name in frame if frame[name].dtype.name != "geometry"
+        str(name): as_text(frame[name]) for name in frame if frame[name].dtype.name != "geometry"
     }
     wanted = reading.grade_column
     if wanted and plain(wanted) == "none":
@@ -67,9 +86,10 @@ def grade_rows(path: Path, frame: pd.DataFrame, reading: Reading) -> Grading:
             raise InputError(path, f"has no column {wanted!r}", f"Choose one of {columns}")
     else:
         table = _with_derived_columns(table)
-    is_listed = reading.damaged_values or reading.destroyed_values
-    if reading.intact_values and not is_listed:
-        raise InputError(path, "--intact-values has no effect alone", "Give --damaged-values too")
+    is_listed = lists_values(reading)
+    if is_listed and not (reading.damaged_values or reading.destroyed_values):
+        flag = "--intact-values" if reading.intact_values else "--minor-values"
+        raise InputError(path, f"{flag} has no effect alone", "Give --damaged-values too")
     if is_listed and reading.min_grade:
         raise InputError(path, "--min-grade has no effect beside --damaged-values", "Leave one out")
     if is_listed:
@@ -89,18 +109,16 @@ def grade_rows(path: Path, frame: pd.DataFrame, reading: Reading) -> Grading:
     others = [name for name in table if name not in [column for _, column in known]]
     if likely := [name for name in others if wanted or _looks_like_grade(name, table[name])]:
         name = min(likely, key=lambda each: not _is_named_as_grade(each))
-        listed = ", ".join(map(repr, sorted(set(table[name]) - {""})[:MOST_GRADES]))
-        raise InputError(
-            path,
-            f"column {name!r} looks like a damage grade, with the values {listed}",
-            f'Say what they mean with --grade-column "{name}" --damaged-values A,B '
-            "--intact-values C; or give --grade-column none if every row is damaged",
-        )
+        raise UnclearColumnError(path, name, set(table[name]), "looks like a damage grade")
     if known:
         return _by_scheme(path, *known[0], table[known[0][1]], reading.min_grade)
     _refuse_blank_grades(path, table)
     refuse_idle_flags(path, reading, "it has no grade column")
     return _all_damaged(len(frame))
+
+
+def lists_values(reading: Reading) -> bool:
+    return any(getattr(reading, name) for name in VALUE_FLAGS)
 
 
 def _is_named_as_grade(name: str) -> bool:
@@ -129,7 +147,7 @@ def _refuse_blank_grades(path: Path, table: dict[str, pd.Series]) -> None:
 
 def refuse_idle_flags(path: Path, reading: Reading, why: str) -> None:
     """Stop at a grade flag that would have no effect."""
-    for name in ("min_grade", "damaged_values", "destroyed_values", "intact_values"):
+    for name in ("min_grade", *VALUE_FLAGS):
         if getattr(reading, name):
             raise InputError(
                 path, f"--{name.replace('_', '-')} has no effect, as {why}", "Leave it out"
@@ -144,12 +162,13 @@ def without_numbers(value: str) -> str:
 def _all_damaged(count: int) -> Grading:
     return Grading(
         np.full(count, Role.DAMAGED, object),
+        np.full(count, "damaged", object),
         np.full(count, Grade.UNKNOWN),
         "no grades: every row is a damage mark",
     )
 
 
-def _as_text(column: pd.Series) -> pd.Series:
+def as_text(column: pd.Series) -> pd.Series:
     """Return a column as text, with 2.0 as "2" and gaps as ""."""
     text = column.astype(object).where(column.notna(), "").map(str).astype(object)
     return text.map(lambda value: re.sub(r"^(-?\d+)[.,]0+$", r"\1", value.strip()))
@@ -196,6 +215,9 @@ def _looks_like_grade(name: str, values: pd.Series) -> bool:
     if not words or len(words) > MOST_GRADES or OTHER_NAME.search(plain(name)):
         return False
     has_gaps = bool((values == "").any())
+    is_colour = re.search(r"roof|wall|paint", plain(name))
+    if len(words) + has_gaps > 1 and not is_colour and all(map(PLACARD.fullmatch, words)):
+        return True
     if all(PLAINLY_DAMAGED.fullmatch(word) for word in words):
         return has_gaps and bool(
             GRADE_NAME.search(plain(name)) or VAGUE_NAME.fullmatch(plain(name))
@@ -228,7 +250,7 @@ def _by_scheme(
         v: Grade.UNKNOWN if rank is None else scheme.grade(rank, roles[rank])
         for v, rank in ranks.items()
     }
-    if scheme.name == "damagemap" and column != "found" and Grade.DESTROYED not in grades.values():
+    if scheme.name == "damagemap" and Grade.DESTROYED not in grades.values():
         grades = {v: Grade.UNKNOWN if g is Grade.DAMAGED else g for v, g in grades.items()}
     return _graded(f"{scheme.name}, column {column}", column, values, meaning, grades)
 
@@ -246,6 +268,7 @@ def _by_listed_values(path: Path, table: dict[str, pd.Series], reading: Reading)
         key(value): role
         for role, text in (
             (Role.INTACT, reading.intact_values),
+            (Role.MIDDLE, reading.minor_values),
             (Role.DAMAGED, reading.damaged_values),
             (Role.DAMAGED, reading.destroyed_values),
         )
@@ -260,11 +283,13 @@ def _by_listed_values(path: Path, table: dict[str, pd.Series], reading: Reading)
     if Role.DAMAGED not in meaning.values():
         cause = f"no row of {column!r} has one of --damaged-values"
         raise InputError(path, cause, f"Choose among {', '.join(list(meaning)[:MOST_GRADES])}")
-    if reading.intact_values and Role.INTACT not in meaning.values():
-        raise InputError(
-            path, f"no row of {column!r} has one of --intact-values", "Correct it, or leave it out"
-        )
-    grades = dict.fromkeys(meaning, Grade.UNKNOWN)
+    for role, flag in ((Role.INTACT, "intact"), (Role.MIDDLE, "minor")):
+        if getattr(reading, f"{flag}_values") and role not in meaning.values():
+            cause = f"no row of {column!r} has one of --{flag}-values"
+            raise InputError(path, cause, "Correct it, or leave it out")
+    lighter = {Role.MIDDLE: Grade.POSSIBLY_DAMAGED, Role.INTACT: Grade.NO_VISIBLE_DAMAGE}
+    lighter = lighter if reading.minor_values else {}
+    grades = {value: lighter.get(role, Grade.UNKNOWN) for value, role in meaning.items()}
     if reading.destroyed_values:
         worst = [key(text) for text in reading.destroyed_values.split(",")]
         for value in (value for value, role in meaning.items() if role is Role.DAMAGED):
@@ -302,8 +327,10 @@ def _graded(
         for value, count in values.value_counts().head(2 * MOST_GRADES).items()
     ]
     roles = np.array([meaning[value] for value in values], object)
+    statuses = {Role.DAMAGED: "damaged", Role.MIDDLE: "intact", Role.INTACT: "intact"}
     return Grading(
         roles,
+        np.array([statuses.get(role) for role in roles], object),
         np.array([grades[value] for value in values], int),
         f"{source}: {'; '.join(parts)}",
         column,

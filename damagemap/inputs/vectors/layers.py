@@ -1,5 +1,6 @@
 """Choose a file's layer and put it on the scene, repairing only what has one possible reading."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ import shapely
 
 from damagemap.core.notices import Notice, notice
 from damagemap.core.text import is_legacy_text
+from damagemap.inputs.vectors.coordinates import LINE
 from damagemap.inputs.vectors.formats import Box, RawLayer, open_layers
 from tiles.errors import InputError
 from tiles.grid import LONLAT, Array, metric_crs, reproject, reproject_xy, wrapped
@@ -46,11 +48,16 @@ class Layer:
     lonlat: Array  # the same geometry, flat and valid
     notices: list[Notice] = field(default_factory=list)
     unplaced: pd.DataFrame = field(default_factory=pd.DataFrame)  # the rows that have none
+    left_out: Counter[str] = field(default_factory=Counter)  # rows of the file, by the reason
+    # Each row's line in a table, or else its number in the layer.
+    lines: Array = field(default_factory=lambda: np.empty(0, int))
+    is_pack: bool = False  # it is one of a field pack's files
 
-    def only(self, rows: Array) -> "Layer":
-        """Return the layer with only the rows that are true."""
-        frame = self.frame[rows].reset_index(drop=True)
-        return replace(self, frame=frame, lonlat=self.lonlat[rows])
+    def only(self, rows: Array, reason: str | None = None) -> "Layer":
+        """Return the layer with only the rows that are true. The others go for this reason."""
+        left_out = self.left_out + Counter({reason: int((~rows).sum())} if reason else {})
+        frame, kept = self.frame[rows].reset_index(drop=True), self.lines[rows]
+        return replace(self, frame=frame, lonlat=self.lonlat[rows], lines=kept, left_out=left_out)
 
 
 class _Axes(NamedTuple):
@@ -94,7 +101,10 @@ def read_layer(
         notices.append(notice("rows_without_position", file=path.name, count=len(unplaced)))
     if clip and place:
         present &= shapely.intersects(shapely.envelope(lonlat), place.outline.envelope)
-    return Layer(path, frame, lonlat, notices, unplaced).only(present)
+    lines = frame.index if frame.index.name == LINE else np.arange(1, len(frame) + 1)
+    return Layer(path, frame, lonlat, notices, unplaced, lines=np.asarray(lines)).only(
+        present, "without a position"
+    )
 
 
 def every_layer(
@@ -130,6 +140,7 @@ def joined(layers: list[Layer]) -> Layer:
         pd.concat(frames, ignore_index=True),
         lonlat,
         [each for layer in layers for each in layer.notices],
+        lines=np.concatenate([layer.lines for layer in layers]),
     )
 
 

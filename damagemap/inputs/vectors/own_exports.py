@@ -9,6 +9,7 @@ from dataclasses import replace
 import pandas as pd
 
 from damagemap.core.columns import BUILDING_COLUMNS
+from damagemap.core.words import LANGUAGES
 from damagemap.inputs.files import Reading
 from damagemap.inputs.vectors.layers import Layer
 from damagemap.inputs.vectors.schemes import ANSWERS
@@ -20,7 +21,11 @@ DESCRIPTIONS = ("desc", "description", "Description")
 FOUND = "answer"
 
 
-def only_peoples_words(layer: Layer, reading: Reading, *, are_new: bool = False) -> Layer:
+class UnfilledError(InputError):
+    """One of damagemap's own lists came back as it went out."""
+
+
+def labelled_rows(layer: Layer, reading: Reading, *, are_new: bool = False) -> Layer:
     """Return the rows of an export that people filled in. Any other layer stays as it is.
 
     With no such row, the export gives the verdicts that people had in its run; unless the words
@@ -39,7 +44,11 @@ def only_peoples_words(layer: Layer, reading: Reading, *, are_new: bool = False)
     ]
     if not (described or {"building_id", "damage_prob"} <= set(own.values())):
         return layer
-    repeats = ["grade_fr", "grade_es", "pin_style", *(["type", *described] if described else [])]
+    repeats = [
+        *(f"grade_{lang}" for lang in LANGUAGES),
+        "pin_style",
+        *(["type", *described] if described else []),
+    ]
     others = frame.drop(columns=[*own, *repeats], errors="ignore")
     texts = {name: _texts(others[name]) for name in others if name != frame.geometry.name}
     if wanted := [name for name in texts if plain(name) == plain(reading.grade_column)]:
@@ -52,8 +61,8 @@ def only_peoples_words(layer: Layer, reading: Reading, *, are_new: bool = False)
         others, is_filled = others[kept].assign(**{FOUND: words}), words != ""
     if not is_filled.any():
         fix = "Add a column that says destroyed, damaged, minor or intact for each building seen"
-        raise InputError(layer.path, "is damagemap's own list, and nobody has filled it in", fix)
-    return replace(layer, frame=others).only(is_filled.to_numpy())
+        raise UnfilledError(layer.path, "is damagemap's own list, and nobody has filled it in", fix)
+    return replace(layer, frame=others).only(is_filled.to_numpy(), "not filled in")
 
 
 def _texts(column: pd.Series) -> pd.Series:

@@ -73,7 +73,7 @@ ANSWERS = Scheme(
         (Role.DAMAGED, "destroyed|collapsed"),
         (Role.DAMAGED, "damaged|major|major damage"),
         (Role.MIDDLE, "minor|minor damage|possibly damaged"),
-        (Role.UNKNOWN, "not assessed|uncertain|unsure|no building"),
+        (Role.UNKNOWN, "not assessed|uncertain|unsure|no building|no access"),
         (Role.INTACT, "intact|not damaged|no damage|no visible damage"),
     ),
 )

@@ -57,7 +57,11 @@ def read_table(
 
 
 def table_chunks(
-    path: Path, is_header: Callable[[list[str]], bool], needs: str, sheet: str | None = None
+    path: Path,
+    is_header: Callable[[list[str]], bool],
+    needs: str,
+    sheet: str | None = None,
+    fix: str = "Add one, or rename the columns",
 ) -> Iterator[pd.DataFrame]:
     """Yield such a table in pieces. `needs` describes the header, for the error message."""
     is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
@@ -68,9 +72,7 @@ def table_chunks(
             if header:
                 headers[name] = header
         if not headers:
-            raise NoHeaderError(
-                path, f"has no header row with {needs}", "Add one, or rename the columns"
-            )
+            raise NoHeaderError(path, f"has no header row with {needs}", fix)
         if is_workbook and len(headers) > 1:
             cause = f"has several sheets that fit: {', '.join(headers)}"
             raise InputError(

@@ -8,11 +8,11 @@ import shapely
 
 import damagemap
 from damagemap import InputError
+from damagemap.commands.viewer import ServedRun
 from damagemap.core.progress import silent
 from damagemap.inputs.synthetic_town import with_cloud
 from damagemap.outputs.captions import Captions
-from damagemap.page import ServedRun
-from damagemap.session.going_on import retrain
+from damagemap.run.retraining import retrain
 from tests.programs import killed_command
 from tests.towns import QUICK, assess, fill_in, points_on, write_image
 

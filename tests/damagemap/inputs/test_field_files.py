@@ -16,10 +16,10 @@ from PIL import ExifTags, Image
 
 import damagemap
 from damagemap import InputError, Reading
+from damagemap.commands.viewer import ServedRun
 from damagemap.core.status import Grade
 from damagemap.inputs.marks import read_marks
 from damagemap.inputs.vectors.layers import read_layer
-from damagemap.page import ServedRun
 from tests.people import answer
 from tests.towns import write_image
 

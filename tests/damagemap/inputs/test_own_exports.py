@@ -7,7 +7,7 @@ import pytest
 import damagemap
 from damagemap import InputError, Inputs
 from damagemap.core.status import Grade
-from damagemap.inputs.event import open_marks
+from damagemap.inputs.mark_files import open_marks
 
 
 def read(file, flag="field_marks", **reading):

@@ -13,10 +13,10 @@ from affine import Affine
 
 import damagemap
 from damagemap import InputError, Inputs
-from damagemap.inputs.areas import area_columns, read_areas
 from damagemap.inputs.buildings import footprint_buildings
-from damagemap.inputs.event import open_marks
-from damagemap.inputs.facilities import read_facilities
+from damagemap.inputs.extras.areas import area_columns, read_areas
+from damagemap.inputs.extras.facilities import read_facilities
+from damagemap.inputs.mark_files import open_marks
 from damagemap.inputs.vectors import formats, layers
 from damagemap.inputs.vectors.layers import LocationHint, read_layer
 from tests.towns import write_image

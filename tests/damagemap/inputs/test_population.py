@@ -10,7 +10,7 @@ import shapely
 from affine import Affine
 
 from damagemap import InputError
-from damagemap.inputs.population import read_population
+from damagemap.inputs.extras.population import read_population
 from tests.towns import write_image
 from tiles.grid import LONLAT, reproject
 

@@ -12,11 +12,11 @@ from scipy.spatial.distance import cdist
 
 import damagemap
 from damagemap import InputError, Inputs
-from damagemap.derive.routes import team_routes
-from damagemap.inputs.event import open_marks
+from damagemap.inputs.building_ids import map_key
+from damagemap.inputs.mark_files import open_marks
 from damagemap.inputs.vectors.layers import LocationHint
-from damagemap.inputs.visits import map_key
-from damagemap.session.open_run import OpenRun
+from damagemap.results.places.routes import team_routes
+from damagemap.run.open_run import OpenRun
 
 FOUND = {
     "destroyed": ("damaged", "destroyed"),

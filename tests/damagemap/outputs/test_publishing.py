@@ -15,7 +15,7 @@ import rasterio
 
 import damagemap
 from damagemap import InputError
-from damagemap.page import ServedRun
+from damagemap.commands.viewer import ServedRun
 from tests.people import click, looking
 from tests.programs import pdf_text
 from tests.towns import population_raster, quick_map, wards, write_image

@@ -9,7 +9,7 @@ import shapely
 
 import damagemap
 from damagemap.inputs.synthetic_town import ORIGIN
-from damagemap.outputs.styles import COLOURS, rgb
+from damagemap.outputs.colours import COLOURS, rgb
 from tests.programs import pdf_text, qgis_environment, qgis_python
 from tests.towns import fill_in, quick_map, wards, write_image, write_warped
 

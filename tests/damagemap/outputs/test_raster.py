@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import shapely
 
-from damagemap.outputs.raster import drawn_cells
+from damagemap.outputs.gis.raster import drawn_cells
 from tests.towns import outlined
 from tiles.cog import FULL_SCALE, NODATA
 from tiles.grid import Grid

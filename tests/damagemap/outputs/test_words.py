@@ -6,19 +6,21 @@ from babel.messages.extract import extract_from_file
 
 from damagemap import outputs
 from damagemap.core.notices import KINDS, Audience
+from damagemap.core.words import Words, translations
+from damagemap.inputs.vectors.findings import FINDINGS
 from damagemap.outputs.captions import NUMBER_FORMAT
-from damagemap.outputs.words import Words, translations
 
 
 def english_texts():
     folder = Path(outputs.__file__).parent
-    files = [("python", file) for file in sorted(folder.glob("*.py"))]
-    files += [("jinja2.ext:babel_extract", file) for file in sorted(folder.glob("web/*.html"))]
+    files = [("python", file) for file in sorted(folder.rglob("*.py"))]
+    files += [("jinja2.ext:babel_extract", file) for file in sorted(folder.glob("templates/*.*ml"))]
     found = (
         each for method, file in files for each in extract_from_file(method, file, {"_": None})
     )
     public = (kind.statement for kind in KINDS.values() if kind.audience is Audience.PUBLIC)
     texts = [*(each[1] for each in found), *(NUMBER_FORMAT.sub("", text) for text in public)]
+    texts += [label for label, *_ in FINDINGS.values()]
     return list(dict.fromkeys(text for text in texts if text))
 
 

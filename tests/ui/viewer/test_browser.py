@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from damagemap.commands.viewer.new_runs import start_unmapped
 from damagemap.core.status import Grade
 from damagemap.inputs.event import open_event
-from damagemap.page.new_runs import start_unmapped
-from damagemap.store.log import Store
+from damagemap.results.store.log import Store
 from tests.browsing import (
     answer_truly,
     download,

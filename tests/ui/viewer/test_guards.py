@@ -5,7 +5,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from damagemap import InputError
-from damagemap.page import uploads
+from damagemap.commands.viewer import uploads
 from ui.viewer import guards, server
 from ui.viewer.registry import RunRegistry, run_id
 

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from playwright.sync_api import expect
 
-from damagemap.store.log import Store
+from damagemap.results.store.log import Store
 from tests.browsing import is_clickable, screen_places, without_map_tiles
 
 pytestmark = pytest.mark.slow

@@ -1,6 +1,6 @@
+from damagemap.commands.viewer import ServedRun
+from damagemap.commands.viewer.new_runs import start_unmapped
 from damagemap.inputs.event import open_event
-from damagemap.page import ServedRun
-from damagemap.page.new_runs import start_unmapped
 
 
 def test_a_cancelled_update_leaves_the_map_and_the_marks(inputs, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 import damagemap
-from damagemap.page import Reply, ServedRun, Speaker, downloads, history, serializers
+from damagemap.commands.viewer import Reply, ServedRun, Speaker, downloads, history, serializers
 from tests.towns import write_image
 from ui.viewer.registry import run_id
 from ui.viewer.start_page import STATIC

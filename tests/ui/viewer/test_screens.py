@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import damagemap
-from damagemap.page import Reply, ServedRun, Speaker
+from damagemap.commands.viewer import Reply, ServedRun, Speaker
 from tests.browsing import (
     is_clickable,
     new_page,

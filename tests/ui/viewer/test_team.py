@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 import damagemap
 from damagemap import InputError
-from damagemap.store.log import Store
+from damagemap.results.store.log import Store
 from tests.browsing import answer_truly, new_page, on_card, serving, without_map_tiles
 from ui.viewer.wording import error_text
 

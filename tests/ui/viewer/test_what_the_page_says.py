@@ -6,12 +6,12 @@ import pytest
 
 import damagemap
 from damagemap import InputError
+from damagemap.commands.viewer import ServedRun, Speaker, serializers
+from damagemap.commands.viewer.new_runs import start_unmapped
 from damagemap.core.progress import silent
 from damagemap.inputs.event import open_event
-from damagemap.page import ServedRun, Speaker, serializers
-from damagemap.page.new_runs import start_unmapped
-from damagemap.session.going_on import retrain
-from damagemap.store.log import Store
+from damagemap.results.store.log import Store
+from damagemap.run.retraining import retrain
 from tests.towns import changed, fill_in
 from ui.viewer.wording import error_text
 

@@ -149,9 +149,9 @@ function isInView(pair) {
 function sendAnswers(queue, cells, keys) {
   if (!cells.every(({ pair }) => isInView(pair)))
     return toast("Some pictures are not in view, so nothing was sent.", true);
-  const replies = cells.map(({ building: { id, look, imagery_version } }, index) => {
+  const replies = cells.map(({ building: { id, look, imagery_version, map_key } }, index) => {
     const { status, grade } = CHOICES[keys[index]];
-    return { id, look, imagery_version, status, grade };
+    return { id, look, imagery_version, map_key, status, grade };
   });
   // After an undo they are shown again at once, so that the next key is for them.
   perform(

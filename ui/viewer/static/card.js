@@ -35,7 +35,8 @@ export function choiceOf({ status, grade }) {
 
 export function saidText({ status, grade, source, by, at, file, observed }) {
   const isPlain = status === "damaged" && !grade;
-  const label = isPlain ? "Damaged or destroyed" : CHOICES[choiceOf({ status, grade })].label;
+  const choice = CHOICES[choiceOf({ status, grade })];
+  const label = isPlain ? "Damaged or destroyed" : (choice?.label ?? "No access");
   const when = at
     ? new Date(at).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" })
     : observed;

@@ -126,8 +126,10 @@ const dialogs = (map) => ({
   history: { open: () => inTurn(showHistory) },
   sheet: {
     save: async (form) => {
-      toast((await sendForm(form, "sheets")).join(" "));
-      await showHistory();
+      const lines = await sendForm(form, "sheets");
+      byId("toast").hidden = true;
+      byId("receipt").replaceChildren(...lines.map((line) => element("p", {}, line)));
+      byId("receipt-dialog").showModal();
     },
   },
   resample: {

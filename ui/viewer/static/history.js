@@ -11,10 +11,10 @@ const answersTo = (text) => request(`history?${new URLSearchParams({ text })}`);
 // Fills a row's text. After a change it is filled again, so the row stays where it is.
 function describe(text, said, version) {
   const own = said.find(({ by }) => by === myName()) ?? said[0];
-  const { id, source, disputed, grades_differ, look } = own;
+  const { id, source, disputed, grades_differ, look, map_key } = own;
   const change = (key) => {
     const queue = source === "field" ? "mark" : source;
-    const replies = [{ id, look, ...CHOICES[key] }];
+    const replies = [{ id, look, map_key, ...CHOICES[key] }];
     perform(`answers/${queue}`, (signature) => ({ ...signature, seen: version, replies }));
     inTurn(async () => {
       const now = await answersTo(id);

@@ -1,0 +1,174 @@
+"""An open run in the viewer: all that a person can do to it."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from damagemap.commands.viewer.imagery import RunImagery
+from damagemap.core.notices import Notice
+from damagemap.core.progress import Progress
+from damagemap.inputs.files import Inputs, Reading
+from damagemap.inputs.labels import label_buildings
+from damagemap.inputs.mark_files import is_answer_sheet, open_marks
+from damagemap.inputs.marks import Origin
+from damagemap.inputs.vectors.layers import LocationHint
+from damagemap.results.audit.sample import USUAL_SIZE
+from damagemap.results.store.ledger import Action
+from damagemap.results.store.scenes import with_dates
+from damagemap.run.background import BackgroundJob
+from damagemap.run.evidence import auditing, conflicts
+from damagemap.run.evidence.clicks import Click, Reply, record_clicks, record_replies
+from damagemap.run.evidence.conflicts import Speaker
+from damagemap.run.evidence.files import take_in_files
+from damagemap.run.evidence.sheets import take_answers
+from damagemap.run.open_run import OpenRun
+from damagemap.run.pipeline.fitting import is_backbone_due
+from damagemap.run.pipeline.next_version import within_area
+from damagemap.run.retraining import make_next_version, outline_marked, retrain
+from tiles.errors import InputError
+
+
+class ServedRun(OpenRun):
+    """What people say is saved at once. The model and the outputs follow in the background."""
+
+    latest: "ServedRun | None" = None  # the run itself, if this is one of its earlier versions
+    receipts: Sequence[Notice] = ()  # for the files of the latest version
+    _imagery = RunImagery(None)
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.job = BackgroundJob(when_done=self.update_if_due)
+
+    @property
+    def imagery(self) -> RunImagery:
+        if self._imagery.scenes is not (scenes := self.scenes):
+            self._imagery.close()
+            self._imagery = RunImagery(scenes)
+        return self._imagery
+
+    def photo(self, row: int) -> bytes | None:
+        """Return a field team's latest photo of a building."""
+        return self.view.state.photo(self.view.damage_map.labels.photos.get(row))
+
+    def mark(self, speaker: Speaker, clicks: Sequence[Click]) -> None:
+        """Record clicks on the map."""
+        scenes = self.scenes
+        with self.recording() as state:
+            record_clicks(
+                state, scenes.outline if scenes else state.assessment.coverage, speaker, clicks
+            )
+        outline_marked(self)
+
+    def answer(self, speaker: Speaker, source: Origin, replies: Sequence[Reply]) -> None:
+        """Record answers in a review or an audit, or marks by building id."""
+        with self.recording() as state:
+            record_replies(state, speaker, source, replies)
+
+    def answer_square(
+        self, speaker: Speaker, square: int, spots: Sequence[tuple[float, float]]
+    ) -> None:
+        with self.recording() as state:
+            auditing.answer_square(state, self.view, speaker, square, spots)
+
+    def undo(self, speaker: Speaker, of_token: str | None = None) -> Action | None:
+        """Take back the person's last action, or the one with this token, and return it."""
+        with self.recording() as state:
+            return conflicts.undo(state, speaker, of_token)
+
+    def set_person_name(self, speaker: Speaker) -> None:
+        with self.recording() as state:
+            conflicts.record_name(state, speaker)
+
+    def set_area(self, speaker: Speaker, corners: list[list[float]] | None) -> None:
+        """Limit the next update to a polygon, given in longitude and latitude."""
+        within_area(self.require_scenes().pair, corners)
+        with self.recording() as state:
+            if corners and state.spec.has_footprints and not self.view.rows_within(corners).any():
+                raise InputError("The area", "holds no building", "Draw it round some buildings")
+            conflicts.record_facts(state, "area", speaker, {"area": corners})
+
+    def set_texts(self, speaker: Speaker, texts: Mapping[str, str | None]) -> None:
+        with self.recording() as state:
+            conflicts.record_texts(state, speaker, texts)
+
+    def set_dates(self, pre: str | None, post: str | None) -> None:
+        with self.recording() as state:
+            state.set_spec(with_dates(state.spec, pre, post))
+
+    def set_threshold(self, threshold: float) -> None:
+        with self.recording() as state:
+            is_models = threshold == self.view.require_mapped().damage_map.best_threshold()
+            state.set_hand_threshold(None if is_models else threshold)
+
+    def rename(self, name: str) -> None:
+        if not name.strip():
+            raise InputError("The name", "is empty", "Type one")
+        with self.recording() as state:
+            state.set_facts("name", {"name": name.strip()})
+
+    def start_audit(
+        self, size: int = USUAL_SIZE, *, again: bool = False, speaker: Speaker | None = None
+    ) -> None:
+        with self.recording() as state:
+            auditing.start_audit(
+                state, self.view.require_mapped(), size, again=again, speaker=speaker
+            )
+
+    def hand_back(self, files: Sequence[Path], reading: Reading, *, correct: bool) -> list[Notice]:
+        """Record filled-in sheets and crews' files, all or none. Returns the receipts."""
+        sheets = [file for file in files if is_answer_sheet(file)]
+        others = tuple(str(file) for file in files if file not in sheets)
+        visits = Inputs(post="", field_marks=others, **dict(reading))
+        with self.recording() as state:
+            receipts, _ = take_answers(state, None, sheets, None, correct=correct)
+            ids, ground = state.building_ids, state.assessment.coverage
+            place = LocationHint(ground, [state.spec.grid.crs])
+            marks = open_marks(visits, place, ids.buildings, ids)
+            evidence = label_buildings(marks, ids.buildings).evidence
+            receipts += take_in_files(state, visits, marks, evidence, correct=correct)
+        outline_marked(self)
+        self.update_if_due()
+        return [*receipts, *marks.notices]
+
+    def start_update(self, learner: str | None = None, *, find_again: bool = False) -> None:
+        """Train the learner again, in the background."""
+        self.job.start(partial(retrain, self, learner, find_again=find_again))
+
+    def update_if_due(self) -> None:
+        """Train again, if the marks have changed enough. The first map waits.
+
+        After many answers, the backbone is trained too, unless some work was cancelled or failed.
+        """
+        view = self.view
+        backbone = not (self.job.cancellations or self.job.failure) and is_backbone_due(
+            view.state, view.shown.labels
+        )
+        if view.is_assessed and (view.needs_retraining or backbone) and self.scenes:
+            with suppress(InputError):  # an update is under way, and comes back here at its end
+                self.job.start(partial(retrain, self, None, backbone=backbone))
+
+    def start_version(self, changes: dict[str, Any], files: Path) -> None:
+        """Make the next version in the background. If that fails, the uploaded `files` go."""
+
+        def make_version(progress: Progress) -> None:
+            try:
+                self.receipts = make_next_version(self, changes, progress)
+            except BaseException:
+                shutil.rmtree(files, ignore_errors=True)
+                raise
+
+        try:
+            self.job.start(make_version)
+        except InputError:
+            shutil.rmtree(files, ignore_errors=True)
+            raise
+
+    def close(self) -> None:
+        """Stop all work in the background, and close the imagery."""
+        self.job.stop()
+        if self.autosave:
+            self.autosave.cancel()
+        self._imagery.close()

@@ -1,1 +1,0 @@
-"""Verdicts and figures, as functions of the store. Nothing here touches a file."""

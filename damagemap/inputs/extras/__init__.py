@@ -1,0 +1,1 @@
+"""The optional files of a report: areas, people, facilities and context."""

@@ -1,0 +1,1 @@
+"""What crews take with them."""

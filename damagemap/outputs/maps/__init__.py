@@ -1,0 +1,1 @@
+"""Pictures of the map, for the sheet and the pages alike."""

@@ -1,0 +1,1 @@
+"""Whole runs to send on or to publish."""

@@ -1,0 +1,1 @@
+"""Where the buildings lie: areas, facilities, residents, zones and routes."""
