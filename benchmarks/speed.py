@@ -252,7 +252,7 @@ def without_network(data: Path) -> None:
     subprocess.run([*spy, "--", *command, "2"], cwd=HERE, check=False, capture_output=True)
     samples = Counter[str]()
     for line in profile.read_text(encoding="utf-8").splitlines():
-        if "blocks/local.py" in line or "blocks/processes.py" in line or "loky/" in line:
+        if "blocks/runner.py" in line or "loky/" in line:
             samples[re.findall(r"process (\d+)", line)[-1]] += int(line.rpartition(" ")[2])
     for process, count in sorted(samples.items(), key=lambda each: int(each[0])):
         lock_ms = 1000 * count / LOCK_SAMPLES_A_SECOND / two["buildings"]

@@ -11,7 +11,6 @@ from tiles.errors import DamagemapError, InputError
 
 if TYPE_CHECKING:
     from damagemap.commands.audit import audit
-    from damagemap.commands.batch import Outcome, run_batch
     from damagemap.commands.demo import make_demo
     from damagemap.commands.evaluate import evaluate
     from damagemap.commands.export import export

@@ -1,5 +1,6 @@
 """Pack the QGIS plugin for "Install from ZIP"."""
 
+import json
 import os
 import shutil
 import sys
@@ -9,6 +10,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 from damagemap import InputError
+from damagemap.commands.requests import FORMATS, Change, Export, Fetch, Map, Predict, Report, Update
 from damagemap.commands.viewer import atomic_path
 
 SOURCE = Path(__file__).with_name("qgis_plugin")
@@ -37,5 +39,14 @@ def write_plugin_zip(out: Path) -> None:
     with atomic_path(out) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(f"{FOLDER}/metadata.txt", metadata)
         archive.writestr(f"{FOLDER}/LICENSE", package.read_text("licenses/LICENSE") or "")
+        verbs = {
+            verb.__name__.lower(): {
+                "help": verb.__doc__,
+                "flags": [f._asdict() for f in verb.flags()],
+            }
+            for verb in (Map, Change, Predict, Update, Fetch, Report, Export)
+        }
+        suffixes = {name: each.suffix for name, each in FORMATS.items()}
+        archive.writestr(f"{FOLDER}/verbs.json", json.dumps({"verbs": verbs, "suffixes": suffixes}))
         for file in sorted(SOURCE.glob("*.py")):
             archive.write(file, f"{FOLDER}/{file.name}")

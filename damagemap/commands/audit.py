@@ -1,11 +1,12 @@
 """`audit`: check a random sample by eye."""
 
 from pathlib import Path
+from typing import Any
 
+from damagemap.commands.requests import Audit, RunFolder
 from damagemap.core.notices import Notice, notice
 from damagemap.inputs.files import Reading, Vectors, listed
 from damagemap.inputs.labels import Evidence
-from damagemap.results.audit.sample import FEWEST_ANSWERS, USUAL_SIZE
 from damagemap.results.store.folder import AUDIT_SHEET, SECOND_LOOK_SHEET
 from damagemap.results.store.sheets import issue_sheet, present_sheets
 from damagemap.results.store.state import RunState
@@ -19,16 +20,7 @@ from tiles.errors import InputError
 NAMED_OUTSIDE = 20
 
 
-def audit(
-    run: str | Path,
-    answers: Vectors = None,
-    *,
-    size: int = USUAL_SIZE,
-    again: bool = False,
-    correct: bool = False,
-    reading: Reading | None = None,
-    missed: Vectors = None,
-) -> Run:
+def audit(run: RunFolder, answers: Vectors = None, **options: Any) -> Run:
     """Draw the run's audit sample if it has none, take in any answers, and update the outputs.
 
     `again` draws a new sample, as after imagery that shows new damage. Earlier answers stay.
@@ -36,9 +28,14 @@ def audit(
     audit-squares.geojson, or is "none".
     With `correct`, answers replace their author's earlier ones.
     """
-    if size < FEWEST_ANSWERS:
-        fix = "Audit more buildings; 200 work well"
-        raise InputError("--size", f"is under {FEWEST_ANSWERS}", fix)
+    asked = Audit.of(answers=answers, **options)
+    size, again, correct, reading, missed = (
+        asked.size,
+        asked.again,
+        asked.correct,
+        asked.reading,
+        asked.missed,
+    )
     opened = OpenRun(run)
     sheet = opened.folder / AUDIT_SHEET
     with opened.command() as draft:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from damagemap.commands.requests import RunFolder
 from damagemap.core.status import Status
 from damagemap.inputs.buildings import Buildings, as_outlines
 from damagemap.inputs.files import Reading
@@ -58,7 +59,7 @@ def _verdict_scores(verdicts: Array, damaged: Array) -> dict[str, int]:
 
 
 def evaluate(
-    run: str | Path, truth: str | Path, *, reading: Reading | None = None
+    run: RunFolder, truth: str | Path, *, reading: Reading | None = None
 ) -> dict[str, Any]:
     """Score the best single cut (F1, precision and recall), the ranking (AP) and the verdicts.
 

@@ -7,12 +7,13 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from damagemap.commands.requests import Fetch
 from damagemap.core.config_files import read_versioned
 from damagemap.core.notices import warn
 from damagemap.core.progress import Progress, silent
 from damagemap.core.settings import Settings
 from damagemap.inputs.event import read_area, with_cloud_polygons
-from damagemap.inputs.files import FOOTPRINT_SERVICES, Inputs, Reading, Vectors
+from damagemap.inputs.files import Inputs, Reading, Vectors
 from damagemap.inputs.open_data.acquisitions import (
     Acquisition,
     acquisitions_of,
@@ -68,46 +69,27 @@ def list_imagery(aoi: Vectors, event_date: str) -> list[dict[str, Any]]:
 
 
 def fetch(
-    aoi: Vectors,
-    event_date: str,
-    out: str | Path,
-    *,
-    pre: str | None = None,
-    post: str | None = None,
-    footprints: str = "overture",
-    full_resolution: bool = False,
-    progress: Progress = silent,
+    aoi: Vectors, event_date: str, out: str | Path, *, progress: Progress = silent, **options: Any
 ) -> Inputs:
     """Save a box's open imagery and footprints in the folder `out`, ready to be mapped.
 
-    Args:
-        aoi: "WEST,SOUTH,EAST,NORTH" in degrees, or polygons.
-        event_date: As YYYY-MM-DD.
-        out: The folder. A fetch that was stopped there resumes; a finished one stays offline.
-        pre: Ids or dates from `list_imagery`, separated by commas; or "none". By default, each
-            place gets the best image that shows it.
-        post: The same for the scene from after.
-        footprints: overture, osm or none.
-        full_resolution: Whether to keep pixels that are finer than mapping needs.
-        progress: Called with a stage's name, the steps done and the steps in all.
+    `options` are the command's flags. By default, each place gets the best image that shows it. A
+    fetch that was stopped resumes; a finished one stays offline.
     """
-    out, area, day, service = (
+    wanted, out, area, day = (
+        Fetch.of(**options),
         Path(out).resolve(),
         _area(aoi),
         event_day(event_date),
-        footprints.lower(),
     )
-    if service not in (*FOOTPRINT_SERVICES, "none"):
-        raise InputError(
-            "--footprints", f"cannot be {footprints!r}", "Choose overture, osm or none"
-        )
+    service = wanted.footprints
     asked = {
         "format_version": FETCH_FORMAT,
         "box": list(area.bounds),
         "event_date": day,
-        "asked": [pre, post],
+        "asked": [wanted.pre, wanted.post],
     }
-    asked |= {"full_resolution": True} if full_resolution else {}
+    asked |= {"full_resolution": True} if wanted.full_resolution else {}
     plan = read_versioned(out / PLAN, FETCH_FORMAT)
     if (plan | asked) != plan and (plan or any((out / side).exists() for side in SIDES)):
         raise InputError(

@@ -1,9 +1,11 @@
 """`relink`: say where a run's scenes have moved to."""
 
 from pathlib import Path
+from typing import Any
 
+from damagemap.commands.requests import Relink, RunFolder
 from damagemap.inputs.event import open_post_scene
-from damagemap.inputs.files import Inputs, Vectors, listed
+from damagemap.inputs.files import Inputs, listed
 from damagemap.results.store.spec import SceneSpec, StoredInputs
 from damagemap.results.store.state import RunState
 from damagemap.run.open_run import OpenRun
@@ -11,22 +13,13 @@ from damagemap.run.run import Run
 from tiles.errors import InputError
 
 
-def relink(
-    run: str | Path,
-    *,
-    pre: str | Path | None = None,
-    post: Vectors = None,
-    cloud_mask: str | Path | None = None,
-) -> Run:
-    """Point the run, and its earlier versions, at scenes that have moved.
+def relink(run: RunFolder, **options: Any) -> Run:
+    """Point the run at scenes that have moved: `pre`, `post` or `cloud_mask`.
 
-    Args:
-        run: A run folder.
-        pre: The new place of the scene from before.
-        post: The new place of a scene from after, or a list of several. Each is recognised by its
-            content, so it may be that of any version.
-        cloud_mask: The new place of the latest scene's cloud mask, if one was given.
+    A scene from after is recognised by its content, so it may be that of any version.
     """
+    asked = Relink.of(**options)
+    pre, post, cloud_mask = asked.pre, asked.post, asked.cloud_mask
     opened = OpenRun(run)
     if not (pre or post or cloud_mask):
         raise InputError(run, "has nothing to be linked to", "Give --pre, --post or both")

@@ -1,80 +1,85 @@
-"""`report`: write the outputs again."""
+"""`report`: give a run its areas, people, facilities, texts and dates; and write its outputs."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from damagemap.core.config_files import validate
-from damagemap.inputs.files import Reading, Vectors
-from damagemap.results.store.scenes import with_dates
+from damagemap.commands.requests import Report, RunFolder
+from damagemap.core.notices import Notice
+from damagemap.inputs.extras.areas import area_columns, read_areas
+from damagemap.inputs.extras.context import read_context, read_logo
+from damagemap.inputs.extras.facilities import read_facilities
+from damagemap.inputs.extras.population import population_column, read_population
+from damagemap.inputs.files import Vectors, listed
+from damagemap.inputs.vectors.layers import LocationHint
+from damagemap.results.store.extras import LAYERS, TEXTS
+from damagemap.results.store.scenes import Scenes, with_dates
+from damagemap.results.store.state import RunState
 from damagemap.run.evidence.conflicts import Speaker, record_texts
 from damagemap.run.open_run import OpenRun
-from damagemap.run.pipeline.extra_files import ExtraFiles, add_extras
 from damagemap.run.run import Run
+from tiles.errors import InputError
+
+REMOVE = "none"
+FILES = (*LAYERS, "population", "logo")
+CHOICES = {"areas_layer": "areas", "population_column": "population", "facility_name": "facilities"}
 
 
-def report(
-    run: str | Path,
-    areas: Vectors = None,
-    *,
-    areas_layer: str | None = None,
-    area_name: str | None = None,
-    area_code: str | None = None,
-    population: Vectors = None,
-    population_column: str | None = None,
-    facilities: Vectors = None,
-    facility_name: str | None = None,
-    context: Vectors = None,
-    logo: str | Path | None = None,
-    lang: str | None = None,
-    pre_date: str | None = None,
-    post_date: str | None = None,
-    title: str | None = None,
-    event_id: str | None = None,
-    organisation: str | None = None,
-    credit: str | None = None,
-    licence: str | None = None,
-    sensor: str | None = None,
-    contact: str | None = None,
-    note: str | None = None,
-    event_date: str | None = None,
-    reading: Reading | None = None,
-) -> Run:
-    """Write the outputs again. All that is given stays with the run; "none" removes a file.
-
-    Args:
-        run: A run folder.
-        areas: Polygons to total by.
-        areas_layer: Their layer, in a file of several. By default, the finest level.
-        area_name: The column with their names.
-        area_code: The column with their codes.
-        population: Rasters, hexagons or points with people; or a column of the footprints.
-        population_column: The column with the people, in hexagons or points.
-        facilities: Points or polygons, with a name and a kind. By default, the footprints' tags.
-        facility_name: The column with their names.
-        context: Roads, coast or places. They are drawn, and never counted.
-        logo: A picture for the sheet, the report and the web map.
-        lang: Their language: en, fr or es.
-        pre_date: When the scene from before was taken, as YYYY-MM-DD, if its files do not say.
-        post_date: The same for the latest scene from after.
-        title: The map's title.
-        event_id: The event's id, such as its GLIDE number.
-        organisation: Who issues the map.
-        credit: Whose imagery it is.
-        licence: The imagery's licence.
-        sensor: What took the imagery.
-        contact: Whom readers of the map can ask.
-        note: The analyst's note, for the sheet and the report.
-        event_date: The day of the disaster, as YYYY-MM-DD.
-        reading: The coordinate system of files that state none.
-    """
-    given = locals()
-    files = validate(
-        ExtraFiles, {key: given[key] for key in ExtraFiles.model_fields}, "the options"
-    )
-    opened = OpenRun(run)
-    opened.refuse_outputs(files.paths())
-    with opened.command(again=True) as draft:
-        state = draft.state
-        state.set_spec(with_dates(state.spec, pre_date, post_date))
-        add_extras(state, opened.scenes_of(state.spec), files, (reading or Reading()).crs)
-        record_texts(state, Speaker(), given)
+def report(run: RunFolder, areas: Vectors = None, **options: Any) -> Run:
+    """Write the outputs again. `options` are the command's flags, and stay with the run."""
+    asked, opened = Report.of(areas=areas, **options), OpenRun(run)
+    with opened.command(again=not asked.model_fields_set) as draft:
+        take_report(opened, draft.state, asked)
     return opened.as_run()
+
+
+def take_report(opened: OpenRun, state: RunState, asked: Report) -> None:
+    """Record all that was given."""
+    opened.refuse_outputs(file for name in FILES for file in listed(getattr(asked, name)))
+    state.set_spec(with_dates(state.spec, asked.pre_date, asked.post_date))
+    _add_extras(state, opened.scenes_of(state.spec), asked)
+    record_texts(state, Speaker(), dict(asked))
+
+
+def _add_extras(state: RunState, scenes: Scenes | None, files: Report) -> None:
+    """Give the run these files, in place of earlier ones. "none" removes one."""
+    extras, buildings, ground = state.extras, state.assessment.buildings, state.assessment.coverage
+    crs = files.crs
+    if scenes:  # a drawn area may be widened again
+        ground = ground.union(scenes.outline)
+    place = LocationHint(ground, [buildings.grid.crs])
+    readers: dict[str, Callable[[Sequence[str]], tuple[Any, list[Notice]]]] = {
+        "areas": lambda given: read_areas(given, place, files.areas_layer, crs),
+        "population": lambda given: read_population(given, ground, files.population_column, crs),
+        "facilities": lambda given: read_facilities(given, place, files.facility_name, crs=crs),
+        "context": lambda given: read_context(given, place, crs),
+        "logo": lambda given: (read_logo(Path(given[0])), []),
+    }
+    changes: dict[str, Any] = {"area_name": None, "area_code": None} if files.areas else {}
+    changes |= files.given(TEXTS)
+    notices = dict(extras.notices)
+    for name, read in readers.items():
+        if given := listed(getattr(files, name)):
+            changes[name], notices[name] = None, []
+            is_removed = given[0].lower() == REMOVE
+            if name == "population":
+                column = not is_removed and population_column(buildings.frame, given[0])
+                source = column or ", ".join(Path(file).name for file in given)
+                changes["population_source"] = None if is_removed else source
+                if column:
+                    continue
+            if not is_removed:
+                changes[name], notices[name] = read(given)
+    extras = replace(extras, notices=notices, **changes)
+
+    for choice, kind in CHOICES.items():
+        if getattr(files, choice) and not getattr(files, kind):
+            cause = f"is missing, though --{choice.replace('_', '-')} is given"
+            raise InputError(f"--{kind}", cause, "Give the file too")
+    if extras.areas is not None:
+        area_columns(extras.areas, extras.area_name, extras.area_code)
+    elif files.area_name or files.area_code:
+        raise InputError("--areas", "is missing, though its columns are named", "Give the file too")
+    if changes:
+        state.put("extras", extras)

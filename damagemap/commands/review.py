@@ -1,11 +1,11 @@
 """`review`: answer for the buildings that teach most, in files."""
 
-from pathlib import Path
+from typing import Any
 
+from damagemap.commands.requests import Review, RunFolder
 from damagemap.core.notices import notice
 from damagemap.core.progress import Progress, silent
-from damagemap.inputs.files import Reading, Vectors, listed
-from damagemap.results.review import ROUND_SIZE
+from damagemap.inputs.files import Vectors, listed
 from damagemap.results.store.folder import REVIEW_SHEET
 from damagemap.results.store.sheets import issue_sheet
 from damagemap.run.evidence.sheets import has_answers, has_unread_answers, take_answers
@@ -16,15 +16,7 @@ from tiles.errors import InputError
 
 
 def review(
-    run: str | Path,
-    answers: Vectors = None,
-    *,
-    size: int = ROUND_SIZE,
-    photos: bool = False,
-    correct: bool = False,
-    reading: Reading | None = None,
-    device: str | None = None,
-    progress: Progress = silent,
+    run: RunFolder, answers: Vectors = None, *, progress: Progress = silent, **options: Any
 ) -> Run:
     """Learn from any answers, and write the next buildings to look at into the run's folder.
 
@@ -32,12 +24,13 @@ def review(
     `answers` is that sheet, filled in; or a graded layer, of which the sheet's buildings count.
     With `correct`, they replace their author's earlier answers.
     """
-    if size < 1:
-        raise InputError("--size", "is under 1", f"Review {ROUND_SIZE} at a time")
-    opened = OpenRun(run, {"device": device})
+    asked = Review.of(answers=answers, **options)
+    opened, answers = OpenRun(run, asked.machine), asked.answers
     sheet = opened.folder / REVIEW_SHEET
     with opened.command() as draft:
-        notices, _ = take_answers(draft.state, "review", answers, reading, correct=correct)
+        notices, _ = take_answers(
+            draft.state, "review", answers, asked.reading, correct=asked.correct
+        )
         if answers is not None and not has_answers(notices):
             fix = (
                 "Write damaged, intact or unsure in the answer column of review.csv; other marks "
@@ -49,8 +42,8 @@ def review(
         if draft.view.has_enough_answers:
             notices.append(notice("enough_answers"))
         if not has_unread_answers(draft.state, sheet):
-            rows = draft.view.to_review(size)
-            issue_sheet(draft.state, "review", rows, file=REVIEW_SHEET, photos=photos)
+            rows = draft.view.to_review(asked.size)
+            issue_sheet(draft.state, "review", rows, file=REVIEW_SHEET, photos=asked.photos)
         elif answers is None:
             fix = "Give it as --answers, or move it away"
             raise InputError(sheet, "holds answers that were not learned from yet", fix)

@@ -1,66 +1,36 @@
 """`update`: carry a run forward, with new imagery or field data."""
 
-from pathlib import Path
+from typing import Any
 
+from damagemap.commands.requests import RunFolder, Update
+from damagemap.core.notices import Notice
 from damagemap.core.progress import Progress, silent
-from damagemap.inputs.files import Reading, Vectors
+from damagemap.inputs.files import Inputs
 from damagemap.run.open_run import OpenRun
 from damagemap.run.retraining import make_next_version
 from damagemap.run.run import Run
 from tiles.errors import InputError
 
 
-def update(
-    run: str | Path,
-    *,
-    post: str | Path | None = None,
-    post_date: str | None = None,
-    cloud_mask: Vectors = None,
-    marks: Vectors = None,
-    field_marks: Vectors = None,
-    correct: bool = False,
-    find_again: bool = False,
-    reading: Reading | None = None,
-    device: str | None = None,
-    progress: Progress = silent,
-) -> Run:
-    """Make the run's next version. The present one stays whole in its `versions` folder.
+def update(run: RunFolder, *, progress: Progress = silent, **options: Any) -> Run:
+    """Make the run's next version. The present one stays whole.
 
-    Args:
-        run: A run folder.
-        post: A later scene. Each building then rests on its latest clear view.
-        post_date: When that was taken, if its files do not say.
-        cloud_mask: Cloud in that scene.
-        marks: More marks; or the run's damage.gpkg, whose edited grades are then taken.
-        field_marks: Reports of visits, which outrank marks made at a desk.
-        correct: Whether these visits replace their team's earlier ones to the same buildings.
-        find_again: Whether to search the imagery for more buildings, taught by all that people
-            have said. With footprints, that fills their gaps.
-        reading: How to read the new files.
-        device: Where to encode; by default the best that this machine has.
-        progress: Called with a stage's name, the steps done and the steps in all.
+    `options` are the command's flags, such as `post`, `marks` and `field_marks`.
     """
-    given = {
-        "post": post,
-        "post_date": post_date,
-        "cloud_mask": cloud_mask,
-        "marks": marks,
-        "field_marks": field_marks,
-    }
-    changes = {key: value for key, value in given.items() if value is not None}
-    if "post" not in changes and changes.keys() & {"post_date", "cloud_mask"}:
-        raise InputError(
-            "--post",
-            "is missing, though its date or cloud mask is given",
-            "Give the new scene. To date the present one, use `report --post-date`",
-        )
-    if not (changes or find_again):
-        raise InputError(
-            run,
-            "has nothing to be updated with",
-            "Give --post, --marks, --field-marks or --find-again",
-        )
-    opened = OpenRun(run, {"device": device})
-    changes |= (reading or Reading()).model_dump(exclude_none=True)
-    receipts = make_next_version(opened, changes, progress, find_again=find_again, correct=correct)
-    return opened.as_run(receipts)
+    asked = Update.of(**options)
+    opened = OpenRun(run, asked.machine)
+    return opened.as_run(update_run(opened, asked, progress))
+
+
+def update_run(opened: OpenRun, asked: Update, progress: Progress) -> list[Notice]:
+    """Make the next version of an open run, and return the receipts."""
+    if not asked.post and (asked.post_date or asked.cloud_mask):
+        fix = "Give the new scene. To date the present one, use `report --post-date`"
+        raise InputError("--post", "is missing, though its date or cloud mask is given", fix)
+    if not (asked.post or asked.has_marks or asked.find_again):
+        fix = "Give --post, --marks, --field-marks or --find-again"
+        raise InputError(opened.folder, "has nothing to be updated with", fix)
+    changes = asked.given(Inputs.model_fields)
+    return make_next_version(
+        opened, changes, progress, find_again=asked.find_again, correct=asked.correct
+    )

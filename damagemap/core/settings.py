@@ -1,7 +1,7 @@
 """How a map is made: one set of defaults for all events, changed by a preset, a file or flags."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, RootModel, field_validator
 
@@ -13,6 +13,8 @@ from tiles.grid import CELL_PX
 _PACKAGE = Path(__file__).parent.parent
 # The wheel holds the presets inside the package; a checkout holds them beside it.
 PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+Language = Literal["en", "fr", "es"]
+LANGUAGES = get_args(Language)
 PRESET_NAMES = ("default", "full")
 # These say how to compute, not what: a saved model does not carry them to another machine.
 MACHINE_KEYS = ("device", "precision", "block_px", "weights", "align")
@@ -49,23 +51,33 @@ class Settings(BaseModel):
     chip_zoom: float = Field(default=1.0, ge=1, le=4, multiple_of=0.25)
 
     weights: Text | None = flag(
-        "weights", "A folder with the pretrained weights, for a machine offline."
+        "machine", "A folder with the pretrained weights, for a machine offline."
     )
     align: bool = True
     device: Literal["auto", "cpu", "cuda", "mps"] = flag(
-        "device", "auto (the default), cpu, cuda or mps.", default="auto"
+        "machine", "auto (the default), cpu, cuda or mps.", default="auto"
     )
     precision: Literal["auto", "float32"] = "auto"
     block_px: int = Field(default=2048, ge=CELL_PX, le=8192, multiple_of=CELL_PX)
 
     title: str | None = flag("publication", "The map's title; by default the folder's name.")
-    event_id: str | None = flag("publication", "The event's id, such as its GLIDE number.")
+    event_id: str | None = flag(
+        "publication",
+        "The event's id, such as its GLIDE number.",
+        "Event id, such as its GLIDE number",
+    )
     organisation: str | None = flag("publication", "Who issues the map.")
-    credit: str | None = flag("publication", "Whose imagery it is, if its files do not say.")
-    licence: str | None = flag("publication", "The imagery's licence, if its files do not say.")
+    credit: str | None = flag(
+        "publication", "Whose imagery it is, if its files do not say.", "Imagery credit"
+    )
+    licence: str | None = flag(
+        "publication", "The imagery's licence, if its files do not say.", "Imagery licence"
+    )
     sensor: str | None = flag("publication", "What took the imagery, if its files do not say.")
     contact: str | None = flag("publication", "Whom readers of the map can ask.")
-    note: str | None = flag("publication", "The analyst's note, for the sheet and the report.")
+    note: str | None = flag(
+        "publication", "The analyst's note, for the sheet and the report.", "Analyst’s note"
+    )
 
     @field_validator("learner", "nsu_head", "backbone", "device", "precision", mode="before")
     @classmethod

@@ -9,7 +9,6 @@ from babel.dates import format_date
 from babel.messages.pofile import read_po
 from babel.numbers import format_decimal, format_percent
 
-LANGUAGES = ("en", "fr", "es")
 TRANSLATIONS = Path(__file__).with_name("translations")
 
 

@@ -114,14 +114,16 @@ class Inputs(Reading):
         "post",
         "The scene from after: file, folder, glob, URL or STAC item.",
         "After",
+        "scene",
         default=...,
     )
-    pre: Text | None = flag("pre", "The scene from before.", "Before")
+    pre: Text | None = flag("pre", "The scene from before.", "Before", "scene")
     footprints: Files = flag(
         "footprints",
         "Building outlines; or overture or osm, to fetch them. Without any, buildings are found "
         "in the imagery.",
         "Footprints",
+        "layer",
     )
     fill_gaps: bool | None = flag(
         "footprints",
@@ -129,32 +131,37 @@ class Inputs(Reading):
         "Also find buildings that the footprints lack",
     )
     marks: Files = flag(
-        "marks", "Buildings known to be damaged, or a graded layer. May be repeated.", "Marks"
+        "marks",
+        "Buildings known to be damaged, or a graded layer. May be repeated.",
+        "Marks",
+        "layer",
     )
     field_marks: Files = flag(
         "marks",
         "The same from visits, which outrank the others; or geotagged photos. May be repeated.",
         "Field reports",
+        "layer",
     )
     pairs: Text | None = flag(
-        "pairs", "For nSU: pairs of alike buildings, as lines or a table of ids."
+        "pairs", "For nSU: pairs of alike buildings, as lines or a table of ids.", kind="file"
     )
     aoi: Files = flag(
-        "area", "Map only this area: a polygon file, or WEST,SOUTH,EAST,NORTH.", "Box"
+        "area", "Map only this area: a polygon file, or WEST,SOUTH,EAST,NORTH.", "Box", "layer"
     )
     cloud_mask: Text | None = flag(
-        "post", "Cloud in the post scene: a raster (not 0 = cloud) or polygons."
+        "post", "Cloud in the post scene: a raster (not 0 = cloud) or polygons.", kind="layer"
     )
     pre_date: str | None = flag(
-        "pre", "When the pre scene was taken, as YYYY-MM-DD.", "Date before"
+        "pre", "When the pre scene was taken, as YYYY-MM-DD.", "Date before", "date"
     )
     post_date: str | None = flag(
-        "post", "When the post scene was taken, as YYYY-MM-DD.", "Date after"
+        "post", "When the post scene was taken, as YYYY-MM-DD.", "Date after", "date"
     )
     event_date: str | None = flag(
         "footprints",
         "The day of the disaster, as YYYY-MM-DD: for the sheet, and for --footprints osm.",
         "Date of the event",
+        "date",
     )
 
     @field_validator("pairs", "cloud_mask", mode="before")

@@ -13,15 +13,9 @@ from damagemap.inputs.vectors.formats import bundled_files, scratch_for
 from damagemap.inputs.vectors.grades import grade_rows
 from damagemap.inputs.vectors.layers import Layer, LocationHint, read_layer
 from damagemap.inputs.vectors.own_exports import UnfilledError, labelled_rows
+from damagemap.inputs.vectors.submissions import Submission, split_rejected
 from damagemap.inputs.vectors.tables import TABLE_SUFFIXES, NoHeaderError, plain, table_chunks
-from damagemap.inputs.visits import (
-    Submission,
-    filled_in_stops,
-    matched_by_column,
-    on_buildings,
-    split_rejected,
-    table_by_id,
-)
+from damagemap.inputs.visits import filled_in_stops, matched_by_column, on_buildings, table_by_id
 from tiles.errors import InputError
 
 

@@ -20,11 +20,11 @@ from damagemap.inputs.files import Reading
 from damagemap.inputs.vectors.dates import date_column, observed_days
 from damagemap.inputs.vectors.findings import read_findings
 from damagemap.inputs.vectors.grades import MOST_GRADES, grade_rows, without_numbers
-from damagemap.inputs.vectors.layers import Layer
+from damagemap.inputs.vectors.layers import ON_BUILDING, Layer
 from damagemap.inputs.vectors.photos import PHOTO_KEY
 from damagemap.inputs.vectors.schemes import Role
+from damagemap.inputs.vectors.submissions import Submission, submission_of
 from damagemap.inputs.vectors.tables import plain
-from damagemap.inputs.visits import ON_BUILDING, Submission, submission_of
 from tiles.errors import InputError
 from tiles.grid import LONLAT, Array, reproject, wrapped
 

@@ -1,26 +1,28 @@
 """Files that crews hand back: a field pack's table, GPX or GeoPackage, and the exports of forms."""
 
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import geopandas as gpd
-import numpy as np
 import pandas as pd
 import shapely
 
-from damagemap.core.fingerprints import fingerprint
 from damagemap.core.notices import notice, some
 from damagemap.inputs.building_ids import BuildingIds, lies_elsewhere
 from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.files import Reading
 from damagemap.inputs.vectors.coordinates import coordinate_columns, row_positions
 from damagemap.inputs.vectors.findings import ALLOWED
-from damagemap.inputs.vectors.grades import as_number, as_text
-from damagemap.inputs.vectors.layers import Layer, LocationHint, read_layer, valid_lonlat
+from damagemap.inputs.vectors.grades import as_text
+from damagemap.inputs.vectors.layers import (
+    ON_BUILDING,
+    Layer,
+    LocationHint,
+    read_layer,
+    valid_lonlat,
+)
 from damagemap.inputs.vectors.own_exports import UnfilledError
 from damagemap.inputs.vectors.tables import (
     TABLE_SUFFIXES,
@@ -33,35 +35,13 @@ from tiles.errors import InputError
 from tiles.grid import LONLAT
 
 NOT_LISTED = "not listed"  # a form's choice for a building that is not among its stops
-ON_BUILDING = "is on its building"  # a column: the row's place is a building's own, and not a GPS's
 GROUPED = re.compile(r"(?i).+[-/](building.id|found|map.key|notes|position)")
-REVIEW_COLUMN = re.compile(r"review ?stat(e|us)$|validation status")
-REJECTED = re.compile(r"rejected|not approved")
 # What a pack writes on a waypoint: in its description, in that of release 0.4, and in its comment.
 MAPS_OWN_WORDS = (
     r"map: .*map.key\W+map\w{8}",
     r"^.*map.key\W+map\w{8}",
     r"map\W+(\d+\W+)?no\W+\d+\W*",
 )
-
-
-class Submission(NamedTuple):
-    """One version of a filled-in form."""
-
-    key: str
-    revision: int  # higher after an edit, and after a review
-
-
-def submission_of(columns: Mapping[str, Any]) -> Submission | None:
-    """Return a row's identity in ODK Central or KoboToolbox. It stays the same after an edit."""
-    cells = {plain(name): str(value) for name, value in columns.items() if not pd.isna(value)}
-    names = ("key",) if "submissiondate" in cells else ("id", "submission time")
-    key = [cells.get(name) for name in names]
-    if not all(key) and not all(key := [cells.get("meta instanceid") or columns.get("_uuid")]):
-        return None
-    is_reviewed = any(REVIEW_COLUMN.search(name) and value for name, value in cells.items())
-    edits = np.nan_to_num(as_number(cells.get("edits")))
-    return Submission(fingerprint(key), 2 * int(edits) + is_reviewed)
 
 
 def _ungrouped(name: str) -> str:
@@ -154,14 +134,6 @@ def matched_by_column(path: Path, column: str, buildings: Buildings | None) -> L
     if unmatched := [f"line {line} ({value})" for line, value in values[rows < 0].items()]:
         layer.notices.append(notice("rows_unmatched", file=path.name, rows=some(unmatched, 50)))
     return layer.only(rows >= 0, "matching no footprint")
-
-
-def split_rejected(layer: Layer) -> tuple[Layer, list[Submission]]:
-    """Take out the submissions that a supervisor rejected in ODK Central or KoboToolbox."""
-    states = layer.frame[[name for name in layer.frame if REVIEW_COLUMN.search(plain(name))]]
-    is_rejected = states.map(lambda state: bool(REJECTED.search(plain(state)))).any(axis=1)
-    rejected = filter(None, map(submission_of, layer.frame[is_rejected].to_dict("records")))
-    return layer.only(~is_rejected.to_numpy(bool), "rejected"), list(rejected)
 
 
 def filled_in_stops(layer: Layer, reading: Reading) -> Layer:

@@ -1,4 +1,4 @@
-"""Fill the templates, with escaping on. A page stands alone: its scripts and pictures are inside."""
+"""Fill the templates, with escaping on. A page holds its own scripts and pictures."""
 
 import base64
 import re

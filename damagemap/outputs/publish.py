@@ -46,12 +46,12 @@ def publish(
 ) -> None:
     """Bring all outputs up to this view, those of the earlier versions too."""
     state, scenes = view.state, scenes_of(view.state.spec)
-    outputs = _outputs(view, scenes, lambda: folder_notices(view, scenes, store))
+    outputs = version_outputs(view, scenes, lambda: folder_notices(view, scenes, store))
 
     def write_version(name: str, draft: Path) -> None:
         earlier = Snapshot.of(state.version(name))
         (draft / name).mkdir(parents=True)
-        for _, write in _outputs(earlier, scenes_of(earlier.state.spec), list).values():
+        for _, write in version_outputs(earlier, scenes_of(earlier.state.spec), list).values():
             if write:
                 write(draft / name)
 
@@ -79,7 +79,7 @@ def publish(
         replace_outputs(store, outputs, state.actions[-1].at, scratch, again=again)
 
 
-def _outputs(
+def version_outputs(
     view: Snapshot, scenes: Scenes | None, notices: Callable[[], list[Notice]]
 ) -> dict[str, Output]:
     """List the outputs of one version, from the slowest."""

@@ -19,8 +19,7 @@ from damagemap.inputs.files import Inputs
 from damagemap.inputs.frames import kept_in
 from damagemap.inputs.open_data.footprints import with_fetched_footprints
 from damagemap.learning.blocks.cache import BlockCache
-from damagemap.learning.blocks.interface import Runner
-from damagemap.learning.blocks.local import run_locally
+from damagemap.learning.blocks.runner import Cluster
 from damagemap.learning.encoders.devices import choose_device
 from damagemap.learning.training.supervision import check_teachable, require_supervision
 from damagemap.learning.training.transfer import inputs_for, settings_to_adapt, settings_to_apply
@@ -80,12 +79,12 @@ def open_job(
 
 
 def map_into(
-    job: Job, out: Path, progress: Progress, runner: Runner = run_locally, *, overwrite: bool
+    job: Job, out: Path, progress: Progress, cluster: Cluster | None = None, *, overwrite: bool
 ) -> Run:
     """Do the job, and publish it as the run folder `out`."""
-    if runner is run_locally:  # a cluster's head needs no device of its own
+    if cluster is None:  # a cluster's head needs no device of its own
         choose_device(job.settings.device)
-    is_new, cache = not out.exists(), BlockCache(out / names.CACHE, progress, runner)
+    is_new, cache = not out.exists(), BlockCache(out / names.CACHE, progress, cluster)
     cache.clock.add_opening(job.opening_s)
     opened = OpenRun(out, store=open_store(out, to_replace=overwrite))
     opened.refuse_outputs(job.event.inputs.local_paths())

@@ -5,6 +5,7 @@ There are two ways to change a run. `recording` is for a person's word, which is
 follow the commit, so they may be behind the run, but never ahead of it.
 """
 
+import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -47,7 +48,7 @@ class Draft:
 class OpenRun:
     def __init__(
         self,
-        folder: str | Path,
+        folder: str | os.PathLike[str],
         machine: Mapping[str, Any] | None = None,
         *,
         autosave: bool = False,
@@ -190,7 +191,7 @@ class OpenRun:
                     self._held.close()
 
 
-def open_run(folder: str | Path) -> Run:
+def open_run(folder: str | os.PathLike[str]) -> Run:
     """Open a finished run folder. Outputs that are missing or behind are written again."""
     opened = OpenRun(folder)
     with suppress(InputError):  # it can be read, even where it cannot be written

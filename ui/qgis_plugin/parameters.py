@@ -11,6 +11,7 @@ from qgis import core
 
 from .command import CommandError
 
+ADVANCED_TOPICS = ("bands", "crs", "grades", "learner", "learning", "pairs", "machine", "columns")
 ANY_GEOMETRY = core.QgsProcessing.SourceType.TypeVectorAnyGeometry
 
 
@@ -31,6 +32,8 @@ class Parameter:
     label: str
     optional: bool = True
     advanced: bool = False
+    help: str = ""
+    options: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -57,10 +60,7 @@ class Switch(Parameter):
         return [f"--{self.flag}"] if is_on else []
 
 
-@dataclass(frozen=True)
 class Choice(Parameter):
-    options: tuple[str, ...] = ()
-
     def definition(self) -> Any:
         return core.QgsProcessingParameterEnum(
             self.name, self.label, list(self.options), optional=self.optional
@@ -162,6 +162,19 @@ class Vectors(Parameter):
             _saved(layer, given.uploads / f"{self.flag}-{number}.gpkg", given.context)
             for number, layer in enumerate(layers)
         ]
+
+
+def parameters_of(flag: dict[str, Any]) -> list[Parameter]:
+    """Return what QGIS asks for, for one of the command's flags. A folder may stand for a layer."""
+    kinds = {"switch": Switch, "scene": Raster, "layer": Vector, "layers": Vectors}
+    kinds |= {"file": File, "box": Box}
+    kind = Choice if flag["choices"] else kinds.get(flag["kind"], Parameter)
+    name, is_optional = flag["name"].replace("_", "-"), not flag["is_required"] or kind is Raster
+    is_advanced, options = flag["topic"] in ADVANCED_TOPICS, tuple(flag["choices"])
+    found = [kind(name, flag["label"], is_optional, is_advanced, flag["help"], options)]
+    if name in ("pre", "post", "field-marks") and kind is not Parameter:
+        found.append(Tiles(name, f"{flag['label']}, as a folder of files", advanced=True))
+    return found
 
 
 def _is_plain_file(layer: Any) -> bool:

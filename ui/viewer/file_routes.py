@@ -3,7 +3,7 @@
 import secrets
 import shutil
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, HTTPException, Query
 from fastapi import Path as InPath
@@ -11,7 +11,8 @@ from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 from starlette.requests import Request
 
-from damagemap import InputError, Reading
+from damagemap import InputError
+from damagemap.commands.requests import Update
 from damagemap.commands.viewer import collected_warnings, downloads, uploads
 from ui.viewer.requests import Served
 from ui.viewer.wording import notice_text
@@ -36,17 +37,7 @@ async def _receive(request: Request, file: Path) -> None:
 async def receive(
     served: Served,
     token: Token,
-    kind: Literal[
-        "post",
-        "marks",
-        "field_marks",
-        "areas",
-        "population",
-        "facilities",
-        "context",
-        "logo",
-        "answers",
-    ],
+    kind: Annotated[str, InPath(pattern=r"^[a-z_]{1,30}$")],
     name: str,
     request: Request,
 ) -> None:
@@ -61,10 +52,7 @@ def make_version(
     request: Request,
 ) -> None:
     """Make the next version from the files that came in under this token."""
-    typed = uploads.typed_answers(fields)
-    received = request.app.state.scratch / token
-    files, kept = uploads.take_version_files(received, served.folder)
-    served.start_version(typed | files, kept)
+    served.start_version(request.app.state.scratch / token, fields)
 
 
 @router.post("/extras/{token}")
@@ -88,20 +76,25 @@ def hand_back(
     """Take in the sheets and the crews' files that came in under this token, with a receipt."""
     received = request.app.state.scratch / token
     try:
-        files, reading = uploads.take_returns(received), Reading(**uploads.typed_answers(fields))
-        return list(map(notice_text, served.hand_back(files, reading, correct="correct" in fields)))
+        asked, files = (
+            Update.of(**uploads.typed_options(Update, fields)),
+            uploads.take_returns(received),
+        )
+        return list(map(notice_text, served.hand_back(files, asked.reading, correct=asked.correct)))
     finally:
         shutil.rmtree(received, ignore_errors=True)
 
 
 @router.post("/downloads/{kind}")
-def prepare_download(served: Served, kind: str, request: Request, teams: int = 1) -> dict[str, Any]:
+def prepare_download(served: Served, kind: str, request: Request) -> dict[str, Any]:
     """Apart from the download itself, so that the page can show a fault."""
     if kind not in downloads.DOWNLOADS:
         raise HTTPException(404, "There is no such download.")
     token = secrets.token_hex(8)
     with collected_warnings() as warnings:
-        downloads.prepare_download(served, kind, request.app.state.scratch / token, teams)
+        downloads.prepare_download(
+            served, kind, request.app.state.scratch / token, request.query_params
+        )
     return {"token": token, "warnings": warnings}
 
 

@@ -9,6 +9,7 @@ from damagemap import InputError
 from damagemap.commands.viewer import new_runs, run_list, uploads
 from ui.viewer.fetch_form import fetch_form
 from ui.viewer.form_parts import FORGET_CHECK, GO_TO_RUN, SERVICES, opens_run, refusal, verdict_box
+from ui.viewer.forms import with_fields
 from ui.viewer.registry import RunRegistry
 from ui.viewer.wording import LABELS, notice_text
 
@@ -43,15 +44,8 @@ def build_page(registry: RunRegistry, maker: new_runs.RunMaker) -> gr.Blocks:
                 _upload_form(maker)
             with gr.Tab("Fetch open imagery"):
                 fetch_form(maker)
-        fields = "".join(
-            f'<label>{LABELS[name]}<input name="{name}"></label>'
-            for name in uploads.VERSION_FIELDS
-            if name != "post_date"
-        )
         gr.HTML(
-            html_template=(STATIC / "viewer.html")
-            .read_text(encoding="utf-8")
-            .replace("<!-- fields -->", fields),
+            html_template=with_fields((STATIC / "viewer.html").read_text(encoding="utf-8")),
             js_on_load="import('/viewer/main.js').then((main) => main.start());",
             apply_default_css=False,
             elem_id="viewer-holder",

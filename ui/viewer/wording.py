@@ -2,10 +2,16 @@
 
 import re
 
-from damagemap import DamagemapError, InputError, Inputs
+from damagemap import DamagemapError, InputError
+from damagemap.commands.requests import Map, Report, Update
 from damagemap.commands.viewer import Notice
 
-LABELS = {name: field.title for name, field in Inputs.model_fields.items() if field.title}
+LABELS = {
+    name: field.title
+    for verb in (Report, Update, Map)
+    for name, field in verb.model_fields.items()
+    if field.title
+}
 # By a notice's code, where its usual sentence speaks of commands or files.
 SENTENCES = {
     "marks_suspect": "Damage marks that look more like intact buildings: {count:,}. They are kept "
@@ -28,7 +34,6 @@ FIXES = {
     "scene_changed": "Put it back, or add the new one under “Versions”",
 }
 SOURCES = {"--per-area": "A page for each area"}
-LABELS |= {"correct": "It corrects its author’s earlier answers"}
 FOLDERS_IN_TEXT = re.compile(
     r"""(?<![\w/:.])(?:[A-Za-z]:)?[/\\](?:[^\s/\\](?:(?![.,;] )[^/\\'"])*[/\\])+"""
 )

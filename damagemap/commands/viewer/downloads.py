@@ -1,63 +1,51 @@
 """A run's files for download, named by kind and never by path."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from damagemap.commands.viewer.uploads import safe_name
-from damagemap.outputs.evidence_files import marks_text
-from damagemap.outputs.gis.geopackage import write_geopackage
-from damagemap.outputs.gis.tables import WRITERS
-from damagemap.outputs.publish import failing_clearly
+from damagemap.commands.export import write_export
+from damagemap.commands.requests import FORMATS, Export
+from damagemap.commands.viewer.uploads import safe_name, typed_options
+from damagemap.outputs.publish import failing_clearly, version_outputs
 from damagemap.results.snapshot import Snapshot
 from damagemap.results.store import folder as names
-from damagemap.results.store.folder import is_own_file
-from damagemap.run.exports import (
-    export_field_pack,
-    export_package,
-    export_sheet,
-    export_table,
-    export_web_map,
-    export_zip,
-)
 from damagemap.run.open_run import OpenRun
-from tiles.atomic import link_or_copy, write_text
+from tiles.atomic import rename, scratch_folder
 from tiles.errors import InputError
 
+# Each with the output that holds it.
 OWN_FILES = {
-    "geotiff": names.RASTER,
-    "model": names.MODEL,
-    "report": names.REPORT,
-    "areas": names.AREA_TABLE,
-    "area-columns": names.AREA_COLUMNS,
-    "area-parents": names.PARENT_TABLE,
-    "facilities": names.FACILITY_TABLE,
-    "conflicts": names.CONFLICTS,
+    "marks": ("evidence", names.VIEWER_MARKS),
+    "geopackage": ("geopackage", names.GEOPACKAGE),
+    "geotiff": ("raster", names.RASTER),
+    "model": ("model", names.MODEL),
+    "report": ("report", names.REPORT),
+    "areas": ("tables", names.AREA_TABLE),
+    "area-columns": ("tables", names.AREA_COLUMNS),
+    "area-parents": ("tables", names.PARENT_TABLE),
+    "facilities": ("tables", names.FACILITY_TABLE),
+    "conflicts": ("tables", names.CONFLICTS),
 }
 
 
-def _table(kind: str, only: tuple[str, ...] = ()) -> Callable[[OpenRun, Path], None]:
-    return lambda opened, path: export_table(opened, kind, path, only)
-
-
-# Each with the ending of its file's name.
-EXPORTS: dict[str, tuple[str, Callable[[OpenRun, Path], None]]] = {
-    **{kind: (f"-buildings.{kind}", _table(kind)) for kind in WRITERS.keys() - {"gpkg"}},
-    "shp": ("-buildings.shp.zip", _table("shp")),
-    "zones": ("-zones.geojson", _table("geojson", ("zones",))),
-    "package": ("-package.zip", export_package),
-    "crew-list": ("-crew-list.html", _table("crew-list")),
-    "html": ("-web-map.html", export_web_map),
-    "html-imagery": ("-web-map-imagery.html", partial(export_web_map, imagery=True)),
-    "pdf": ("-sheet.pdf", export_sheet),
-    "png": ("-sheet.png", export_sheet),
-    "zip": (".zip", export_zip),
-    "pdf-a3": ("-sheet-a3.pdf", partial(export_sheet, paper="a3")),
-    "pdf-areas": ("-sheet-by-area.pdf", partial(export_sheet, per_area=True)),
-    "crew-csv": ("-crew-list.csv", _table("csv", ("damaged", "uncertain"))),
-    "crew-gpx": ("-crew-list.gpx", _table("gpx", ("damaged", "uncertain"))),
+# Each with the ending of its file's name, and its options.
+EXPORTS: dict[str, tuple[str, dict[str, Any]]] = {
+    **{kind: ("-buildings", {}) for kind in ("geojson", "kml", "gpx", "csv", "parquet")},
+    **{kind: (f"-{kind}", {}) for kind in ("package", "crew-list", "field-pack")},
+    "shp": ("-buildings.shp", {}),
+    "zones": ("-zones", {"format": "geojson", "only": "zones"}),
+    "html": ("-web-map", {}),
+    "html-imagery": ("-web-map-imagery", {"format": "html", "imagery": True}),
+    "pdf": ("-sheet", {}),
+    "png": ("-sheet", {}),
+    "zip": ("", {}),
+    "pdf-a3": ("-sheet-a3", {"format": "pdf", "paper": "a3"}),
+    "pdf-areas": ("-sheet-by-area", {"format": "pdf", "per_area": True}),
+    "crew-csv": ("-crew-list", {"format": "csv", "only": "damaged,uncertain"}),
+    "crew-gpx": ("-crew-list", {"format": "gpx", "only": "damaged,uncertain"}),
 }
-DOWNLOADS = ("marks", "geopackage", "field-pack", *OWN_FILES, *EXPORTS)
+DOWNLOADS = (*OWN_FILES, *EXPORTS)
 
 
 def offered_downloads(view: Snapshot) -> list[str]:
@@ -67,32 +55,31 @@ def offered_downloads(view: Snapshot) -> list[str]:
         "model": view.is_mapped,
         "area-parents": summary.geography.areas["parent"].notna().any(),
         "pdf-areas": summary.own_areas,
-        "facilities": len(summary.geography.facilities),
+        "facilities": len(summary.geography.facilities)
+        + len(summary.geography.unplaced_facilities),
         "conflicts": view.shown.labels.conflicts.any(),
         "zones": view.assessment.surface,
     }
-    return [kind for kind in DOWNLOADS if has.get(kind, True)]
+    is_made = view.is_assessed and not view.is_preview
+    return [kind for kind in DOWNLOADS if has.get(kind, True) and (is_made or kind == "marks")]
 
 
-def prepare_download(opened: OpenRun, kind: str, scratch: Path, teams: int = 1) -> None:
-    """Put the file, brought up to the log, into the folder `scratch`."""
-    if kind == "marks":
-        write_text(scratch / names.VIEWER_MARKS, marks_text(opened.view.damage_map.labels.evidence))
-        return
-    if not opened.view.require_whole().is_assessed:
-        raise InputError("The map", "is not made yet", "Press Update map first")
-    name = safe_name(opened.view.state.name)
-    with opened.writing, failing_clearly(scratch):
-        opened.save()
-        scratch.mkdir(parents=True, exist_ok=True)
-        if kind == "geopackage":
-            write_geopackage(scratch / names.GEOPACKAGE, opened.view.summary)
-        elif kind == "field-pack":
-            export_field_pack(opened, scratch / f"{name}-field-pack.zip", teams)
-        elif kind in EXPORTS:
-            ending, write = EXPORTS[kind]
-            write(opened, scratch / f"{name}{ending}")
-        elif is_own_file(opened.folder / OWN_FILES[kind], opened.folder):
-            link_or_copy(opened.folder / OWN_FILES[kind], scratch / OWN_FILES[kind])
+def prepare_download(opened: OpenRun, kind: str, scratch: Path, typed: Mapping[str, str]) -> None:
+    """Write the file into the folder `scratch`. Of the `typed` options, those that fit are used."""
+    view = opened.view
+    if kind not in offered_downloads(view):
+        is_made = view.require_whole().is_assessed
+        fix = "Choose another download" if is_made else "Press Update map first"
+        raise InputError("This run", f"has no {kind} yet", fix)
+    with failing_clearly(scratch), scratch_folder(scratch) as draft:
+        if kind in OWN_FILES:
+            output, name = OWN_FILES[kind]
+            version_outputs(view, opened.scenes, list)[output].write(draft)  # type: ignore[misc]
+            rename(draft / name, scratch / name)
         else:
-            raise InputError("This run", f"has no {kind} yet", "Choose another download")
+            ending, options = EXPORTS[kind]
+            usual = Export.of(**{"format": kind} | options)
+            fitting = {k: v for k, v in typed_options(Export, typed).items() if usual.takes(k)}
+            asked = Export.of(**{"format": kind} | options | fitting)
+            name = f"{safe_name(view.state.name)}{ending}{FORMATS[asked.format].suffix}"
+            write_export(opened, asked, scratch / name)

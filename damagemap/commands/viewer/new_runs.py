@@ -9,13 +9,15 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from damagemap.commands.requests import Map
 from damagemap.commands.viewer.run_list import find_runs, is_taken
 from damagemap.commands.viewer.uploads import (
+    TYPED_FIELDS,
     left_out_of_scene,
     safe_name,
     take_layer,
     take_scene,
-    typed_answers,
+    typed_options,
 )
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.notices import notice
@@ -130,7 +132,7 @@ def _opened(form: Form, folder: Path, *, fetching: bool) -> Event:
     """Move the form's files into the folder, and open them as an event."""
     if not form["post"]:
         raise InputError("After", "has no file yet", "Upload the scene from after the event")
-    values: dict[str, Any] = typed_answers(form)
+    values: dict[str, Any] = typed_options(Map, {name: form.get(name) for name in TYPED_FIELDS})
     values["fill_gaps"] = form.get("fill_gaps") or None
     notes = []
     for name in filter(form.get, (*SCENES, *LAYERS)):

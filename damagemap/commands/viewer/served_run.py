@@ -1,13 +1,17 @@
 """An open run in the viewer: all that a person can do to it."""
 
+import secrets
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from damagemap.commands.requests import Update
+from damagemap.commands.update import update_run
 from damagemap.commands.viewer.imagery import RunImagery
+from damagemap.commands.viewer.uploads import take_files, typed_options
 from damagemap.core.notices import Notice
 from damagemap.core.progress import Progress
 from damagemap.inputs.files import Inputs, Reading
@@ -16,6 +20,7 @@ from damagemap.inputs.mark_files import is_answer_sheet, open_marks
 from damagemap.inputs.marks import Origin
 from damagemap.inputs.vectors.layers import LocationHint
 from damagemap.results.audit.sample import USUAL_SIZE
+from damagemap.results.store.folder import UPLOADS
 from damagemap.results.store.ledger import Action
 from damagemap.results.store.scenes import with_dates
 from damagemap.run.background import BackgroundJob
@@ -27,7 +32,7 @@ from damagemap.run.evidence.sheets import take_answers
 from damagemap.run.open_run import OpenRun
 from damagemap.run.pipeline.fitting import is_backbone_due
 from damagemap.run.pipeline.next_version import within_area
-from damagemap.run.retraining import make_next_version, outline_marked, retrain
+from damagemap.run.retraining import outline_marked, retrain
 from tiles.errors import InputError
 
 
@@ -150,21 +155,28 @@ class ServedRun(OpenRun):
             with suppress(InputError):  # an update is under way, and comes back here at its end
                 self.job.start(partial(retrain, self, None, backbone=backbone))
 
-    def start_version(self, changes: dict[str, Any], files: Path) -> None:
-        """Make the next version in the background. If that fails, the uploaded `files` go."""
+    def start_version(self, received: Path, fields: Mapping[str, str]) -> None:
+        """Make the next version in the background. If that fails, its uploaded files go."""
+        kept, typed = (
+            self.folder / UPLOADS / f"update-{secrets.token_hex(4)}",
+            typed_options(Update, fields),
+        )
+        with ExitStack() as undo:
+            undo.callback(shutil.rmtree, kept, ignore_errors=True)
+            asked = Update.of(**typed | take_files(Update, received, kept))
+            if not (asked.post or asked.has_marks or asked.find_again):
+                raise InputError("The new version", "has no files", "Choose a scene or marks")
 
-        def make_version(progress: Progress) -> None:
-            try:
-                self.receipts = make_next_version(self, changes, progress)
-            except BaseException:
-                shutil.rmtree(files, ignore_errors=True)
-                raise
+            def make_version(progress: Progress) -> None:
+                number = self.view.state.spec.version
+                try:
+                    self.receipts = update_run(self, asked, progress)
+                finally:
+                    if self.view.state.spec.version == number:
+                        shutil.rmtree(kept, ignore_errors=True)
 
-        try:
             self.job.start(make_version)
-        except InputError:
-            shutil.rmtree(files, ignore_errors=True)
-            raise
+            undo.pop_all()
 
     def close(self) -> None:
         """Stop all work in the background, and close the imagery."""

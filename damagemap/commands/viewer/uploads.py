@@ -2,15 +2,17 @@
 
 import itertools
 import re
-import secrets
 import shutil
+import tempfile
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from damagemap.core.config_files import validate
-from damagemap.core.flags import flags_of
-from damagemap.inputs.files import Inputs, Reading
+from damagemap.commands.report import FILES, REMOVE, take_report
+from damagemap.commands.requests import Report, Request
+from damagemap.core.flags import Flag
+from damagemap.inputs.files import Reading
 from damagemap.inputs.mark_files import is_answer_sheet
 from damagemap.inputs.untrusted import (
     CRS_NAME,
@@ -24,10 +26,8 @@ from damagemap.inputs.untrusted import (
 )
 from damagemap.inputs.vectors.formats import SHAPEFILE_PARTS, SUFFIXES, bundled_files
 from damagemap.inputs.vectors.photos import PHOTO_SUFFIXES
-from damagemap.results.store.folder import UPLOADS
 from damagemap.run.open_run import OpenRun
-from damagemap.run.pipeline.extra_files import REMOVE, ExtraFiles, add_extras
-from tiles.atomic import link_or_copy
+from tiles.atomic import link_or_copy, scratch_folder
 from tiles.errors import InputError
 
 MAX_SCENE_BYTES = 20 * 2**30
@@ -37,18 +37,9 @@ LIMITS = (
     "Footprints and marks: "
     f"up to {MAX_LAYER_BYTES >> 30} GB, or {MAX_TEXT_BYTES >> 20} MB as GeoJSON, KML or GPX."
 )
-# What a person may type beside the files, and the part of it that can differ in a later version.
+FILE_KINDS = ("scene", "layer", "layers", "file")
+# What a person may type beside the files of a new run.
 TYPED_FIELDS = (*Reading.model_fields, "pre_date", "post_date")
-VERSION_FIELDS = ("bands", "post_date", *flags_of(Inputs, "crs", "grades"))
-VERSION_FILES = ("post", "marks", "field_marks")
-EXTRA_CHOICES = (
-    "areas_layer",
-    "area_name",
-    "area_code",
-    "population_column",
-    "facility_name",
-    "lang",
-)
 WORLD_FILES = (".tfw", ".tifw", ".pgw", ".pngw", ".jgw", ".jpgw", ".j2w", ".wld")
 
 
@@ -68,11 +59,18 @@ def size_limit(*, is_scene: bool) -> int:
     return MAX_SCENE_BYTES if is_scene else MAX_LAYER_BYTES
 
 
-def typed_answers(form: Mapping[str, Any]) -> dict[str, str]:
-    answers = {name: text for name in TYPED_FIELDS if (text := (form.get(name) or "").strip())}
-    if "crs" in answers and not CRS_NAME.fullmatch(answers["crs"]):
+def page_flags(request: type[Request]) -> list[Flag]:
+    """Return the flags that the page offers. The others are for whoever runs the server."""
+    return [each for each in request.flags() if each.topic not in ("local", "machine")]
+
+
+def typed_options(request: type[Request], form: Mapping[str, Any]) -> dict[str, str]:
+    """Return what was typed into a form. A page may name no file or address."""
+    texts = (each.name for each in page_flags(request) if each.kind not in FILE_KINDS)
+    typed = {name: form[name].strip() for name in texts if isinstance(form.get(name), str)}
+    if typed.get("crs") and not CRS_NAME.fullmatch(typed["crs"]):
         raise InputError("--crs", "is not a code", "Give one such as EPSG:32610")
-    return answers
+    return {name: text for name, text in typed.items() if text}
 
 
 def left_out_of_scene(files: Sequence[Path]) -> list[Path]:
@@ -129,65 +127,59 @@ def take_layer(files: Sequence[Path], folder: Path) -> Path:
 
 
 def take_returns(received: Path) -> list[Path]:
-    """Check the files that people hand back. A zip of tables gives those; photos stay together."""
-    files, taken = sorted(received.glob("answers/*")), []
-    photos = [file for file in files if file.suffix.lower() in PHOTO_SUFFIXES]
-    layers = [file for file in files if file.suffix.lower() not in SHAPEFILE_PARTS[1:]]
-    for number, file in enumerate(file for file in layers if file not in photos):
-        parts = [each for each in files if each.stem == file.stem and each not in layers]
-        checked = take_layer([file, *parts], received / str(number))
-        (folder := received / f"{number}-unpacked").mkdir()
-        members = bundled_files(checked, folder)
-        taken += members if any(map(is_answer_sheet, members)) else [checked]
-    if not (taken or photos):
+    """Check the files that people hand back. A zip of answer sheets gives those."""
+    taken = []
+    for file in _take_layers(sorted(received.glob("answers/*")), received / "checked"):
+        members = bundled_files(file, Path(tempfile.mkdtemp(dir=received)))
+        taken += members if any(map(is_answer_sheet, members)) else [file]
+    if not taken:
         raise InputError("Hand back", "has no files", "Choose some")
-    return taken + ([take_layer(photos, received / "photos")] if photos else [])
+    return taken
 
 
-def take_version_files(received: Path, run_folder: Path) -> tuple[dict[str, Any], Path]:
-    """Check and keep the files for a next version. `received` has a folder for each kind.
-
-    Returns them as fields of Inputs, and the folder in the run that now holds them.
-    """
-    kept = run_folder / UPLOADS / f"update-{secrets.token_hex(4)}"
-    files = {}
+def take_files(request: type[Request], received: Path, kept: Path) -> dict[str, Any]:
+    """Check a form's files, and put them into `kept`. `received` has a folder for each flag."""
+    given: dict[str, Any] = {}
     try:
-        for kind in filter(Path.exists, (received / name for name in VERSION_FILES)):
-            take = take_scene if kind.name == "post" else take_layer
-            files[kind.name] = take(sorted(kind.iterdir()), kept / kind.name)
-        if not files:
-            fix = "Choose a scene, marks or field reports"
-            raise InputError("The new version", "has no files", fix)
+        for each in (each for each in page_flags(request) if each.kind in FILE_KINDS):
+            files, folder = sorted(received.glob(f"{each.name}/*")), kept / each.name
+            if files and each.name == "post":
+                given[each.name] = take_scene(files, folder)
+            elif (
+                files and each.kind in ("scene", "file") and files[0].suffix.lower() in IMAGE_STARTS
+            ):
+                given[each.name] = sorted(take_scene(files, folder).iterdir())
+            elif files:
+                given[each.name] = _take_layers(files, folder)
     except InputError:
         shutil.rmtree(kept, ignore_errors=True)
         raise
     finally:
         shutil.rmtree(received, ignore_errors=True)
-    return files, kept
+    return given
+
+
+def _take_layers(files: Sequence[Path], folder: Path) -> list[Path]:
+    """Check any number of layers. The parts of a Shapefile stay together, and so do photos."""
+    groups = defaultdict(list)
+    for file in files:
+        suffix = file.suffix.lower()
+        is_part = suffix in SHAPEFILE_PARTS
+        groups["" if suffix in PHOTO_SUFFIXES else file.stem if is_part else file.name].append(file)
+    return [take_layer(each, folder / str(number)) for number, each in enumerate(groups.values())]
 
 
 def take_extras(opened: OpenRun, received: Path, fields: Mapping[str, str]) -> None:
     """Check uploaded areas, facilities and the like, and publish the run with them.
 
-    `received` has a folder for each kind. `fields` are typed choices, which never name a file.
+    In place of a file, a person may type "none"; or for the people, a column of the footprints.
     """
     frame = opened.view.require_mapped().buildings.frame
-    given: dict[str, Any] = {key: text.strip() for key, text in fields.items() if text.strip()}
-    for key, text in given.items():
-        is_column = key == "population" and text in frame
-        if key not in EXTRA_CHOICES and text != REMOVE and not is_column:
-            raise InputError(key, f"cannot be {text!r}", "Choose a file")
-    try:
-        for kind in sorted(received.glob("*")):
-            files, checked = sorted(kind.iterdir()), received / ".checked" / kind.name
-            if kind.name == "logo" or files[0].suffix.lower() in IMAGE_STARTS:
-                given[kind.name] = sorted(take_scene(files, checked).iterdir())
-            else:
-                stems = sorted({file.stem for file in files})
-                layers = [[file for file in files if file.stem == stem] for stem in stems]
-                given[kind.name] = [take_layer(x, checked / str(n)) for n, x in enumerate(layers)]
-        with opened.recording() as state:
-            add_extras(state, opened.scenes, validate(ExtraFiles, given, "The form"), None)
-    finally:
-        shutil.rmtree(received, ignore_errors=True)
+    typed = {name: fields[name].strip() for name in FILES if fields.get(name, "").strip()}
+    for name, text in typed.items():
+        if text != REMOVE and not (name == "population" and text in frame):
+            raise InputError(name, f"cannot be {text!r}", "Choose a file")
+    with scratch_folder(received.parent) as kept, opened.recording() as state:
+        files = take_files(Report, received, kept)
+        take_report(opened, state, Report.of(**typed_options(Report, fields) | typed | files))
     opened.save()

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from damagemap.core.settings import LANGUAGES
 from damagemap.core.status import Answer, Grade
-from damagemap.core.words import LANGUAGES, Words
+from damagemap.core.words import Words
 from damagemap.inputs.files import Reading
 from damagemap.inputs.vectors.grades import (
     MOST_GRADES,

@@ -20,6 +20,7 @@ from tiles.errors import InputError
 from tiles.grid import LONLAT, Array, metric_crs, reproject, reproject_xy, wrapped
 from tiles.source import parse_crs
 
+ON_BUILDING = "is on its building"  # a column: the place is a building's own, and not a GPS's
 MOST_VERTICES, MOST_VERTICES_EACH = 50_000_000, 2_000_000
 
 

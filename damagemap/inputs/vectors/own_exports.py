@@ -9,7 +9,7 @@ from dataclasses import replace
 import pandas as pd
 
 from damagemap.core.columns import BUILDING_COLUMNS
-from damagemap.core.words import LANGUAGES
+from damagemap.core.settings import LANGUAGES
 from damagemap.inputs.files import Reading
 from damagemap.inputs.vectors.layers import Layer
 from damagemap.inputs.vectors.schemes import ANSWERS

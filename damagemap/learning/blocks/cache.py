@@ -7,8 +7,8 @@ from pathlib import Path
 
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.progress import Progress, Stopwatch, silent
-from damagemap.learning.blocks.interface import BlockFunction, BlockJob, Runner, Task, is_whole
-from damagemap.learning.blocks.local import run_locally
+from damagemap.learning.blocks.interface import BlockFunction, BlockJob, Task, is_whole
+from damagemap.learning.blocks.runner import Cluster, run_blocks
 
 CACHE_VERSION = 3  # raise it when a block's content changes; old blocks are then not found
 
@@ -19,7 +19,7 @@ class BlockCache:
 
     root: Path
     progress: Progress = silent
-    runner: Runner = run_locally
+    cluster: Cluster | None = None
     clock: Stopwatch = field(default_factory=Stopwatch)
     blocks_computed: int = 0
     _used: set[Path] = field(default_factory=set)
@@ -47,7 +47,7 @@ class BlockCache:
 
         if missing:
             done()
-            self.runner(function, job(), missing, done)
+            run_blocks(function, job(), missing, done, self.cluster)
             self.blocks_computed += len(missing)
 
     def drop_unused(self) -> None:

@@ -1,7 +1,7 @@
 """What a job, a block and a runner are."""
 
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -47,35 +47,10 @@ class BlockJob(Protocol):
         ...
 
 
-class Runner(Protocol):
-    """Computes tasks, and calls `done` after each."""
-
-    def __call__(
-        self,
-        function: BlockFunction,
-        job: BlockJob,
-        tasks: Sequence[Task],
-        done: Callable[[], None],
-    ) -> None: ...
-
-
 def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
     """Store a block's arrays, whole or not at all."""
     with atomic_path(path) as draft:
         np.savez(draft, **arrays)
-
-
-def run_task(function: BlockFunction, worker: Any, task: Task) -> None:
-    """Compute one block by itself, and store it."""
-    result = function(worker, task.block)
-    if isinstance(result, Unencoded):
-        batches = [
-            result.samples[start : start + worker.batch_size]
-            for start in range(0, len(result.samples), worker.batch_size)
-        ]
-        outputs = [output for batch in batches for output in worker.encode(batch)]
-        result = result.finish(worker, outputs)
-    save_arrays(task.path, result)
 
 
 def is_whole(path: Path) -> bool:

@@ -10,13 +10,12 @@ from collections.abc import Callable
 import numpy as np
 import shapely
 
-from damagemap.core.fingerprints import fingerprint
 from damagemap.core.ridge import solve_ridge
 from damagemap.inputs.buildings import Buildings
 from damagemap.learning.blocks.cache import BlockCache
-from damagemap.learning.blocks.interface import Task
 from damagemap.learning.encoders.interface import Maps
 from damagemap.learning.features.job import Job, Worker
+from damagemap.learning.features.scan import CellMaps, scan_cells
 from tiles.grid import CELL_PX, Array, Cell, Window, cell_at
 from tiles.masks import Quality
 from tiles.pair import ScenePair
@@ -34,15 +33,15 @@ def _deepest_map(maps: Maps, images: Array) -> list[Array]:
     return [maps(images)[-1] ** 0.5]
 
 
-def survey_block(worker: Worker, cells: list[Cell]) -> dict[str, Array]:
-    """Describe each square of these cells by the backbone's deepest map."""
-    date = worker.reader.pre or worker.reader.post  # a ruin looks like no building
-    images = np.stack([date.halved(cell) for cell in cells])
-    quality = np.stack([date.quality(Window.of_cell(cell)) for cell in cells])
-    (maps,) = worker.encoder.run(_deepest_map, images)
-    across = CELL_PX // SQUARE_PX
-    worst = quality.reshape(len(cells), across, SQUARE_PX, across, SQUARE_PX).max((2, 4))
-    return {"maps": maps.astype(np.float16), "visible": worst <= Quality.HAZY}
+def _survey_head(worker: Worker, cell: Cell) -> dict[str, Array]:
+    """Describe each square of a cell by the backbone's deepest map."""
+    date, across = (
+        worker.reader.pre or worker.reader.post,
+        CELL_PX // SQUARE_PX,
+    )  # a ruin is no roof
+    (maps,) = worker.encoder.run(_deepest_map, date.halved(cell)[None])
+    quality = date.quality(Window.of_cell(cell)).reshape(across, SQUARE_PX, across, SQUARE_PX)
+    return {"maps": maps[0].astype(np.float16), "visible": quality.max((1, 3)) <= Quality.HAZY}
 
 
 def estimate_unlisted(
@@ -63,12 +62,9 @@ def estimate_unlisted(
     built = [cell for cell, _ in held.most_common()][:: -(-len(held) // BUILT_CELLS)]
     cells = built + sorted(empty[i] for i in rng.permutation(len(empty))[:EMPTY_CELLS])
     blocks = [cells[i : i + CELLS_IN_BLOCK] for i in range(0, len(cells), CELLS_IN_BLOCK)]
-    folder = cache.folder("unlisted", key)
-    tasks = [Task(folder / f"{fingerprint(block)}.npz", block) for block in blocks]
-    cache.compute(survey_block, job, tasks, "Checking the footprints")
-    stored = [dict(np.load(task.path)) for task in tasks]
-    maps = np.concatenate([block["maps"] for block in stored])
-    visible = np.concatenate([block["visible"] for block in stored])
+    folder = cache.folder("survey", key)
+    scan = CellMaps(scan_cells(cache, folder, job, _survey_head, blocks, "Checking the footprints"))
+    maps, visible = (np.stack([scan.part(name, c) for c in cells]) for name in ("maps", "visible"))
 
     corners = np.array(built)[:, None, None] * CELL_PX + np.indices(visible.shape[1:]).T * SQUARE_PX
     middles = shapely.points(corners[visible[: len(built)]] + SQUARE_PX / 2)

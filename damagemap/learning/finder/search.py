@@ -25,6 +25,7 @@ from damagemap.learning.features.extraction import (
     rows_by_cell,
 )
 from damagemap.learning.features.job import Job
+from damagemap.learning.features.scan import scan_cells
 from damagemap.learning.features.store import FeatureStore, StoredBlock
 from damagemap.learning.finder.heatmaps import FinderHeatmaps, peaks, smoothed
 from damagemap.learning.finder.learning import marked_places
@@ -33,7 +34,7 @@ from damagemap.learning.finder.masks import overlapping
 from damagemap.learning.finder.missed import discs_at, outlines_at
 from damagemap.learning.finder.outlines import Found, OutlineTask, load_found, outline_block
 from damagemap.learning.finder.rectangles.false_positives import chance_finds
-from damagemap.learning.finder.scan import ScanJob, scan_block
+from damagemap.learning.finder.scan import ScanJob, finder_head
 from damagemap.learning.finder.splitting import split_merged
 from damagemap.learning.model.model import Finder
 from tiles.decoded_cells import DecodedCellCache
@@ -134,14 +135,12 @@ class Search:
         block_px = self.extractor.settings.block_px
         folder = cache.folder("ground", key, finder.reductions, finder.network, block_px)
         blocks = self._blocks_to_search()
-        tasks = [Task(folder / "{}_{}.npz".format(*block[0]), block) for block in blocks]
 
         def job() -> ScanJob:
             return ScanJob(replace(self._job(), backbone=finder.backbone), finder)
 
         with cache.clock.stage("find buildings"):
-            cache.compute(scan_block, job, tasks, "Finding buildings")
-        files = {cell: path for path, block, _ in tasks for cell in block}
+            files = scan_cells(cache, folder, job, finder_head, blocks, "Finding buildings")
         return FinderHeatmaps(files), folder.name
 
     def _blocks_to_search(self) -> list[Block]:

@@ -2,21 +2,19 @@
 
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
 
 import cv2
 import numpy as np
 
-from damagemap.core.fingerprints import fingerprint
-from damagemap.learning.blocks.interface import Task, is_whole, save_arrays
+from damagemap.learning.blocks.interface import is_whole, save_arrays
 from damagemap.learning.features.chips import filled
 from damagemap.learning.features.extraction import Extractor
 from damagemap.learning.features.job import Worker
 from damagemap.learning.features.pooling import CHIP_PX
+from damagemap.learning.features.scan import CellMaps, scan_cells, visible_part
 from damagemap.learning.features.visibility import MEASURES, judge_visibility, measure_chip
-from damagemap.learning.finder.scan import visible_part
-from tiles.grid import CELL_PX, Array, Block, Cell, Window, cell_at, group_into_blocks
+from tiles.grid import CELL_PX, Array, Cell, Window, cell_at, group_into_blocks
 from tiles.masks import Quality
 from tiles.threads import usable_cores
 
@@ -30,16 +28,11 @@ SAMPLED_CELLS = 12
 
 
 @dataclass(frozen=True)
-class Scan:
+class Scan(CellMaps):
     """The stored result of the pass."""
 
-    files: dict[Cell, Path]
     reduction: Array  # from the backbone's channels to those that were kept
     resolution_m: float
-
-    def part(self, kind: str, cell: Cell) -> Array:
-        with np.load(self.files[cell]) as block:
-            return np.asarray(block[f"{kind} {cell[0]} {cell[1]}"])
 
     def features(self, cell: Cell) -> Array:
         """Return a cell's (STEPS, STEPS, features)."""
@@ -100,9 +93,8 @@ def scan_ground(extractor: Extractor, reduction: Array | None, marks_px: Array) 
         folder = cache.folder("surface", extractor.key, reduction)
         wanted = {*pair.mapped_cells, *(cell_at(*xy) for xy in marks_px)}
         blocks = group_into_blocks(wanted & set(pair.cells), block_px)
-        tasks = [Task(folder / f"{fingerprint(b)}.npz", (b, reduction)) for b in blocks]
-        cache.compute(_scan_block, lambda: extractor.plain_job, tasks, "Reading the ground")
-    files = {cell: task.path for task in tasks for cell in task.block[0]}
+        head, stage = partial(_surface_head, reduction), "Reading the ground"
+        files = scan_cells(cache, folder, lambda: extractor.plain_job, head, blocks, stage)
     return Scan(files, reduction, pair.grid.resolution_m)
 
 
@@ -127,26 +119,22 @@ def _fit_reduction(extractor: Extractor) -> Array:
         return np.asarray(stored["axes"])
 
 
-def _scan_block(worker: Worker, task: tuple[Block, Array]) -> dict[str, Array]:
-    """Compute each cell's maps, which of its steps can be seen, and how clear its chips are."""
-    block, reduction = task
-    stored: dict[str, Array] = {}
-    for cell in block:
-        whole = Window.of_cell(cell)
-        window = whole.padded(MARGIN * STEP_PX)
-        image = worker.reader.post.read(window)
-        quality = image.quality[whole.within(window)]
-        parts: dict[str, Array] = {"seen": _at_steps(quality) <= Quality.HAZY}
-        if visible := visible_part(quality, whole):
-            rgb, part = filled(image), visible.padded(MARGIN * STEP_PX).within(window)
-            maps = np.zeros((*_at_steps(rgb).shape[:2], CHANNELS), np.float16)
-            steps = tuple(slice(each.start // STEP_PX, each.stop // STEP_PX) for each in part)
-            maps[steps] = _reduced_maps(worker, rgb[part], reduction)
-            inner, seen = maps[MARGIN:-MARGIN, MARGIN:-MARGIN], parts["seen"]
-            parts |= {"maps": maps, "sums": inner[seen].sum(0, dtype=float)}
-            parts["measures"] = _measures(rgb[whole.within(window)], seen)
-        stored |= {f"{kind} {cell[0]} {cell[1]}": values for kind, values in parts.items()}
-    return stored
+def _surface_head(reduction: Array, worker: Worker, cell: Cell) -> dict[str, Array]:
+    """Compute a cell's maps, which of its steps can be seen, and how clear its chips are."""
+    whole = Window.of_cell(cell)
+    window = whole.padded(MARGIN * STEP_PX)
+    image = worker.reader.post.read(window)
+    quality = image.quality[whole.within(window)]
+    parts: dict[str, Array] = {"seen": _at_steps(quality) <= Quality.HAZY}
+    if visible := visible_part(quality, whole):
+        rgb, part = filled(image), visible.padded(MARGIN * STEP_PX).within(window)
+        maps = np.zeros((*_at_steps(rgb).shape[:2], CHANNELS), np.float16)
+        steps = tuple(slice(each.start // STEP_PX, each.stop // STEP_PX) for each in part)
+        maps[steps] = _reduced_maps(worker, rgb[part], reduction)
+        inner, seen = maps[MARGIN:-MARGIN, MARGIN:-MARGIN], parts["seen"]
+        parts |= {"maps": maps, "sums": inner[seen].sum(0, dtype=float)}
+        parts["measures"] = _measures(rgb[whole.within(window)], seen)
+    return parts
 
 
 def _reduced_maps(worker: Worker, rgb: Array, reduction: Array) -> Array:

@@ -28,7 +28,9 @@ def layer_styles(summary: Summary) -> dict[str, str]:
     are_points = len(shapes) > 0 and bool((shapely.get_dimensions(shapes) == 0).all())
     labels = {entry.key: entry.label for entry in captions.legend()}
     shares = {
-        f'"estimate_share" >= {low} AND "estimate_share" {"<=" if high == 1 else "<"} {high}': f"{low:.0%} to {high:.0%} damaged"
+        f"estimate_share >= {low} AND estimate_share < {high + (high == 1)}": (
+            f"{low:.0%} to {high:.0%} damaged"
+        )
         for low, high, _ in SHARE_CLASSES
     }
     shares['"estimate_share" IS NULL'] = "No count"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from damagemap.inputs.labels import Evidence
 from damagemap.inputs.marks import Mark
-from damagemap.inputs.visits import Submission, submission_of
+from damagemap.inputs.vectors.submissions import Submission, submission_of
 from damagemap.results.store.ledger import Action, Ledger, now
 
 REJECTED = "rejected submissions"  # a fact: the revision at which each was rejected

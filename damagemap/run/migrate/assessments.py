@@ -33,7 +33,6 @@ from damagemap.results.store.assessment import (
 )
 from damagemap.results.store.extras import LAYERS, TEXTS, Extras
 from damagemap.results.store.folder import GEOPACKAGE, RASTER, STATE
-from damagemap.results.store.packing import unpack
 from damagemap.results.store.spec import Spec
 from damagemap.run.migrate.models import still_known, stored_notices, trust_by
 from damagemap.run.migrate.old_run import PRIVATE_NOTICES, OldRun
@@ -86,9 +85,7 @@ def old_extras(old: OldRun) -> Extras | None:
         for name in set(index["layers"]) & set(LAYERS):
             values[name] = gpd.read_parquet(folder / f"{name}.parquet")
         if grid := index.get("grid"):
-            people, place = unpack(
-                (folder / "population.npz")["people"], Affine(*grid["transform"]).read_bytes()
-            )
+            people, place = np.load(folder / "population.npz")["people"], Affine(*grid["transform"])
             values["population"] = PopulationGrid(people, place, grid["crs"], grid["total"])
         return Extras(**values, logo=read_logo(folder / "logo.png") if index["logo"] else None)
     if old.format > 2 or not old.record.get("own_areas"):
@@ -100,7 +97,7 @@ def old_extras(old: OldRun) -> Extras | None:
 
 
 def _of_state(old: OldRun, spec: Spec, diagnostics: Diagnostics) -> Assessment:
-    arrays = unpack((old.folder / STATE / "assessment.npz").read_bytes())
+    arrays = np.load(old.folder / STATE / "assessment.npz")
     keys = [f"previous_{name}" for name in Previous._fields]
     unseen = Findings.unseen(len(arrays["outside"]), 1).arrays()
     return Assessment(

@@ -9,12 +9,13 @@ import shapely
 
 import damagemap
 from damagemap import InputError
+from damagemap.commands.export import write_export
+from damagemap.commands.report import take_report
+from damagemap.commands.requests import Export, Report
 from damagemap.commands.viewer import ServedRun, Speaker
 from damagemap.inputs.synthetic_town import ORIGIN
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.publish import summary_tables
-from damagemap.run.exports import export_table
-from damagemap.run.pipeline.extra_files import ExtraFiles, add_extras
 from damagemap.run.retraining import retrain
 from tests.people import answer
 from tests.towns import population_raster, quick_map, wards, write_image
@@ -23,7 +24,7 @@ from tests.towns import population_raster, quick_map, wards, write_image
 def given(run, **files):
     opened = ServedRun(run.folder)
     with opened.recording() as state:
-        add_extras(state, opened.scenes, ExtraFiles(**files), None)
+        take_report(opened, state, Report.of(**files))
     return opened
 
 
@@ -96,7 +97,7 @@ def test_facilities_are_asked_about_first_and_lead_the_crew_list(run, town, tmp_
     assert facilities["status"].tolist() == ["damaged", "not_assessed", "not_assessed"]
     assert not facilities["checked"].any()
     assert opened.view.to_review(5)[:2] == [damaged, intact]
-    export_table(opened, "csv", tmp_path / "crew.csv", ["damaged"])
+    write_export(opened, Export.of(format="csv", only="damaged"), tmp_path / "crew.csv")
     assert pd.read_csv(tmp_path / "crew.csv")["facility"][0] == "Clinic"
     answer(opened, damaged, "damaged", grade="destroyed")
     summary = opened.view.summary
@@ -146,10 +147,10 @@ def test_the_finest_level_is_taken_and_a_code_or_a_parent_chooses_a_crew_list(ru
     assert len(given(run, areas=file, areas_layer="xx_admbnda_adm2").view.summary.areas) == 2
     opened = given(run, areas=file)
     for area, codes in (("x21", {"X21"}), ("Norte", {"X11", "X12"})):
-        export_table(opened, "csv", tmp_path / "crew.csv", area=area)
+        write_export(opened, Export.of(format="csv", area=area), tmp_path / "crew.csv")
         assert set(pd.read_csv(tmp_path / "crew.csv")["area_code"]) == codes
     with pytest.raises(InputError, match=r"São José \(Norte\)"):
-        export_table(opened, "csv", tmp_path / "crew.csv", area="sao jose")
+        write_export(opened, Export.of(format="csv", area="sao jose"), tmp_path / "crew.csv")
 
 
 def test_an_area_where_nothing_was_assessed_never_reads_as_undamaged(run):

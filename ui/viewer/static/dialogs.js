@@ -42,7 +42,8 @@ async function download(kind) {
   Object.assign(status, { textContent: "Preparing the download…", className: "" });
   await inTurn(() => {}); // the answers that wait their turn belong in it
   try {
-    const { token, warnings } = await post(`downloads/${kind}?teams=${byId("teams").value || 1}`);
+    const options = new URLSearchParams(new FormData(byId("download-options")));
+    const { token, warnings } = await post(`downloads/${kind}?${options}`);
     element("a", { href: `${base}/download/${kind}?token=${token}`, download: "" }).click();
     status.textContent = ["The download has started.", ...warnings].join(" ");
   } catch (error) {

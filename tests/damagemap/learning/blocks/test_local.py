@@ -3,10 +3,10 @@ import pytest
 
 from damagemap import Settings
 from damagemap.core.progress import silent
-from damagemap.learning.blocks import local
+from damagemap.learning.blocks import runner
 from damagemap.learning.blocks.cache import BlockCache
 from damagemap.learning.blocks.interface import Task, Unencoded
-from damagemap.learning.blocks.local import run_locally
+from damagemap.learning.blocks.runner import run_blocks
 from damagemap.learning.features.job import Job, Worker
 from damagemap.results.store.state import RunState
 from damagemap.run.first_map import open_job
@@ -16,7 +16,7 @@ from tiles.threads import usable_cores
 
 
 class Doubling:
-    batch_size = 10
+    batch_size, may_use_gpu = 10, False
 
     def __init__(self):
         self.batches = []
@@ -36,7 +36,7 @@ def test_batches_are_filled_across_blocks_and_each_block_gets_its_own_back(tmp_p
     job, finished = Doubling(), []
     blocks = np.split(np.arange(93), [3, 3, 7, 40, 41, 60])
     tasks = [Task(tmp_path / f"{index}.npz", block) for index, block in enumerate(blocks)]
-    run_locally(
+    run_blocks(
         lambda _, block: Unencoded(list(block), lambda _, outputs: {"x": np.array(outputs)}),
         job,
         tasks,
@@ -61,7 +61,7 @@ def test_other_processes_give_the_same_features(has_gpu, inputs, tmp_path, monke
 
     expected, encoded_here = features("threads"), []
     encode = Worker.encode
-    monkeypatch.setattr(local, "PROCESSES_FROM_S", 0)
+    monkeypatch.setattr(runner, "PROCESSES_FROM_S", 0)
     monkeypatch.setattr(Worker, "encode", lambda *given: encoded_here.append(1) or encode(*given))
     monkeypatch.setattr(Job, "may_use_gpu", has_gpu)
     assert np.array_equal(features("processes"), expected)
