@@ -88,8 +88,8 @@ def _holds_imagery(path: Path) -> bool:
 
 def _system(crs: str) -> str:
     """Name a coordinate system by its code, also where a file spells it out."""
-    parsed = pyproj.CRS(crs)
-    return f"{':'.join(code)} ({parsed.name})" if (code := parsed.to_authority()) else parsed.name
+    code = ":".join(pyproj.CRS(crs).to_authority() or ())
+    return f"{code} {pyproj.CRS(code or crs).name}".strip()
 
 
 def _place(bounds: tuple[float, ...]) -> str:

@@ -169,9 +169,9 @@ def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> 
     stored = own.astype(object).where(own.notna(), None).to_dict("records") or [{}] * len(frame)
 
     statuses = grading.statuses
-    if is_own:
-        statuses = np.where(frame["status"].isin(get_args(Answer)), frame["status"], statuses)
-        statuses = grading.statuses if reading.grade_column else statuses
+    if is_own and not reading.grade_column:  # a visit counts, whatever it found
+        is_visit = (frame["source"] == "field") & frame["status"].isin(get_args(Answer))
+        statuses = np.where(is_visit.fillna(False), frame["status"], statuses)
     used = np.flatnonzero(pd.notna(statuses))
     shapes, part_of = shapely.get_parts(layer.lonlat[used], return_index=True)
     places = wrapped(shapely.get_coordinates(shapely.point_on_surface(shapes))).tolist()

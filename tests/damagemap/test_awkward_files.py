@@ -170,3 +170,28 @@ def test_a_complete_survey_flags_little_more():
         footprints="field-and-areas/clean/fp.gpkg", marks="field-and-areas/every-damaged-marked.csv"
     )
     assert run.record["estimate"]["count"] == pytest.approx(35, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("gpx-resaved/filled.gpx", "8 damaged and 4 intact"),
+        ("gpx-resaved/no_desc_filled.gpx", "8 damaged and 4 intact"),
+        ("gpx-description/replaced.gpx", "8 damaged and 4 intact"),
+        ("gpx-description/appended.gpx", "8 damaged and 4 intact"),
+        ("gpx-resaved/unfilled.gpx", "nobody has filled it in"),
+        ("gpx-resaved/no_desc_unfilled.gpx", "nobody has filled it in"),
+        ("no-lat-lon/one_cell.csv", "--position-column"),
+        ("no-lat-lon/addresses.csv", "must be turned into coordinates"),
+        ("deliveries/nitf", "taken 2017-10-11"),
+        ("deliveries/nitf/post.ntf", "UTM zone 10N"),
+        ("deliveries/pleiades", "bands 1,2,3"),
+        ("deliveries/pleiades.zip", "Unzip it"),
+    ],
+)
+def test_what_comes_back_or_is_delivered_is_read_or_refused_with_its_cause(name, said):
+    try:
+        lines = damagemap.inspect_file(AWKWARD / "returns" / name)
+    except InputError as error:
+        lines = [str(error)]
+    assert said in " ".join(lines)

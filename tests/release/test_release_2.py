@@ -59,7 +59,7 @@ def test_every_verdict_and_the_audit_come_through(name, stored):
         return layer.query("source != 'model'")[VERDICT]
 
     before = damagemap.Run(stored / name, json.loads((stored / name / "run.json").read_bytes()))
-    verdicts, after = judged(), damagemap.report(before.folder)
+    verdicts, after = judged(), damagemap.open_run(before.folder)
     assert judged().equals(verdicts)
     for key in ("size", "answered", "unsure"):
         assert after.record["audit"][key] == before.record["audit"][key]

@@ -87,6 +87,7 @@ def test_what_only_the_log_held_and_all_settings_are_kept(stored, expected):
     assert view.summary.people.total > 0
     assert list(view.summary.facilities["name"]) == ["North School"]
     assert any("Household 2" in (mark.attributes or "") for _, mark in state.evidence())
+    opened.save()
     assert ServedRun(stored / "run").store.read().actions == state.actions  # it is migrated once
     assert opened.undo(looking("a")).kind == "mark"
 

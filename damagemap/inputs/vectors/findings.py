@@ -50,6 +50,7 @@ FLAGS = {
     "minor_values": "minor",
     "intact_values": "intact",
 }
+DATE_OR_PLACE = re.compile(r"\d+[./-]\d+[./-]\d+|\d[.,]\d{4}")
 # Columns that say where, when, who or which: never what was found.
 NO_FINDING = re.compile(
     r"(.* )?(f?id|uu?id|objectid|key|lat\w*|lon\w*|lng|x|y|ele|alt\w*|precision|accuracy|geopoint"
@@ -128,7 +129,7 @@ def _by_words(layer: Layer, column: pd.Series, reading: Reading) -> Grading:
 def _refuse_few_values(path: Path, frame: pd.DataFrame) -> None:
     """Stop at a column that may hold the findings, before every row is taken as damaged."""
     for name in frame:
-        words = set(as_text(frame[name])) - {""}
+        words = {each for each in as_text(frame[name]) if each and not DATE_OR_PLACE.search(each)}
         if len(words) > MOST_GRADES:
             words = set(map(without_numbers, words)) - {""}
         is_plain = all(PLAINLY_DAMAGED.fullmatch(plain(word)) for word in words)

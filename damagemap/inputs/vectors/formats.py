@@ -135,7 +135,8 @@ def unpack(
                 raise _too_large(archive)
             for number, member in enumerate(zipped.infolist()):
                 name = PurePosixPath(member.filename.replace("\\", "/").replace(":", "_"))
-                if name.parent.suffix.lower() == ".gdb" and re.fullmatch(r"[\w.]*\w", name.name):
+                is_in_gdb = name.parent.suffix.lower() == ".gdb" and not apart
+                if is_in_gdb and re.fullmatch(r"[\w.]*\w", name.name):
                     target = folder / "layers.gdb" / name.name
                 elif name.suffix.lower() in wanted and not name.name.startswith("."):
                     target = folder / (f"{number:06}" * apart) / (name.stem + name.suffix.lower())

@@ -61,7 +61,7 @@ def estimate_unlisted(
         return 0
     built = [cell for cell, _ in held.most_common()][:: -(-len(held) // BUILT_CELLS)]
     cells = built + sorted(empty[i] for i in rng.permutation(len(empty))[:EMPTY_CELLS])
-    blocks = [cells[i : i + CELLS_IN_BLOCK] for i in range(0, len(cells), CELLS_IN_BLOCK)]
+    blocks = [tuple(cells[i : i + CELLS_IN_BLOCK]) for i in range(0, len(cells), CELLS_IN_BLOCK)]
     folder = cache.folder("survey", key)
     scan = CellMaps(scan_cells(cache, folder, job, _survey_head, blocks, "Checking the footprints"))
     maps, visible = (np.stack([scan.part(name, c) for c in cells]) for name in ("maps", "visible"))

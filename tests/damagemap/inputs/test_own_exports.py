@@ -11,7 +11,7 @@ from damagemap.inputs.mark_files import open_marks
 
 
 def read(file, flag="field_marks", **reading):
-    return open_marks(Inputs(post="unused", **{flag: file}, **reading), None)[0].items
+    return open_marks(Inputs(post="unused", **{flag: file}, **reading), None, None).items
 
 
 def test_only_the_filled_rows_of_a_crew_list_count(clean_run, tmp_path):

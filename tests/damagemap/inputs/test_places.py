@@ -97,9 +97,9 @@ def test_codes_are_told_from_names(code, name):
 
 
 def visits(file, **flags):
-    marks, notices = open_marks(Inputs(post="-", field_marks=file, **flags), PLACE)
+    marks = open_marks(Inputs(post="-", field_marks=file, **flags), PLACE, None)
     said = [(round(m.lon, 4), round(m.lat, 4), m.status) for m in marks.items]
-    return said, [each.code for each in notices]
+    return said, [each.code for each in marks.notices] + list(marks.files[0].left_out)
 
 
 VISITS = [(-75.0125, 10.0125, "damaged"), (-75.025, 10.025, "intact")]
@@ -119,7 +119,7 @@ TABLES = {
 @pytest.mark.parametrize("layout", TABLES)
 def test_survey_tables_give_the_visits_made(layout, tmp_path):
     (tmp_path / "a.csv").write_text(TABLES[layout], "utf-8")
-    assert visits(tmp_path / "a.csv") == (VISITS, ["rows_rejected"] * (layout == "rejected"))
+    assert visits(tmp_path / "a.csv") == (VISITS, ["rejected"] * (layout == "rejected"))
 
 
 @pytest.mark.parametrize("over_both", ["GPS", "Where"])
@@ -158,7 +158,7 @@ def test_where_two_columns_could_be_meant_a_flag_chooses(more, named, flags, tmp
 
 def test_notes_are_not_named_as_the_grade(tmp_path):
     (tmp_path / "a.csv").write_text("lat,lon,notes,condition\n10.01251,-75.01251,Minor damage,4")
-    with pytest.raises(InputError, match="column 'condition' looks like"):
+    with pytest.raises(InputError, match="column 'condition' has words"):
         visits(tmp_path / "a.csv")
 
 

@@ -1,5 +1,6 @@
 """Crews go out with a field pack, and their findings come back."""
 
+import re
 import shutil
 
 import geopandas as gpd
@@ -12,7 +13,6 @@ from scipy.spatial.distance import cdist
 
 import damagemap
 from damagemap import InputError, Inputs
-from damagemap.inputs.building_ids import map_key
 from damagemap.inputs.mark_files import open_marks
 from damagemap.inputs.vectors.layers import LocationHint
 from damagemap.results.places.routes import team_routes
@@ -38,12 +38,12 @@ def pack(cloudy_quick_run, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def visits_in(cloudy_quick_run):
-    assessment = OpenRun(cloudy_quick_run.folder).view.assessment
-    run = assessment.buildings, map_key(assessment.numbering)
+    state = OpenRun(cloudy_quick_run.folder).view.state
+    assessment, run = state.assessment, (state.assessment.buildings, state.building_ids)
 
     def read(file):
         inputs = Inputs(post="-", field_marks=file)
-        marks, _ = open_marks(inputs, LocationHint(assessment.coverage), run)
+        marks = open_marks(inputs, LocationHint(assessment.coverage), *run)
         places = np.array([(mark.lon, mark.lat) for mark in marks.items])
         ids = cdist(places, assessment.buildings.lonlat).argmin(1) + 1
         assert {(mark.source, mark.observed) for mark in marks.items} == {("field", "2026-03-04")}
@@ -107,7 +107,8 @@ def commented_gpx(pack, stops, folder):
     text = (pack / "team-2/route.gpx").read_text("utf-8")
     for stop, word in enumerate(FOUND, 1):
         name = f"<name>{stop}</name>"
-        text = text.replace(name, f"<time>2026-03-04T10:00:00Z</time>{name}<cmt>{word}</cmt>", 1)
+        typed = f"<time>2026-03-04T10:00:00Z</time>{name}<cmt>{word}</cmt>"
+        text = re.sub(rf"{name}\s*<cmt>.*</cmt>", typed, text)
     (folder / "route.gpx").write_text(text, "utf-8")
     return folder / "route.gpx"
 
@@ -127,7 +128,9 @@ def test_a_list_that_is_empty_or_of_another_run_is_refused(pack, visits_in, tmp_
             visits_in(pack / file)
     stops = pd.read_csv(pack / "team-2/visits.csv")
     with pytest.raises(InputError, match="another run"):
-        visits_in(filled_table(pack, stops.assign(map_key="map0"), tmp_path))
+        visits_in(
+            filled_table(pack, stops.assign(map_key="map0", latitude="", longitude=""), tmp_path)
+        )
     with pytest.raises(InputError, match="line 2: this run has no building '9999'"):
         visits_in(filled_table(pack, stops.assign(building_id=9999), tmp_path))
 

@@ -67,7 +67,6 @@ def test_only_a_runs_own_files_are_served(client, own, run, tmp_path):
     (run.folder / "areas.csv").unlink()
     (run.folder / "areas.csv").symlink_to(secret)
     for path in (
-        f"{own}/download/areas",
         f"{own}/download/..%2Fsecret.txt",
         f"{own}/tiles/..%2Fsecret.txt/6/1/1",
         "/runs/run/state",
@@ -78,6 +77,7 @@ def test_only_a_runs_own_files_are_served(client, own, run, tmp_path):
         "/openapi.json",
     ):
         assert client.get(path).status_code in (400, 404), path
+    assert client.get(f"{own}/download/areas").text.startswith("\ufeffarea,")
     archive = zipfile.ZipFile(io.BytesIO(client.get(f"{own}/download/zip").content))
     names = archive.namelist()
     assert {"damage.qgz", "damage.gpkg", "imagery/after.vrt"} <= set(names)

@@ -80,7 +80,10 @@ def test_the_first_patch_is_the_one_with_the_damage(run):
 
 
 def test_every_download_is_offered_under_its_own_name():
-    names = [*downloads.OWN_FILES.values(), *(ending for ending, _ in downloads.EXPORTS.values())]
+    names = [
+        *downloads.OWN_FILES.values(),
+        *((ending, of.get("format", kind)) for kind, (ending, of) in downloads.EXPORTS.items()),
+    ]
     assert len(set(names)) == len(names)
     page = (STATIC / "viewer.html").read_text(encoding="utf-8")
     assert set(re.findall(r'data-kind="([\w-]+)"', page)) == set(downloads.DOWNLOADS) - {"gpx"}

@@ -46,7 +46,7 @@ def test_any_dialect_reads_back(
 def test_any_bytes_give_a_table_or_a_clear_error(tmp_path, tail):
     (tmp_path / "t.csv").write_bytes(b"lat,lon\n1.23456,2.34567\n" + tail)
     try:
-        assert first_chunk(tmp_path / "t.csv", None).geometry[0].y == 1.23456
+        assert first_chunk(tmp_path / "t.csv", None).geometry.iloc[0].y == 1.23456
     except InputError as error:
         assert "t.csv" in str(error)
 

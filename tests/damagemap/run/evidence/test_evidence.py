@@ -15,9 +15,9 @@ from damagemap.core.status import Grade
 from damagemap.inputs.event import open_event
 from damagemap.inputs.marks import read_marks
 from damagemap.inputs.vectors.layers import read_layer
-from damagemap.outputs.sheet.map_sheet import write_sheet
 from damagemap.results.store.ledger import Action
 from damagemap.results.store.log import Store
+from damagemap.results.store.sheets import issue_sheet
 from damagemap.run.evidence.sheets import take_answers
 from tests.people import answer, click, looking, said
 from tests.towns import changed, points_on
@@ -120,7 +120,7 @@ def test_the_log_only_grows_and_a_later_format_is_refused(opened):
 def give_sheet(opened):
     """Returns a function that fills in the run's sheet, always under one name, and gives it."""
     with opened.command() as draft:
-        write_sheet(opened, draft, "review", [3, 4], "review.csv")
+        issue_sheet(draft.state, "review", [3, 4], file="review.csv")
 
     def give(answers, by="", correct=False):
         filled = pd.read_csv(opened.folder / "review.csv").assign(answer=answers, by=[by, ""])
