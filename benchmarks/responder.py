@@ -1,74 +1,64 @@
-"""A simulated person, who answers a review and an audit from the truth, and may slip."""
+"""A simulated person, who answers from the truth with grades, and may slip."""
+
+from collections.abc import Iterable
 
 import numpy as np
 
 from benchmarks.study import Study
-from damagemap.core.parameters import PosteriorParameters
-from damagemap.core.status import Grade, Status
+from damagemap.core.status import Goal, Grade, Question
 from damagemap.inputs.labels import Evidence, resolve
-from damagemap.inputs.marks import Mark, Origin
-from damagemap.results.audit.sample import USUAL_SIZE, new_sample
-from damagemap.results.damage_map import DamageMap, judged_map
+from damagemap.inputs.marks import Mark
+from damagemap.results.damage_map import DamageMap
+from damagemap.results.looks.questions import ROUND_SIZE, TEACHING_ANSWERS, next_questions
 from damagemap.results.published_map import PublishedMap, as_published
-from damagemap.results.review import ROUND_SIZE, due_second_looks, review_rows
-from damagemap.results.store.ledger import Action, Ledger
+from damagemap.results.store.ledger import Ledger
+
+LATER_ROUND_SIZE = 25
 
 
 class Responder:
-    """Goes on from a first map. Every look counts as an answer, a second look too."""
+    """Goes on from a first map. Every look counts, a second look too."""
 
-    def __init__(
-        self,
-        study: Study,
-        first: DamageMap,
-        seed: int = 0,
-        slip_rate: float = 0,
-        tuned: PosteriorParameters | None = None,
-    ) -> None:
-        self.study, self.map, self._slip_rate = study, first, slip_rate
-        self._seed, self._rng, self._ledger = seed, np.random.default_rng(seed), Ledger()
-        self._tuned = tuned or PosteriorParameters()
-        self._basis = first.assessment.basis_with(self._tuned)
-        self.map = judged_map(first.assessment, first.labels, basis=self._basis)
+    def __init__(self, study: Study, first: DamageMap, seed: int = 0, slip_rate: float = 0) -> None:
+        self.study, self.map, self.looks, self._slip_rate = study, first, 0, slip_rate
+        self._seed, self._rng = seed, np.random.default_rng(seed)
 
     def shown(self) -> PublishedMap:
-        return as_published(self.map, self._ledger)
+        return as_published(self.map, Ledger())
 
-    def review(self, answers: int) -> PublishedMap:
-        """Answer in rounds, and train the learner again where the product would."""
-        for _ in range(answers // ROUND_SIZE):
-            self._answer(review_rows(self.map, (), ROUND_SIZE), "review")
-            labels = self.map.labels
-            teaching = np.where(labels.teaching, labels.values, Status.NOT_ASSESSED)
-            if (teaching != self.map.assessment.taught).any():
-                assessment = self.study.mapped(labels).assessment
-                self._basis = assessment.basis_with(self._tuned)
-                self.map = judged_map(assessment, labels, basis=self._basis)
+    def review(self, looks: int, goal: Goal = "count") -> PublishedMap:
+        """Give this many more looks, in rounds."""
+        end = self.looks + looks
+        while self.looks < end:
+            size = ROUND_SIZE if self.looks < TEACHING_ANSWERS else LATER_ROUND_SIZE
+            if not self.answer_round(min(size, end - self.looks), goal):
+                break
         return self.shown()
 
-    def audit(self, looks: int = USUAL_SIZE) -> PublishedMap:
-        """Draw a sample of this size, and stop after as many looks."""
-        sample = new_sample(self.map, looks, self._seed)
-        self._ledger.add(Action("sample", facts={"audit": sample.model_dump()}))
-        waiting = list(sample.rows)
-        while looks:
-            again = [row for row in due_second_looks(self.map) if row in sample.rows]
-            rows = (again + waiting)[: min(looks, 2 * ROUND_SIZE)]
-            waiting = [row for row in waiting if row not in rows]
-            self._answer(rows, "audit")
-            looks -= len(rows)
-        return self.shown()
+    def answer_round(self, size: int, goal: Goal) -> bool:
+        """Answer the next questions. False if there are none."""
+        everywhere = np.ones(len(self.map), bool)
+        questions = next_questions(self.map, everywhere, size, goal, seed=self._seed)
+        self.answer(questions, self._slip_rate)
+        return bool(questions)
 
-    def _answer(self, rows: list[int], source: Origin) -> None:
-        evidence = self.map.labels.evidence + [Evidence(r, self._look(r, source)) for r in rows]
-        self.map = judged_map(
-            self.map.assessment, resolve(evidence, len(self.map)), basis=self._basis
+    def answer(self, questions: Iterable[Question], slip_rate: float) -> None:
+        """Answer, and train the learner again where the product would."""
+        answers = [Evidence(each.row, self._look(each, slip_rate)) for each in questions]
+        self.looks += len(answers)
+        labels, assessment = (
+            resolve(self.map.labels.evidence + answers, len(self.map)),
+            self.map.assessment,
         )
+        if (labels.lessons != assessment.taught).any():
+            assessment = self.study.mapped(labels).assessment
+        self.map = DamageMap(assessment, labels)
 
-    def _look(self, row: int, source: Origin) -> Mark:
-        if not self.study.graded[row]:
-            return Mark(0, 0, "unsure", source)
-        if self._rng.random() < self._slip_rate:
-            return Mark(0, 0, "intact" if self.study.damaged[row] else "damaged", source)
-        grade = Grade(self.study.grades[row]) if source == "audit" else Grade.UNKNOWN
-        return Mark(0, 0, "damaged" if self.study.damaged[row] else "intact", source, grade)
+    def _look(self, question: Question, slip_rate: float) -> Mark:
+        grade = Grade(self.study.grades[question.row])
+        said = Mark(0, 0, "unsure", "review", chance=question.chance)
+        if grade is Grade.UNKNOWN:
+            return said
+        if self._rng.random() < slip_rate:
+            grade = Grade.NO_VISIBLE_DAMAGE if grade >= Grade.DAMAGED else Grade.DAMAGED
+        return said._replace(status="damaged" if grade >= Grade.DAMAGED else "intact", grade=grade)

@@ -27,6 +27,7 @@ from damagemap import Inputs
 from damagemap.commands.viewer import ServedRun
 from damagemap.commands.viewer.new_runs import start_unmapped
 from damagemap.inputs.event import open_event
+from damagemap.results.snapshot import Asking
 from damagemap.run.retraining import retrain
 from tiles.scene import open_scene
 
@@ -185,7 +186,7 @@ def _viewer_seconds(inputs: Inputs, out: str) -> tuple[float, float]:
     first: list[float] = []
 
     def ask_once(*_: object) -> None:
-        if not first and opened.view.is_mapped and opened.view.to_review(1):
+        if not first and opened.view.is_mapped and opened.view.to_review(1, Asking()):
             first.append(time.perf_counter() - start)
 
     retrain(opened, None, ask_once)

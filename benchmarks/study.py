@@ -27,7 +27,7 @@ from damagemap.learning.features.store import FeatureStore
 from damagemap.learning.learners.interface import Head, Learner, Samples
 from damagemap.learning.training.fitting import Fit, fit_model, make_learner
 from damagemap.learning.training.supervision import FEWEST_MARKS, Supervision, visible_damage
-from damagemap.results.damage_map import judged_map
+from damagemap.results.damage_map import DamageMap
 from damagemap.results.published_map import PublishedMap, as_published
 from damagemap.results.store.state import RunState
 from damagemap.run.pipeline.encoding import Encoded
@@ -143,7 +143,7 @@ class Study:
         assessment = build_assessment(
             self.blank, Fitted(Encoded(self.store, None, None), labels, [], fit)
         )
-        return as_published(judged_map(assessment, labels), self.blank)
+        return as_published(DamageMap(assessment, labels), self.blank)
 
     def scored(self, shown: PublishedMap) -> dict[str, float]:
         estimate = shown.figures.estimate
@@ -157,6 +157,7 @@ class Study:
             "covered": estimate.low <= truth <= (estimate.high or math.inf),
             "log_off": abs(math.log(max(estimate.count, 1) / truth)),
             "log_width": math.log((estimate.high or math.inf) / max(estimate.low, 1)),
+            "damage_shown": (called & self.damaged).sum() / self.damaged[counted].sum(),
             "shown": shown.figures.counts["damaged"],
             "uncertain": shown.figures.counts["uncertain"] / len(shown),
             "not_assessed": shown.figures.counts["not_assessed"] / len(shown),

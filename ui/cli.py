@@ -22,7 +22,6 @@ from ui.terminal import (
     output,
     progress_bars,
     quoted,
-    show_audit,
     show_batch,
     show_error,
     show_imagery,
@@ -121,10 +120,7 @@ def change(out: OutRun, **options: Any) -> None:
 def review(run: RunFolder, **options: Any) -> None:
     with progress_bars() as progress:
         done = damagemap.review(run, progress=progress, **options)
-    if "answers" in options:
-        show_result(done)
-    else:
-        show_notices(done, of_mapping=False)
+    show_result(done)
     output.print(HOW_TO_ANSWER.format(run / "review"))
 
 
@@ -237,9 +233,8 @@ def export(
 @with_flags(requests.Audit)
 def audit(run: RunFolder, **options: Any) -> None:
     done = damagemap.audit(run, **options)
-    show_audit(record := done.record)
-    show_notices(done, of_mapping=False)
-    if record["audit"]["answered"] < record["audit"]["size"]:
+    show_result(done)
+    if done.record["audit"]["answered"] < done.record["audit"]["size"]:
         output.print(HOW_TO_ANSWER.format(run / "audit"))
 
 

@@ -19,6 +19,7 @@ from rich.progress import (
 from rich.table import Table
 
 from damagemap.core.notices import Notice, collected_warnings
+from damagemap.core.status import GOALS
 from ui import json_lines
 
 if TYPE_CHECKING:
@@ -30,14 +31,7 @@ LISTED_SUSPECTS = 5
 GROUNDS = {
     "marks": "an unchecked model estimate",
     "review": "a model estimate after review",
-    "audit": "by the audit",
-}
-NEXT_STEPS = {
-    "marks": (
-        "Next, answer for thirty buildings, to decide more of them and narrow the range: "
-        "damagemap review {}"
-    ),
-    "review": "Next, for a count that can be quoted: damagemap audit {}",
+    "audit": "from a random sample",
 }
 
 output = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -102,7 +96,7 @@ def show_notices(run: "Run", *, of_mapping: bool) -> None:
         )
         fields = notice.model_dump(include={"code", "severity", "values"})
         json_lines.emit("notice", **fields, text=str(notice))
-    fields = {key: run.record.get(key) for key in ("version", "counts", "estimate", "people")}
+    fields = {key: run.record.get(key) for key in ("version", "counts", "people", "plan")}
     has_count = run.record["model_threshold"] and not run.record["only_ranks"]
     text = f"Damaged buildings: {count_text(run.estimate)}." if has_count else ""
     json_lines.emit(
@@ -120,7 +114,10 @@ def show_error(error: Exception, where: str = "") -> None:
 
 def count_text(estimate: dict[str, Any]) -> str:
     if estimate["high"] is None:
-        return "about {count:,} (at least {low:,})".format(**estimate)
+        middle = "" if estimate.get("basis") == "marks" else "about {count:,}, and "
+        return (middle + "at least {low:,}").format(**estimate)
+    if estimate.get("basis") == "marks":
+        return "{low:,} to {high:,}".format(**estimate)
     return "about {count:,} ({low:,} to {high:,})".format(**estimate)
 
 
@@ -129,35 +126,31 @@ def show_people(record: dict[str, Any]) -> None:
         unassessed = (
             f"{people['in_unassessed_buildings']:,} live in buildings that were not assessed"
         )
-        output.print(f"People in damaged buildings: {count_text(people)}; {unassessed}.")
+        count = count_text(people | {"basis": record["estimate"]["basis"]})
+        output.print(f"People in damaged buildings: {count}; {unassessed}.")
 
 
-def show_audit(record: dict[str, Any]) -> None:
-    """Print the audit's figures, and what it still needs."""
-    audit = record["audit"]
-    output.print(
-        f"Audit: {audit['answered']} of {audit['size']} answered, {audit['unsure']} as unsure."
-    )
-    if audit.get("to_ask_again"):
-        output.print("  Have another person fill in audit-second-look.csv, and give it too.")
-    if audit.get("squares", 0) > audit.get("squares_seen", 0):
+def show_audit(audit: dict[str, Any]) -> None:
+    output.print("Audit: {answered} of {size} answered, {unsure} as unsure.".format(**audit))
+    for name in ("precision", "recall"):
+        if figure := audit[name]:
+            text = "{estimate:.0%} (95% interval {low:.0%} to {high:.0%})".format(**figure)
+            output.print(f"  {name}: {text}")
+
+
+def show_plan(run: "Run") -> None:
+    """Print how many more looks each goal needs."""
+    plan, ground, folder = run.record["plan"], run.record["ground"], quoted(str(run.folder))
+    if any(each["looks"] for each in plan.values()):
+        output.print(f"Next: damagemap review {folder} --goal GOAL", style="bold")
+    for goal, each in plan.items():
+        cost = "about {looks:,} more looks ({low:,} to {high:,}), {minutes:,} min".format(**each)
+        output.print(f"  {goal}, for {GOALS[goal]}: {cost if each['looks'] else 'reached'}.")
+    if ground["squares"] > ground["squares_seen"]:
         output.print(
             "  For an upper bound, open audit-squares.geojson in QGIS. Put a point on each damaged "
             "building there that has no outline, and give the points as --missed."
         )
-    if audit["damaged"]:
-        output.print(
-            f"  damaged: {count_text(record['estimate'])}, with 95% confidence", style="bold"
-        )
-    figures = [(f"graded {name}", each, ",.0f") for name, each in audit["grades"].items()]
-    for name, figure, form in figures + [
-        (name, audit[name], ".0%") for name in ("precision", "recall")
-    ]:
-        if figure:
-            estimate = format(figure["estimate"], form)
-            low = format(figure["low"], form)
-            high = format(figure["high"], form)
-            output.print(f"  {name.replace('_', ' ')}: {estimate} (95% interval {low} to {high})")
 
 
 def show_run(run: "Run") -> None:
@@ -168,8 +161,6 @@ def show_run(run: "Run") -> None:
         output.print(f"Median shift onto the post scene: {moved}", style="dim")
     show_result(run)
     output.print(f"Written to {run.folder}: open damage.qgz in QGIS, or report.html.")
-    if step := NEXT_STEPS.get(run.estimate["basis"]):
-        output.print(step.format(quoted(str(run.folder))), style="bold")
 
 
 def show_result(run: "Run") -> None:
@@ -181,6 +172,8 @@ def show_result(run: "Run") -> None:
             "intact yet.",
             style="bold",
         )
+    elif hectares := record["damaged_hectares"]:
+        output.print(f"Ground that looks damaged: {hectares:,} hectares.", style="bold")
     elif record["only_ranks"]:
         output.print("No count yet: the model only ranks the buildings.", style="bold")
     else:
@@ -188,32 +181,38 @@ def show_result(run: "Run") -> None:
             f"Damaged buildings: {count_text(run.estimate)}, {GROUNDS[run.estimate['basis']]}.",
             style="bold",
         )
+    if record["grade_ranges"] and not record["only_ranks"]:
+        for key, name in (
+            ("destroyed",) * 2,
+            ("damaged",) * 2,
+            ("possibly_damaged", "minor damage"),
+        ):
+            count = record["grade_ranges"].get(key)
+            output.print(f"  {name}: {count_text(count) if count else 'not known yet'}")
     show_people(record)
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in record["not_assessed"].items())
     output.print(
         f"The map shows {counts['damaged']:,} damaged, {counts['uncertain']:,} to be checked, "
-        f"{counts['not_damaged']:,} with no visible damage (lighter damage is not ruled out), "
+        f"{counts['not_damaged']:,} with no major damage, "
         f"and {counts['not_assessed']:,} not assessed{f' ({reasons})' if reasons else ''}."
     )
     if accuracy := record["grade_accuracy"]:
-        output.print(
-            f"Of the damaged, {record['grades']['destroyed']:,} are destroyed. It graded "
-            f"{accuracy:.0%} of left-out marks rightly; guessing gives 50%."
-        )
+        output.print(f"The model graded {accuracy:.0%} of left-out marks rightly; chance is 50%.")
     if record["version"] > 1:
         changes = ", ".join(
             f"{count:,} {change.replace('_', ' ')}" for change, count in record["changes"].items()
         )
         output.print(f"Since version {record['version'] - 1}: {changes or 'no change'}.")
-    if record["left_out_recall"] is not None:
+    if record["left_out_recall"] is not None and counts["not_damaged"] and not record["only_ranks"]:
         output.print(
-            f"It found {record['left_out_recall']:.0%} of the marks that were hidden from it."
+            f"The model found {record['left_out_recall']:.0%} of the marks that were hidden from it."
         )
     if record["audit"]:
-        show_audit(record)
+        show_audit(record["audit"])
     show_notices(run, of_mapping=True)
     for mark in record["suspect_marks"][:LISTED_SUSPECTS]:
         output.print(f"  Check the mark at {mark['latitude']:.6f}, {mark['longitude']:.6f}")
+    show_plan(run)
 
 
 def show_imagery(acquisitions: list[dict[str, Any]]) -> None:

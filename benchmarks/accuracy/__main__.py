@@ -22,7 +22,6 @@ run_parts(
     {
         "marks": events.from_marks,
         "answers": answers.after_answers,
-        "enough": answers.until_enough,
         "districts": answers.crew_lists_by_district,
         "surveys": answers.complete_surveys,
         "change": answers.from_change,

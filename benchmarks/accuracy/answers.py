@@ -1,4 +1,4 @@
-"""What answers are worth: a review, then an audit, given by a simulated person."""
+"""What answers are worth: a review, given by a simulated person."""
 
 import math
 from functools import cache
@@ -11,13 +11,11 @@ from benchmarks.command import print_table
 from benchmarks.responder import Responder
 from benchmarks.study import ALL_EVENTS, EVENTS, Study, mean_of, open_study
 from damagemap.core.status import Status
-from damagemap.results.review import ROUND_SIZE, has_enough_answers
 from ui.terminal import count_text
 
 PROTOCOLS = ("random-20", "clustered-50")
-STAGES = ("30 answers", "60 answers", "30 and an audit")
+STAGES = ("30 answers", "60 answers", "230 answers")
 SLIP_RATE = 0.05
-MOST_ANSWERS = 200
 
 
 @cache
@@ -25,9 +23,7 @@ def staged(data: Path, event: str, protocol: str, slip_rate: float) -> list[list
     """Return the scores of each draw, for each of the stages."""
     study, by_draw = open_study(data, event), []
     for seed, first in enumerate(first_maps(data, event, protocol)):
-        reviewer, auditor = (Responder(study, first, seed, slip_rate) for _ in range(2))
-        auditor.review(30)
-        maps = (reviewer.review(30), reviewer.review(30), auditor.audit())
+        maps = map(Responder(study, first, seed, slip_rate).review, (30, 30, 170))
         by_draw.append([study.scored(shown) for shown in maps])
     return [list(scores) for scores in zip(*by_draw, strict=True)]
 
@@ -47,34 +43,16 @@ def after_answers(data: Path) -> None:
     print_counts({event: staged(data, event, "random-20", 0)[0] for event in ALL_EVENTS})
 
 
-def until_enough(data: Path) -> None:
-    """Print when the review says "enough", and what sixty more answers would still gain."""
-
-    def row(event: str) -> list[object]:
-        study, runs = open_study(data, event), []
-        for seed, first in enumerate(first_maps(data, event, "random-20")):
-            person, answers = Responder(study, first, seed), 0
-            while answers < MOST_ANSWERS and not has_enough_answers(person.map):
-                person.review(ROUND_SIZE)
-                answers += ROUND_SIZE
-            f1 = study.scored(person.shown())["f1"]
-            runs.append((answers, f1, study.scored(person.review(60))["f1"]))
-        answers, f1, later = np.mean(runs, 0).tolist()
-        return [event, f"{answers:.0f}", f1, later]
-
-    print_table(["", "answers until enough", "F1 then", "F1 with 60 more"], map(row, EVENTS))
-
-
 def crew_lists_by_district(data: Path) -> None:
     """Print the district of palu whose crew list is most above its true count."""
     study = open_study(data, "palu")
     first = study.mapped(study.marks("graded-30-a"))
     truth = np.bincount(study.districts, study.damaged)
     for seed in range(5):
-        shown = Responder(study, first, seed).audit()
+        shown = Responder(study, first, seed).review(200)
         listed = np.bincount(study.districts, shown.verdicts == Status.DAMAGED)
         worst = np.argmax(listed / (1.5 * truth + 10))
-        print(f"Audit {seed}: at worst {listed[worst]:.0f} listed, where {truth[worst]:.0f} are")
+        print(f"Run {seed}: at worst {listed[worst]:.0f} listed, where {truth[worst]:.0f} are")
 
 
 def complete_surveys(data: Path) -> None:

@@ -15,7 +15,7 @@ from benchmarks.study import SUBTYPES, event_inputs, truth_file
 from damagemap.commands.viewer import Click, Reply, ServedRun
 from damagemap.core.progress import silent
 from damagemap.core.status import Answer
-from damagemap.results.review import ROUND_SIZE, USUAL_ANSWERS
+from damagemap.results.looks.questions import ROUND_SIZE
 from damagemap.run.evidence.conflicts import Speaker
 from damagemap.run.retraining import retrain
 from tiles.atomic import link_or_copy

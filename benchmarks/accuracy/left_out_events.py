@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from benchmarks.command import print_table
 from benchmarks.responder import Responder
 from benchmarks.study import EVENTS, open_study
 from damagemap.core.parameters import CalibrationParameters, Parameters, PosteriorParameters
+from damagemap.results.damage_map import DamageMap
 from tiles.grid import Array
 
 # The values that switch each part off.
@@ -28,7 +30,6 @@ OF_MARKS: dict[str, dict[str, Any]] = {
 OF_ANSWERS: dict[str, dict[str, Any]] = {
     **{name: {name: 0} for name in ("intercept", "context", "features", "neighbours")},
     "place": {"place": 0},
-    "slips": {"slip_rate": 1e-6},
 }
 MARK_PROTOCOLS = ("random-20", "random-100", "clustered-50")
 SCARCE_SHARE, SCARCE_MARKS = 0.04, 8
@@ -51,22 +52,25 @@ def f1_from_marks(data: Path, changes: dict[str, Any]) -> Array:
 
 
 def f1_from_answers(data: Path, changes: dict[str, Any]) -> Array:
-    """Return (events, cases): F1 by protocol, after 30 answers and after an audit, with slips."""
-    tuned = PosteriorParameters(**changes)
+    """Return (events, cases): F1 by protocol, after 30 answers and after 230, with slips."""
+    tuned = Parameters(posterior=PosteriorParameters(**changes))
 
     def stages(event: str, protocol: str) -> Array:
         study, f1 = open_study(data, event), []
         for seed, first in enumerate(first_maps(data, event, protocol)):
-            person = Responder(study, first, seed, SLIP_RATE, tuned)
-            f1.append([study.scored(shown)["f1"] for shown in (person.review(30), person.audit())])
+            person = Responder(
+                study, DamageMap(replace(first.assessment), first.labels), seed, SLIP_RATE
+            )
+            f1.append([study.scored(person.review(looks))["f1"] for looks in (30, 200)])
         return np.asarray(np.mean(f1, 0))
 
-    return np.array([np.concatenate([stages(e, p) for p in PROTOCOLS]) for e in EVENTS])
+    with patch("damagemap.results.store.assessment.DEFAULT_PARAMETERS", tuned):
+        return np.array([np.concatenate([stages(e, p) for p in PROTOCOLS]) for e in EVENTS])
 
 
 def ablate_constants(data: Path) -> None:
     """Print what each part gains in each case; and in its best case, with one event left out."""
-    answer_cases = [f"{p}, {stage}" for p in PROTOCOLS for stage in ("30", "audit")]
+    answer_cases = [f"{p}, {stage}" for p in PROTOCOLS for stage in (30, 230)]
     for measure, parts, cases in (
         (f1_from_marks, OF_MARKS, [*MARK_PROTOCOLS, "rare, 8 marks"]),
         (f1_from_answers, OF_ANSWERS, answer_cases),

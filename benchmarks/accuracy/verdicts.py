@@ -19,7 +19,7 @@ from damagemap.results.published_map import PublishedMap
 from tiles.grid import Array
 from tiles.masks import Quality
 
-STAGES = ("alone", "30 answers", "and an audit")
+STAGES = ("alone", "30 answers", "230 answers")
 
 
 def _runs(data: Path, event: str, protocol: str, stage: int) -> list[dict[str, float]]:
@@ -37,6 +37,15 @@ def verdicts(data: Path) -> None:
 
     rows = (over_the_six(f"{p}, {STAGES[s]}", partial(uncertain, p, s)) for p, s in cases)
     print_table(["to be checked", *EVENTS, "mean"], rows)
+
+    def shown(protocol: str, stage: int, event: str) -> float:
+        return mean_of(_runs(data, event, protocol, stage))["damage_shown"]
+
+    rows = (
+        over_the_six(f"{p}, {STAGES[s]}", partial(shown, p, s))
+        for p, s in [*cases, ("random-100", 0)]
+    )
+    print_table(["damage shown as damaged", *EVENTS, "mean"], rows)
     runs = [run for event in ALL_EVENTS for case in cases for run in _runs(data, event, *case)]
     worst = np.array([max(run["false_over_bound"], run["missed_over_bound"]) for run in runs])
     print(f"{(worst <= 1).sum()} of {len(runs)} keep both bounds; the worst is {worst.max():.2f}×")

@@ -1,19 +1,21 @@
 """`audit`: check a random sample by eye."""
 
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 from damagemap.commands.requests import Audit, RunFolder
 from damagemap.core.notices import Notice, notice
+from damagemap.core.status import Question
 from damagemap.inputs.files import Reading, Vectors, listed
 from damagemap.inputs.labels import Evidence
-from damagemap.results.store.folder import AUDIT_SHEET, SECOND_LOOK_SHEET
-from damagemap.results.store.sheets import issue_sheet, present_sheets
+from damagemap.results.store.folder import AUDIT_SHEET
+from damagemap.results.store.sheets import issue_sheet
 from damagemap.results.store.state import RunState
 from damagemap.run.evidence.answer_files import read_answers
 from damagemap.run.evidence.auditing import start_audit, take_missed
-from damagemap.run.evidence.sheets import has_unread_answers, take_answers
-from damagemap.run.open_run import Draft, OpenRun
+from damagemap.run.evidence.sheets import take_answers
+from damagemap.run.open_run import OpenRun
 from damagemap.run.run import Run
 from tiles.errors import InputError
 
@@ -29,36 +31,18 @@ def audit(run: RunFolder, answers: Vectors = None, **options: Any) -> Run:
     With `correct`, answers replace their author's earlier ones.
     """
     asked = Audit.of(answers=answers, **options)
-    size, again, correct, reading, missed = (
-        asked.size,
-        asked.again,
-        asked.correct,
-        asked.reading,
-        asked.missed,
-    )
-    opened = OpenRun(run)
+    opened, reading = OpenRun(run), asked.reading
     sheet = opened.folder / AUDIT_SHEET
     with opened.command() as draft:
-        state, is_new = draft.state, again or draft.view.require_mapped().audit is None
-        if is_new:
-            _refuse_sheets(state, answers, reading)
-        start_audit(state, draft.view, size, again=again)
+        state = draft.state
+        if is_new := start_audit(state, draft.view, asked.size, again=asked.again):
+            _refuse_sheets(state, asked.answers, reading)
         if is_new or not sheet.exists():
-            issue_sheet(state, "audit", state.audited_rows, file=AUDIT_SHEET)
-        read, outside = take_answers(state, "audit", answers, reading, correct=correct)
-        if listed(missed):
-            take_missed(state, draft.view, missed, reading.crs if reading else None)
-        _ask_again(opened, draft)
+            questions = list(starmap(Question, state.audit.items()))
+            issue_sheet(state, "audit", questions, file=AUDIT_SHEET, lang=asked.lang)
+        read, outside = take_answers(state, "audit", asked.answers, reading, correct=asked.correct)
+        take_missed(state, draft.view, asked.missed, reading.crs)
     return opened.as_run(read + _outside_notices(outside))
-
-
-def _ask_again(opened: OpenRun, draft: Draft) -> None:
-    """Write the sheet of the surprising answers, for another person. Without any, remove it."""
-    if has_unread_answers(draft.state, opened.folder / SECOND_LOOK_SHEET):
-        return
-    rows = [row for row in draft.view.second_looks if row in draft.view.sampled]
-    if rows or SECOND_LOOK_SHEET in present_sheets(draft.state):
-        issue_sheet(draft.state, "audit", rows, file=SECOND_LOOK_SHEET)
 
 
 def _refuse_sheets(state: RunState, answers: Vectors, reading: Reading | None) -> None:

@@ -10,19 +10,24 @@ import geopandas as gpd
 import pandas as pd
 
 from damagemap.commands.requests import FLAG_FORMATS, FORMATS, Export, RunFolder, spelt
+from damagemap.core.notices import warn
 from damagemap.core.progress import Progress, silent
 from damagemap.inputs.vectors.tables import column_named, plain
 from damagemap.outputs.captions import Captions
-from damagemap.outputs.field.field_pack import write_field_pack
+from damagemap.outputs.field.field_pack import left_text, write_field_pack
 from damagemap.outputs.gis.tables import WRITERS
 from damagemap.outputs.package.publication import write_publication
 from damagemap.outputs.package.run_zip import run_zip_bytes, write_run_zip, zip_folder
+from damagemap.outputs.paper.map_sheet import write_sheet
 from damagemap.outputs.publish import failing_clearly
+from damagemap.outputs.web.answer_page import write_answer_sheet
 from damagemap.outputs.web.web_map import write_web_map
-from damagemap.results.places.routes import MOST_STOPS
-from damagemap.results.selection import wanted_buildings, with_kept_columns
+from damagemap.results.looks.contact_sheets import GROUP
+from damagemap.results.selection import days_routes, wanted_buildings, with_kept_columns
+from damagemap.results.snapshot import Asking
 from damagemap.results.store import folder as names
 from damagemap.results.store.privacy import require_columns
+from damagemap.results.store.sheets import issue_sheet, rows_handed_out
 from damagemap.results.summary import Summary
 from damagemap.run.open_run import OpenRun, no_finished_run
 from tiles.atomic import SCRATCH_PREFIX, flush, locked_scratch, rename, scratch_folder
@@ -62,13 +67,11 @@ def export(
 
 def write_export(opened: OpenRun, asked: Export, path: Path, progress: Progress = silent) -> None:
     """Write an export as `path`, which has its format's suffix."""
-    summary, family = opened.view.summary, FORMATS[asked.format].family
-    captions = Captions(summary, asked.lang)
+    summary, family = _summary(opened, asked), FORMATS[asked.format].family
+    captions = Captions(summary)
     if family == "table":
         WRITERS[asked.format](_table(summary, asked).reset_index(drop=True), path, captions)
     elif family == "sheet":
-        from damagemap.outputs.sheet.map_sheet import write_sheet  # matplotlib takes a second
-
         if asked.per_area and not summary.own_areas:
             fix = "Give them to `report --areas` first"
             raise InputError("--per-area", "needs named areas", fix, "no_areas")
@@ -82,8 +85,13 @@ def write_export(opened: OpenRun, asked: Export, path: Path, progress: Progress 
         write_run_zip(path, state, scenes, asked.keep_columns, progress)
     else:
         with scratch_folder(path.parent) as folder:
-            (_write_package if family == "package" else _write_field_pack)(opened, asked, folder)
+            writers = {"package": _write_package, "questions": _write_answer_sheets}
+            writers.get(family, _write_field_pack)(opened, asked, folder)
             zip_folder(folder, path)
+
+
+def _summary(opened: OpenRun, asked: Export) -> Summary:
+    return replace(opened.view.summary, lang=asked.lang) if asked.lang else opened.view.summary
 
 
 def _table(summary: Summary, asked: Export) -> gpd.GeoDataFrame:
@@ -99,18 +107,32 @@ def _table(summary: Summary, asked: Export) -> gpd.GeoDataFrame:
 
 
 def _write_field_pack(opened: OpenRun, asked: Export, folder: Path) -> None:
-    """Write routes through the buildings that are worth a visit, and have had none."""
-    summary, teams = opened.view.summary, asked.teams
-    table = summary.buildings[wanted_buildings(summary, asked.only, asked.area, for_crews=True)]
-    if not {"unsure", "no access"} & set(map(plain, asked.only)):
-        table = table.drop(index=list(summary.shown.labels.visits), errors="ignore")
-    if not len(table):
-        fix = "Choose other buildings with --only or --area"
-        raise InputError("The field pack", "has no building that is left to visit", fix)
-    if not (fewest := math.ceil(len(table) / MOST_STOPS)) <= teams <= len(table):
-        fix = f"Give {fewest:,} to {len(table):,}; or choose buildings with --only or --area"
-        raise InputError("--teams", f"cannot be {teams}, for {len(table):,} buildings", fix)
-    write_field_pack(folder, table, teams, Captions(summary, asked.lang), opened.scenes)
+    """Write a day's routes, through the buildings where a visit is worth most."""
+    summary = _summary(opened, asked)
+    routes, left = days_routes(summary, asked.only, asked.area, asked.teams, asked.stops, asked.day)
+    write_field_pack(folder, routes, left, Captions(summary), opened.scenes)
+    if len(left):
+        warn(
+            f"{left_text(Captions(summary, 'en'), left)} Once these visits are handed back, the "
+            f"next pack goes on from there. Before that, ask for day {asked.day + 1}."
+        )
+
+
+def _write_answer_sheets(opened: OpenRun, asked: Export, folder: Path) -> None:
+    """Write a sheet for each volunteer. No building is on two, or on one that is out already."""
+    scenes, asking = opened.require_scenes(), Asking(asked.goal, asked.area, asked.alike)
+    with opened.recording() as state:
+        view = opened.view
+        passed = rows_handed_out(state).union(view.damage_map.labels.answers)
+        questions = view.to_review(asked.teams * asked.size, asking, passed)
+        if not questions:
+            raise InputError("The sheets", "have no building left to ask", "Choose another --goal")
+        step = GROUP if asked.alike else 1  # a contact sheet's groups stay whole
+        size = step * math.ceil(len(questions) / asked.teams / step)
+        for start in range(0, len(questions), size):
+            style = {"alike": asked.alike, "lang": asked.lang, "for_volunteer": True}
+            sheet = issue_sheet(state, "review", questions[start : start + size], **style)
+            write_answer_sheet(view, sheet, scenes, folder)
 
 
 def _write_package(opened: OpenRun, asked: Export, folder: Path) -> None:
@@ -118,7 +140,7 @@ def _write_package(opened: OpenRun, asked: Export, folder: Path) -> None:
     summary = opened.view.summary
     columns = pd.DataFrame(columns=summary.buildings.columns.union(summary.areas.columns))
     kept = [column_named(columns, name, "--keep-columns") for name in asked.keep_columns]
-    write_publication(folder, Captions(replace(summary, kept_columns=kept), asked.lang))
+    write_publication(folder, Captions(replace(summary, kept_columns=kept, lang=asked.lang)))
 
 
 def _check_target(opened: OpenRun, out: Path, *, overwrite: bool) -> None:

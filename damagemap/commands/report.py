@@ -7,6 +7,7 @@ from typing import Any
 
 from damagemap.commands.requests import Report, RunFolder
 from damagemap.core.notices import Notice
+from damagemap.core.settings import LANGUAGES
 from damagemap.inputs.extras.areas import area_columns, read_areas
 from damagemap.inputs.extras.context import read_context, read_logo
 from damagemap.inputs.extras.facilities import read_facilities
@@ -40,6 +41,19 @@ def take_report(opened: OpenRun, state: RunState, asked: Report) -> None:
     state.set_spec(with_dates(state.spec, asked.pre_date, asked.post_date))
     _add_extras(state, opened.scenes_of(state.spec), asked)
     record_texts(state, Speaker(), dict(asked))
+    for lang, has_sign, title in (each.partition("=") for each in asked.title_in):
+        if not has_sign or lang.strip().lower() not in LANGUAGES:
+            fix = f"Write it as fr=TITLE, with one of {', '.join(LANGUAGES)}"
+            raise InputError("--title-in", "names no language", fix)
+        state.set_facts("texts", {f"title:{lang.strip().lower()}": title.strip() or None})
+    take_threshold(state, asked)
+
+
+def take_threshold(state: RunState, asked: Report) -> None:
+    if asked.threshold is not None:
+        state.set_facts("threshold", {"cut": asked.threshold or None})
+    if asked.decide:
+        state.set_facts("threshold", {"decides all": asked.decide == "all" or None})
 
 
 def _add_extras(state: RunState, scenes: Scenes | None, files: Report) -> None:

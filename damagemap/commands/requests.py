@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from damagemap.core.config_files import Text
 from damagemap.core.flags import Flag, flag, flags_in, flags_of
 from damagemap.core.settings import Language, Settings, load_settings
+from damagemap.core.status import Goal
 from damagemap.inputs.files import Files, Inputs, Reading
 from tiles.errors import InputError
 
@@ -22,7 +23,7 @@ class Format(NamedTuple):
     """A kind of export."""
 
     suffix: str
-    family: Literal["table", "sheet", "web map", "zip", "field pack", "package"]
+    family: Literal["table", "sheet", "web map", "zip", "field pack", "package", "questions"]
 
 
 FORMATS = {
@@ -40,12 +41,15 @@ FORMATS = {
     "gpkg": Format(".gpkg", "table"),
     "field-pack": Format(".zip", "field pack"),
     "package": Format(".zip", "package"),
+    "answer-sheets": Format(".zip", "questions"),
 }
 # The formats, or their families, on which a flag has an effect. Other flags go with any.
 FLAG_FORMATS = {
     "only": ("table", "field pack"),
-    "area": ("table", "field pack"),
-    "teams": ("field pack",),
+    "area": ("table", "field pack", "questions"),
+    "teams": ("field pack", "questions"),
+    **dict.fromkeys(("stops", "day"), ("field pack",)),
+    **dict.fromkeys(("goal", "alike", "size"), ("questions",)),
     "per_area": ("pdf",),
     "imagery": ("web map",),
     "keep_columns": ("table", "zip", "package"),
@@ -63,6 +67,7 @@ def _as_words(given: str | Sequence[str] | None) -> list[str]:
     return [word.strip() for text in texts for word in text.split(",") if word.strip()]
 
 
+Texts = Annotated[tuple[str, ...], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 Listed = Annotated[tuple[str, ...], BeforeValidator(_as_words)]
 
 
@@ -167,12 +172,28 @@ class Answering(Request, Settings, Reading):
     topics = ("crs", "grades", "machine")
     answers: Files = flag("local", "The filled-in sheet, or a graded layer. May be repeated.")
     correct: bool = flag("local", "The answers replace their author's earlier ones.", default=False)
+    missed: Files = flag("local", "Damaged buildings without an outline on the squares, or none.")
+    lang: Language | None = flag("own", "The sheet's, in place of the run's own.", "Language")
 
 
-class Review(Answering):
-    """Answer for the buildings that teach most. Three rounds of ten work well."""
+class Toward(BaseModel):
+    """What a review asks about."""
 
-    size: int = flag("own", "How many buildings to ask about next.", default=10, ge=1)
+    goal: Goal = flag(
+        "own",
+        "count: a count within ±10%. find: nine in ten of the damage. settle: all that is open.",
+        default="count",
+    )
+    area: str | None = flag("own", "Only the area of this name or code.")
+    alike: bool = flag(
+        "own", "Show many that look alike at once.", "As contact sheets", default=False
+    )
+
+
+class Review(Answering, Toward):
+    """Answer for the buildings that lead to a goal. It says how many more each goal needs."""
+
+    size: int | None = flag("own", "How many buildings to ask about next: 10, or 48 alike.", ge=1)
     photos: bool = flag("local", "Put the field teams' photos into the page too.", default=False)
 
 
@@ -181,13 +202,12 @@ class Audit(Answering):
 
     size: int = flag("own", "How many buildings to draw, if none are yet.", default=200, ge=50)
     again: bool = flag("own", "Draw a new sample. Earlier answers stay.", default=False)
-    missed: Files = flag("local", "Damaged buildings without an outline on the squares, or none.")
 
 
 class Report(Request, Settings, Reading):
     """Write the outputs again. All that is given stays with the run; `none` removes a file."""
 
-    topics = ("publication", "crs", "dates", "places", "columns")
+    topics = ("publication", "crs", "dates", "places", "columns", "cut")
     areas: Files = flag("places", "Polygons to total by.", "Areas, such as wards", "layer")
     population: Files = flag(
         "places",
@@ -209,20 +229,29 @@ class Report(Request, Settings, Reading):
     post_date: str | None = flag("dates", "That of the latest scene.", "Date after", "date")
     event_date: str | None = flag("publication", "As YYYY-MM-DD.", "Day of the event", "date")
     lang: Language | None = flag("publication", "The language of what is published.", "Language")
+    title_in: Texts = flag(
+        "own", "As fr=TITLE. May be repeated.", "Title in another language, as fr=…", default=()
+    )
+    threshold: float | None = flag("cut", "The two-class cut; 0 for the model's own.", ge=0, lt=1)
+    decide: Literal["sure", "all"] | None = flag(
+        "cut", "all: decide every building by the threshold, even without grounds. sure: do not."
+    )
 
 
-class Export(Request):
+class Export(Request, Toward):
     """Write a run's buildings, its map sheet, a field pack, or all of it."""
 
     format: FormatName = flag(
         "local",
         "The sheet: pdf or png. A web map: html. For crews: field-pack or crew-list. To publish: "
-        "package. The whole run: zip. The others hold the buildings.",
+        "package. For volunteers: answer-sheets. The whole run: zip. The rest hold the buildings.",
         default=...,
     )
     only: Listed = flag("own", "Only this status, grade or change; or the zones.", default=())
-    area: str | None = flag("own", "Only the area of this name or code.")
-    teams: int = flag("own", "How many share a field pack.", default=1, ge=1)
+    teams: int = flag("own", "How many teams or volunteers share the work.", default=1, ge=1)
+    stops: int = flag("own", "Each team's, in a field pack.", default=40, ge=1, le=500)
+    day: int = flag("own", "Day 2 goes on after the stops of day 1.", default=1, ge=1)
+    size: int = flag("own", "Each volunteer's buildings.", "Questions", default=96, ge=1, le=1000)
     paper: Literal["a4", "a3"] = flag("local", "The sheet's size.", default="a4")
     per_area: bool = flag("local", "Add a page for each area to the PDF.", default=False)
     imagery: bool = flag("local", "Put the imagery into the web map.", default=False)

@@ -1,13 +1,19 @@
-"""`review`: answer for the buildings that teach most, in files."""
+"""`review`: answer for the buildings that lead to a goal, in files."""
 
 from typing import Any
 
 from damagemap.commands.requests import Review, RunFolder
 from damagemap.core.notices import notice
 from damagemap.core.progress import Progress, silent
+from damagemap.core.status import GOALS
 from damagemap.inputs.files import Vectors, listed
+from damagemap.results.looks.contact_sheets import GROUP
+from damagemap.results.looks.plan import is_reached, why_more_to_check
+from damagemap.results.looks.questions import ROUND_SIZE
+from damagemap.results.snapshot import Asking
 from damagemap.results.store.folder import REVIEW_SHEET
 from damagemap.results.store.sheets import issue_sheet
+from damagemap.run.evidence.auditing import draw_squares, take_missed
 from damagemap.run.evidence.sheets import has_answers, has_unread_answers, take_answers
 from damagemap.run.open_run import OpenRun
 from damagemap.run.retraining import learn_again
@@ -28,22 +34,29 @@ def review(
     opened, answers = OpenRun(run, asked.machine), asked.answers
     sheet = opened.folder / REVIEW_SHEET
     with opened.command() as draft:
-        notices, _ = take_answers(
-            draft.state, "review", answers, asked.reading, correct=asked.correct
-        )
+        state, before = draft.state, draft.view.shown.figures.counts
+        draw_squares(state, draft.view)
+        take_missed(state, draft.view, asked.missed, asked.crs)
+        notices, _ = take_answers(state, "review", answers, asked.reading, correct=asked.correct)
         if answers is not None and not has_answers(notices):
             fix = (
                 "Write damaged, intact or unsure in the answer column of review.csv; other marks "
                 "go to `update --marks`"
             )
             raise InputError(listed(answers)[0], "answers none of the review's buildings", fix)
-        if notices and draft.view.unlearned:
+        if (notices or asked.missed) and draft.view.unlearned:
             learn_again(opened, draft, progress)
-        if draft.view.has_enough_answers:
-            notices.append(notice("enough_answers"))
-        if not has_unread_answers(draft.state, sheet):
-            rows = draft.view.to_review(asked.size)
-            issue_sheet(draft.state, "review", rows, file=REVIEW_SHEET, photos=asked.photos)
+        view = draft.view
+        notices += (
+            why_more_to_check(before, view.shown.figures.counts) if before["uncertain"] else []
+        )
+        if view.is_mapped and not asked.area and is_reached(view.shown, asked.goal):
+            notices.append(notice("goal_reached", goal=GOALS[asked.goal]))
+        if not has_unread_answers(state, sheet):
+            size = asked.size or (4 * GROUP if asked.alike else ROUND_SIZE)
+            questions = view.to_review(size, Asking(asked.goal, asked.area, asked.alike))
+            style = asked.model_dump(include={"photos", "alike", "lang"})
+            issue_sheet(state, "review", questions, file=REVIEW_SHEET, **style)
         elif answers is None:
             fix = "Give it as --answers, or move it away"
             raise InputError(sheet, "holds answers that were not learned from yet", fix)

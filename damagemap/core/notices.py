@@ -158,6 +158,12 @@ KINDS = {
         "This map may miss most of the damage, so do not take any place on it as undamaged.",
         advice="Give footprints, or a scene from before.",
     ),
+    "zones_weak": _public(
+        "The marks show only weakly what damaged ground looks like. The zones are ground to be "
+        "checked, and much damage may lie outside them.",
+        advice="Mark damage in more places.",
+    ),
+    "no_zones": _warning("Too few marks lie on clear ground, so there are no zones. Mark more."),
     "gaps_filled": _public(
         "Outlines that were found in the imagery, where the footprints have none: {count:,}. Some "
         "of them are no buildings, and some buildings are still missed.",
@@ -217,6 +223,12 @@ KINDS = {
         "Either most buildings are damaged, or the marks do not lie on visible damage. A review "
         "will tell which.",
     ),
+    "dim_view": _public(
+        "Haze, smoke or shadow dims most of the marked buildings. The model cannot tell damage "
+        "from a poor view there, so it only ranks the buildings.",
+        Severity.CRITICAL,
+        "Review them: their pictures have their contrast stretched.",
+    ),
     "no_damage_marks": _warning(
         "No damage marks were given, so the rarer kind of building is taken as the damaged one. "
         "Check this by eye, or add a few marks."
@@ -239,7 +251,7 @@ KINDS = {
     ),
     # Answers and the audit
     "disputed": _warning(
-        "Buildings where people disagree, and the model's word stands: {count:,}."
+        "Buildings where people disagree, and that stay to be checked: {count:,}."
     ),
     "photos_to_review": _warning(
         "Buildings with a photo that nobody has judged: {count:,}. They come first in the review."
@@ -247,23 +259,23 @@ KINDS = {
     "to_recheck": _warning(
         "Buildings to review, because a later image disagrees with a person: {count:,}."
     ),
-    "enough_answers": _note(
-        "More review answers will change this map little. An audit gives a count to quote."
+    "goal_reached": _note("The goal is reached: {goal}."),
+    "more_damage_found": _note(
+        "More buildings are to be checked than before: {count:,} more. The answers found damage "
+        "where the model saw none, so it no longer clears buildings like those."
     ),
-    "audit_second_looks": _warning(
-        "Audit answers that are surprising, and wait for a second look: {count:,}. Until then, "
-        "the count's range is wider."
+    "less_damage_found": _note(
+        "More buildings are to be checked than before: {count:,} more. The answers found less "
+        "damage than the model saw, so it no longer calls buildings like those damaged."
     ),
-    "audit_not_applied": _warning(
-        "The audit does not apply, because most of its buildings are not assessed now. It is "
-        "kept, and applies again when they are."
+    "decided_by_threshold": _public(
+        "The analyst had every building decided by a threshold of {percent}%, also where the model "
+        "cannot tell. So none is left to be checked, and many verdicts may be wrong.",
+        Severity.CRITICAL,
+        "To take that back, give `report --decide sure`.",
     ),
     "audit_of_earlier_imagery": _public(
         "The audit was answered on earlier imagery, so its count may lack damage that came later."
-    ),
-    "outside_audit": _public(
-        "Buildings that were assessed after the audit's sample was drawn: {count:,}. Their part "
-        "of the count is the model's estimate."
     ),
     "answers_outside_sample": _warning(
         "Answers outside the audit's sample, and so not used: {count:,} ({examples}). To map "
@@ -293,6 +305,7 @@ KINDS = {
 # Doubts about the marks, which answers take away.
 SETTLED_BY_ANSWERS = (
     "marks_no_different", "marks_bunched", "no_damage_marks", "few_marks", "unlike_imagery",
+    "dim_view",
 )  # fmt: skip
 
 

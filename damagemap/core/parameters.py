@@ -74,6 +74,7 @@ class CalibrationParameters:
 class PosteriorParameters:
     """The constants of the model of the answers: the prior variance of each term, in log-odds."""
 
+    doubted: float = 1  # as a share of those log-odds of the marks that have no proof
     intercept: float = 4
     context: float = 2
     features: float = 4

@@ -13,7 +13,7 @@ from tiles.grid import CELL_PX
 _PACKAGE = Path(__file__).parent.parent
 # The wheel holds the presets inside the package; a checkout holds them beside it.
 PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-Language = Literal["en", "fr", "es"]
+Language = Literal["en", "fr", "es", "pt", "ar"]
 LANGUAGES = get_args(Language)
 PRESET_NAMES = ("default", "full")
 # These say how to compute, not what: a saved model does not carry them to another machine.

@@ -1,7 +1,7 @@
 """What is known about a building, whether a person said it or the model did."""
 
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -85,3 +85,19 @@ ANSWER_MEANINGS = {
     "unsure": "the pictures do not show it",
     "no building": "no building stood here before: it is a yard, a road, a tree or the like",
 }
+
+
+Goal = Literal["count", "find", "settle"]
+GOALS = {
+    "count": "a count within ±10%",
+    "find": "nine in ten of the damaged buildings shown as damaged",
+    "settle": "nothing left to be checked",
+}
+
+
+class Question(NamedTuple):
+    """A building that a person is asked about."""
+
+    row: int
+    chance: float | None = None  # if it was drawn: that one question of its draw fell on it
+    expected: Answer | None = None  # if it is only there to notice a person who does not look

@@ -1,10 +1,11 @@
-"""The outputs' words in English, French or Spanish, with each language's numbers and dates."""
+"""The outputs' words in each language, with its numbers and dates."""
 
 from datetime import date
 from functools import cache
 from numbers import Real
 from pathlib import Path
 
+from babel import Locale
 from babel.dates import format_date
 from babel.messages.pofile import read_po
 from babel.numbers import format_decimal, format_percent
@@ -25,10 +26,12 @@ class Words:
     """Translates a text, and fills its values in. As with gettext, an instance is named `_`."""
 
     def __init__(self, lang: str = "en") -> None:
-        self.lang = lang
+        self.lang, self.direction = lang, Locale(lang).text_direction
 
     def __call__(self, text: str, /, **values: object) -> str:
         written = {k: self.number(v) if isinstance(v, Real) else v for k, v in values.items()}
+        if self.direction == "rtl":  # a name or a date keeps its own direction
+            written = {key: f"\u2068{value}\u2069" for key, value in written.items()}
         return translations(self.lang).get(text, text).format(**written)
 
     def number(self, value: object) -> str:
@@ -47,4 +50,6 @@ class Words:
         if self.lang == "en":
             return iso
         days = (date.fromisoformat(each) for each in iso.split(" to "))
-        return " – ".join(format_date(day, locale=self.lang) for day in days)
+        return " – ".join(
+            format_date(day, "long" if self.lang == "ar" else "medium", self.lang) for day in days
+        )

@@ -1,7 +1,8 @@
 """The buildings of an event: the user's footprints, or the outlines that the finder traced."""
 
+import copy
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
@@ -29,6 +30,7 @@ class OutlineSource(StrEnum):
     FOOTPRINTS = "footprints"
     FOUND = "found"
     MARKED = "marked"  # drawn around a person's mark
+    DRAWN = "drawn"  # by a person, who split, joined or redrew others
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,15 @@ class Buildings:
     @cached_property
     def index(self) -> shapely.STRtree:
         return shapely.STRtree(self.outlines)
+
+    def without(self, rows: Sequence[int]) -> "Buildings":
+        """Return the same buildings, but so that no place is matched to these."""
+        if not rows:
+            return self
+        twin, outlines = copy.copy(self), self.outlines.copy()
+        outlines[list(rows)] = None
+        vars(twin)["index"] = shapely.STRtree(outlines)
+        return twin
 
     @cached_property
     def is_marked(self) -> Array:

@@ -20,7 +20,6 @@ MOST_LOOKS = 3  # at one building; more of them would not be independent
 SNAP_M = 10
 MARK_TOLERANCE_M = 2  # farther from a found outline, a mark is on a building that was missed
 ON_ANCHOR_M = 0.1
-NEIGHBOURS_M = 7  # the middles of two houses are farther apart than this
 MOST_UNDER_ONE_GRADE = 3  # buildings; a terrace may be drawn as one
 AREA_MARK_RATIO = 3  # a polygon this many times its building's size marks all that it holds
 
@@ -68,17 +67,12 @@ class Labels:
         return np.asarray(chosen)
 
     @property
-    def chosen_or_reviewed(self) -> Array:
-        """Which buildings the surface and the backbone are trained on: all but an audit's."""
-        return np.asarray(self.known & (self.sources != "audit"))
-
-    def lessons(self, *, with_surface: bool) -> Array:
-        """Return the Status that training is given for each building."""
-        teaching = self.chosen_or_reviewed if with_surface else self.teaching
-        return np.where(teaching, self.values, Status.NOT_ASSESSED)
+    def lessons(self) -> Array:
+        """The Status that training is given for each building."""
+        return np.where(self.teaching, self.values, Status.NOT_ASSESSED)
 
     def is_unconfirmed(self, buildings: Buildings) -> Array:
-        """Return which outlines were drawn in a zone or at a mark, and have nobody's word now."""
+        """Return which outlines were drawn at a mark, and have nobody's word now."""
         is_spoken_of = np.zeros(len(buildings) + 1, bool)
         is_spoken_of[[row for row, mark in self.evidence if mark.has_verdict]] = True
         return np.asarray(buildings.is_marked & ~is_spoken_of[:-1])
@@ -95,6 +89,11 @@ class Labels:
             if row >= 0 and mark.used and mark.is_answer:
                 by_row[row] = [*by_row.pop(row, ()), mark]
         return by_row
+
+    @cached_property
+    def draws(self) -> dict[int, Mark]:
+        """The answer to each question that was drawn by chance, by its row."""
+        return {row: m for row, marks in self.answers.items() for m in marks if m.chance}
 
     @cached_property
     def photos(self) -> dict[int, str]:
@@ -261,20 +260,6 @@ def label_buildings(marks: Marks, buildings: Buildings, shifts: Array | None = N
 def snap_distance_m(*, has_footprints: bool) -> float:
     """Return how far from a building a mark may lie. Off a found one, it is on a missed one."""
     return SNAP_M if has_footprints else MARK_TOLERANCE_M
-
-
-def means_another_building(
-    buildings: Buildings, row: int, point: shapely.Point, other: shapely.Point
-) -> bool:
-    """Whether two marks in one outline are on two buildings. The points are in pixels.
-
-    Only an outline that damagemap drew can hold two. A mark on its anchor is about all of it.
-    """
-    anchor = shapely.Point(buildings.anchors[row])
-    apart_px = [point.distance(other), point.distance(anchor), other.distance(anchor)]
-    apart_m, *off_anchor_m = np.multiply(apart_px, buildings.grid.resolution_m)
-    is_drawn = not buildings.is_given[row]
-    return bool(is_drawn and apart_m > NEIGHBOURS_M and min(off_anchor_m) > ON_ANCHOR_M)
 
 
 def rows_at(

@@ -62,6 +62,7 @@ class Mark(NamedTuple):
     file_key: str | None = None  # tells files of one name apart
     submission: Sequence[Any] | None = None  # of a form: the fields of Submission
     on_building: bool = False  # its place is a building's own, so it never snaps to a neighbour
+    chance: float | None = None  # of an answer: that one question of its draw fell on this building
     # Only until it is in the log:
     area: Any = None  # the polygon that it was drawn as
     line: int = 0  # in its file

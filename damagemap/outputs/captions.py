@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from damagemap.core.columns import BUILDING_COLUMNS
 from damagemap.core.notices import KINDS, Audience, Severity
+from damagemap.core.status import Grade
 from damagemap.core.words import Words
-from damagemap.results.places.geography import ELSEWHERE, NOT_CHOSEN
 from damagemap.results.summary import Summary
+from damagemap.results.totals import GRADE_RANGES
 
-NUMBER_FORMAT = re.compile(r":[^{}]*(?=\})")  # in a notice; each language has its own
 WHOLLY_IMAGED = 0.95
+NUMBER_FORMAT = re.compile(r":[^{}]*(?=\})")  # in a notice; each language has its own
 
 
 class LegendEntry(NamedTuple):
@@ -22,98 +22,126 @@ class LegendEntry(NamedTuple):
     buildings: int
 
 
-class AreaLine(NamedTuple):
-    """One row of the totals by area, in words."""
-
-    rank: str
-    name: str
-    damaged: str
-    share: str
-    people: str
-    uncertain: str
-    not_assessed: str
-    imaged: str  # empty if all of it was
-
-
 class Captions:
     """Words a summary. It computes no figure of its own. `area` is a row of the summary's areas."""
 
     def __init__(self, summary: Summary, lang: str | None = None) -> None:
         self.summary, self.figures, self.spec = summary, summary.figures, summary.spec
         self.diagnostics = summary.shown.diagnostics
-        self.words = Words(lang or summary.extras.lang)
+        self.words = Words(lang or summary.lang or summary.extras.lang)
+        self.title: str = summary.state.facts.get(f"title:{self.words.lang}") or summary.title
+        self.has_count = self.diagnostics.has_model and not self.figures.only_ranks
 
     # The count
 
     def headline(self, area: int | None = None) -> str:
-        _, estimate = self.words, self.figures.estimate
+        _, estimate, shown = self.words, self.figures.estimate, self.summary.shown
         if not self.diagnostics.has_model:
             return _("No count yet: buildings are ranked by change")
-        if not self.summary.shown.in_area.any():
+        if area is None and (hectares := self.summary.damaged_hectares) is not None:
+            return _("Ground that looks damaged: {n} hectares", n=hectares)
+        if not shown.in_area.any():
             return _("No building is listed here")
         if self.summary.tally(area)["not_assessed"] == self.summary.among(area).sum():
             return _("Nothing was assessed here")
         if self.figures.only_ranks:
             return _("No count yet: buildings are to be checked")
-        figures = estimate.count, estimate.low, estimate.high
+        count, low, high = estimate.count, estimate.low, estimate.high
         if area is not None:
-            figures = self.summary.areas.loc[area, ["estimate", "low", "high"]]
-        elif self.summary.shown.in_area.sum() < self.summary.shown.is_building.sum():
-            ranged = self.ranged(*figures)
-            return _("About {ranged} buildings damaged in the chosen area", ranged=ranged)
-        return _("About {ranged} buildings damaged", ranged=self.ranged(*figures))
+            count, low, high = self.summary.areas.loc[area, ["estimate", "low", "high"]]
+        text = _("About {ranged} buildings damaged", ranged=self.ranged(count, low, high))
+        if estimate.basis == "marks":
+            text = _("{ranged} buildings damaged", ranged=self.ranged(count, low, high))
+        if area is None and shown.in_area.sum() < shown.is_building.sum():
+            text = _("{what}, in the chosen area", what=text)
+        return text[0].upper() + text[1:]
+
+    def out_of(self, area: int | None = None) -> str:
+        """Say how many buildings, and how much ground, the figures are about."""
+        _, geography, unseen = (
+            self.words,
+            self.summary.geography,
+            self.summary.tally(area)["not_assessed"],
+        )
+        ground = geography.coverage_px
+        if area is not None:
+            ground = ground.intersection(geography.area_outlines[area])
+        km2 = max(ground.area * self.spec.grid.resolution_m**2 / 1e6, 0.1)
+        assessed = int(self.summary.among(area).sum()) - unseen
+        text = _("Of {n} buildings assessed, in {km2} km².", n=assessed, km2=km2)
+        if area is not None and (share := geography.imaged_shares[area]) < WHOLLY_IMAGED:
+            text += " " + _("Only {share} of this area was imaged.", share=_.percent(share))
+        return (
+            text + " " + _("Not assessed here, and perhaps damaged too: {n}.", n=unseen)
+            if unseen
+            else text
+        )
 
     def ranged(self, count: Any, low: Any, high: Any) -> str:
+        """Write a count with its range. From marks alone, the middle would mislead."""
         _ = self.words
         if pd.isna(count):
             return "–"
-        if pd.isna(high):
-            return _("{count} (at least {low})", count=count, low=low)
-        return _("{count} ({low} to {high})", count=count, low=low, high=high)
+        if not pd.isna(high) and low == high:
+            return _.number(count)
+        ends = (
+            _("at least {low}", low=low)
+            if pd.isna(high)
+            else _("{low} to {high}", low=low, high=high)
+        )
+        return ends if self.figures.estimate.basis == "marks" else f"{_.number(count)} ({ends})"
 
     def grounds(self, area: int | None = None) -> str:
         """Say what the count rests on."""
-        _, audit = self.words, self.figures.audit
+        _ = self.words
         estimate = self.figures.estimate if area is None else self.figures.listed_estimate
         if not self.diagnostics.has_model:
             return _("Only a person’s answer calls a building damaged or intact so far.")
+        if area is None and self.summary.damaged_hectares is not None:
+            return _(
+                "The outlines miss most ruins. A count needs people to check squares of ground."
+            )
         if self.figures.only_ranks:
-            return _("The model has no grounds for a verdict yet. It only ranks the buildings.")
+            return _("The model has no grounds for a verdict yet, and only ranks the buildings.")
         text = {
             "marks": _("An unchecked model estimate, from marked buildings alone."),
-            "review": _("A model’s estimate, corrected by people’s answers. It is not audited."),
+            "review": _("A model’s estimate, corrected by people’s answers, and not yet audited."),
             "audit": _("From a random sample that was checked by eye, with 95% confidence."),
         }[estimate.basis]
         if area is not None and estimate.basis == "audit":
             text = _("A model’s estimate of this area’s part of the audited count.")
         if uncertain := self.summary.tally(area)["uncertain"]:
-            text += " " + _("It includes the likely part of the {n} to be checked.", n=uncertain)
+            text += " " + _(
+                "The count includes the likely part of the {n} to be checked.", n=uncertain
+            )
         if estimate.high is None:
             text += " " + _("Buildings are missing from this map, so there is no upper bound.")
-        elif audit and (missed := audit.missed):
+        elif missed := self.figures.ground.missed:
             text += " " + _(
-                "It includes about {ranged} that have no outline. They are not on the map, nor in "
-                "the figures by area, grade or people.",
+                "The count includes {ranged} buildings that have no outline. Those are not on the "
+                "map, nor in the figures by area, grade or people.",
                 ranged=self.ranged(missed.estimate, missed.low, missed.high),
             )
         return text
 
-    def destroyed(self, area: int | None = None) -> str:
-        """Say how many of the damaged are destroyed; empty if nothing tells."""
-        _, audit, by_grade = self.words, self.figures.audit, self.figures.estimate_by_grade
-        count = by_grade["destroyed"]
+    def by_grade(self, area: int | None = None) -> list[tuple[str, str]]:
+        """Name each grade of damage, with its count and range; or with a dash, if it is unknown."""
+        _, counts = self.words, self.figures.grade_ranges
+        if not self.has_count or self.summary.damaged_hectares is not None:
+            return []
+        names = _("Destroyed"), _("Damaged"), _("Minor damage")
         if area is not None:
-            count = self.summary.areas["estimate_destroyed"].fillna(0)[area]
-        if by_grade["ungraded"] or not count or self.figures.only_ranks:
-            return ""
-        text = _("About {n} of them are destroyed.", n=count)
-        if area is None and audit and (found := audit.grades.get("destroyed")):
-            high = None if self.figures.listed_estimate.high is None else max(found.high, count)
-            ranged = self.ranged(count, min(found.low, count), high)
-            text = _("By the audit, about {ranged} of them are destroyed.", ranged=ranged)
-        if (shown := self.summary.tally(area)["destroyed"]) < count:
-            text += " " + _("The map can point to {n} of those.", n=shown)
-        return text
+            ranges = [self.summary.areas.loc[area, columns] for columns in GRADE_RANGES.values()]
+        else:
+            ranges = [list(dict(counts.get(key, ())).values())[:3] for key in GRADE_RANGES]
+        texts = (self.ranged(*each) if len(each) else "–" for each in ranges)
+        return list(zip(names, texts, strict=True))
+
+    def grades(self, area: int | None = None) -> str:
+        """Say the same in one line."""
+        _ = self.words
+        known = self.by_grade(area) if self.figures.grade_ranges else []
+        return " ".join(_("{what}: {which}.", what=name, which=text) for name, text in known)
 
     def people(self, area: int | None = None) -> str:
         """Say how many people live in the damaged buildings; empty if that is unknown."""
@@ -130,7 +158,12 @@ class Captions:
         *ranged, uncertain, unassessed = figures
         sentences = []
         if not (pd.isna(ranged[0]) or self.figures.only_ranks):
-            sentences.append(_("About {ranged} people live in them.", ranged=self.ranged(*ranged)))
+            sentences.append(
+                _(
+                    "People who live in damaged or destroyed buildings: {ranged}.",
+                    ranged=self.ranged(*ranged),
+                )
+            )
         if uncertain:
             sentences.append(_("People in buildings to be checked: {n}.", n=uncertain))
         if unassessed:
@@ -159,20 +192,23 @@ class Captions:
             without=people.without_building,
             elsewhere=people.elsewhere,
         )
-        limit = _("They are residents, not casualties. The range leaves out that source’s error.")
+        limit = _(
+            "The people are residents, not casualties. The range leaves out that source’s error."
+        )
         return f"{assumed} {others} {limit}"
 
     # The map
 
     def grade_labels(self) -> dict[str, str]:
         """Name each Symbol, as far as this run can tell the grades apart."""
-        _, is_graded = self.words, self.diagnostics.grade_accuracy is not None
+        _, is_graded = self.words, Grade.DESTROYED in self.summary.shown.model.heads
+        knows_minor = Grade.POSSIBLY_DAMAGED in self.summary.shown.model.heads
         return {
             "destroyed": _("Destroyed") if is_graded else _("Destroyed (checked)"),
             "damaged": _("Damaged") if is_graded else _("Damaged or destroyed"),
-            "possibly_damaged": _("Possibly damaged"),
+            "possibly_damaged": _("Minor damage"),
             "uncertain": _("To be checked"),
-            "no_visible_damage": _("No visible damage"),
+            "no_visible_damage": _("No visible damage") if knows_minor else _("No major damage"),
             "not_assessed": _("Not assessed"),
         }
 
@@ -190,8 +226,7 @@ class Captions:
         """List the grades that the map can show, with their numbers of buildings."""
         counts = self.summary.tally(area)
         usual = {"damaged", "uncertain", "no_visible_damage", "not_assessed"}
-        if self.diagnostics.grade_accuracy is not None:
-            usual.add("destroyed")
+        usual.update(str(grade.key) for grade in self.summary.shown.model.heads)
         return [
             LegendEntry(key, label, counts[key])
             for key, label in self.grade_labels().items()
@@ -213,6 +248,7 @@ class Captions:
             "no_imagery": _("not covered by the imagery"),
             "outside_area": _("outside the chosen area"),
             "no_building": _("no building is listed there"),
+            "no_position": _("its position is not known"),
         }
 
     def reasons(self, area: int | None = None) -> list[LegendEntry]:
@@ -237,7 +273,7 @@ class Captions:
                 lines.append(
                     _(
                         "{cause}: {damaged} now damaged, {uncertain} to be checked, {intact} with "
-                        "no visible damage.",
+                        "no major damage.",
                         cause=cause,
                         damaged=found.get("damaged", 0),
                         uncertain=found.get("uncertain", 0),
@@ -249,77 +285,12 @@ class Captions:
             lines.append(_("Changed, with no cause recorded: {n}.", n=untold))
         return lines or [_("No building has changed its status.")]
 
-    # Areas and facilities
-
-    def area_name(self, name: str) -> str:
-        _ = self.words
-        ours = {ELSEWHERE: _("Outside all areas"), NOT_CHOSEN: _("Outside the chosen area")}
-        if not self.summary.own_areas and name not in ours:
-            return _("Square at {place}", place=name.rpartition(" at ")[2])
-        return ours.get(name, name)
-
-    def area_line(self, row: pd.Series) -> AreaLine:
-        """Word one row of the summary's areas or parents."""
-        _, name = self.words, self.area_name(row["area"])
-        imaged = row.get("imaged_share", 1)
-        is_part = self.summary.own_areas and imaged < WHOLLY_IMAGED
-        counts = map(_.number, row[["uncertain", "not_assessed"]])
-        rest = *counts, _.percent(imaged) if is_part else ""
-        if pd.isna(row["estimate"]):
-            unknown = _("to be checked") if row["uncertain"] else _("not assessed")
-            return AreaLine("", name, unknown, "–", "–", *rest)
-        rank = "–".join(dict.fromkeys(map(str, row[["rank_best", "rank_worst"]])))
-        damaged = self.ranged(row["estimate"], row["low"], row["high"])
-        people = self.ranged(*map(row.get, ("people", "people_low", "people_high")))
-        return AreaLine(rank, name, damaged, _.percent(row["estimate_share"]), people, *rest)
-
-    def worst_hit(self) -> list[str]:
-        """Name the first area by count, by share and by people; and say if that is in doubt."""
-        _, areas = self.words, self.summary.areas
-        if not self.summary.own_areas or (areas["estimate"] > 0).sum() < 2:
-            return []
-        sentences = []
-        for column, text in (
-            ("rank", _("Most damaged buildings")),
-            ("rank_share", _("Highest share")),
-            ("rank_people", _("Most people")),
-        ):
-            if column in areas:
-                name = self.area_name(areas["area"][areas[column].idxmin()])
-                sentences.append(_("{what}: {which}.", what=text, which=name))
-        rivals = [self.area_name(name) for name in areas["area"][areas["rank_best"] == 1]]
-        if len(rivals) > 1:
-            names = ", ".join(rivals[:4]) + (", …" if rivals[4:] else "")
-            sentences.append(
-                _("The ranges overlap, so any of these may be first: {names}.", names=names)
-            )
-        return sentences
-
-    def facility_line(self, row: pd.Series) -> tuple[str, str]:
-        """Return a facility's name and its status."""
-        _ = self.words
-        kinds = {
-            "hospital": _("hospital"),
-            "clinic": _("clinic"),
-            "school": _("school"),
-            "fire station": _("fire station"),
-            "police": _("police"),
-            "town hall": _("town hall"),
-        }
-        name = _("Unnamed") if pd.isna(row["name"]) else row["name"]
-        if not pd.isna(row["kind"]):
-            name = f"{name} ({kinds.get(row['kind'], row['kind'])})"
-        if pd.isna(row["grade"]):
-            return name, self.verdict(row)
-        checked = _("checked") if row["checked"] else _("unchecked")
-        return name, f"{self.verdict(row)}, {checked}"
-
     # Sources and limits
 
     def subtitle(self) -> str:
         _, texts = self.words, self.summary.state.texts
         kind = _("Building damage assessment")
-        parts = [None if kind.lower() in self.summary.title.lower() else kind]
+        parts = [None if kind.lower() in self.title.lower() else kind]
         return " · ".join(filter(None, [*parts, texts["event_id"], texts["organisation"]]))
 
     def sources(self, area: int | None = None) -> dict[str, str]:
@@ -358,14 +329,31 @@ class Captions:
         _, text = self.words, self.summary.state.texts["note"]
         return _("Analyst’s note: {text}", text=text) if text else ""
 
-    def method(self) -> str:
-        _ = self.words
-        return _(
-            "People marked some buildings that they knew to be damaged. A computer model learned "
-            "what sets those apart in satellite images, and gave every other building a chance of "
-            "being damaged in the same way. Where a person judged a building, the map shows that "
-            "judgement."
-        )
+    def method_lines(self) -> list[str]:
+        """Say how the map was made, how it was checked, and what limits it."""
+        _, audit = self.words, self.figures.audit
+        lines = [
+            _(
+                "People marked some buildings that they knew to be damaged. A computer model "
+                "learned what sets those apart in satellite images, and gave every other building "
+                "a chance of being damaged in the same way. Where a person judged a building, the "
+                "map shows that judgement."
+            )
+        ]
+        if self.figures.estimate.basis == "audit":
+            drawn = len(self.summary.shown.labels.draws)
+            lines.append(_("Buildings that were drawn by chance and checked by eye: {n}.", n=drawn))
+        if audit and audit.precision and audit.recall:
+            right, found = (_.percent(each.estimate) for each in (audit.precision, audit.recall))
+            lines.append(
+                _(
+                    "If the model must decide every building, about {right} of those that it calls "
+                    "damaged are, and it finds about {found} of the damage.",
+                    right=right,
+                    found=found,
+                )
+            )
+        return list(filter(None, [*lines, self.people_method(), *self.limits()]))
 
     def limits(self) -> list[str]:
         """List the notices that are not critical, and the disclaimer about boundaries."""
@@ -376,8 +364,8 @@ class Captions:
     def not_ruled_out(self) -> str:
         _ = self.words
         return _(
-            "“No visible damage” means none like the marked kind, seen from above: it does not "
-            "rule out lighter damage, or damage to walls and interiors."
+            "Damage is judged from above. A building that shows none may have lighter damage, or "
+            "damage to walls and interiors."
         )
 
     def caveat(self) -> str:
@@ -385,9 +373,10 @@ class Captions:
         made = _(
             "Made from overhead imagery by a model and by people at a desk; not a ground survey."
         )
-        uncertain = _("“To be checked” means that it was seen, and the model cannot tell.")
+        uncertain = _("“To be checked” means that a building was seen, and the model cannot tell.")
         unknown = _("Nothing is known about what was not assessed.")
-        return f"{made} {self.not_ruled_out()} {uncertain} {unknown}"
+        machine = _("This text was translated by a machine.") * (_.lang != "en")
+        return f"{made} {self.not_ruled_out()} {uncertain} {unknown} {machine}".strip()
 
     def notices(self, *, critical: bool) -> list[str]:
         """Word the notices that every reader needs: the critical ones, or the others."""
@@ -397,39 +386,3 @@ class Captions:
             for each in self.summary.notices
             if each.audience is Audience.PUBLIC and (each.severity is Severity.CRITICAL) == critical
         ]
-
-
-def metadata_of(summary: Summary) -> dict[str, str]:
-    """Describe the run as the tags of a GeoPackage or a TIFF."""
-    spec, texts, captions = summary.spec, summary.state.texts, Captions(summary, "en")
-    tags = {
-        "TITLE": summary.title,
-        "EVENT_ID": texts["event_id"],
-        "EVENT_DATE": texts["event_date"],
-        "ORGANISATION": texts["organisation"],
-        "CONTACT": texts["contact"],
-        "IMAGERY_CREDIT": texts["credit"],
-        "IMAGERY_LICENCE": texts["licence"],
-        "IMAGERY_BEFORE": spec.pre_date,
-        "IMAGERY_AFTER": spec.dates[-1],
-        "FOOTPRINTS": spec.footprints_credit,
-        "MAP_VERSION": str(spec.version),
-        "ESTIMATE": f"{captions.headline()}. {captions.grounds()}",
-        "CAVEAT": captions.caveat(),
-    }
-    return {key: value for key, value in tags.items() if value}
-
-
-def readme_text(summary: Summary, contents: str) -> str:
-    """Describe the run and its columns, for a zip."""
-    metadata, captions = metadata_of(summary), Captions(summary, "en")
-    parts = (
-        [metadata[key] for key in ("TITLE", "EVENT_ID", "ORGANISATION") if key in metadata],
-        [metadata["ESTIMATE"], *captions.notices(critical=True), *filter(None, [captions.note()])],
-        [contents],
-        ["Method", captions.method()],
-        ["Sources", *captions.source_lines()],
-        ["Limits", metadata["CAVEAT"], *captions.limits()],
-        ["Columns", *(f"  {name}: {meaning}" for name, meaning in BUILDING_COLUMNS.items())],
-    )
-    return "\n\n".join("\n".join(part) for part in parts) + "\n"

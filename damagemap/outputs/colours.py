@@ -11,7 +11,8 @@ COLOURS = {
     "no_visible_damage": "#56b4e9",
     "not_assessed": "#b3b3b3",
 }
-ZONE_COLOUR, ZONE_OPACITY = "#b35806", 90  # of 255
+ZONE_COLOUR, ZONE_OPACITY = "#00c2a8", 80  # of 255. No grade has this hue
+UNCERTAIN_SHADES = ("#f0e2f8", COLOURS["uncertain"], "#8f1fd1")  # from a low chance to a high one
 # Each class holds from so many damaged buildings up.
 DENSITY_CLASSES = ((1, "#fdd49e"), (3, "#fc8d59"), (10, "#d7301f"), (30, "#7f0000"))
 STREET_SCALE = 4000  # closer than this, outlines leave the rubble visible

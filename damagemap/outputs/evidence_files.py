@@ -2,31 +2,28 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
 import shapely
 
-from damagemap.core.fingerprints import fingerprint
 from damagemap.core.status import Status
 from damagemap.inputs.labels import Evidence
 from damagemap.inputs.marks import as_properties
-from damagemap.results.audit.sample import Audit
 from damagemap.results.snapshot import Snapshot
 from damagemap.results.store.folder import AUDIT_FILE, GROUND_SHEET, VIEWER_MARKS
 from tiles.grid import LONLAT
 
 MARKS_FORMAT = 2
-AUDIT_FORMAT = 2
+AUDIT_FORMAT = 3
 
 
 def write_evidence_files(view: Snapshot, folder: Path) -> None:
     """Write each file that the run has something for."""
     texts = {VIEWER_MARKS: marks_text(view.damage_map.labels.evidence)}
-    if view.audit:
-        texts[AUDIT_FILE] = _audit_text(view.audit, view)
+    if view.state.audit:
+        texts[AUDIT_FILE] = _audit_text(view)
     if view.ground:
         boxes = np.array([shapely.box(*window.bounds) for window in view.ground.sample.windows])
         outlines = view.buildings.grid.from_pixels(boxes, LONLAT)
@@ -52,27 +49,19 @@ def marks_text(evidence: Sequence[Evidence]) -> str:
     return json.dumps(collection | {"features": features})
 
 
-def _audit_text(audit: Audit, view: Snapshot) -> str:
-    """Return the audit's design, sample and answers as JSON."""
-    damage_map = view.damage_map
-    places = damage_map.buildings.anchors.round().astype(np.int64)
-    outside = damage_map.labels.values[~audit.in_frame]
+def _audit_text(view: Snapshot) -> str:
+    """Return the audit's sample and its answers as JSON."""
+    labels, words = (
+        view.damage_map.labels,
+        {Status.DAMAGED: "damaged", Status.NOT_DAMAGED: "intact"},
+    )
     sample = [
         {
-            "building_id": item.row + 1,
-            "stratum": item.stratum,
-            "answer": item.answer,
-            "answers": [as_properties(mark) for mark in item.marks],
+            "building_id": row + 1,
+            "chance": chance,
+            "answer": words.get(labels.values[row], "unsure") if row in labels.answers else None,
+            "answers": [as_properties(mark) for mark in labels.answers.get(row, ())],
         }
-        for item in audit.items
+        for row, chance in view.state.audit.items()
     ]
-    described = {
-        "format_version": AUDIT_FORMAT,
-        "population": fingerprint(places, np.isnan(damage_map.probability)),
-        "imagery": view.state.spec.posts[-1].content,
-        "marked_damaged": int((outside == Status.DAMAGED).sum()),
-        "marked": audit.judged_outside,
-        "design": asdict(audit.design),
-        "sample": sample,
-    }
-    return json.dumps(described, indent=1)
+    return json.dumps({"format_version": AUDIT_FORMAT, "sample": sample}, indent=1)

@@ -6,7 +6,7 @@ import pandas as pd
 from damagemap.core.status import STATUSES, Grade, Status, status_keys
 from damagemap.inputs.labels import resolve
 from damagemap.inputs.marks import as_properties
-from damagemap.results.damage_map import DamageMap, judged_map
+from damagemap.results.damage_map import DamageMap
 from damagemap.results.store.folder import CONFLICTS, FIELD_CHECK
 
 
@@ -48,7 +48,7 @@ def field_check_table(shown: DamageMap) -> pd.DataFrame:
     if shown.assessment.previous:
         without = shown.assessment.previous.status
     else:
-        without = judged_map(shown.assessment, resolve(desk, len(shown))).verdicts
+        without = DamageMap(shown.assessment, resolve(desk, len(shown))).verdicts
     labels = shown.labels
     plain = np.where(labels.values == Status.DAMAGED, Grade.DAMAGED, Grade.NO_VISIBLE_DAMAGE)
     grades = np.where(labels.grades == Grade.UNKNOWN, plain, labels.grades)

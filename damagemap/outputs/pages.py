@@ -14,6 +14,7 @@ from markupsafe import Markup
 
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.colours import COLOURS, STREET_SCALE, ZONE_COLOUR, rgb
+from damagemap.outputs.place_captions import PlaceCaptions
 from tiles.grid import Array, Window
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -71,4 +72,5 @@ def write_page(path: Path, template: str, captions: Captions, **values: Any) -> 
     summary = captions.summary
     logo = summary.extras.logo and data_url(summary.extras.logo)
     about = {"_": captions.words, "captions": captions, "summary": summary, "logo": logo}
-    path.write_text(rendered(template, title=summary.title, **about, **values), encoding="utf-8")
+    about["places"] = PlaceCaptions(captions)
+    path.write_text(rendered(template, title=captions.title, **about, **values), encoding="utf-8")

@@ -14,6 +14,7 @@ from rasterio.errors import RasterioError
 from damagemap.core.columns import AREA_COLUMNS
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.notices import Notice, notice
+from damagemap.outputs.captions import Captions
 from damagemap.outputs.evidence_files import write_evidence_files
 from damagemap.outputs.evidence_tables import evidence_tables
 from damagemap.outputs.gis.geopackage import write_geopackage
@@ -130,19 +131,13 @@ def folder_notices(view: Snapshot, scenes: Scenes | None, store: Store) -> list[
 
 def summary_tables(summary: Summary) -> dict[str, pd.DataFrame]:
     """Return the totals and the facilities, by the names of their files."""
-    areas, facilities = summary.areas.drop(columns="geometry"), summary.facilities
-    ours = [name for name in AREA_COLUMNS if name in areas]
-    placed = pd.DataFrame(facilities.drop(columns="geometry")).assign(
-        latitude=facilities.geometry.y.round(7), longitude=facilities.geometry.x.round(7)
-    )
-    unplaced = summary.geography.unplaced_facilities.assign(
-        status="not_assessed", checked=False, reason="no_position"
-    )
+    areas, _ = summary.areas.drop(columns="geometry"), Captions(summary).words
+    meanings = [(name, _(meaning)) for name, meaning in AREA_COLUMNS.items() if name in areas]
     return {
         names.AREA_TABLE: areas,
-        names.AREA_COLUMNS: pd.DataFrame({"column": ours, "meaning": map(AREA_COLUMNS.get, ours)}),
+        names.AREA_COLUMNS: pd.DataFrame(meanings, columns=["column", "meaning"]),
         names.PARENT_TABLE: pd.DataFrame() if summary.parents is None else summary.parents,
-        names.FACILITY_TABLE: pd.concat([placed.astype(object), unplaced], ignore_index=True),
+        names.FACILITY_TABLE: summary.all_facilities,
     }
 
 

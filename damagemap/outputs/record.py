@@ -7,7 +7,7 @@ from pydantic_core import to_jsonable_python
 
 from damagemap.results.summary import Summary
 
-RUN_FORMAT = 4
+RUN_FORMAT = 5
 LIBRARIES = ("damagemap", "torch", "onnxruntime", "rasterio", "geopandas", "numpy")
 OF_SPEC = {"version", "fingerprints", "understood", "grid", "footprints_credit"}
 
@@ -40,9 +40,12 @@ def run_record(summary: Summary) -> dict[str, Any]:
             for row, (lon, lat) in zip(suspects.tolist(), places, strict=True)
         ],
         "threshold": shown.threshold,
-        "hand_threshold": state.hand_threshold,
+        "hand_threshold": shown.hand_threshold,
+        "decides_all": shown.decides_all,
+        "plan": summary.plan,
         **summary.figures.model_dump(exclude={"notices"}),
         "people": summary.people,
+        "damaged_hectares": summary.damaged_hectares,
         "own_areas": summary.own_areas,
         "mapping_notices": summary.mapping_notices,
         "publication_notices": summary.publication_notices,

@@ -1,6 +1,7 @@
 """An assessment with people's verdicts on top."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +11,7 @@ from damagemap.core.status import GRADES, Grade, Status, Symbol
 from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.labels import MOST_LOOKS, Labels
 from damagemap.learning.model.curve import best_threshold, log_odds
-from damagemap.learning.training.posterior import Basis, Looks, Posterior
-from damagemap.learning.training.verdicts import log_odds_variances, model_verdicts
+from damagemap.results.looks.grade_model import GradeModel
 from damagemap.results.store.assessment import Assessment, Diagnostics, Previous
 from tiles.grid import Array
 from tiles.masks import Quality
@@ -35,11 +35,10 @@ class DamageMap:
 
     assessment: Assessment
     labels: Labels
-    posterior: Posterior
-    threshold: float
-    is_by_hand: bool = False  # a person has set the threshold, and so asked for two classes
-    calibrated: Array | None = None  # the probabilities by an audit
-    destroyed_from: float = 0.5  # the threshold on the chance of being destroyed
+    hand_threshold: float | None = None
+    decides_all: bool = False  # a person has asked for two classes, with or without grounds
+    kept_count: Sequence[int] | None = None  # and its range, from an earlier release's audit
+    retired: Sequence[int] = ()  # the rows of outlines that people have split, joined or redrawn
 
     def __len__(self) -> int:
         return len(self.assessment)
@@ -62,20 +61,26 @@ class DamageMap:
         return self.assessment.findings.imagery_version
 
     @cached_property
-    def probability(self) -> Array:
-        """The model's chance of damage; NaN where the building is not assessed."""
-        return np.where(
-            self.assessment.outside | self.is_unconfirmed, np.nan, self.posterior.probability
-        )
+    def model(self) -> GradeModel:
+        return GradeModel(self.assessment, self.labels, self.in_area, self.kept_count)
 
     @cached_property
-    def is_unconfirmed(self) -> Array:
-        return self.labels.is_unconfirmed(self.buildings)
+    def probability(self) -> Array:
+        """The model's chance of damage; NaN where the building is not assessed."""
+        is_off = self.assessment.outside | self.is_unused
+        return np.asarray(np.where(is_off, np.nan, self.model.probability))
+
+    @cached_property
+    def is_unused(self) -> Array:
+        """Which outlines are not in use: nobody's word stands on them, or they were replaced."""
+        is_unused = self.labels.is_unconfirmed(self.buildings)
+        is_unused[[row for row in self.retired if row < len(self)]] = True
+        return is_unused
 
     @cached_property
     def is_building(self) -> Array:
         """Which outlines are buildings. The others keep their ids, but are in no output."""
-        return np.asarray(~self.labels.no_building & ~self.is_unconfirmed)
+        return np.asarray(~self.labels.no_building & ~self.is_unused)
 
     @cached_property
     def quality(self) -> Array:
@@ -84,23 +89,45 @@ class DamageMap:
 
     @cached_property
     def destruction(self) -> Array:
-        return np.where(self.assessment.outside, np.nan, self.assessment.findings.destruction)
+        """The chance of being destroyed, if damaged; NaN where the model cannot say."""
+        share = self.model.grade_shares.get(Grade.DESTROYED, np.nan)
+        return np.asarray(np.where(np.isnan(self.probability), np.nan, share))
+
+    @cached_property
+    def minor_probability(self) -> Array:
+        """The chance of minor damage; NaN where answers have not taught it."""
+        share = self.model.grade_shares.get(Grade.POSSIBLY_DAMAGED, np.nan)
+        said = self.labels.grades
+        by_model = (1 - self.final_probability()) * share
+        by_person = (said == Grade.POSSIBLY_DAMAGED) + 0 * share  # which stays NaN, if untaught
+        return np.asarray(np.where(said == Grade.UNKNOWN, by_model, by_person))
+
+    @cached_property
+    def is_unasked(self) -> Array:
+        """Which buildings of the area nobody has said anything about."""
+        is_unasked = ~self.assessment.outside & self.is_building
+        is_unasked[[row for row, mark in self.labels.evidence if row >= 0 and mark.used]] = False
+        return np.asarray(is_unasked)
+
+    def is_in_audit(self, row: int) -> bool:
+        """Whether a drawn building is part of this map. A smaller area may leave it out."""
+        return row < len(self) and bool(self.in_area[row] or self.labels.no_building[row])
 
     @cached_property
     def change_score(self) -> Array:
         return np.where(self.assessment.outside, np.nan, self.assessment.findings.change_score)
 
-    @property
+    @cached_property
     def decided_by_model(self) -> Array:
         """Where the model's word stands."""
         return np.asarray(~np.isnan(self.probability) & ~self.labels.known)
 
-    @property
+    @cached_property
     def is_known_damaged(self) -> Array:
         """Which buildings of the area a person has called damaged."""
         return np.asarray((self.labels.values == Status.DAMAGED) & self.in_area)
 
-    @property
+    @cached_property
     def known_damaged(self) -> int:
         return int(self.is_known_damaged.sum())
 
@@ -121,33 +148,42 @@ class DamageMap:
             self.is_known_damaged | self.decided_by_model & (self.probability >= self.threshold)
         )
 
-    @property
-    def chances(self) -> Array:
-        """The model's chance of damage, corrected by any audit."""
-        return self.probability if self.calibrated is None else self.calibrated
-
     def final_probability(self) -> Array:
         """Return each building's chance of damage: 0 or 1 where a person judged it."""
-        return np.where(self.labels.known, self.labels.values, self.chances)
+        return np.where(self.labels.known, self.labels.values, self.probability)
 
+    @property
+    def found_share(self) -> float:
+        """The share of the expected damage that the map shows as damaged."""
+        chances = np.nan_to_num(self.final_probability()) * self.in_area
+        return float(chances[self.is_shown_damaged].sum() / max(chances.sum(), 1e-9))
+
+    @cached_property
     def best_threshold(self) -> float:
-        """Return the model's own threshold, which follows the answers."""
-        if len(self.posterior.looks.rows) and self.decided_by_model.any():
+        """The model's own cut between two classes, which follows the answers."""
+        if len(self.model.damage.looks.rows) and self.decided_by_model.any():
             return best_threshold(self.probability[self.decided_by_model])
         return self.diagnostics.model_threshold or 0.5
+
+    @property
+    def threshold(self) -> float:
+        return self.hand_threshold or self.best_threshold
 
     @cached_property
     def verdicts(self) -> Array:
         """Each building's Status. A person's verdict overrules the model's."""
-        verdicts, judged = self.labels.values.copy(), self.decided_by_model
-        is_flagged = self.probability[judged] >= self.threshold
-        if self.is_by_hand:
-            verdicts[judged] = is_flagged
-        else:
-            trust = self.assessment.findings.trust
-            variances = log_odds_variances(self.posterior, trust, self.diagnostics.spread)[judged]
-            chances = self.chances[judged]
-            verdicts[judged] = model_verdicts(chances, variances, is_flagged, self.known_damaged)
+        verdicts, rows = self.labels.values.copy(), self.model.open_rows
+        if self.decides_all:
+            verdicts[rows] = self.probability[rows] >= self.threshold
+        elif len(rows):
+            is_flagged = self.probability[rows] >= self.best_threshold
+            verdicts[rows] = self.model.verdicts(self.model.sure_probability[rows], is_flagged)
+            # Where a person could not tell, or the view is too dim, the model must not either.
+            is_unclear = ~self.is_unasked[rows] | (self.quality[rows] > Quality.HAZY)
+            is_unclear |= (self.model.basis == "marks") & (
+                self.assessment.findings.trust[rows] == 0
+            )
+            verdicts[rows[is_unclear]] = Status.UNCERTAIN
         return np.where(self.is_building, verdicts, Status.NOT_ASSESSED)
 
     @cached_property
@@ -160,24 +196,22 @@ class DamageMap:
 
     @cached_property
     def grades(self) -> Array:
-        """Each building's Grade. Without a person's grade or a grader, none is destroyed."""
-        verdicts = self.verdicts
-        of_damaged = np.where(
-            self.destruction >= self.destroyed_from, Grade.DESTROYED, Grade.DAMAGED
-        )
-        by_status = np.select(
-            [verdicts == Status.DAMAGED, verdicts == Status.NOT_DAMAGED],
-            [of_damaged, Grade.NO_VISIBLE_DAMAGE],
-            Grade.UNKNOWN,
-        )
-        return np.where(self.labels.grades == Grade.UNKNOWN, by_status, self.labels.grades)
+        """Each building's Grade. The model gives the worse of two only with grounds."""
+        grades, chances = np.full(len(self), Grade.UNKNOWN), self.final_probability()
+        for status, worse in (
+            (Status.DAMAGED, Grade.DESTROYED),
+            (Status.NOT_DAMAGED, Grade.POSSIBLY_DAMAGED),
+        ):
+            has_grounds = self.model.has_grounds_for(worse, chances) & ~np.isnan(self.probability)
+            grades = np.where(self.verdicts == status, worse - 1 + has_grounds, grades)
+        return np.where(self.labels.grades == Grade.UNKNOWN, grades, self.labels.grades)
 
     @cached_property
     def grade_sources(self) -> Array:
         """Who gave each building's grade: "model", or an Origin. None where it has no grade."""
         labels, grades = self.labels, self.grades
-        is_told_apart = (grades >= Grade.DAMAGED) & ~np.isnan(self.destruction)
-        is_models = (labels.grades == Grade.UNKNOWN) & is_told_apart
+        is_worse = np.isin(grades, (Grade.DESTROYED, Grade.POSSIBLY_DAMAGED))
+        is_models = (labels.grades == Grade.UNKNOWN) & is_worse
         sources = np.where(is_models, "model", labels.sources)
         return np.where(grades == Grade.UNKNOWN, np.array(None), sources)
 
@@ -231,29 +265,14 @@ class DamageMap:
         against |= np.isin(rows, self.assessment.suspects)
         return np.asarray(rows[against & ~self.assessment.outside[rows]])
 
-    def to_ask_again(self) -> list[int]:
-        """Return the rows whose answers are surprising or tied, from the first answered."""
-        looks, answers = self.posterior.looks, self.labels.answers
-        is_doubted = self.labels.disputed.copy()
-        is_doubted[looks.rows[self.posterior.surprising]] = True
+    @cached_property
+    def second_looks(self) -> list[int]:
+        """The rows whose answers are surprising or tied, from the first answered."""
+        is_doubted, answers = self.labels.disputed.copy(), self.labels.answers
+        is_doubted[self.model.surprising] = True
         is_doubted &= ~np.isnan(self.probability) & (self.judged_on >= self.imagery_version)
         return [
             row
             for row, marks in answers.items()
             if is_doubted[row] and len(marks) < MOST_LOOKS and marks[-1].status != "unsure"
         ]
-
-
-def judged_map(
-    assessment: Assessment,
-    labels: Labels,
-    threshold: float | None = None,
-    basis: Basis | None = None,
-) -> DamageMap:
-    """Put people's verdicts on top of an assessment, and let their answers teach the model."""
-    prior = assessment.findings.left_out
-    rows = np.flatnonzero((labels.votes != 0) & ~np.isnan(prior))
-    looks = Looks(rows, prior[rows], labels.votes[rows], labels.sources[rows] == "field")
-    damage_map = DamageMap(assessment, labels, Posterior(basis or assessment.basis, looks), 0.5)
-    best = threshold or damage_map.best_threshold()
-    return replace(damage_map, threshold=best, is_by_hand=bool(threshold))

@@ -6,7 +6,7 @@ from pydantic import BaseModel, computed_field
 
 from damagemap.core.notices import Notice
 
-ENOUGH_ANSWERS = 10  # from here on, the count rests on the answers and not on the marks
+DAMAGE_GRADES = {"destroyed": "destroyed", "damaged": "damaged", "possibly_damaged": "minor"}
 COUNTS_ARE = {
     "marks": "unchecked model estimate",
     "review": "model estimate, corrected by answers",
@@ -23,7 +23,7 @@ class Figure(BaseModel):
 
 
 class Estimate(BaseModel):
-    """All damaged buildings, marked ones included. `high` is None where there is no upper bound."""
+    """A count of buildings, marked ones included. `high` is None where there is no upper bound."""
 
     count: int
     low: int
@@ -46,29 +46,37 @@ class People(BaseModel):
     total: int
 
 
-class AuditSummary(BaseModel):
-    """The figures are None until there are enough answers."""
+class GroundSummary(BaseModel):
+    """The squares of ground, where buildings may lack an outline."""
+
+    squares: int = 0
+    squares_seen: int = 0
+    missed: Figure | None = None  # damaged buildings without an outline, once enough are seen
+
+
+class AuditSummary(GroundSummary):
+    """How far the audit has come. Its figures are the event's, once enough answers were drawn."""
 
     size: int
     answered: int
     unsure: int
-    damaged: Figure | None = None
+    disputed: int = 0
+    to_ask_again: int = 0  # surprising or tied answers, which come up again
+    damaged: Figure | None = None  # among the buildings that have an outline
     precision: Figure | None = None
     recall: Figure | None = None
     grades: dict[str, Figure] = {}
-    disputed: int = 0
-    to_ask_again: int = 0  # surprising or tied answers that wait for another look
-    # Where buildings may lack an outline. They are no part of `damaged`.
-    squares: int = 0
-    squares_seen: int = 0
-    missed: Figure | None = None
 
 
 class Figures(BaseModel):
     """What the map shows, for the event as a whole."""
 
     estimate: Estimate
-    estimate_by_grade: dict[str, int] = {}  # of the buildings that have an outline
+    listed_estimate: Estimate  # among the buildings that have an outline. The areas add up to it
+    grade_ranges: dict[
+        str, Estimate
+    ]  # its destroyed and damaged, and the possibly_damaged; if known
+    ground: GroundSummary
     only_ranks: bool  # the model has shown no skill, and has too few answers: no count is stated
     counts: dict[str, int]
     grades: dict[str, int]
@@ -82,13 +90,12 @@ class Figures(BaseModel):
 
     @computed_field  # type: ignore[prop-decorator]
     @property
+    def estimate_by_grade(self) -> dict[str, int | None]:
+        counts = {key: each.count for key, each in self.grade_ranges.items()}
+        ungraded = 0 if "destroyed" in counts else self.listed_estimate.count
+        return {key: counts.get(key) for key in DAMAGE_GRADES} | {"ungraded": ungraded}
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
     def counts_are(self) -> str:
         return COUNTS_ARE[self.estimate.basis]
-
-    @property
-    def listed_estimate(self) -> Estimate:
-        """The estimate among the buildings that have an outline. The areas add up to it."""
-        if self.audit and self.audit.missed and (found := self.audit.damaged):
-            count, low = round(found.estimate), round(found.low)
-            return Estimate(count=count, low=low, high=None, basis="audit")
-        return self.estimate

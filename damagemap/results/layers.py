@@ -54,10 +54,11 @@ def buildings_layer(damage_map: DamageMap, scene_dates: list[str | None]) -> gpd
         table["visit"] = _text(pd.Series(found).reindex(range(len(table))))
     if (post_only := damage_map.assessment.findings.post_only).any():
         table["post_only"] = post_only
-    if damage_map.calibrated is not None:
+    if damage_map.model.basis == "audit":
         table["calibrated_prob"] = table["damage_prob"]
     for name, values in (
         ("destroyed_prob", damage_map.destruction),
+        ("minor_prob", damage_map.minor_probability),
         ("change_score", damage_map.change_score),
     ):
         if not np.isnan(values).all():

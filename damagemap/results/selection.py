@@ -7,6 +7,7 @@ import numpy as np
 
 from damagemap.core.status import CHANGES, GRADES, STATUSES
 from damagemap.inputs.vectors.tables import plain
+from damagemap.results.places.routes import FACILITY, team_stops
 from damagemap.results.published_map import PublishedMap
 from damagemap.results.store.privacy import named_columns, require_columns
 from damagemap.results.summary import Summary
@@ -73,3 +74,31 @@ def areas_called(summary: Summary, name: str) -> list[int]:
     similar = areas["area"][areas["area"].map(plain).str.startswith(plain(name))]
     fix = f"Choose one of {', '.join((similar if len(similar) else areas['area'])[:12])}"
     raise InputError("--area", f"cannot be {name!r}", fix)
+
+
+def days_routes(
+    summary: Summary, only: Sequence[str], area: str | None, teams: int, stops: int, day: int
+) -> tuple[list[Array], Array]:
+    """Return each team's rows for that day, and the rows that are left for later ones.
+
+    A visit is worth most at a facility, and else by the chance of damage and the people inside.
+    """
+    shown, residents = summary.shown, summary.geography.residents
+    rows = summary.buildings.index[wanted_buildings(summary, only, area, for_crews=True)].to_numpy()
+    if not {"unsure", "no access"} & set(map(plain, only)):
+        rows = np.setdiff1d(rows, list(shown.labels.visits))
+    worth = np.nan_to_num(shown.final_probability(), nan=0.5) + 1e-6
+    if residents:  # an empty building is still worth half of a usual one
+        people = np.nan_to_num(residents.of_building)
+        worth *= (1 + people / max(people.mean(), 1e-9)) / 2
+    worth[summary.geography.facility_rows] += FACILITY
+    xy_m = shown.buildings.anchors * summary.spec.grid.resolution_m
+    for _ in range(day):
+        if len(rows) < teams:
+            fix = "Give fewer --teams or an earlier --day; or other buildings with --only or --area"
+            raise InputError(
+                "The field pack", f"has only {len(rows):,} buildings left to visit", fix
+            )
+        routes = [rows[each] for each in team_stops(xy_m[rows], worth[rows], teams, stops)]
+        rows = np.setdiff1d(rows, np.concatenate(routes))
+    return routes, rows

@@ -1,34 +1,38 @@
 """What the map shows at one moment. It never changes, so any thread may draw from it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import shapely
 
+from damagemap.core.status import Goal, Question
 from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.labels import resolve
 from damagemap.learning.training.supervision import FEWEST_MARKS
-from damagemap.results.audit.ground import GroundCheck, current_ground
-from damagemap.results.audit.sample import Audit, current_audit
-from damagemap.results.damage_map import DamageMap, judged_map
+from damagemap.results.damage_map import DamageMap
+from damagemap.results.looks.contact_sheets import contact_sheet
+from damagemap.results.looks.ground import GroundCheck, current_ground
+from damagemap.results.looks.questions import ROUND_SIZE, due_second_looks, next_questions
 from damagemap.results.places.geography import Geography
 from damagemap.results.published_map import PublishedMap, as_published
-from damagemap.results.review import (
-    ROUND_SIZE,
-    due_second_looks,
-    has_enough_answers,
-    review_rows,
-    unchecked,
-)
+from damagemap.results.selection import areas_called
 from damagemap.results.store.assessment import Assessment, Stage
 from damagemap.results.store.state import RunState
 from damagemap.results.summary import Summary
 from tiles.errors import InputError
 from tiles.grid import LONLAT, Array
+
+
+class Asking(NamedTuple):
+    """What a review asks for."""
+
+    goal: Goal = "count"
+    area: str | None = None
+    alike: bool = False  # in contact sheets
 
 
 @dataclass(frozen=True)
@@ -85,12 +89,11 @@ class Snapshot:
 
     @cached_property
     def damage_map(self) -> DamageMap:
-        labels = resolve(self.state.evidence(), len(self.assessment))
-        return judged_map(self.assessment, labels, self.state.hand_threshold)
-
-    @cached_property
-    def audit(self) -> Audit | None:
-        return current_audit(self.damage_map, self.state)
+        labels, facts = resolve(self.state.evidence(), len(self.assessment)), self.state.facts
+        by_hand = facts.get("cut"), bool(facts.get("decides all"))
+        return DamageMap(
+            self.assessment, labels, *by_hand, self.state.kept_count, self.state.retired
+        )
 
     @cached_property
     def ground(self) -> GroundCheck | None:
@@ -116,9 +119,9 @@ class Snapshot:
     @property
     def unlearned(self) -> int:
         """The number of buildings whose label differs from what the learner was given."""
-        with_surface = self.assessment.diagnostics.is_lower_bound
-        lessons = self.damage_map.labels.lessons(with_surface=with_surface)
-        return int((lessons != self.assessment.taught).sum())
+        labels, taught = self.damage_map.labels, self.assessment.taught
+        # An answer that an earlier release taught it is no reason to learn again.
+        return int(((labels.lessons != taught) & (labels.values != taught)).sum())
 
     @property
     def needs_retraining(self) -> bool:
@@ -147,56 +150,43 @@ class Snapshot:
         box_px = self.buildings.grid.to_pixels(shapely.box(*box), LONLAT)
         return np.flatnonzero(shapely.contains_xy(box_px, *self.buildings.anchors.T))
 
-    @cached_property
-    def sampled(self) -> set[int]:
-        """The rows of the audit's sample."""
-        return {item.row for item in self.audit.items} if self.audit else set()
-
     def rows_within(self, corners: list[list[float]]) -> Array:
         """Return which buildings lie within a polygon, given in longitude and latitude."""
         area = self.buildings.grid.to_pixels(shapely.Polygon(corners), LONLAT)
         return np.asarray(shapely.contains_xy(shapely.make_valid(area), *self.buildings.anchors.T))
 
-    @cached_property
-    def not_to_review(self) -> set[int]:
-        """The rows of the audit's sample, and those outside the drawn area."""
-        outside = np.flatnonzero(~self.rows_within(self.area)).tolist() if self.area else []
-        return self.sampled.union(outside)
-
-    @cached_property
-    def second_looks(self) -> list[int]:
-        """The rows whose answers are surprising or tied."""
-        return self.damage_map.to_ask_again()
-
-    @cached_property
-    def has_enough_answers(self) -> bool:
-        facilities = unchecked(self.damage_map, self.not_to_review, self.geography.facility_rows)
-        return not facilities and has_enough_answers(self.damage_map)
-
     def next_look(self, row: int) -> int:
         """Return the number of the look that an answer about this building would now be."""
-        return len(self.damage_map.labels.answers[row]) if row in self.second_looks else 0
+        shown = self.damage_map
+        return len(shown.labels.answers[row]) if row in shown.second_looks else 0
 
-    def to_review(self, count: int) -> list[int]:
-        """Return the next buildings that a review asks about."""
-        facilities, zones = self.geography.facility_rows, self.geography.rows_in_zones
-        return review_rows(self.damage_map, self.not_to_review, count, facilities, zones)
+    def to_review(self, count: int, asking: Asking, passed: Collection[int] = ()) -> list[Question]:
+        """Return a review's next questions, but none about the `passed` rows."""
+        shown, seed = self.damage_map, self.state.spec.settings.seed
+        is_wanted = self.rows_within(self.area) if self.area else np.ones(len(shown), bool)
+        is_wanted[list(passed)] = False
+        if asking.area:
+            is_wanted &= np.isin(self.geography.area_of, areas_called(self.summary, asking.area))
+        if asking.alike and self.is_mapped:
+            return contact_sheet(
+                shown, is_wanted, count, only_open=asking.goal == "settle", seed=seed
+            )
+        # Answers about one area are no sample of the event.
+        facilities, drawing = self.geography.facility_rows, None if asking.area else seed
+        return next_questions(shown, is_wanted, count, asking.goal, facilities, drawing)
 
-    def to_audit(self) -> list[int]:
+    def to_audit(self) -> list[Question]:
         """Return the sampled buildings that still need an answer, or another look."""
-        if self.audit is None:
-            return []
-        outdated = set(self.damage_map.to_recheck().tolist())
-        first = [item.row for item in self.audit.items if not item.answer or item.row in outdated]
-        rows = dict.fromkeys([*due_second_looks(self.damage_map), *first, *self.second_looks])
-        return [row for row in rows if row in self.sampled]
+        shown, sample = self.damage_map, self.state.audit
+        rows = [*due_second_looks(shown), *shown.to_recheck().tolist()]
+        rows += [row for row in sample if shown.is_in_audit(row) and shown.is_unasked[row]]
+        rows = list(dict.fromkeys(rows + shown.second_looks))
+        return [Question(row, sample[row]) for row in rows if row in sample]
 
-    def is_open_to_review(self, row: int) -> bool:
-        """Whether this building still needs a look on its latest clear view."""
-        if row >= len(self.assessment) or row in self.not_to_review or self.assessment.outside[row]:
+    @property
+    def is_square_due(self) -> bool:
+        """Whether a square of ground is to be asked about next. Every third question is one."""
+        if not (self.ground and self.ground.waiting):
             return False
-        if row in self.damage_map.labels.unseen_photos:
-            return True
-        version = self.assessment.findings.imagery_version[row]
-        marks = self.state.on_row(row).values()
-        return row in self.second_looks or not any(m.used and m.version >= version for m in marks)
+        answers = sum(action.kind in ("review", "audit") for action in self.state.actions)
+        return answers >= 2 * len(self.ground.found) + 2

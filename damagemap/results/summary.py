@@ -14,16 +14,17 @@ import shapely
 from damagemap.core.columns import AREA_COLUMNS, BUILDING_COLUMNS
 from damagemap.core.notices import SETTLED_BY_ANSWERS, Notice, count_notices, notice
 from damagemap.core.status import URGENT_FIRST, Grade, Status, Symbol
-from damagemap.results.by_grade import areas_by_grade
 from damagemap.results.damage_map import REASONS
-from damagemap.results.figures import ENOUGH_ANSWERS, Figures, People
+from damagemap.results.figures import Figures, People
 from damagemap.results.layers import buildings_layer
+from damagemap.results.looks.grade_model import ENOUGH_ANSWERS
+from damagemap.results.looks.plan import Forecast, plan_of
 from damagemap.results.places.geography import ELSEWHERE, NOT_CHOSEN, Geography
 from damagemap.results.published_map import PublishedMap
 from damagemap.results.store.extras import Extras
 from damagemap.results.store.spec import Spec
 from damagemap.results.store.state import RunState
-from damagemap.results.totals import BY_GRADE, as_stated, people_of, totals
+from damagemap.results.totals import as_stated, as_sums, people_of, totals
 from tiles.grid import LONLAT, Array
 from tiles.masks import Quality
 
@@ -40,6 +41,7 @@ class Summary:
     more_notices: Sequence[Notice] = ()  # about the run's folder, or about one command
     # Which of the footprints' and the areas' own columns are shown. None for all.
     kept_columns: Collection[str] | None = None
+    lang: str | None = None  # in place of the run's own
 
     def with_notices(self, notices: Sequence[Notice]) -> "Summary":
         """Return it with more notices. Its tables are not computed again."""
@@ -74,7 +76,7 @@ class Summary:
     def mapping_notices(self) -> list[Notice]:
         """The notices about the files, the imagery and the model that still hold."""
         settled = set(SETTLED_BY_ANSWERS if self.figures.answers_used >= ENOUGH_ANSWERS else ())
-        if self.figures.audit and self.figures.audit.missed:
+        if self.figures.ground.missed:
             settled.add("footprints_incomplete")
         notices = (*self.spec.notices, *self.shown.diagnostics.notices)
         return [each for each in notices if each.code not in settled]
@@ -113,17 +115,20 @@ class Summary:
     @cached_property
     def parents(self) -> pd.DataFrame | None:
         """The same for the areas' parents, if they have any."""
-        if self._parent_totals is None:
-            return None
         areas = self.geography.areas
-        columns = {"area": self._parent_names, "area_code": areas["parent_code"]}
-        names = pd.DataFrame(columns).groupby(self._parent_of).first()
-        by_grade = self._area_totals[BY_GRADE].groupby(self._parent_of).sum()
-        table, group_of = (
-            self._parent_totals.join(by_grade),
-            self._parent_of[self.geography.area_of],
-        )
+        if areas["parent"].isna().all():
+            return None
+        named = areas["parent"].fillna(areas["area"].where(areas["area"] == NOT_CHOSEN, ELSEWHERE))
+        parent_of = pd.factorize(named)[0]
+        names = pd.DataFrame({"area": named, "area_code": areas["parent_code"]})
+        names, group_of = names.groupby(parent_of).first(), parent_of[self.geography.area_of]
+        table = as_sums(self._totals(group_of, len(names)), self._area_totals, parent_of)
         return self._ranked(names.assign(**self._stated(table, names["area"], group_of)))
+
+    @cached_property
+    def plan(self) -> dict[str, Forecast]:
+        """The further looks that each goal needs. There is none without a model."""
+        return plan_of(self.shown) if self.shown.diagnostics.has_model else {}
 
     @cached_property
     def facilities(self) -> gpd.GeoDataFrame:
@@ -141,6 +146,23 @@ class Summary:
         return table.sort_values(
             "status", key=lambda keys: keys.map(URGENT_FIRST.index), kind="stable"
         )
+
+    @cached_property
+    def all_facilities(self) -> pd.DataFrame:
+        """The same with their coordinates, and then those that have no position."""
+        points = self.facilities.geometry
+        placed = pd.DataFrame(self.facilities.drop(columns="geometry"))
+        placed = placed.assign(latitude=points.y.round(7), longitude=points.x.round(7))
+        unknown = {"status": "not_assessed", "checked": False, "reason": "no_position"}
+        unplaced = self.geography.unplaced_facilities.assign(**unknown)
+        return pd.concat([placed.astype(object), unplaced], ignore_index=True)
+
+    @property
+    def damaged_hectares(self) -> float | None:
+        """The zones' area, while it says more than a count: the outlines miss most ruins."""
+        if self.spec.has_footprints or self.spec.pre or self.figures.ground.missed:
+            return None
+        return round(float(self.geography.zones["area_m2"].sum()) / 1e4, 1) or None
 
     @cached_property
     def buildings(self) -> gpd.GeoDataFrame:
@@ -194,33 +216,10 @@ class Summary:
 
     @cached_property
     def _area_totals(self) -> pd.DataFrame:
-        count, area_of = len(self.geography.areas), self.geography.area_of
-        whole_of = np.zeros(count, int) if self._parent_totals is None else self._parent_of
-        table = self._totals(area_of, whole_of, self._parent_totals)
-        of_event, counts = self.figures.estimate_by_grade, table["estimate"].to_numpy()
-        by_grade = areas_by_grade(self.shown, of_event, area_of, counts)
-        return table.assign(**dict(zip(BY_GRADE, by_grade.values(), strict=True)))
+        return self._totals(self.geography.area_of, len(self.geography.areas))
 
-    @cached_property
-    def _parent_names(self) -> pd.Series:
-        areas = self.geography.areas
-        return areas["parent"].fillna(areas["area"].where(areas["area"] == NOT_CHOSEN, ELSEWHERE))
-
-    @cached_property
-    def _parent_of(self) -> Array:
-        return np.asarray(pd.factorize(self._parent_names)[0])
-
-    @cached_property
-    def _parent_totals(self) -> pd.DataFrame | None:
-        if self.geography.areas["parent"].isna().all():
-            return None
-        group_of, in_one = self._parent_of[self.geography.area_of], self._parent_of.max() + 1
-        return self._totals(group_of, np.zeros(in_one, int), None)
-
-    def _totals(
-        self, group_of: Array, whole_of: Array, wholes: pd.DataFrame | None
-    ) -> pd.DataFrame:
-        return totals(self.shown, self.geography.residents, self.people, group_of, whole_of, wholes)
+    def _totals(self, group_of: Array, n_groups: int) -> pd.DataFrame:
+        return totals(self.shown, self.geography.residents, self.people, group_of, n_groups)
 
     def _stated(self, table: pd.DataFrame, names: pd.Series, group_of: Array) -> pd.DataFrame:
         figures, texts = self.figures, self.state.texts

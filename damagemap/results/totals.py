@@ -1,29 +1,32 @@
 """The damaged buildings, and the people in them, for any grouping of the buildings."""
 
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 
-from damagemap.core.status import CHANGES, Grade, Status
-from damagemap.results.by_grade import GRADE_KEYS
-from damagemap.results.counting import model_counts
-from damagemap.results.figures import Estimate, People
-from damagemap.results.parts import Parts, Ranged, agreeing
+from damagemap.core.status import CHANGES, GRADES, Grade, Status
+from damagemap.results.figures import DAMAGE_GRADES, People
 from damagemap.results.places.residents import Residents
 from damagemap.results.published_map import PublishedMap
 from tiles.grid import Array
 
 GRADE_TOTALS = {"destroyed": Grade.DESTROYED, "possibly_damaged": Grade.POSSIBLY_DAMAGED}
 BUILDING_RANGE = ["estimate", "low", "high"]
-BY_GRADE = [f"estimate_{key}" for key in GRADE_KEYS]
+GRADE_RANGES = {
+    key: [f"estimate_{name}", f"{name}_low", f"{name}_high"] for key, name in DAMAGE_GRADES.items()
+}
 PEOPLE_RANGE = ["people", "people_low", "people_high"]
 
 
+RANGES = [*BUILDING_RANGE, *PEOPLE_RANGE, *chain(*GRADE_RANGES.values())]
+COUNTS = RANGES[::3]
+
+
 def people_of(shown: PublishedMap, residents: Residents, source: str) -> People:
-    """Count the people of the whole event. Their range follows that of the buildings."""
-    estimate = shown.figures.listed_estimate
-    people = np.nan_to_num(residents.of_building)
-    parts = _people_parts(shown, people, np.zeros(len(shown), int), _as_whole(estimate))
-    count, low, high = (round(float(x[0])) for x in (parts.expected, parts.low, parts.high))
+    """Count the people of the whole event."""
+    estimate, people = shown.figures.listed_estimate, np.nan_to_num(residents.of_building)
+    count, low, high = shown.model.damaged.in_all(people)
     is_assessed = shown.verdicts != Status.NOT_ASSESSED
     places = {
         "in_assessed_buildings": round(people[shown.in_area & is_assessed].sum()),
@@ -48,56 +51,63 @@ def totals(
     residents: Residents | None,
     all_people: People | None,
     group_of: Array,
-    whole_of: Array,
-    wholes: pd.DataFrame | None = None,
+    n_groups: int,
 ) -> pd.DataFrame:
-    """Total the buildings by group, in agreement with the wholes that the groups make up.
-
-    Args:
-        shown: The map, with the event's figures.
-        residents: Who lives in each building, if that is known.
-        all_people: The event's people, if that is known.
-        group_of: Each building's group.
-        whole_of: Each group's row in `wholes`.
-        wholes: The totals of a coarser grouping; by default, the event's.
-    """
-    verdicts, grades = shown.verdicts, shown.grades
+    """Total the buildings by each one's group. The groups add up to the event."""
+    verdicts, figures, model = shown.verdicts, shown.figures, shown.model
 
     def total(values: Array) -> Array:
-        return np.bincount(group_of, values * shown.is_building, len(whole_of))
+        return np.bincount(group_of, values * shown.is_building, n_groups).round()
 
-    def whole(columns: list[str], of_event: Estimate | People) -> Ranged:
-        return _as_whole(of_event) if wholes is None else Ranged(*wholes[columns].to_numpy(int).T)
-
-    table = pd.DataFrame({status.key: total(verdicts == status) for status in Status}).astype(int)
+    table = pd.DataFrame({status.key: total(verdicts == status) for status in Status})
     for key, grade in GRADE_TOTALS.items():
-        table[key] = total(grades == grade).astype(int)
-    parts = _building_parts(shown, group_of, len(whole_of))
-    buildings = agreeing(parts, whole(BUILDING_RANGE, shown.figures.listed_estimate), whole_of)
-    table[BUILDING_RANGE] = np.transpose(buildings)
+        is_known = figures.grades[key] or grade in model.heads
+        table[key] = total(shown.grades == grade) if is_known else np.nan
+    whole = model.damaged.shared_out(figures.listed_estimate.count, group_of, n_groups)
+    table[BUILDING_RANGE] = np.column_stack(whole)
+    for key, columns in GRADE_RANGES.items():
+        table[columns], grade, most = np.nan, GRADES[key], None
+        if grade in model.graded:
+            if grade is Grade.DESTROYED:
+                most = whole.middle - total(model.graded[Grade.DAMAGED].known)
+            elif grade is Grade.DAMAGED:
+                most = whole.middle - table["estimate_destroyed"].to_numpy()
+            of_event = figures.grade_ranges[key].count
+            ranged = model.graded[grade].shared_out(of_event, group_of, n_groups, most=most)
+            table[columns] = np.column_stack(ranged)
+    table["estimate_ungraded"] = whole.middle * (Grade.DESTROYED not in model.graded)
     if shown.assessment.previous:
         changes = shown.changes()
-        table = table.assign(**{key: total(changes == key).astype(int) for key in CHANGES})
+        table = table.assign(**{key: total(changes == key) for key in CHANGES})
     if residents and all_people:
         people = np.nan_to_num(residents.of_building)
-        table["population"] = total(people).round().astype(int)
-        parts = _people_parts(shown, people, group_of, buildings)
-        fitted = agreeing(parts, whole(PEOPLE_RANGE, all_people), whole_of)
-        table[PEOPLE_RANGE] = np.transpose(fitted)
+        table["population"] = total(people)
+        ranged = model.damaged.shared_out(all_people.count, group_of, n_groups, people)
+        table[PEOPLE_RANGE] = np.column_stack(ranged)
         for status in (Status.UNCERTAIN, Status.NOT_ASSESSED):
-            there = people * (shown.in_area & (verdicts == status))
-            table[f"people_{status.key}"] = total(there).round().astype(int)
+            table[f"people_{status.key}"] = total(people * shown.in_area * (verdicts == status))
     return table
+
+
+def as_sums(parents: pd.DataFrame, areas: pd.DataFrame, parent_of: Array) -> pd.DataFrame:
+    """Make each parent's counts the sums of its areas', which rounding may have missed."""
+    for count, low, high in zip(COUNTS, RANGES[1::3], RANGES[2::3], strict=True):
+        if count in areas:
+            parents[count] = areas[count].groupby(parent_of).sum(min_count=1)
+            parents[low] = parents[[low, count]].min(axis=1)
+            parents[high] = parents[[high, count]].max(axis=1)
+    parents["estimate_ungraded"] = areas["estimate_ungraded"].groupby(parent_of).sum()
+    return parents
 
 
 def as_stated(table: pd.DataFrame, is_counted: Array, *, is_bounded: bool) -> pd.DataFrame:
     """Add shares and ranks, and blank what is unknown: a 0 there would read as no damage."""
     table = table.astype("Int64")
     assessed = (table["damaged"] + table["uncertain"] + table["not_damaged"]).astype(float)
-    ranges = table.columns.intersection(BUILDING_RANGE + PEOPLE_RANGE + BY_GRADE)
+    ranges = table.columns.intersection([*RANGES, "estimate_ungraded"])
     table.loc[(assessed == 0) | ~is_counted, ranges] = None
     if not is_bounded:
-        table.loc[:, table.columns.intersection(["high", "people_high"])] = None
+        table.loc[:, table.columns.intersection(RANGES[2::3])] = None
     table["damaged_share"] = (table["damaged"].astype(float) / assessed).round(4)
     table["estimate_share"] = (table["estimate"].astype(float) / assessed).round(4)
     table["assessed_share"] = (assessed / (assessed + table["not_assessed"].astype(float))).round(4)
@@ -115,41 +125,3 @@ def as_stated(table: pd.DataFrame, is_counted: Array, *, is_bounded: bool) -> pd
     table["rank_best"] = pd.Series(1 + surely_above, known.index, "Int64")
     table["rank_worst"] = pd.Series(len(known) - surely_below, known.index, "Int64")
     return table
-
-
-def _as_whole(figure: Estimate | People) -> Ranged:
-    """Return the event as the one whole. Without an upper bound, its `high` is never shown."""
-    high = figure.count if figure.high is None else figure.high
-    return Ranged(*np.array([[figure.count], [figure.low], [high]]))
-
-
-def _building_parts(shown: PublishedMap, group_of: Array, n_groups: int) -> Parts:
-    rows = np.flatnonzero(shown.decided_by_model)
-    known = np.bincount(group_of, shown.is_known_damaged, n_groups)
-    expected, low, high = known + model_counts(shown, rows, group_of[rows], n_groups)
-    # An area's range also holds its count at the best single cut.
-    flagged = np.bincount(group_of, shown.is_flagged, n_groups)
-    return Parts(
-        expected=expected,
-        low=np.minimum(low, flagged),
-        high=np.maximum(high, flagged),
-        least=known,
-        most=known + np.bincount(group_of[rows], minlength=n_groups),
-    )
-
-
-def _people_parts(shown: PublishedMap, people: Array, group_of: Array, buildings: Ranged) -> Parts:
-    """Turn each group's damaged buildings into people, by the size of its likely damaged ones."""
-
-    def total(values: Array) -> Array:
-        return np.bincount(group_of, values, len(buildings.estimate))
-
-    known = shown.is_known_damaged
-    chances = np.where(shown.decided_by_model, shown.final_probability() + 1e-9, 0)
-    in_each = total(people * chances) / total(chances).clip(1e-12)
-    least = total(people * known)
-    most = least + total(people * shown.decided_by_model)
-    expected, low, high = (
-        np.minimum(least + in_each * (n - total(known)), most) for n in buildings
-    )
-    return Parts(expected, low, high, least, most)

@@ -19,7 +19,7 @@ from damagemap.run.evidence.placing import place_entries
 from damagemap.run.open_run import Draft, OpenRun
 from damagemap.run.pipeline import next_version
 from damagemap.run.pipeline.assess import assess
-from damagemap.run.pipeline.outlining import needs_outlines, outline_missed
+from damagemap.run.pipeline.outlining import outline_missed
 from damagemap.run.pipeline.previews import is_worth_previews, previews
 from tiles.grid import LONLAT, Array
 
@@ -107,12 +107,12 @@ def make_next_version(
 
 
 def outline_marked(opened: OpenRun) -> None:
-    """Outline the buildings that people have marked, and the finder has missed or merged."""
+    """Outline the buildings that people have marked, and the finder has missed."""
     view, scenes = opened.view, opened.scenes
     if not (scenes and view.is_mapped and view.state.spec.finds_buildings):
         return
     # Work that is under way comes back here at its end, or outlines them itself.
-    if needs_outlines(view) and opened.working.acquire(blocking=False):
+    if view.damage_map.labels.loose_marks and opened.working.acquire(blocking=False):
         try:
             with suppress(InUseError), opened.command(publish=False) as draft:
                 state = draft.state

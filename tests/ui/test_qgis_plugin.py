@@ -12,7 +12,7 @@ import pytest
 
 import damagemap
 from damagemap.commands.viewer import ServedRun
-from damagemap.outputs.sheet.map_sheet import write_sheet
+from damagemap.outputs.paper.map_sheet import write_sheet
 from tests.programs import pdf_text, qgis_environment, qgis_python
 from tests.towns import fill_in
 from ui import qgis_plugin

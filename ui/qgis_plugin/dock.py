@@ -85,7 +85,7 @@ class Dock(QDockWidget):
         for name, button in self.panel.modes.items():
             button.setChecked(name == mode)
         self.panel.question.setText(QUESTIONS.get(mode or "", ""))
-        self._hide_results(mode == "audit")
+        self._hide_results(mode in ("review", "audit"))
         self._wait()
         if mode == "mark":
             self._canvas.setMapTool(self._tool)
@@ -100,7 +100,8 @@ class Dock(QDockWidget):
         """Answer for the building on screen. Before its pictures are there, a key does nothing."""
         if not (self.client and self.building):
             return
-        reply = {name: self.building[name] for name in ("id", "look", "imagery_version")}
+        asked = ("id", "look", "imagery_version", "map_key", "chance")
+        reply = {name: self.building.get(name) for name in asked}
         reply |= {"status": ANSWERS[key].status, "grade": ANSWERS[key].grade}
         body = {**self._signature(), "replies": [reply]}
         if self.mode == "mark":  # this person sees the map, so their word outranks what it shows
@@ -277,7 +278,7 @@ class Dock(QDockWidget):
         panel.grounds.setText(state["grounds"])
         done = (
             f"Review: {state['answers']} answered. To be checked: {state['counts']['uncertain']:,}."
-            + " That is enough." * state["enough_answers"]
+            + " The count is within ±10%." * ("count" in state["reached"])
         )
         if self.mode == "audit" and audit:
             done = f"Audit: {audit['answered']} of {audit['size']} answered."
@@ -290,7 +291,7 @@ class Dock(QDockWidget):
         if (
             self.client
             and is_saved
-            and self.mode != "audit"
+            and self.mode not in ("review", "audit")
             and self._loaded_version != state["version"]
         ):
             self._loaded_version = state["version"]
@@ -314,7 +315,7 @@ class Dock(QDockWidget):
         return layers_of(group).get("buildings") if group else None
 
     def _hide_results(self, is_hidden: bool) -> None:
-        """Hide every layer that shows the model's verdicts from an auditor; or show them again."""
+        """Hide every layer that shows the model's verdicts while asking; or show them again."""
         root = self._project.layerTreeRoot()
         for node in filter(None, map(root.findLayer, self._hidden_layers)):
             node.setItemVisibilityChecked(True)

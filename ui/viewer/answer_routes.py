@@ -1,12 +1,22 @@
 """The routes for what people say: marks, review, audit and undo."""
 
+import secrets
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body
 from pydantic import BaseModel, Field
 
 from damagemap import InputError
-from damagemap.commands.viewer import Click, Reply, hand_out, history, replies_of, serializers
+from damagemap.commands.requests import Toward
+from damagemap.commands.viewer import (
+    Asking,
+    Click,
+    Reply,
+    hand_out,
+    history,
+    replies_of,
+    serializers,
+)
 from ui.viewer.requests import Latitude, Longitude, Name, Served, Signed
 
 router = APIRouter()
@@ -33,6 +43,17 @@ class BuildingReply(Said):
     look: Annotated[int, Field(ge=0)] = 0
     imagery_version: Annotated[int, Field(ge=1)] | None = None
     map_key: Name | None = None
+    chance: Annotated[float, Field(gt=0, le=1)] | None = None
+    expected: Answer | None = None
+
+
+class Wish(Toward):
+    """What a person wants to be asked."""
+
+    by: Name
+    person: Name | None = None
+    count: Annotated[int, Field(ge=1, le=48)]
+    squares: bool = False  # whether their page can show a square of ground
 
 
 class Replies(Signed):
@@ -53,6 +74,12 @@ class EditedRows(Signed):
 
 class MissedBuildings(Signed):
     spots: Annotated[list[tuple[Share, Share]], Field(max_length=MOST_AT_ONCE)]
+
+
+class Redrawing(Signed):
+    edit: Literal["split", "join", "redraw"]
+    id: int
+    corners: Annotated[list[tuple[Longitude, Latitude]], Field(min_length=1, max_length=200)]
 
 
 class Undo(Signed):
@@ -82,12 +109,17 @@ def undo(served: Served, asked: Undo) -> dict[str, Any] | None:
     view = served.view
     buildings = [
         serializers.blind_building(view, row)
-        | {"look": mark.look}
+        | {"look": mark.look, "chance": mark.chance}
         | serializers.describe_mark(mark)
         for row, mark in action.adds
-        if mark.is_answer and row >= 0
+        if mark.is_answer and row >= 0 and action.kind in ("review", "audit")
     ]
     return {"kind": action.kind, "buildings": buildings}
+
+
+@router.post("/outline")
+def redraw(served: Served, given: Redrawing) -> None:
+    served.redraw(given.speaker, given.edit, given.id - 1, given.corners)
 
 
 @router.post("/person")
@@ -106,25 +138,30 @@ def selection(
 
 
 @router.post("/handouts/{queue}")
-def hand_out_buildings(
-    served: Served,
-    queue: Queue,
-    by: Annotated[Name, Body()],
-    count: Annotated[int, Body(ge=1, le=12)],
-    person: Annotated[Name | None, Body()] = None,
-) -> list[dict[str, Any]]:
-    """Reserve the next buildings for one person."""
-    view = served.view
-    rows = hand_out(served.folder, view, queue, person or by, count)
-    return [serializers.blind_building(view, row) for row in rows]
+def hand_out_questions(served: Served, queue: Queue, wish: Wish) -> list[dict[str, Any]]:
+    """Reserve one person's next buildings; or give them a square of ground."""
+    if wish.squares:
+        served.draw_squares()
+    view, asking = served.view, Asking(wish.goal, wish.area, wish.alike)
+    questions = []
+    if not wish.squares or not view.is_square_due:
+        questions = hand_out(served.folder, view, queue, asking, wish.person or wish.by, wish.count)
+    if not questions and wish.squares and view.ground and view.ground.waiting:
+        # A random one, so that a team seldom looks at the same.
+        return [{"square": secrets.choice(view.ground.waiting)}]
+    return [serializers.blind_building(view, each.row) | each._asdict() for each in questions]
 
 
 @router.post("/answers/{queue}")
-def answer(served: Served, queue: Literal["review", "audit", "mark"], given: Replies) -> None:
-    """Record answers by the buildings' ids. Sent twice, it is the same answer."""
+def answer(served: Served, queue: Literal["review", "audit", "mark"], given: Replies) -> bool:
+    """Record answers by the buildings' ids. Sent twice, it is the same answer.
+
+    Returns False if they were set aside, because a building that should differ went unnoticed.
+    """
     replies = [Reply(each.id, **each.model_dump(exclude={"id"})) for each in given.replies]
-    served.answer(given.speaker, queue, replies)
+    is_used = served.answer(given.speaker, queue, replies)
     served.update_if_due()
+    return is_used
 
 
 @router.post("/edited-grades")
@@ -145,13 +182,6 @@ def answer_history(served: Served, text: str = "") -> dict[str, Any]:
 @router.post("/audit")
 def start_audit(served: Served, again: bool = False, signed: Signed = Signed()) -> None:  # noqa: B008
     served.start_audit(again=again, speaker=signed.speaker if again else None)
-
-
-@router.get("/squares")
-def waiting_squares(served: Served) -> list[int]:
-    """List the audit's squares of ground that nobody has looked at."""
-    check = served.view.ground
-    return check.waiting if check else []
 
 
 @router.post("/squares/{square}")

@@ -55,7 +55,9 @@ def state(served: Served, person: str | None = None) -> dict[str, Any]:
     return serializers.state(view, person) | {
         "name": (served.latest or served).view.state.name,
         "warnings": [notice_text(each) for each in notices],
-        "notices": [{"severity": each.severity, "text": notice_text(each)} for each in notices],
+        "notices": [
+            {"code": n.code, "severity": n.severity, "text": notice_text(n)} for n in notices
+        ],
         "progress": progress,
         "failure": " ".join(failures) or None,
         "failures": failures,
@@ -147,6 +149,11 @@ def update(
     served.start_update(learner, find_again=find_again)
 
 
+@router.post("/swap-dates")
+def swap_dates(served: Served) -> None:
+    served.swap_dates()
+
+
 @router.post("/cancel")
 def cancel(served: Served) -> None:
     served.job.cancel()
@@ -154,9 +161,17 @@ def cancel(served: Served) -> None:
 
 @router.post("/threshold")
 def set_threshold(
-    served: Served, threshold: Annotated[float, Body(embed=True, gt=0, lt=1)]
+    served: Served,
+    threshold: Annotated[float | None, Body(ge=0, lt=1)] = None,
+    decide: Annotated[str | None, Body()] = None,
 ) -> None:
-    served.set_threshold(threshold)
+    served.set_threshold(threshold=threshold, decide=decide)
+
+
+@router.get("/plan")
+def plan(served: Served) -> dict[str, Any]:
+    """Apart from the state, so that an answer never waits for it."""
+    return {goal: each.model_dump() for goal, each in served.view.summary.plan.items()}
 
 
 @router.post("/area")

@@ -22,6 +22,8 @@ SENTENCES = {
     f"it, add the file again with “{LABELS['grade_column']}” and its values.",
     "unlike_imagery": "This imagery is unlike what the model was trained on, so the model gives "
     "no verdicts. Review; or mark some damaged buildings here, and press Update map.",
+    "decided_by_threshold": "Every building is decided by a threshold of {percent}%, also where "
+    "the model cannot tell. Every output says so.",
     "earlier_scene_missing": "The scene of {date} is not at hand, so the {count:,} buildings that "
     "rest on it are shown on the latest one. Tell whoever started the viewer.",
 }

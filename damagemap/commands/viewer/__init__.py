@@ -18,6 +18,7 @@ from damagemap.commands.viewer.handouts import hand_out
 from damagemap.commands.viewer.served_run import ServedRun
 from damagemap.core.notices import Notice, collected_warnings
 from damagemap.outputs.pages import LEAFLET
+from damagemap.results.snapshot import Asking
 from damagemap.run.evidence.clicks import Click, Reply
 from damagemap.run.evidence.conflicts import Speaker
 from damagemap.run.evidence.edits import replies_of
@@ -25,6 +26,7 @@ from tiles.atomic import atomic_path
 
 __all__ = [
     "LEAFLET",
+    "Asking",
     "Click",
     "Notice",
     "Reply",

@@ -32,7 +32,7 @@ OWN_FILES = {
 # Each with the ending of its file's name, and its options.
 EXPORTS: dict[str, tuple[str, dict[str, Any]]] = {
     **{kind: ("-buildings", {}) for kind in ("geojson", "kml", "gpx", "csv", "parquet")},
-    **{kind: (f"-{kind}", {}) for kind in ("package", "crew-list", "field-pack")},
+    **{kind: (f"-{kind}", {}) for kind in ("package", "crew-list", "field-pack", "answer-sheets")},
     "shp": ("-buildings.shp", {}),
     "zones": ("-zones", {"format": "geojson", "only": "zones"}),
     "html": ("-web-map", {}),

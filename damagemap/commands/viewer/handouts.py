@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock
+from pydantic import TypeAdapter
 
-from damagemap.results.snapshot import Snapshot
-from damagemap.results.store.sheets import Queue
+from damagemap.core.status import Question
+from damagemap.results.snapshot import Asking, Snapshot
+from damagemap.results.store.sheets import Queue, rows_handed_out
 from tiles.atomic import write_text
 
 HANDOUTS = ".handouts.json"
@@ -17,34 +19,44 @@ LEASE_S = 600  # after this, the buildings of someone who left go to the others
 
 
 class Lease(NamedTuple):
-    row: int
     person: str
     until: float
+    asked: str  # the queue, and how it was asked for
+    questions: list[Question]
 
 
-def hand_out(folder: Path, view: Snapshot, queue: Queue, person: str, count: int) -> list[int]:
-    """Return the next buildings for this person."""
-    path, now = folder / HANDOUTS, time.time()
+LEASES = TypeAdapter(list[Lease])
+
+
+def hand_out(
+    folder: Path, view: Snapshot, queue: Queue, asking: Asking, person: str, count: int
+) -> list[Question]:
+    """Return this person's next questions. Those that they have not answered yet stay theirs."""
+    path, now, shown = folder / HANDOUTS, time.time(), view.damage_map
+    asked = f"{queue} {asking} {count} {view.state.map_key} {view.area}"
     # The file lets the reservations outlive the server.
     with FileLock(folder / f"{HANDOUTS}.lock"):
         leases = []
         with suppress(OSError, ValueError):  # at worst, two people are asked the same
-            leases = [Lease(*each) for each in json.loads(path.read_bytes())]
-        others = [lease for lease in leases if lease.person != person and lease.until > now]
-        passed = {lease.row for lease in others}
-        if others:  # in a team, a second look is another person's
-            answers = view.damage_map.labels.answers
-            for row in view.second_looks:
-                if any(mark.person == person for mark in answers[row]):
-                    passed.add(row)
-        held = [lease.row for lease in leases if lease.person == person and lease.until > now]
-        if queue == "review":
-            kept = list(filter(view.is_open_to_review, held))
-            waiting = view.to_review(count + len(passed))
+            leases = [each for each in LEASES.validate_json(path.read_bytes()) if each.until > now]
+        others = [lease for lease in leases if lease.person != person]
+        passed = {each.row for lease in others for each in lease.questions}
+        for row in shown.second_looks if others else ():  # in a team, that is another person's
+            if any(mark.person == person for mark in shown.labels.answers[row]):
+                passed.add(row)
+        held = [
+            q
+            for lease in leases
+            if (lease.person, lease.asked) == (person, asked)
+            for q in lease.questions
+        ]
+        if held and all(shown.is_unasked[each.row] or each.expected for each in held):
+            questions = held
+        elif queue == "audit":
+            questions = [each for each in view.to_audit() if each.row not in passed][:count]
         else:
-            waiting = view.to_audit()
-            kept = [row for row in held if row in waiting]
-        kept = [row for row in kept if row not in view.second_looks]  # those wait for their turn
-        rows = [row for row in dict.fromkeys(kept + waiting) if row not in passed][:count]
-        write_text(path, json.dumps(others + [Lease(r, person, now + LEASE_S) for r in rows]))
-    return rows
+            questions = view.to_review(count, asking, passed | rows_handed_out(view.state))
+            questions = questions or view.to_review(count, asking, passed)
+        own = Lease(person, now + LEASE_S, asked, questions)
+        write_text(path, json.dumps([*others, own]))
+    return questions

@@ -82,7 +82,7 @@ class RunImagery:
         return imagery.picture(assessment.buildings, row, PICTURE_PX)
 
     def square_picture(self, view: Snapshot, date: str, square: int) -> bytes:
-        """Return a JPEG of one of the audit's squares, with every outline in one colour."""
+        """Return a JPEG of one of the squares of ground, with every outline in one colour."""
         window, buildings = ground_of(view, square).sample.windows[square], view.buildings
         rgb = self.layers[date].view(buildings.grid, window, SQUARE_PX)
         for row in listed_near(view, shapely.box(*window.bounds), 0):

@@ -1,6 +1,6 @@
 """Web-map tiles of imagery and buildings. A tile stays small however many there are."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import cv2
@@ -10,7 +10,14 @@ import shapely
 from damagemap.commands.viewer.imagery import Imagery
 from damagemap.core.status import Grade, Symbol
 from damagemap.inputs.marks import Mark
-from damagemap.outputs.colours import COLOURS, RAMP, ZONE_COLOUR, ZONE_OPACITY, rgb
+from damagemap.outputs.colours import (
+    COLOURS,
+    RAMP,
+    UNCERTAIN_SHADES,
+    ZONE_COLOUR,
+    ZONE_OPACITY,
+    rgb,
+)
 from damagemap.outputs.maps.pictures import encode_image
 from damagemap.outputs.web.web_tiles import TILE_PX
 from damagemap.outputs.web.web_tiles import Tile as Tile
@@ -27,13 +34,16 @@ _INNER = Window(0, 0, TILE_PX, TILE_PX).within(_WINDOW)
 HATCH = (70, 70, 70, 255)
 WHITE = (255, 255, 255, 255)
 _SYMBOL_COLOURS = np.array([(0, 0, 0, 0), *((*rgb(COLOURS[s.key]), 255) for s in Symbol)], np.uint8)
-_RAMP = np.column_stack(
-    [
-        np.interp(np.linspace(0, len(RAMP) - 1, 255), range(len(RAMP)), c)
-        for c in zip(*map(rgb, RAMP), strict=True)
-    ]
-    + [np.full(255, 255)]
-).astype(np.uint8)
+
+
+def _ramp(colours: Sequence[str]) -> Array:
+    """Return 256 shades with their opacity. The first is clear, for no building."""
+    steps = np.linspace(0, len(colours) - 1, 255)
+    bands = [np.interp(steps, range(len(colours)), c) for c in zip(*map(rgb, colours), strict=True)]
+    return np.vstack([np.zeros(4), np.column_stack([*bands, np.full(255, 255)])]).astype(np.uint8)
+
+
+_RAMP, _SHADES = _ramp(RAMP), _ramp(UNCERTAIN_SHADES)
 
 
 @lru_cache(CACHED_TILES)
@@ -101,8 +111,7 @@ def probability_tile(view: Snapshot, tile: Tile) -> bytes:
     change = view.shown.change_score
     values = view.probability if view.is_mapped else change / np.nanmax(change, initial=1e-9)
     levels = np.nan_to_num(1 + np.round(values * 254))
-    colours = np.vstack([np.zeros(4, np.uint8), _RAMP])
-    return encode_image(colours[_drawn(view, tile, levels)][_INNER], ".png")
+    return encode_image(_RAMP[_drawn(view, tile, levels)][_INNER], ".png")
 
 
 def status_tile(view: Snapshot, tile: Tile) -> bytes:
@@ -137,10 +146,13 @@ def changes_tile(view: Snapshot, tile: Tile) -> bytes:
 def _graded(view: Snapshot, tile: Tile, levels: Array) -> Array:
     """Colour the buildings. Close up they are only outlined, boldly if a person judged them."""
     drawn = _drawn(view, tile, levels)
-    picture = _SYMBOL_COLOURS[drawn]
+    picture, is_open = _SYMBOL_COLOURS[drawn], levels == Symbol.UNCERTAIN
+    shades = is_open * (1 + np.nan_to_num(view.probability * 254).astype(int))
+    if (is_shaded := drawn == Symbol.UNCERTAIN).any():
+        picture[is_shaded] = _SHADES[_drawn(view, tile, shades)[is_shaded]]
     if tile.zoom >= OUTLINES_FROM_ZOOM:
         picture[..., 3] = np.where(
-            (drawn > Symbol.UNCERTAIN) & (tile.zoom == OUTLINES_FROM_ZOOM), 90, 0
+            (drawn >= Symbol.UNCERTAIN) & (tile.zoom == OUTLINES_FROM_ZOOM), 90, 0
         )
         if view.is_mapped:
             picture[(drawn == Symbol.NOT_ASSESSED) & (np.indices(drawn.shape).sum(0) % 8 < 3)] = (
@@ -155,9 +167,8 @@ def _graded(view: Snapshot, tile: Tile, levels: Array) -> Array:
             width = 1 + bool(
                 known[row] or (levels[row] > Symbol.NOT_ASSESSED and tile.zoom > OUTLINES_FROM_ZOOM)
             )
-            cv2.polylines(
-                picture, points, True, _SYMBOL_COLOURS[levels[row]].tolist(), width, cv2.LINE_8, 4
-            )
+            colour = _SHADES[shades[row]] if is_open[row] else _SYMBOL_COLOURS[levels[row]]
+            cv2.polylines(picture, points, True, colour.tolist(), width, cv2.LINE_8, 4)
     return np.asarray(picture)
 
 

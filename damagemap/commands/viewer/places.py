@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import pandas as pd
 import shapely
 
 from damagemap.outputs.captions import Captions
+from damagemap.outputs.place_captions import PlaceCaptions
 from damagemap.results.snapshot import Snapshot
 from tiles.grid import LONLAT
 
@@ -15,20 +17,22 @@ BORDER_TOLERANCE_PX = 6
 def places(view: Snapshot) -> dict[str, Any]:
     """Describe the areas from the worst hit, and the facilities from the damaged ones."""
     captions = Captions(view.summary, "en")
+    worded = PlaceCaptions(captions)
     return {
         "own_areas": view.summary.own_areas,
-        "worst_hit": captions.worst_hit(),
+        "worst_hit": worded.worst_hit(),
         "people_method": captions.people_method(),
-        "areas": _areas(view, captions),
-        "facilities": _facilities(captions),
+        "areas": _areas(view, worded),
+        "facilities": _facilities(view, worded),
     }
 
 
-def _areas(view: Snapshot, captions: Captions) -> list[dict[str, Any]]:
+def _areas(view: Snapshot, worded: PlaceCaptions) -> list[dict[str, Any]]:
     geography, grid = view.geography, view.buildings.grid
     areas = []
     for index, row in view.summary.areas.head(LISTED_AREAS).iterrows():
-        area = captions.area_line(row)._asdict()
+        cells = worded.area_cells(row)
+        area = {"name": cells.pop("Area"), "damaged": cells["Damaged or destroyed"], "cells": cells}
         outline = geography.area_outlines[index]
         if outline is not None:
             border = grid.from_pixels(outline.simplify(BORDER_TOLERANCE_PX), LONLAT)
@@ -39,11 +43,13 @@ def _areas(view: Snapshot, captions: Captions) -> list[dict[str, Any]]:
     return areas
 
 
-def _facilities(captions: Captions) -> list[dict[str, Any]]:
+def _facilities(view: Snapshot, worded: PlaceCaptions) -> list[dict[str, Any]]:
     facilities = []
-    table = captions.summary.facilities
-    for _, row in table.fillna({"grade": table["status"]}).iterrows():
-        name, status = captions.facility_line(row)
-        place = {"lon": row.geometry.x, "lat": row.geometry.y}
-        facilities.append({"name": name, "status": status, "grade": row["grade"]} | place)
+    for _, row in view.summary.all_facilities.iterrows():
+        name, status = worded.facility_line(row)
+        grade = row["status"] if pd.isna(row["grade"]) else row["grade"]
+        place = (
+            {} if pd.isna(row["latitude"]) else {"lon": row["longitude"], "lat": row["latitude"]}
+        )
+        facilities.append({"name": name, "status": status, "grade": grade} | place)
     return facilities

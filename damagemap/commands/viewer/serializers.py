@@ -7,17 +7,17 @@ import shapely
 
 from damagemap.commands.viewer.downloads import offered_downloads
 from damagemap.commands.viewer.served_run import ServedRun
-from damagemap.core.notices import Notice
-from damagemap.core.status import ANSWER_MEANINGS, Grade, Status
+from damagemap.core.notices import KINDS, Notice
+from damagemap.core.status import ANSWER_MEANINGS, GOALS, Grade, Status
 from damagemap.inputs.marks import Mark, as_properties, points_of
 from damagemap.inputs.vectors.coordinates import parse_lat_lon
 from damagemap.learning.training.supervision import FEWEST_MARKS
 from damagemap.outputs.captions import Captions
-from damagemap.outputs.colours import COLOURS, RAMP, ZONE_COLOUR
+from damagemap.outputs.colours import COLOURS, RAMP, UNCERTAIN_SHADES, ZONE_COLOUR
 from damagemap.outputs.package.run_zip import run_zip_bytes
 from damagemap.outputs.publish import folder_notices
 from damagemap.results.damage_map import REASONS
-from damagemap.results.review import USUAL_ANSWERS
+from damagemap.results.looks.plan import is_reached
 from damagemap.results.snapshot import Snapshot
 from damagemap.run.evidence.clicks import building_rows
 from tiles.errors import InputError
@@ -25,6 +25,7 @@ from tiles.grid import LONLAT
 from tiles.masks import Quality
 
 PREVIEW_GROUNDS = "Estimated from a sample, while the rest is read. You can review now."
+MORE_TO_CHECK = ("more_damage_found", "less_damage_found")
 LISTED_PATCHES = 500
 MOST_OUTLINE_POINTS = 20_000
 
@@ -48,9 +49,11 @@ def about(opened: ServedRun) -> dict[str, Any]:
         "zip_bytes": scenes and run_zip_bytes(view.state, scenes),
         "learner": view.state.spec.settings.learner,
         "fewest_marks": FEWEST_MARKS,
-        "usual_answers": USUAL_ANSWERS,
+        "goals": GOALS,
+        "more_to_check": {code: KINDS[code].statement for code in MORE_TO_CHECK},
         "colours": COLOURS | {"zones": ZONE_COLOUR},
         "ramp": RAMP,
+        "shades": UNCERTAIN_SHADES,
         "not_ruled_out": Captions(view.summary, "en").not_ruled_out(),
         "answer_meanings": ANSWER_MEANINGS,
     }
@@ -89,12 +92,16 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
         "change_lines": captions.changes() if spec.version > 1 else [],
         "has_places": not view.is_preview
         and (view.summary.own_areas or len(view.geography.facilities) > 0),
-        "answers": len({row for row, mark in labels.evidence if mark.source == "review"}),
-        "enough_answers": view.has_enough_answers,
+        "answers": len(labels.answers),
+        "reached": [goal for goal in GOALS if view.is_mapped and is_reached(view.shown, goal)],
+        "ground": figures.ground.model_dump(),
+        "by_grade": captions.by_grade(),
         "unlearned": view.unlearned,
+        "can_swap": bool(spec.pre) and spec.version == 1,
         "disputed": int(view.shown.labels.disputed.sum()),
         "threshold": view.shown.threshold,
-        "model_threshold": view.damage_map.best_threshold() if view.is_mapped else None,
+        "model_threshold": view.shown.best_threshold if view.is_mapped else None,
+        "decides_all": view.shown.decides_all,
         "left_out_recall": diagnostics.left_out_recall,
         "area": view.area,
         "area_is_new": view.area != diagnostics.drawn_area,
@@ -156,7 +163,6 @@ def blind_building(view: Snapshot, row: int) -> dict[str, Any]:
     }
     seen["map_key"] = view.state.map_key
     seen["photo"] = row in view.damage_map.labels.photos
-    seen["is_zone"] = bool(view.damage_map.is_unconfirmed[row])
     return {"id": row + 1, "lon": lon, "lat": lat, "look": view.next_look(row)} | seen
 
 
@@ -164,8 +170,8 @@ def describe_building(view: Snapshot, row: int) -> dict[str, Any]:
     """Describe a building with its verdict, and all that was said about it."""
     shown = view.shown
     attributes = shown.buildings.frame.iloc[row].drop("geometry").dropna()
-    chance, reason = shown.chances[row], REASONS.get(shown.quality[row])
-    if reason == "no_imagery" and shown.buildings.is_marked[row]:  # it was outlined on imagery
+    chance, reason = shown.probability[row], REASONS.get(shown.quality[row])
+    if reason == "no_imagery" and not shown.buildings.is_given[row]:  # it was outlined on imagery
         reason = "waiting"
     return blind_building(view, row) | {
         "status": Status(shown.verdicts[row]).key,
@@ -173,6 +179,7 @@ def describe_building(view: Snapshot, row: int) -> dict[str, Any]:
         "is_models_grade": shown.grade_sources[row] == "model",
         "probability": None if np.isnan(chance) else float(chance),
         "is_building": bool(shown.is_building[row]),
+        "can_be_redrawn": not shown.buildings.is_given[row],
         "by_person": bool(shown.labels.known[row]),
         "said": [
             describe_mark(mark) for r, mark in shown.labels.evidence if r == row and mark.used
@@ -186,8 +193,8 @@ def describe_building(view: Snapshot, row: int) -> dict[str, Any]:
 
 def building_at(view: Snapshot, lon: float, lat: float) -> dict[str, Any] | None:
     """Describe the building at a place, if there is one."""
-    (row,) = building_rows(view.state, [(lon, lat)])
-    is_there = row >= 0 and not view.damage_map.is_unconfirmed[row]
+    (row,) = building_rows(view.state, [(lon, lat)], dismissed=True)
+    is_there = row >= 0 and not view.damage_map.is_unused[row]
     return describe_building(view, row) if is_there else None
 
 

@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from damagemap.commands.requests import Update
+from damagemap.commands.report import take_threshold
+from damagemap.commands.requests import Audit, Report, Update
 from damagemap.commands.update import update_run
 from damagemap.commands.viewer.imagery import RunImagery
 from damagemap.commands.viewer.uploads import take_files, typed_options
@@ -19,15 +20,15 @@ from damagemap.inputs.labels import label_buildings
 from damagemap.inputs.mark_files import is_answer_sheet, open_marks
 from damagemap.inputs.marks import Origin
 from damagemap.inputs.vectors.layers import LocationHint
-from damagemap.results.audit.sample import USUAL_SIZE
 from damagemap.results.store.folder import UPLOADS
 from damagemap.results.store.ledger import Action
-from damagemap.results.store.scenes import with_dates
+from damagemap.results.store.scenes import with_dates, with_swapped_scenes
 from damagemap.run.background import BackgroundJob
 from damagemap.run.evidence import auditing, conflicts
 from damagemap.run.evidence.clicks import Click, Reply, record_clicks, record_replies
 from damagemap.run.evidence.conflicts import Speaker
 from damagemap.run.evidence.files import take_in_files
+from damagemap.run.evidence.redrawing import Edit, record_edit
 from damagemap.run.evidence.sheets import take_answers
 from damagemap.run.open_run import OpenRun
 from damagemap.run.pipeline.fitting import is_backbone_due
@@ -42,6 +43,7 @@ class ServedRun(OpenRun):
     latest: "ServedRun | None" = None  # the run itself, if this is one of its earlier versions
     receipts: Sequence[Notice] = ()  # for the files of the latest version
     _imagery = RunImagery(None)
+    _has_learned_too_much = False  # the model may rest on something that was undone
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -67,21 +69,58 @@ class ServedRun(OpenRun):
             )
         outline_marked(self)
 
-    def answer(self, speaker: Speaker, source: Origin, replies: Sequence[Reply]) -> None:
-        """Record answers in a review or an audit, or marks by building id."""
+    def answer(self, speaker: Speaker, source: Origin, replies: Sequence[Reply]) -> bool:
+        """Record answers, or marks by building id. False if they were given without a look."""
         with self.recording() as state:
-            record_replies(state, speaker, source, replies)
+            return record_replies(state, speaker, source, replies)
+
+    def start_audit(
+        self, size: int = Audit().size, *, again: bool = False, speaker: Speaker | None = None
+    ) -> None:
+        with self.recording() as state:
+            auditing.start_audit(state, self.view, size, again=again, speaker=speaker)
+
+    def draw_squares(self) -> None:
+        if self.view.assessment.diagnostics.is_lower_bound and not self.view.ground:
+            with self.recording() as state:
+                auditing.draw_squares(state, self.view)
+
+    def set_threshold(self, **options: Any) -> None:
+        """Take the `threshold` and `decide` of a report."""
+        self.view.require_mapped()
+        with self.recording() as state:
+            take_threshold(state, Report.of(**options))
 
     def answer_square(
         self, speaker: Speaker, square: int, spots: Sequence[tuple[float, float]]
     ) -> None:
         with self.recording() as state:
             auditing.answer_square(state, self.view, speaker, square, spots)
+        outline_marked(self)
+        self.update_if_due()
+
+    def redraw(
+        self, speaker: Speaker, edit: Edit, row: int, corners: Sequence[Sequence[float]]
+    ) -> None:
+        if self.job.progress:
+            raise InputError("The map", "is being updated", "Change the outline after that")
+        with self.working, self.recording() as state:
+            record_edit(state, speaker, edit, row, corners)
 
     def undo(self, speaker: Speaker, of_token: str | None = None) -> Action | None:
         """Take back the person's last action, or the one with this token, and return it."""
         with self.recording() as state:
-            return conflicts.undo(state, speaker, of_token)
+            action = conflicts.undo(state, speaker, of_token)
+            if action and state.set_at.get("blob:model", -1) > (state.actions[-1].undoes or 0):
+                self._has_learned_too_much = True
+        self._has_learned_too_much |= bool(action and self.job.progress)
+        return action
+
+    def swap_dates(self) -> None:
+        """Take the scene from before as the one from after, and map again."""
+        with self.recording() as state:
+            state.set_spec(with_swapped_scenes(state.spec))
+        self.start_update(find_again=not self.view.state.spec.has_footprints)
 
     def set_person_name(self, speaker: Speaker) -> None:
         with self.recording() as state:
@@ -103,24 +142,11 @@ class ServedRun(OpenRun):
         with self.recording() as state:
             state.set_spec(with_dates(state.spec, pre, post))
 
-    def set_threshold(self, threshold: float) -> None:
-        with self.recording() as state:
-            is_models = threshold == self.view.require_mapped().damage_map.best_threshold()
-            state.set_hand_threshold(None if is_models else threshold)
-
     def rename(self, name: str) -> None:
         if not name.strip():
             raise InputError("The name", "is empty", "Type one")
         with self.recording() as state:
             state.set_facts("name", {"name": name.strip()})
-
-    def start_audit(
-        self, size: int = USUAL_SIZE, *, again: bool = False, speaker: Speaker | None = None
-    ) -> None:
-        with self.recording() as state:
-            auditing.start_audit(
-                state, self.view.require_mapped(), size, again=again, speaker=speaker
-            )
 
     def hand_back(self, files: Sequence[Path], reading: Reading, *, correct: bool) -> list[Notice]:
         """Record filled-in sheets and crews' files, all or none. Returns the receipts."""
@@ -132,7 +158,7 @@ class ServedRun(OpenRun):
             ids, ground = state.building_ids, state.assessment.coverage
             place = LocationHint(ground, [state.spec.grid.crs])
             marks = open_marks(visits, place, ids.buildings, ids)
-            evidence = label_buildings(marks, ids.buildings).evidence
+            evidence = label_buildings(marks, state.present(ids.buildings)).evidence
             receipts += take_in_files(state, visits, marks, evidence, correct=correct)
         outline_marked(self)
         self.update_if_due()
@@ -151,9 +177,11 @@ class ServedRun(OpenRun):
         backbone = not (self.job.cancellations or self.job.failure) and is_backbone_due(
             view.state, view.shown.labels
         )
-        if view.is_assessed and (view.needs_retraining or backbone) and self.scenes:
+        is_due = view.needs_retraining or (self._has_learned_too_much and view.unlearned)
+        if view.is_assessed and (is_due or backbone) and self.scenes:
             with suppress(InputError):  # an update is under way, and comes back here at its end
                 self.job.start(partial(retrain, self, None, backbone=backbone))
+                self._has_learned_too_much = False
 
     def start_version(self, received: Path, fields: Mapping[str, str]) -> None:
         """Make the next version in the background. If that fails, its uploaded files go."""

@@ -1,5 +1,6 @@
 """What a printed map shows besides the damage: roads, coast and places, and a logo."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,11 +13,14 @@ import shapely
 from damagemap.core.notices import Notice
 from damagemap.inputs.extras.facilities import names_of
 from damagemap.inputs.vectors.layers import LocationHint, every_layer
+from damagemap.inputs.vectors.tables import plain
 from tiles.errors import InputError
 from tiles.grid import LONLAT
 
 AROUND_DEGREES = 0.05  # the overview map shows a little more than the scenes
 LOGO_PX = 600
+# A line with such a tag, or in a file of such a name, is drawn but is no way for a crew.
+NO_ROAD = ["waterway", "natural", "boundary", "railway", "coast", "river"]
 
 
 def read_context(
@@ -27,9 +31,10 @@ def read_context(
     frames, notices = [], []
     for layer in (each for file in files for each in every_layer(file, around, crs=crs)):
         shapes = shapely.intersection(layer.lonlat, around.outline.envelope)
-        frames.append(
-            gpd.GeoDataFrame({"name": names_of(layer.frame)}, geometry=shapes, crs=LONLAT)
-        )
+        tags = layer.frame.rename(columns=plain).reindex(columns=NO_ROAD).notna().any(axis=1)
+        is_road = ~tags & (not re.search("|".join(NO_ROAD), layer.path.stem.lower()))
+        columns = {"name": names_of(layer.frame), "is_road": is_road}
+        frames.append(gpd.GeoDataFrame(columns, geometry=shapes, crs=LONLAT))
         notices += layer.notices
     joined = pd.concat(frames, ignore_index=True).explode(ignore_index=True)
     return joined[~joined.is_empty].reset_index(drop=True), notices

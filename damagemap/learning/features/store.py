@@ -51,16 +51,17 @@ class FeatureStore:
     plausible: Array | None = None  # after a search: the chance that each outline is a building
     unlisted: int = 0  # about how many buildings the imagery shows where there are no footprints
     device: str = "cpu"
+    is_dim: bool = False  # the marks lie on dim buildings, so those are learned from and ranked
     notices: list[Notice] = field(default_factory=list)
 
     @property
     def assessed(self) -> Array:
-        return self.quality <= Quality.HAZY
+        return (self.quality <= Quality.HAZY) | (self.is_dim & (self.quality > Quality.WAITING))
 
     @property
     def can_teach(self) -> Array:
         """Which buildings are clear enough to learn from. A poor view must not pass for damage."""
-        return np.asarray(self.assessed & (self.clarity >= LEAST_CLARITY_TO_TEACH))
+        return np.asarray(self.assessed & (self.is_dim | (self.clarity >= LEAST_CLARITY_TO_TEACH)))
 
     @property
     def xy_m(self) -> Array:

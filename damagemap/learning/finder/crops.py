@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import shapely
 
-from damagemap.learning.finder.masks import SIDE_MULTIPLE_PX, Mask, fit_for_segmenter
+from damagemap.learning.finder.outlining.masks import SIDE_MULTIPLE_PX, Mask, fit_for_segmenter
 from tiles.grid import Array, Window
 
 if TYPE_CHECKING:
-    from damagemap.learning.finder.segmenter import Segmenter
+    from damagemap.learning.finder.outlining.segmenter import Segmenter
 
 CROP_PX = 112  # two of them fill one of the windows that the segmenter's attention works in
 

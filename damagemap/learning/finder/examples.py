@@ -9,7 +9,7 @@ import shapely
 from damagemap.core.progress import Progress
 from damagemap.learning.features.job import Worker
 from damagemap.learning.features.scan import visible_part
-from damagemap.learning.finder.masks import overlapping, without_repeats
+from damagemap.learning.finder.outlining.masks import overlapping, without_repeats
 from tiles.errors import InputError
 from tiles.grid import CELL_PX, Array, Cell, Window, cell_at
 from tiles.threads import in_threads

@@ -17,10 +17,10 @@ from damagemap.learning.features.store import StoredBlock
 from damagemap.learning.finder.crops import segment_at
 from damagemap.learning.finder.heatmaps import FinderHeatmaps, HeatAround, peaks, smoothed
 from damagemap.learning.finder.maps import STRIDE
-from damagemap.learning.finder.masks import Mask, plain_polygon, without_repeats
+from damagemap.learning.finder.outlining.masks import Mask, plain_polygon, without_repeats
+from damagemap.learning.finder.outlining.tracing import Find, traced
 from damagemap.learning.finder.rectangles.finds import rectangles_in
 from damagemap.learning.finder.scan import first_date_image
-from damagemap.learning.finder.tracing import Find, traced
 from tiles.drawing import disc, fill_outline
 from tiles.grid import Array, Block, Cell, Window
 
@@ -78,7 +78,7 @@ def _segmented_in(
     segmented: list[tuple[float, float]],
 ) -> tuple[list[Find], str]:
     """Return the finds whose peaks lie in this cell; and why a GPU was not used, if it was not."""
-    from damagemap.learning.finder.segmenter import open_segmenter
+    from damagemap.learning.finder.outlining.segmenter import open_segmenter
 
     segmenter, resolution_m = open_segmenter(worker.job.settings), worker.job.pair.grid.resolution_m
     around = heatmaps.around(cell)

@@ -16,14 +16,14 @@ from damagemap.core.progress import Progress
 from damagemap.core.ridge import solve_ridge
 from damagemap.learning.features.job import Worker
 from damagemap.learning.finder.heatmaps import peaks
-from damagemap.learning.finder.masks import (
+from damagemap.learning.finder.outlining.masks import (
     Mask,
     best_for_a_mark,
     fit_for_segmenter,
     without_repeats,
 )
+from damagemap.learning.finder.outlining.segmenter import Embedding, Segmenter, open_segmenter
 from damagemap.learning.finder.scan import first_date_image
-from damagemap.learning.finder.segmenter import Embedding, Segmenter, open_segmenter
 from tiles.drawing import disc, fill_outline
 from tiles.grid import Array, Window, cell_at
 from tiles.masks import Quality

@@ -30,12 +30,11 @@ from damagemap.learning.features.store import FeatureStore, StoredBlock
 from damagemap.learning.finder.heatmaps import FinderHeatmaps, peaks, smoothed
 from damagemap.learning.finder.learning import marked_places
 from damagemap.learning.finder.maps import STRIDE
-from damagemap.learning.finder.masks import overlapping
-from damagemap.learning.finder.missed import discs_at, outlines_at
 from damagemap.learning.finder.outlines import Found, OutlineTask, load_found, outline_block
+from damagemap.learning.finder.outlining.masks import overlapping
+from damagemap.learning.finder.outlining.missed import discs_at, outlines_at
 from damagemap.learning.finder.rectangles.false_positives import chance_finds
 from damagemap.learning.finder.scan import ScanJob, finder_head
-from damagemap.learning.finder.splitting import split_merged
 from damagemap.learning.model.model import Finder
 from tiles.decoded_cells import DecodedCellCache
 from tiles.grid import CELL_PX, Array, Block, Cell, cell_at, group_into_blocks
@@ -94,7 +93,6 @@ class Search:
         buildings = with_outlines(known, found.outlines[is_new], OutlineSource.FOUND)
         missed = self._outline_missed(np.r_[earlier, found.outlines[is_new]], given is not None)
         buildings = with_outlines(buildings, missed, OutlineSource.MARKED)
-        buildings = split_merged(buildings, self.marks.items)
 
         # A building that has the outline of a find need not be encoded again.
         row_of_find = np.full(len(found.outlines), -1)

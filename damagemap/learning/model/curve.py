@@ -42,12 +42,12 @@ def shifted(probability: Array, shift: float | Array) -> Array:
     return np.asarray(expit(log_odds(probability) + shift))
 
 
-def shift_to_sum(probability: Array, total: float) -> float:
+def shift_to_sum(probability: Array, total: float, weights: Array | float = 1) -> float:
     """Return the shift of the log-odds at which the probabilities add up to `total`."""
     odds = log_odds(probability)
 
     def excess(shift: float) -> float:
-        return float(expit(odds + shift).sum() - total)
+        return float((weights * expit(odds + shift)).sum() - total)
 
     if excess(-LARGEST_SHIFT) >= 0:
         return -LARGEST_SHIFT

@@ -13,12 +13,13 @@ from scipy.special import expit
 
 from damagemap.core.parameters import DEFAULT_PARAMETERS
 from damagemap.core.progress import silent
+from damagemap.learning.chance import LEAST_Z
 from damagemap.learning.learners.interface import Samples
 from damagemap.learning.learners.nsu import NSU
 from damagemap.learning.model.model import Surface
 from damagemap.learning.surface.scan import STEP_PX, STEPS, Scan
 from damagemap.learning.training.supervision import FEWEST_MARKS
-from damagemap.learning.training.validation import LEAST_Z, independence_of, neighbourhood_folds
+from damagemap.learning.training.validation import independence_of, neighbourhood_folds
 from tiles.cog import quantise
 from tiles.grid import CELL_PX, Array, Cell, Window
 from tiles.pair import ScenePair
@@ -40,18 +41,20 @@ class _Head(NamedTuple):
     has_skill: bool
 
 
-def learn_surface(scan: Scan, judged: Judged, buildings_px: Array | None) -> Surface | None:
-    """Learn both heads; or, while no building is known, only one. None if they prove no skill."""
+def learn_surface(
+    scan: Scan, judged: Judged, buildings_px: Array | None
+) -> tuple[Surface | None, bool]:
+    """Learn both heads; or one, while no building is known. Also returns if they show skill."""
     if not scan.seen:
-        return None
+        return None, False
     rng = np.random.default_rng(0)
     corners = rng.choice(np.array(list(scan.seen)), SAMPLED_PLACES) * CELL_PX
     ground_px = corners + rng.uniform(0, CELL_PX, corners.shape)
     others = [ground_px] if buildings_px is None else [buildings_px, ground_px]
-    heads = _learn_heads(scan, judged, others)
-    if not heads or not all(head.has_skill for head in heads):
-        return None
-    return Surface(scan.reduction, np.column_stack([head.weights for head in heads]))
+    if not (heads := _learn_heads(scan, judged, others)):
+        return None, False
+    weights = np.column_stack([head.weights for head in heads])
+    return Surface(scan.reduction, weights), all(head.has_skill for head in heads)
 
 
 def learn_guide(scan: Scan, judged: Judged, buildings_px: Array) -> Surface | None:

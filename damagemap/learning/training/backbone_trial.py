@@ -9,14 +9,18 @@ from damagemap.core.progress import Progress
 from damagemap.core.settings import Settings
 from damagemap.core.status import Status
 from damagemap.inputs.labels import Labels
+from damagemap.learning.chance import is_beyond_chance
 from damagemap.learning.encoders.devices import present_device
 from damagemap.learning.features.chips import stack_chips
 from damagemap.learning.features.store import FeatureStore
 from damagemap.learning.learners.interface import FOLDS, Samples
 from damagemap.learning.model.model import Scorer
 from damagemap.learning.training.fitting import make_learner
-from damagemap.learning.training.sampling import embedding_of, sample_population
-from damagemap.learning.training.validation import LEAST_Z, neighbourhood_folds
+from damagemap.learning.training.validation import (
+    embedding_of,
+    neighbourhood_folds,
+    sample_population,
+)
 from tiles.grid import Array
 
 if TYPE_CHECKING:
@@ -43,7 +47,7 @@ def try_backbone(
     rng, population = np.random.default_rng(settings.seed), sample_population(store, settings)
     # The network is shown both dates.
     is_usable = store.can_teach & ~store.post_only
-    judged = np.flatnonzero(labels.chosen_or_reviewed & is_usable)
+    judged = np.flatnonzero(labels.known & is_usable)
     is_damaged = labels.values[judged] == Status.DAMAGED
     if is_damaged.sum() < FOLDS:
         return Trial(None, judged[:0], notice("backbone_untrained"))
@@ -70,16 +74,11 @@ def try_backbone(
     chips = stack_chips(store.chips(np.r_[held, rest]))
     scores = [each.scores(chips, settings.chip_zoom, device) for each in (frozen, tuned)]
     before, after = (_precision(each, len(held)) for each in scores)
-    is_better = after > before and _is_beyond_chance(scores[0], scores[1], len(held))
+    old, new = ((x[: len(held), None] > x[len(held) :]).mean(1) for x in scores)
+    is_better = after > before and is_beyond_chance(new - old)
     code = "backbone_kept" if is_better else "backbone_dropped"
     said = notice(code, count=len(held), before=before, after=after)
     return Trial(tuned if is_better else None, judged[is_shown], said)
-
-
-def _is_beyond_chance(before: Array, after: Array, damaged: int) -> bool:
-    """Whether the first `damaged` rows rise in rank by more than their noise explains."""
-    old, new = ((x[:damaged, None] > x[damaged:]).mean(1) for x in (before, after))
-    return bool((new - old).mean() > LEAST_Z * (new - old).std(ddof=1) / damaged**0.5)
 
 
 def _shown(store: FeatureStore, judged: Array, is_damaged: Array) -> Array:

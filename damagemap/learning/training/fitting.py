@@ -21,11 +21,15 @@ from damagemap.learning.training.mark_checks import (
     check_pairs,
     suspect_marks,
 )
-from damagemap.learning.training.sampling import embedding_of, sample_population
 from damagemap.learning.training.scoring import member_scores
 from damagemap.learning.training.supervision import Supervision
 from damagemap.learning.training.transfer import LARGEST_DOMAIN_SHIFT, blend, domain_shift
-from damagemap.learning.training.validation import Folds, labelled_folds
+from damagemap.learning.training.validation import (
+    Folds,
+    embedding_of,
+    labelled_folds,
+    sample_population,
+)
 from tiles.grid import Array
 
 SURVEY_SHARE = 0.75  # marks on more of the damaged than this are a survey
@@ -142,7 +146,7 @@ def fit_model(
     suspects = suspect_marks(own_scores, mark_scores, folds, beliefs.grouped)
     table = store.embedded(scorers[0].embedding)
     if supervision.pairs is None:
-        check = check_marks(store, table, folds, weighed, to_save, beliefs.grouped)
+        check = check_marks(store, table, population, folds, weighed, to_save, beliefs.grouped)
     else:
         of_pairs = member_scores(store, scorers, supervision.pairs.ravel()).mean(0)
         check = check_pairs(of_pairs.reshape(-1, 2), has_marks=bool(folds.damaged.any()))

@@ -5,6 +5,7 @@ import numpy as np
 from damagemap.core.ridge import solve_ridge
 from damagemap.core.status import Grade
 from damagemap.inputs.buildings import Buildings
+from damagemap.learning.chance import LEAST_Z
 from damagemap.learning.model.model import Grader
 from tiles.grid import Array
 
@@ -12,7 +13,6 @@ FEWEST_OF_EACH = 8
 RIDGE = 0.4
 SIZE_WEIGHT = 0.7
 MOST_CHECKED = 200
-SURE_Z = 2  # standard errors above guessing
 
 
 def log_sizes(buildings: Buildings) -> Array:
@@ -52,7 +52,7 @@ def fit_grader(
     is_right = (left_out > 0) == truth
     recalls = [is_right[grade].sum() / max(grade.sum(), 1) for grade in (truth, ~truth)]
     error_of_guessing = np.sqrt(sum(1 / max(grade.sum(), 1) for grade in (truth, ~truth))) / 4
-    if np.mean(recalls) < 0.5 + SURE_Z * error_of_guessing:
+    if np.mean(recalls) < 0.5 + LEAST_Z * error_of_guessing:
         return None
     # For two bell curves of equal width, this scales the score to log-odds.
     margin = float(np.mean(np.where(truth, left_out, -left_out)))

@@ -8,6 +8,7 @@ from scipy.special import expit, ndtr
 from damagemap.core.notices import Notice, notice
 from damagemap.core.parameters import STREET
 from damagemap.inputs.labels import ENOUGH_MARKS
+from damagemap.learning.chance import LEAST_Z, SIGNIFICANCE
 from damagemap.learning.features.store import FeatureStore
 from damagemap.learning.features.surroundings import mean_around
 from damagemap.learning.model.curve import Calibration
@@ -19,9 +20,8 @@ from tiles.grid import Array
 # Left-out marks are scored without their whole neighbourhood, which is harder than the real task.
 # So their Bayes factor counts twice.
 SKILL_GAIN = 2
-SURE_Z = 3  # standard errors
 LEAST_CHANGE = 0.1  # two passes over one intact building differ by more than this
-SIGNIFICANCE, RANDOM_SETS = 0.02, 4000
+RANDOM_SETS = 4000
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class MarkCheck:
 def check_marks(
     store: FeatureStore,
     table: Array,
+    population: Array,
     folds: Folds,
     weighed: WeighedContext,
     curve: Calibration,
@@ -52,7 +53,8 @@ def check_marks(
     )
     skill = float(expit(SKILL_GAIN * weighed.curves.log_bayes_factor(left_out)))
     # The folds learn from each other's marks, so arbitrary marks sometimes get this far.
-    skill *= _look_unusual(store, table, marks) and not _look_unchanged(store, marks)
+    skill *= _look_unusual(store, table, marks)
+    skill *= not _look_unchanged(store, marks, population, weighed.scores)
     # Where all scores fall into two plain groups, the marks only have to name the damaged one.
     reach = max(spread_of(store, marks), grouped)
     notices = []
@@ -84,9 +86,21 @@ def _look_unusual(store: FeatureStore, table: Array, marks: Array) -> bool:
     return bool(np.mean(unmarked_share * by_chance >= length) < SIGNIFICANCE)
 
 
-def _look_unchanged(store: FeatureStore, marks: Array) -> bool:
-    """Whether most marked buildings look the same on both dates. What they share is no damage."""
-    return bool(np.mean(store.change[marks] < LEAST_CHANGE) > 0.5)
+def _look_unchanged(store: FeatureStore, marks: Array, population: Array, scores: Array) -> bool:
+    """Whether the marks hardly changed between the dates, or those least like them changed most.
+
+    What the marks share is then no damage, however well it tells them apart. A flood changes roofs
+    little too, but then the dry buildings do not stand out by their change.
+    """
+    is_known = ~np.isnan(store.change[population])
+    if not is_known.any():
+        return False
+    ranks, scores = (
+        store.change[population[is_known]].argsort().argsort() / is_known.sum(),
+        scores[is_known],
+    )
+    of_least_alike = ranks[scores <= np.quantile(scores, 1 / 5)].mean()
+    return bool(np.mean(store.change[marks] < LEAST_CHANGE) > 0.5 or of_least_alike > 2 / 3)
 
 
 def check_pairs(scores: Array, *, has_marks: bool) -> MarkCheck:
@@ -96,7 +110,7 @@ def check_pairs(scores: Array, *, has_marks: bool) -> MarkCheck:
     """
     z = np.nan_to_num(np.corrcoef(scores.T)[0, 1]) * len(scores) ** 0.5
     notices = [] if has_marks else [notice("no_damage_marks")]
-    return MarkCheck(float(ndtr(z - SURE_Z)), 1, None, None, notices)
+    return MarkCheck(float(ndtr(z - LEAST_Z)), 1, None, None, notices)
 
 
 def suspect_marks(of_all: Array, of_marks: Array, folds: Folds, grouped: float) -> Array:

@@ -22,7 +22,7 @@ from damagemap.inputs.labels import Evidence
 from damagemap.inputs.vectors.grades import MOST_GRADES, as_number, without_numbers
 from damagemap.inputs.vectors.tables import plain
 from damagemap.learning.features.store import FeatureStore
-from damagemap.learning.training.sampling import embedding_of, sample_population
+from damagemap.learning.training.validation import embedding_of, sample_population
 from tiles.grid import Array
 
 FEWEST_IN_GROUP = 4

@@ -8,8 +8,8 @@ from damagemap.learning.features.store import FeatureStore
 from damagemap.learning.features.surroundings import mean_around
 from damagemap.learning.learners.interface import FOLDS
 from damagemap.learning.model.model import Model, Scorer
+from damagemap.learning.posterior import COVARIATES
 from damagemap.learning.training.grading import log_sizes
-from damagemap.learning.training.posterior import COVARIATES
 from tiles.grid import Array
 
 SCORED_AT_ONCE = 20_000

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from damagemap.learning.chance import is_beyond_chance
 from damagemap.learning.features.store import FeatureStore
 from damagemap.learning.learners.interface import FOLDS
 from damagemap.learning.training.validation import left_out_ranks
@@ -9,7 +10,6 @@ from tiles.grid import Array
 
 COMPARED_BUILDINGS = 3000
 FEWEST_MARKS, FEWEST_CHANGED, CHANGED_SHARE = 5, 15, 0.03
-SURE_Z = 2.5  # standard errors
 
 
 def looks_swapped(store: FeatureStore, marked_rows: Array) -> bool:
@@ -34,8 +34,7 @@ def looks_swapped(store: FeatureStore, marked_rows: Array) -> bool:
         count = max(FEWEST_CHANGED, round(CHANGED_SHARE * len(rows)))
         changed = np.argsort(-store.change[rows], kind="stable")[:count]
         before, after = (_ranks_as_ruins(x, layout.pre_groups)[changed] for x in dates)
-    gain = before - after
-    return bool(gain.mean() > max(least_gain, SURE_Z * gain.std() / len(gain) ** 0.5))
+    return bool(np.mean(before - after) > least_gain and is_beyond_chance(before - after))
 
 
 def _ranks_by_likeness(features: Array, places: Array) -> Array:

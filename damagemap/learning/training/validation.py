@@ -1,4 +1,4 @@
-"""Folds of marks, and how each mark scores when it is left out with its neighbours."""
+"""Choose the buildings that the learner sees, and those that are left out to test it."""
 
 from typing import NamedTuple
 
@@ -7,15 +7,19 @@ import scipy
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from damagemap.core.ridge import solve_ridge
+from damagemap.core.settings import Settings
 from damagemap.core.status import Status
 from damagemap.inputs.labels import Labels
+from damagemap.learning.blocks.interface import is_whole, save_arrays
+from damagemap.learning.features.embedding import Embedding, fit_embedding
 from damagemap.learning.features.store import FeatureStore
 from damagemap.learning.learners.interface import FOLDS
+from tiles.errors import InputError
 from tiles.grid import Array
 
 MOST_LINKED = 2000
 SAME_BUILDING_M = 1
-LEAST_Z = 1.645  # standard errors, by which left-out marks must beat chance
+FEWEST_BUILDINGS = 20
 
 
 class Folds(NamedTuple):
@@ -143,3 +147,23 @@ def ridge_axes(population: Array, labelled: Array, folds: Folds, ridge: float) -
         leans[member] -= 0.5 * offsets[intact].sum(0) / (intact.sum() + 10)
     ridge /= max(1, folds.independence[folds.damaged].sum())
     return np.asarray(solve_ridge(spread, leans.T, ridge).T / scale)
+
+
+def sample_population(store: FeatureStore, settings: Settings) -> Array:
+    """Draw a bounded random sample of the assessed buildings, marked or not."""
+    rows = np.flatnonzero(store.assessed)
+    if len(rows) < FEWEST_BUILDINGS:
+        cause = f"shows {len(rows)} buildings, and at least {FEWEST_BUILDINGS} are needed to learn"
+        raise InputError(store.pair.post.name, cause, "Give a scene with more buildings")
+    shuffled = np.random.default_rng(settings.seed).permutation(rows)
+    return np.sort(shuffled[: settings.max_unlabelled])
+
+
+def embedding_of(store: FeatureStore, population: Array) -> Embedding:
+    """Fit the embedding on these buildings, or read it from the cache."""
+    path = store.cache_file("embedding", population, store.parameters.embedding).with_suffix(".npz")
+    if not is_whole(path):
+        fitted = fit_embedding(store.features(population), store.layout, store.parameters.embedding)
+        save_arrays(path, fitted.arrays())
+    with np.load(path) as stored:
+        return Embedding(**stored)

@@ -1,7 +1,7 @@
 """A field pack: for each team a route, as pages to print, a GPX, a table and a form."""
 
-from contextlib import ExitStack, closing
-from datetime import date
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -11,55 +11,118 @@ import pandas as pd
 import shapely
 
 from damagemap.inputs.vectors.findings import BETWEEN_LANGUAGES, FINDINGS
-from damagemap.outputs.captions import Captions, metadata_of, readme_text
+from damagemap.outputs.captions import Captions
 from damagemap.outputs.field.xlsform import write_xlsform
 from damagemap.outputs.gis.geopackage import write_layers
-from damagemap.outputs.maps.figures import map_figure
+from damagemap.outputs.maps.atlas import Atlas
 from damagemap.outputs.maps.frames import fitted
-from damagemap.outputs.maps.overlays import Label, overlay, placed
-from damagemap.outputs.maps.panels import PanelPainter
+from damagemap.outputs.metadata import metadata_of, readme_text
 from damagemap.outputs.pages import qgis_styles, write_page
+from damagemap.outputs.paper.typesetting import typeset
+from damagemap.outputs.place_captions import PlaceCaptions
 from damagemap.outputs.spreadsheet import write_csv
-from damagemap.results.places.routes import team_routes
+from damagemap.results.places.routes import Roads, walking_order
 from damagemap.results.store.scenes import Scenes
 from tiles.grid import LONLAT, Array
-from tiles.mosaic import Mosaic
 
 STOPS_A_PAGE, WIDEST_PAGE_M, NARROWEST_PAGE_M = 22, 1500, 150
-MAP_PX, MAP_ASPECT, LETTER_PX = 1000, 1.6, 19
+MAP_PX, MAP_ASPECT = 1000, 1.35
 TO_FILL_IN = ("found", "date", "notes")
-CONTENTS = """Each team has a folder. Print route.html. route.gpx is for a GPS. Upload form.xlsx to
-KoboToolbox or ODK Central; or fill in the column `found` of visits.csv. visits.gpkg has all teams'
-stops with a form, for QField. Give any of them back as it is:
-
-    damagemap update RUN --field-marks FILE"""
 
 
 def write_field_pack(
-    folder: Path, table: gpd.GeoDataFrame, teams: int, captions: Captions, scenes: Scenes | None
+    folder: Path, routes: Sequence[Array], left: Array, captions: Captions, scenes: Scenes | None
 ) -> None:
-    """Write the pack's files. `table` holds the buildings to visit, by their rows in the run."""
+    """Write the pack's files. `routes` has each team's rows, and `left` those for another day."""
     _, summary, findings = captions.words, captions.summary, _findings(captions)
-    routes = team_routes(summary.shown.buildings.anchors[table.index], teams)
-    by_team = [_stops(table.iloc[route], team, captions) for team, route in enumerate(routes, 1)]
-    for team, stops in enumerate(by_team, 1):
-        (own := folder / f"team-{team}").mkdir(parents=True)
-        name = f"{summary.title} · {_('Team {n}', n=team)}"
-        write_csv(stops, own / "visits.csv")
-        chances = summary.shown.final_probability()[stops["building_id"] - 1]
-        waypoints = stops.assign(chance=chances).to_dict("records")
-        write_page(own / "route.gpx", "route.gpx", captions, stops=waypoints, name=name)
-        write_xlsform(own / "form.xlsx", stops, name, findings, captions)
-        legs, today = _legs(stops, captions, scenes), str(date.today())
-        values = {"team": team, "total": len(stops), "findings": findings, "today": today}
-        write_page(own / "route.html", "route.html", captions, legs=legs, **values)
+    by_team, shown = [], summary.shown
+    with closing(Atlas(captions, scenes)) as atlas:
+        for team, rows in enumerate(routes, 1):
+            (own := folder / f"team-{team}").mkdir(parents=True)
+            xy_m = shown.buildings.anchors[rows] * summary.spec.grid.resolution_m
+            roads = Roads(summary.geography.roads_m, xy_m)
+            order = walking_order(roads.distances)
+            by_team.append(stops := _stops(summary.buildings.loc[rows[order]], team, captions))
+            name = f"{captions.title} · {_('Team {n}', n=team)}"
+            write_csv(stops, own / "visits.csv")
+            waypoints = stops.assign(chance=shown.final_probability()[rows[order]]).to_dict(
+                "records"
+            )
+            write_page(own / "route.gpx", "route.gpx", captions, stops=waypoints, name=name)
+            write_xlsform(own / "form.xlsx", stops, name, findings, captions)
+            legs = [
+                _leg(atlas, stops, page, roads.way(order[max(page.start - 1, 0) : page.stop + 1]))
+                for page in _pages(xy_m[order])
+            ]
+            header = (
+                _("Stop"),
+                _("Building"),
+                _("Latitude, longitude"),
+                _("On the map"),
+                _("Found in the field"),
+            )
+            data = {"legs": legs, "header": header, "findings": " · ".join(findings.values())}
+            (own / "route.pdf").write_bytes(typeset("route.typ", captions, data))
     stops = pd.concat(by_team, ignore_index=True)
     points = shapely.points(stops.pop("longitude"), stops.pop("latitude"))
-    fixed = stops.columns.drop(list(TO_FILL_IN))
-    style = qgis_styles().visits(findings, fixed, _("To visit"), _("Done"))
+    style = qgis_styles().visits(
+        findings, stops.columns.drop(list(TO_FILL_IN)), _("To visit"), _("Done")
+    )
     layers = {"visits": gpd.GeoDataFrame(stops, geometry=points, crs=LONLAT)}
     write_layers(folder / "visits.gpkg", layers, {"visits": style}, metadata_of(summary))
-    (folder / "README.txt").write_text(readme_text(summary, CONTENTS), encoding="utf-8-sig")
+    contents = _(
+        "Each team has a folder. Print route.pdf. route.gpx is for a GPS. Upload form.xlsx to "
+        "KoboToolbox or ODK Central; or fill in the column “found” of visits.csv. visits.gpkg has "
+        "all teams’ stops with a form, for QField. Give any of them back as it is."
+    )
+    text = readme_text(captions, f"{contents}\n{left_text(captions, left)}", ())
+    (folder / "README.txt").write_text(text, encoding="utf-8-sig")
+
+
+def left_text(captions: Captions, left: Array) -> str:
+    """Say what is left for another day."""
+    _, chances = captions.words, captions.summary.shown.final_probability()[left]
+    return _(
+        "Buildings left for another day: {n}, of which about {d} are damaged.",
+        n=len(left),
+        d=round(np.nansum(chances)),
+    )
+
+
+def _leg(atlas: Atlas, stops: pd.DataFrame, page: slice, way_m: Array) -> dict[str, Any]:
+    """Gather one page of a route."""
+    captions, own = atlas.captions, stops[page]
+    _, resolution_m = captions.words, captions.spec.grid.resolution_m
+    xy = captions.summary.shown.buildings.anchors[own["building_id"] - 1]
+    window = fitted(
+        shapely.multipoints(xy).buffer(NARROWEST_PAGE_M / resolution_m / 3).bounds, MAP_ASPECT
+    )
+    team, span = (
+        _("Team {n}", n=own["team"].iloc[0]),
+        f"{page.start + 1}–{page.stop} / {len(stops)}",
+    )
+    about = (
+        PlaceCaptions(captions).place_name(window),
+        captions.title,
+        captions.summary.state.texts["contact"],
+    )
+    return {
+        "title": _("{what}: {which}.", what=team, which=span)[:-1],
+        "subtitle": " · ".join(filter(None, about)),
+        "map": atlas.route(
+            window, MAP_PX, dict(zip(own["stop"], xy, strict=True)), way_m / resolution_m
+        ),
+        "rows": [
+            [
+                str(s.stop),
+                str(s.building_id),
+                f"\u2066{s.latitude:.5f}, {s.longitude:.5f}\u2069",
+                s.on_the_map,
+                "",
+            ]
+            for s in own.itertuples()
+        ],
+    }
 
 
 def _findings(captions: Captions) -> dict[str, str]:
@@ -89,31 +152,6 @@ def _stops(table: gpd.GeoDataFrame, team: int, captions: Captions) -> pd.DataFra
         "map_key": captions.summary.state.map_key,
     }
     return pd.DataFrame(columns)
-
-
-def _legs(stops: pd.DataFrame, captions: Captions, scenes: Scenes | None) -> list[tuple[Any, ...]]:
-    """Cut a route into pages, and draw each page's map."""
-    summary, legs = captions.summary, []
-    painter, xy = (
-        PanelPainter(summary.shown),
-        summary.shown.buildings.anchors[stops["building_id"] - 1],
-    )
-    resolution_m = painter.grid.resolution_m
-    with ExitStack() as stack:
-        afters = scenes.earlier | {summary.spec.imagery_version: scenes.pair.post} if scenes else {}
-        imagery = {v: stack.enter_context(closing(Mosaic(each))) for v, each in afters.items()}
-        for page in _pages(xy * resolution_m):
-            reach = shapely.multipoints(xy[page]).buffer(NARROWEST_PAGE_M / resolution_m / 4)
-            window = fitted(reach.bounds, MAP_ASPECT)
-            letter_px = LETTER_PX * window.width / MAP_PX
-            numbers = [
-                Label(xy[i, 0], xy[i, 1], str(i + 1), "tag") for i in range(page.start, page.stop)
-            ]
-            drawn = overlay(summary, window, LETTER_PX / MAP_PX)
-            drawn = drawn._replace(route=xy[page], labels=placed(numbers, window, letter_px))
-            figure = map_figure(painter, window, MAP_PX, imagery, True) | {"overlay": drawn}
-            legs.append((figure, stops[page].to_dict("records")))
-    return legs
 
 
 def _pages(xy_m: Array) -> list[slice]:

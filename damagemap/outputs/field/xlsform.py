@@ -1,4 +1,4 @@
-"""A team's form for KoboToolbox and ODK, with its buildings as a list to choose from."""
+"""A team's form for KoboToolbox and ODK, in which a building is picked on a map or by search."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from damagemap.core.fingerprints import fingerprint
+from damagemap.inputs.visits import NOT_LISTED
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.pages import xml_safe
 
@@ -18,22 +19,54 @@ def write_xlsform(
 
     _, key = captions.words, stops["map_key"].iloc[0]
     buildings = [
-        ["buildings", stop.building_id, f"{stop.building_id} · {_('Stop')} {stop.stop}"]
-        for stop in stops.itertuples()
+        [
+            "buildings",
+            s.building_id,
+            f"{s.building_id} · {_('Stop')} {s.stop}",
+            f"{s.latitude} {s.longitude} 0 0",
+        ]
+        for s in stops.itertuples()
     ]
+    ways = {
+        "map": _("On the map"),
+        "search": _("By its number"),
+        "none": _("A building that is not listed"),
+    }
+    chosen = f"if(${{chosen_by}} = 'none', '{NOT_LISTED}', concat(${{map_id}}, ${{search_id}}))"
     sheets = {
         "survey": [
-            ["type", "name", "label", "hint", "required", "appearance", "calculation"],
+            ["type", "name", "label", "hint", "required", "appearance", "relevant", "calculation"],
             ["today", "today"],
-            ["calculate", "map_key", "", "", "", "", f"'{key}'"],
-            ["select_one buildings", "building_id", "Building id", _("Building"), "yes", "minimal"],
+            ["calculate", "map_key", "", "", "", "", "", f"'{key}'"],
+            ["select_one ways", "chosen_by", "Chosen by", _("Building"), "yes", "quick"],
+            [
+                "select_one buildings",
+                "map_id",
+                "Map id",
+                ways["map"],
+                "yes",
+                "map",
+                "${chosen_by} = 'map'",
+            ],
+            [
+                "select_one buildings",
+                "search_id",
+                "Search id",
+                ways["search"],
+                "yes",
+                "minimal autocomplete",
+                "${chosen_by} = 'search'",
+            ],
+            ["calculate", "building_id", "", "", "", "", "", chosen],
+            ["geopoint", "position", "Position", _("Latitude, longitude"), "${chosen_by} = 'none'"],
             ["select_one findings", "found", "Found", _("Found in the field"), "yes"],
-            ["text", "notes", "Notes"],
-            ["image", "photo", "Photo"],
+            ["text", "notes", "Notes", _("Notes")],
+            ["image", "photo", "Photo", _("Photo")],
         ],
         "choices": [
-            ["list_name", "name", "label"],
+            ["list_name", "name", "label", "geometry"],
             *buildings,
+            *(["ways", value, label] for value, label in ways.items()),
             *(["findings", value, label] for value, label in findings.items()),
         ],
         "settings": [

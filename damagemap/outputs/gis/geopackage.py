@@ -12,9 +12,11 @@ import pyogrio
 import shapely
 
 from damagemap.core.status import Status
-from damagemap.outputs.captions import Captions, metadata_of
+from damagemap.outputs.captions import Captions
 from damagemap.outputs.gis.styles import layer_styles
+from damagemap.outputs.metadata import metadata_of
 from damagemap.outputs.pages import qgis_styles
+from damagemap.outputs.place_captions import PlaceCaptions
 from damagemap.results.damage_map import DamageMap
 from damagemap.results.layers import evidence_layer, marks_layer
 from damagemap.results.summary import Summary
@@ -22,6 +24,13 @@ from tiles.grid import LONLAT, reproject
 
 OLDER_QGIS_READS = {"VERSION": "1.2"}
 DENSITY_SQUARE_M = 200
+PAGE_CELLS = {
+    "name": "Area",
+    "damaged": "Damaged or destroyed",
+    "share": "Share",
+    "uncertain": "To be checked",
+    "not_assessed": "Not assessed",
+}
 LEAST_FILLED = 0.15
 CHANGE_COLUMNS = ["building_id", "status", "previous_status", "change", "change_cause"]
 # An empty layer must be told its kind of geometry.
@@ -61,11 +70,11 @@ def _area_pages(summary: Summary) -> gpd.GeoDataFrame:
     for index, row in summary.areas.iterrows():
         texts = {
             "headline": captions.headline(index),
-            "residents": f"{captions.destroyed(index)} {captions.people(index)}",
+            "residents": f"{captions.grades(index)} {captions.people(index)}",
         }
-        pages.append(
-            captions.area_line(row)._asdict() | texts | {"grounds": captions.grounds(index)}
-        )
+        cells = PlaceCaptions(captions).area_cells(row)
+        texts |= {key: cells[captions.words(heading)] for key, heading in PAGE_CELLS.items()}
+        pages.append(texts | {"grounds": captions.grounds(index)})
         mapped = shapely.intersection(geography.area_outlines[index], geography.coverage_px)
         if not (mapped and mapped.area):
             outlines.append(None)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import shapely
 
-from damagemap.outputs.captions import metadata_of
+from damagemap.outputs.metadata import metadata_of
 from damagemap.results.damage_map import DamageMap
 from damagemap.results.summary import Summary
 from tiles.cog import NODATA, quantise, write_probability_cog

@@ -15,9 +15,10 @@ import shapely
 from damagemap.core.columns import BUILDING_COLUMNS
 from damagemap.core.status import URGENT_FIRST
 from damagemap.inputs.buildings import with_storable_columns
-from damagemap.outputs.captions import Captions, metadata_of, readme_text
+from damagemap.outputs.captions import Captions
 from damagemap.outputs.gis.geopackage import write_layers
 from damagemap.outputs.gis.styles import layer_styles
+from damagemap.outputs.metadata import metadata_of, readme_text
 from damagemap.outputs.pages import write_page
 from damagemap.outputs.spreadsheet import write_csv
 from damagemap.results.summary import Summary
@@ -177,7 +178,7 @@ def _write_shapefile(table: gpd.GeoDataFrame, path: Path, captions: Captions) ->
                 promote_to_multi=part.geom_type.nunique() > 1,
             )
         (folder / "README.txt").write_text(
-            readme_text(captions.summary, SHAPEFILE_NOTE), encoding="utf-8-sig"
+            readme_text(captions, SHAPEFILE_NOTE), encoding="utf-8-sig"
         )
         write_csv(table.drop(columns="geometry"), folder / "attributes.csv")
         for file in sorted(folder.iterdir()):

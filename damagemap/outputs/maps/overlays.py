@@ -1,42 +1,36 @@
-"""The lines and names on a printed map, as plain shapes that the sheet and the report both draw."""
+"""The lines and names on a printed map."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+import math
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import shapely
 
 from damagemap.outputs.colours import COLOURS, SHARE_CLASSES, ZONE_COLOUR, ZONE_OPACITY
-from damagemap.outputs.maps.frames import holds
+from damagemap.outputs.maps.frames import Frame, holds
+from damagemap.outputs.maps.labels import Label
+from damagemap.outputs.maps.panels import length_text, round_length
 from damagemap.results.summary import Summary
-from tiles.grid import LONLAT, Array, Window
+from tiles.grid import LONLAT, Array, Grid, Window
 
-LONGEST_NAME = 28
-MOST_NAMED_FACILITIES = 20  # on one panel; the damaged come first
-HALF_OPAQUE = "80"
-LETTER_ASPECT = 0.6
+MOST_NAMED = 20  # facilities on one panel, from the damaged ones; and as many places
 NAMED_FROM = 0.012  # an area's share of the panel
 
 
-class Label(NamedTuple):
-    x: float
-    y: float
-    text: str
-    kind: str  # area, place or tag
-
-
-class Overlay(NamedTuple):
+@dataclass
+class Overlay:
     """All is in the grid's pixels."""
 
-    fills: list[tuple[Any, str]]  # polygons, with their colours
-    context: list[Array]  # lines
-    borders: list[Array]
-    boxes: list[Window]
-    places: Array
-    facilities: list[tuple[float, float, str]]  # each with its symbol
-    labels: list[Label]
-    route: Array | None = None
+    fills: list[tuple[Any, str, float]] = field(default_factory=list)  # shape, colour and rim
+    graticule: list[Array] = field(default_factory=list)
+    context: list[Array] = field(default_factory=list)
+    borders: list[Array] = field(default_factory=list)
+    lines: list[Array] = field(default_factory=list)  # a route, boxes and the scale bar
+    places: list[tuple[float, float]] = field(default_factory=list)
+    facilities: list[tuple[float, float, str]] = field(default_factory=list)  # with their symbols
+    labels: list[Label] = field(default_factory=list)  # from the most wanted
 
 
 def share_colour(share: float) -> str:
@@ -46,73 +40,74 @@ def share_colour(share: float) -> str:
     return [colour for low, _, colour in SHARE_CLASSES if share >= low][-1]
 
 
-def overlay(
-    summary: Summary,
-    window: Window,
-    letter_share: float,
-    tagged: Iterable[tuple[Window, str]] = (),
-    *,
-    choropleth: bool = False,
-) -> Overlay:
-    """Gather what lies in a window.
-
-    Args:
-        summary: The run.
-        window: The ground that is shown.
-        letter_share: A letter's height, as a share of the window's width.
-        tagged: Boxes to draw, each with its letter or number.
-        choropleth: Whether areas are filled by their damaged share.
-    """
-    geography, frame = summary.geography, shapely.box(*window.bounds)
+def overlay(summary: Summary, window: Window, *, choropleth: bool = False) -> Overlay:
+    """Gather what lies in a window. In a `choropleth`, areas are filled by their damaged share."""
+    geography, frame, drawn = summary.geography, shapely.box(*window.bounds), Overlay()
     tolerance = window.width / 1500
-    boxes = [(box, tag) for box, tag in tagged if window.intersection(box)]
-    wanted = [Label(box.col + box.width, box.row, tag, "tag") for box, tag in boxes]
-    fills, borders = [], []
     if not choropleth and len(near := geography.zone_index.query(frame)):
         zones = shapely.multipolygons(geography.zone_index.geometries[near]).intersection(frame)
-        fills.append((zones.simplify(tolerance), f"{ZONE_COLOUR}{ZONE_OPACITY:02x}"))
+        drawn.fills.append((zones.simplify(tolerance), f"{ZONE_COLOUR}{ZONE_OPACITY:02x}", 0))
     for index, area in summary.areas.iterrows() if choropleth or summary.own_areas else ():
         shape = geography.area_outlines[index]
         if shape is None or not shape.intersects(frame):
             continue
         part = shape.intersection(frame)
-        if choropleth:
-            colour = share_colour(area["estimate_share"])
-            if summary.own_areas:  # off the imagery, the hatching shows through
-                fills.append((part.simplify(tolerance), colour + HALF_OPAQUE))
-            fills.append((part.intersection(geography.coverage_px).simplify(tolerance), colour))
+        if choropleth:  # the rim lets a small patch be seen
+            imaged = part.intersection(geography.coverage_px).simplify(tolerance)
+            rim = 5 * (imaged.area < 0.1 * part.area)
+            drawn.fills.append((imaged, share_colour(area["estimate_share"]), rim))
         if summary.own_areas:
-            borders += _lines(shape.buffer(0).boundary, frame, tolerance)
+            drawn.borders += _lines(shape.buffer(0).boundary, frame, tolerance)
             if part.area > NAMED_FROM * frame.area:
-                centre = part.representative_point()
-                wanted.append(Label(centre.x, centre.y, _short(area["area"]), "area"))
-
+                middle = part.representative_point()
+                drawn.labels.append(Label(middle.x, middle.y, area["area"], "area"))
     facilities = [] if choropleth else _facilities(summary, window)
-    named = [Label(x, y, _short(name), "place") for x, y, _, name in facilities[::-1] if name]
-    wanted += named[:MOST_NAMED_FACILITIES]
-    context, places = [], []
+    drawn.facilities = [each[:3] for each in facilities]
+    named = [Label(x, y, name, "place") for x, y, _, name in facilities[::-1] if name]
+    drawn.labels += named[:MOST_NAMED]
     for shape, name in geography.context_outlines:
-        if not shape.intersects(frame):
-            continue
-        if shape.geom_type != "Point":
-            context += _lines(shape.boundary if shape.area else shape, frame, tolerance)
-            continue
-        places.append((shape.x, shape.y))
-        if name:
-            wanted.append(Label(shape.x, shape.y, _short(name), "place"))
-    return Overlay(
-        fills,
-        context,
-        borders,
-        [box for box, _ in boxes],
-        np.reshape(places, (-1, 2)),
-        [(x, y, grade) for x, y, grade, _ in facilities],
-        placed(wanted, window, letter_share * window.width),
+        if shape.intersects(frame) and shape.geom_type != "Point":
+            drawn.context += _lines(shape.boundary if shape.area else shape, frame, tolerance)
+        elif shape.intersects(frame):
+            drawn.places.append((shape.x, shape.y))
+            is_named = name and len(drawn.places) <= MOST_NAMED
+            drawn.labels += [Label(shape.x, shape.y, name or "", "place")] * bool(is_named)
+    return drawn
+
+
+def box_line(window: Window) -> Array:
+    return np.asarray(shapely.get_coordinates(shapely.box(*window.bounds)))
+
+
+def with_scale(drawn: Overlay, window: Window, grid: Grid, letter_px: float) -> Overlay:
+    """Add a scale bar. Its label comes first, so that no other takes its place."""
+    length_m = round_length(window.width * grid.resolution_m / 4)
+    left, low = window.col + letter_px, window.bounds[3] - 2.2 * letter_px
+    right, high = left + length_m / grid.resolution_m, low - letter_px / 3
+    drawn.lines.append(np.array([(left, high), (left, low), (right, low), (right, high)]))
+    drawn.labels.insert(
+        0, Label((left + right) / 2, low - letter_px, length_text(length_m), "edge")
     )
+    return drawn
 
 
-def _short(name: str) -> str:
-    return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…"
+def with_graticule(drawn: Overlay, frame: Frame, grid: Grid) -> Overlay:
+    """Add meridians and parallels, with their degrees at the bottom and at the left edge."""
+    window = frame.window
+    bounds = np.reshape(grid.from_pixels(shapely.box(*window.bounds), LONLAT).bounds, (2, 2))
+    for axis, letters in enumerate(("EW", "NS")):
+        low, high = bounds[:, axis]
+        step = round_length((high - low) / (1 + 2.5 * frame.box[2]) * 1.6e5) / 1e5
+        for degrees in np.arange(math.ceil(low / step), high / step) * step:
+            ends = bounds.copy()
+            ends[:, axis] = degrees
+            line = shapely.get_coordinates(grid.to_pixels(shapely.linestrings(ends), LONLAT))
+            drawn.graticule.append(line)
+            value, digits = degrees - 360 * (degrees > 180), max(0, -math.floor(math.log10(step)))
+            if 0.1 < (line[0, axis] - window[axis]) / window[2 + axis] < 0.8:
+                text = f"{abs(value):.{digits}f}°{letters[int(value < 0)]}"
+                drawn.labels.append(Label(line[0, 0], line[0, 1], text, "edge"))
+    return drawn
 
 
 def _lines(shape: Any, frame: Any, tolerance: float) -> list[Array]:
@@ -128,21 +123,3 @@ def _facilities(summary: Summary, window: Window) -> list[tuple[float, float, st
     inside = holds(window, xy)
     grades = table["grade"].fillna(table["status"])[inside]
     return list(zip(*xy[inside].T, grades, table["name"].fillna("")[inside], strict=True))
-
-
-def placed(labels: list[Label], window: Window, letter_px: float) -> list[Label]:
-    """Move each label until it lies in the window and covers no other; or else drop it."""
-    frame, taken, placed = shapely.box(*window.bounds), shapely.Polygon(), []
-    steps = sorted(np.argwhere(np.ones((5, 5))) - 2, key=lambda step: np.abs(step).sum())
-    for label in labels:
-        half = np.array([LETTER_ASPECT * len(label.text) + 0.3, 1.2]) * letter_px / 2
-        beside = {"area": (0, 0), "place": (0, -1.4), "tag": (1.2, -0.8)}[label.kind]
-        for step in steps:
-            centre = (label.x, label.y) + (beside + 1.4 * step) * np.minimum(half, letter_px)
-            centre = centre.clip(window.bounds[:2] + half + 1, window.bounds[2:] - half - 1)
-            box = shapely.box(*(centre - half), *(centre + half))
-            if frame.contains(box) and not taken.intersects(box):
-                taken = taken.union(box)
-                placed.append(label._replace(x=centre[0], y=centre[1]))
-                break
-    return placed

@@ -10,6 +10,7 @@ from tiles.mosaic import Canvas, Mosaic
 
 SMALLEST_VIEW_M = 44
 ANSWERING_VIEW_M = 72  # a flood is seen round a house
+DIM_RANGE, MOST_GAIN = 90, 8  # in grey levels, and as a factor
 
 
 def encode_image(pixels: Array, suffix: str, quality: int = 95) -> bytes:
@@ -24,6 +25,10 @@ def view_of(mosaic: Mosaic, grid: Grid, window: Window, size_px: int) -> Array:
     rgb, valid = mosaic.warp(
         Canvas(grid.crs, transform, (size_px * window.height // window.width, size_px))
     )
+    darkest, brightest = np.percentile(rgb[valid], (0.5, 99.5)) if valid.any() else (0, 255)
+    if brightest - darkest < DIM_RANGE:  # a veil hides less from a person once it is stretched
+        gain = min(2 * DIM_RANGE / max(brightest - darkest, 1), MOST_GAIN)
+        rgb = (128 + gain * (rgb - (darkest + brightest) / 2)).clip(0, 255).astype(np.uint8)
     rgb[~valid] = 128
     return rgb
 

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from damagemap.core.progress import Progress
-from damagemap.outputs.captions import readme_text
+from damagemap.outputs.captions import Captions
+from damagemap.outputs.metadata import readme_text
 from damagemap.outputs.publish import publish
 from damagemap.results.snapshot import Snapshot
 from damagemap.results.store import folder as names
@@ -54,7 +55,9 @@ def write_run_zip(
                     _copy_privately(state.version(name), earlier, clipped, kept_columns)
                     copy.keep_version(name, earlier)
         publish(store, view := Snapshot.of(copy), scenes_of, scratch)
-        (root / "README.txt").write_text(readme_text(view.summary, CONTENTS), encoding="utf-8-sig")
+        (root / "README.txt").write_text(
+            readme_text(Captions(view.summary, "en"), CONTENTS), encoding="utf-8-sig"
+        )
         zip_folder(root, path)
 
 

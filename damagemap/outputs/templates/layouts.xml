@@ -73,7 +73,7 @@ type="{{ types[kind] }}" position="{{ x }},{{ y }},mm" size="{{ width }},{{ heig
   {% for frame in frames %}{{ map(frame, loop.index0) }}{% endfor %}
   {{ label(title, title_box, 18, 75) }}
   {{ label(captions.headline(), headline_box, 11, 75) }}
-  {{ label([captions.destroyed(), captions.people(), captions.grounds(), captions.note()]|select|join(" "), grounds_box, 7) }}
+  {{ label([captions.grades(), captions.people(), captions.grounds(), captions.note()]|select|join(" "), grounds_box, 7) }}
   {% if "area_pages" in ids %}
   <LayoutItem {{ item("frame", 205, 118, 84, 64) }} uuid="{{ uuid(100) }}" multiFrame="{{ uuid(101) }}" background="false"/>
   <LayoutMultiFrame type="{{ types.table }}" uuid="{{ uuid(101) }}" vectorLayer="{{ ids.area_pages }}" source="0" maxFeatures="12"

@@ -128,7 +128,7 @@ function addGround() {
   };
   map.createPane("ground").style.zIndex = 150;
   const coverage = L.geoJSON(data.coverage, { style, pane: "ground", interactive: false });
-  map.fitBounds(coverage.getBounds());
+  map.fitBounds(L.geoJSON(data.opening).getBounds());
   coverage.addTo(map);
   const zoneStyle = { stroke: false, fillColor: data.zone_colour, fillOpacity: 0.35 };
   map.createPane("zones").style.zIndex = 250;
@@ -154,13 +154,32 @@ function addGround() {
   L.control.scale({ imperial: false }).addTo(map);
 }
 
+const areaNames = [];
+
+// A name gives way to any damaged building, and to the name of a worse-hit area.
+function hideCoveringNames() {
+  const frame = byId("map").getBoundingClientRect();
+  const isDamage = legend.map(({ key }) => key === "damaged" || key === "destroyed");
+  const taken = [];
+  for (const label of areaNames.map((each) => each.getElement())) {
+    const { left, top, right, bottom } = label.getBoundingClientRect();
+    const inSteps = (x, y) =>
+      map.project(map.containerPointToLatLng([x - frame.left, y - frame.top]), stepsZoom);
+    const box = L.bounds(inSteps(left, top), inSteps(right, bottom));
+    const holds = (grade, row) => isDamage[grade] && box.contains([shapes.x[row], shapes.y[row]]);
+    const covers = taken.some((each) => each.overlaps(box)) || grades.some(holds);
+    label.style.visibility = covers ? "hidden" : "";
+    if (!covers) taken.push(box);
+  }
+}
+
 // Returns what a search can find.
 function addAreas() {
   const shares = L.layerGroup();
   const entries = data.areas.map((area) => {
     const popup = () => popupOf(area.name, area.details);
     const style = { color: "#555", weight: 0.5, fillColor: area.colour, fillOpacity: 0.7 };
-    const whole = L.geoJSON(area.outline, { style: { ...style, fillOpacity: 0.25 } });
+    const whole = L.geoJSON(area.outline, { style: { ...style, fillOpacity: 0 } });
     const centre = area.middle;
     whole.bindPopup(popup).addTo(shares);
     L.geoJSON(area.mapped, { style, interactive: false }).addTo(shares);
@@ -170,10 +189,8 @@ function addAreas() {
     }
     if (data.own_areas && data.areas.length <= MOST_NAMED_AREAS) {
       const options = { permanent: true, direction: "center", className: "area-name" };
-      L.tooltip(options)
-        .setContent(element("span", {}, area.name))
-        .setLatLng(centre)
-        .addTo(map);
+      const name = element("span", {}, area.name);
+      areaNames.push(L.tooltip(options).setContent(name).setLatLng(centre).addTo(map));
     }
     const go = () =>
       map.fitBounds(whole.getBounds(), { animate: false }).openPopup(popup(), centre);
@@ -241,6 +258,8 @@ map.createPane("buildings").style.zIndex = 350;
 const Buildings = L.GridLayer.extend({ createTile: drawTile });
 const buildings = new Buildings({ pane: "buildings", maxZoom: 20 }).addTo(map);
 const entries = [...addAreas().filter(() => data.own_areas), ...addFacilities()];
+hideCoveringNames();
+map.on("moveend", hideCoveringNames);
 search("", entries);
 byId("search").oninput = ({ target }) => search(target.value, entries);
 byId("search").onkeydown = ({ key }) =>

@@ -14,9 +14,11 @@ from damagemap.core.progress import Progress
 from damagemap.inputs.extras.facilities import names_of
 from damagemap.outputs.captions import Captions
 from damagemap.outputs.colours import COLOURS, SHARE_CLASSES, ZONE_COLOUR
+from damagemap.outputs.maps.frames import panel_frames
 from damagemap.outputs.maps.overlays import share_colour
 from damagemap.outputs.maps.pictures import encode_image
 from damagemap.outputs.pages import data_url, write_page
+from damagemap.outputs.place_captions import PlaceCaptions
 from damagemap.outputs.web.web_tiles import Tile, world_shares
 from damagemap.results.store.scenes import Scenes
 from damagemap.results.summary import Summary
@@ -36,10 +38,14 @@ def write_web_map(
     """Write the map. With `scenes`, their imagery goes into the file too."""
     summary = captions.summary
     context = [shape for shape, _name in summary.geography.context_outlines]
+    worst = panel_frames(summary.shown, summary.geography.coverage_px, 1.3)[0]
     data = {
         "steps": STEPS,
         "own_areas": summary.own_areas,
         "coverage": _geojson(summary, summary.geography.coverage_px),
+        "opening": _geojson(
+            summary, shapely.box(*worst.window.bounds) & summary.geography.coverage_px
+        ),
         "buildings": _buildings(captions),
         "zones": _geojson(summary, shapely.MultiPolygon(list(summary.geography.zones["outline"]))),
         "zone_colour": ZONE_COLOUR,
@@ -107,23 +113,17 @@ def _buildings(captions: Captions) -> dict[str, Any]:
 def _areas(captions: Captions) -> list[dict[str, Any]]:
     _, summary, areas = captions.words, captions.summary, []
     for index, row in summary.areas[summary.areas.geometry.notna()].iterrows():
-        line, outline = captions.area_line(row), summary.geography.area_outlines[index]
-        details = {
-            _("Code"): "" if pd.isna(row["area_code"]) else row["area_code"],
-            _("Damaged"): line.damaged,
-            _("Share"): line.share,
-            _("People"): line.people if captions.summary.people else "",
-            _("Rank"): line.rank,
-            _("To be checked"): line.uncertain,
-            _("Not assessed"): line.not_assessed,
-            _("Imaged"): line.imaged,
-        }
+        cells, outline = (
+            PlaceCaptions(captions).area_cells(row),
+            summary.geography.area_outlines[index],
+        )
+        code = "" if pd.isna(row["area_code"]) else row["area_code"]
         areas.append(
             {
-                "name": line.name,
-                "code": details[_("Code")],
-                "figure": line.damaged,
-                "details": [[name, text] for name, text in details.items() if text],
+                "name": cells.pop(_("Area")),
+                "code": code,
+                "figure": cells[_("Damaged or destroyed")],
+                "details": [each for each in ({_("Code"): code} | cells).items() if each[1]],
                 "colour": share_colour(row["estimate_share"]),
                 "outline": _geojson(summary, outline),
                 "mapped": _geojson(summary, outline.intersection(summary.geography.coverage_px)),
@@ -136,7 +136,7 @@ def _areas(captions: Captions) -> list[dict[str, Any]]:
 def _facilities(captions: Captions) -> list[dict[str, Any]]:
     facilities = []
     for _, row in captions.summary.facilities.iterrows():
-        name, status = captions.facility_line(row)
+        name, status = PlaceCaptions(captions).facility_line(row)
         colour = COLOURS[row["status"] if pd.isna(row["grade"]) else row["grade"]]
         place = [row["geometry"].y, row["geometry"].x]
         facilities.append({"name": name, "figure": status, "colour": colour, "place": place})

@@ -65,7 +65,8 @@ class Geography:
     def imaged_shares(self) -> Array:
         """The share of each area's ground that was mapped. Buildings elsewhere are in no count."""
         imaged = shapely.area(shapely.intersection(self.area_outlines, self.coverage_px))
-        return np.asarray((imaged / shapely.area(self.area_outlines).clip(1e-9)).round(3))
+        shares = imaged / shapely.area(self.area_outlines).clip(1e-9)
+        return np.asarray(shares.round(3).clip(0.001) * (imaged >= 1))  # a little is never 0
 
     @cached_property
     def context_outlines(self) -> list[tuple[Any, str | None]]:
@@ -74,6 +75,18 @@ class Geography:
             return []
         names = [None if pd.isna(name) else name for name in context["name"]]
         return list(zip(self._in_pixels(context), names, strict=True))
+
+    @cached_property
+    def roads_m(self) -> Array:
+        """The context's roads, in metres on the grid."""
+        if (context := self.extras.context) is None:
+            return np.empty(0, object)
+        lines = self._in_pixels(
+            context[(context.geom_type == "LineString") & context.get("is_road", True)]
+        )
+        return np.asarray(
+            shapely.transform(lines, lambda xy: xy * self.assessment.buildings.grid.resolution_m)
+        )
 
     @cached_property
     def residents(self) -> Residents | None:
@@ -93,12 +106,6 @@ class Geography:
     @cached_property
     def zone_index(self) -> shapely.STRtree:
         return shapely.STRtree(self.zones["outline"].to_numpy())
-
-    @cached_property
-    def rows_in_zones(self) -> list[int]:
-        """The outlines that touch a zone, from those of the largest zone."""
-        rows = self.assessment.buildings.index.query(self.zone_index.geometries, "intersects")[1]
-        return list(dict.fromkeys(rows.tolist()))
 
     @cached_property
     def facilities(self) -> gpd.GeoDataFrame:

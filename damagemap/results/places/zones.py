@@ -7,11 +7,10 @@ import scipy
 import shapely
 from affine import Affine
 
-from damagemap.inputs.buildings import POINT_RADIUS_M
 from damagemap.inputs.extras.population import PopulationGrid
 from damagemap.results.store.assessment import Assessment
 from tiles.cog import FULL_SCALE, NODATA
-from tiles.grid import CELL_PX, LONLAT, Array, Window, reproject
+from tiles.grid import CELL_PX, LONLAT, Array, reproject
 
 SMALLEST_M2 = 100  # about a house
 
@@ -33,22 +32,6 @@ def find_zones(assessment: Assessment, population: PopulationGrid | None) -> pd.
     if population:
         zones["people"] = summed(_people_on(grid.from_pixels(pieces, LONLAT), population)).round(1)
     return zones.sort_values("area_m2", ascending=False, kind="stable", ignore_index=True)
-
-
-def likeliest_place(assessment: Assessment, zone: shapely.Geometry) -> shapely.Point | None:
-    """Return the place of a zone with the highest chance, away from all outlines."""
-    buildings, best, highest = assessment.buildings, None, 0
-    for cell in sorted(assessment.surface.keys() & Window.covering(zone.bounds).cells()):
-        values = assessment.surface[cell]
-        steps = np.argwhere((values > highest) & (values != NODATA))
-        xy = ((steps[:, ::-1] + 0.5) / len(values) + cell) * CELL_PX
-        is_free = shapely.contains_xy(zone, *xy.T)
-        reach_px = POINT_RADIUS_M / buildings.grid.resolution_m
-        is_free[buildings.index.query(shapely.points(xy), "dwithin", reach_px)[0]] = False
-        if is_free.any():
-            chances = values[*steps.T] * is_free
-            best, highest = shapely.Point(xy[chances.argmax()]), chances.max()
-    return best
 
 
 def looks_damaged(values: Array) -> Array:

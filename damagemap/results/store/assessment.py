@@ -11,10 +11,10 @@ import shapely
 from pydantic import BaseModel
 
 from damagemap.core.notices import Notice
-from damagemap.core.parameters import DEFAULT_PARAMETERS, PosteriorParameters
+from damagemap.core.parameters import DEFAULT_PARAMETERS
 from damagemap.core.status import Status
 from damagemap.inputs.buildings import Buildings, stored_buildings
-from damagemap.learning.training.posterior import COVARIATES, Basis
+from damagemap.learning.posterior import COVARIATES, Terms, prior_log_odds, terms_of
 from damagemap.results.store.packing import frame_bytes, frame_from, pack, unpack
 from tiles.grid import CELL_PX, LONLAT, Array, Cell, Grid, reproject
 from tiles.masks import Quality
@@ -162,14 +162,12 @@ class Assessment:
         return round(float(metric.area) / 1e6, 3)
 
     @cached_property
-    def basis(self) -> Basis:
-        """The terms of the model of the answers."""
-        return self.basis_with(DEFAULT_PARAMETERS.posterior)
-
-    def basis_with(self, tuned: PosteriorParameters) -> Basis:
-        found = self.findings
-        xy_m = self.buildings.anchors * self.buildings.grid.resolution_m
-        return Basis(found.probability, found.covariates, xy_m, found.imagery_version, tuned)
+    def terms(self) -> Terms:
+        """The terms of the model of the looks."""
+        found, xy_m = self.findings, self.buildings.anchors * self.buildings.grid.resolution_m
+        doubted = (1 - found.trust) * np.nan_to_num(prior_log_odds(found.probability))
+        tuned = DEFAULT_PARAMETERS.posterior
+        return terms_of(doubted, found.covariates, xy_m, found.imagery_version, tuned)
 
     def has_lost_marks(self, is_known: Array) -> bool:
         """Whether the learner was taught a building that people have since taken back."""

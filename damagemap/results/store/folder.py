@@ -24,7 +24,6 @@ VIEWER_MARKS = "viewer-marks.geojson"
 LOG = "evidence.sqlite"
 AUDIT_FILE = "audit.json"
 AUDIT_SHEET = "audit.csv"
-SECOND_LOOK_SHEET = "audit-second-look.csv"
 GROUND_SHEET = "audit-squares.geojson"
 FIRST_ZONES = "first-zones.geojson"
 STATE = "state"
@@ -43,7 +42,7 @@ LOCK = ".lock"
 # Only the lock's holder makes such drafts.
 RESULTS_DRAFT = f"{SCRATCH_PREFIX}results-"
 RESULTS = (GEOPACKAGE, RASTER, MODEL, QGIS_PROJECT, REPORT, AREA_TABLE, RECORD)
-SHEETS = (REVIEW_SHEET, AUDIT_SHEET, SECOND_LOOK_SHEET)
+SHEETS = (REVIEW_SHEET, AUDIT_SHEET)
 
 
 class InUseError(InputError):

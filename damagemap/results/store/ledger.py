@@ -15,8 +15,9 @@ from tiles.errors import InputError
 # Two facts that list files by their keys.
 MAP_FILES = "map files"  # those that `map` was given
 UNCHECKED_FILES = "unchecked files"  # those that may hold intact rows, in a column of grades
+KEPT_AUDIT = "kept audit"  # a fact: the figures that an earlier release gave its audit
 CONTENT = ("withdraws", "restores", "amends", "facts", "undoes")
-UNDOABLE_KINDS = ("mark", "review", "audit", "ground", "texts", "area")
+UNDOABLE_KINDS = ("mark", "review", "audit", "ground", "texts", "area", "outline")
 
 
 def now() -> str:
@@ -162,10 +163,10 @@ class Ledger:
         return sum(mark.used and mark.status == "damaged" for _, mark in self.standing().values())
 
     @property
-    def audited_rows(self) -> list[int]:
-        """The buildings of the audit's sample; none without an audit."""
-        rows: list[int] = (self.facts.get("audit") or {}).get("rows", [])
-        return rows
+    def audit(self) -> dict[int, float]:
+        """The rows of the audit's sample, each with the chance of one question for it."""
+        sample = self.facts.get("audit") or {"rows": [], "chances": []}
+        return dict(zip(sample["rows"], sample["chances"], strict=True))
 
     def name_of(self, person: str | None) -> str | None:
         name: str | None = self.facts.get(f"name:{person}")

@@ -87,3 +87,16 @@ def _reopen(stored: SceneSpec, root: Path) -> Scene:
         fix = "Put it back, or give the new one to `update`"
         raise InputError(scene.name, "has changed since it was mapped", fix, "scene_changed")
     return replace(scene, acquired=stored.acquired)
+
+
+def with_swapped_scenes(spec: Spec) -> Spec:
+    """Return the spec of a first version with its two scenes exchanged."""
+    if not spec.pre or spec.version > 1:
+        raise InputError("The dates", "cannot be swapped in this run", "Start a new one")
+    pre, post = (each.model_copy(update={"before": None}) for each in (spec.posts[0], spec.pre))
+    if (pre.acquired or "") > (post.acquired or "9"):  # the days were typed for the right order
+        pre.acquired, post.acquired = post.acquired, pre.acquired
+    known = spec.fingerprints.model_copy(
+        update={"pre": spec.fingerprints.post, "post": spec.fingerprints.pre}
+    )
+    return spec.model_copy(update={"pre": pre, "posts": [post], "fingerprints": known})

@@ -8,14 +8,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
+from damagemap.core.fingerprints import fingerprint
 from damagemap.core.settings import TEXT_KEYS
 from damagemap.inputs.building_ids import BuildingIds, map_key
+from damagemap.inputs.buildings import Buildings
+from damagemap.inputs.labels import resolve
 from damagemap.learning.model.file import model_bytes, read_model
 from damagemap.learning.model.model import Model
 from damagemap.results.store.assessment import Assessment
 from damagemap.results.store.extras import Extras
 from damagemap.results.store.folder import STATE, VERSIONS, is_own_file, root_of
-from damagemap.results.store.ledger import Action, Ledger
+from damagemap.results.store.ledger import KEPT_AUDIT, Action, Ledger
 from damagemap.results.store.packing import unpack
 from damagemap.results.store.spec import Spec
 from tiles.errors import InputError
@@ -24,6 +29,8 @@ from tiles.source import parse_date
 SPEC, BLOB, VERSION = "spec:", "blob:", "version:"  # how the names of their facts start
 PHOTO, KEPT, PLACES = "photo:", "kept:", "places:"  # and those of three kinds of blob
 VERSION_FOLDER = re.compile(rf"{VERSION}{VERSIONS}(-\w+)?/\d+")
+DRAWN = "drawn:"  # how the fact of an edit of outlines starts
+LARGEST_MARKED_M2 = 2000  # release 0.4 outlined whole blocks, to ask about them
 NO_EXTRAS = Extras()
 
 
@@ -139,16 +146,34 @@ class RunState(Ledger):
         return {key: (stated | typed).get(key) or None for key in TEXT_KEYS}
 
     @property
-    def hand_threshold(self) -> float | None:
-        """The threshold that a person has set. It ends when the model learns something new."""
-        given = self.facts.get("threshold") or {}
-        return (
-            given["value"] if given.get("for") == self.facts.get(f"{BLOB}model") and given else None
-        )
+    def kept_count(self) -> list[int] | None:
+        """An earlier release's audited count and range, until there is a new answer or image."""
+        kept = self.facts.get(KEPT_AUDIT)
+        if kept and kept["for"] == self.evidence_key():
+            return [round(each) for each in kept["figures"]["damaged"].values()]
+        return None
 
-    def set_hand_threshold(self, value: float | None) -> None:
-        given = {"value": value, "for": self.facts.get(f"{BLOB}model")}
-        self.set_facts("threshold", {"threshold": given if value else None})
+    def evidence_key(self) -> str:
+        return fingerprint(list(self.standing()), self.facts.get(f"{BLOB}assessment"))
+
+    @property
+    def retired(self) -> list[int]:
+        """The rows of outlines that an edit has replaced, and those of edits that were undone."""
+        rows = []
+        for key, edit in self.facts.items():
+            if key.startswith(DRAWN) and edit["numbering"] == self.facts.get("numbering"):
+                rows += edit["old" if self.facts.get(f"applies:{key}") else "new"]
+        return rows
+
+    def present(self, buildings: Buildings) -> Buildings:
+        """Return the buildings so that a new mark passes over dismissed and replaced outlines."""
+        if buildings.is_given.all():
+            return buildings
+        labels = resolve(self.evidence(), len(buildings))
+        is_block = labels.is_unconfirmed(buildings) & (buildings.area_m2 > LARGEST_MARKED_M2)
+        is_gone = is_block | (labels.no_building & ~buildings.is_given)
+        retired = [row for row in self.retired if row < len(buildings)]
+        return buildings.without([*np.flatnonzero(is_gone).tolist(), *retired])
 
     def observed(self, row: int, imagery_version: int) -> str | None:
         """Return when this scene from after showed a building."""

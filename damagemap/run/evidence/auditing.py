@@ -1,4 +1,4 @@
-"""Draw an audit's sample, and record what people find on its squares of ground."""
+"""Draw an audit's sample and the squares of ground, and record what people find on those."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 import shapely
 
+from damagemap.core.status import Answer
 from damagemap.inputs.files import Vectors, listed
 from damagemap.inputs.labels import Evidence
 from damagemap.inputs.marks import Mark
 from damagemap.inputs.vectors.layers import LocationHint, read_layer
-from damagemap.results.audit.ground import GroundCheck, new_ground_sample
-from damagemap.results.audit.sample import new_sample
+from damagemap.results.looks.ground import GroundCheck, current_ground, new_ground_sample
+from damagemap.results.looks.questions import drawn_by_chance
 from damagemap.results.snapshot import Snapshot
 from damagemap.results.store.ledger import Action, now
 from damagemap.results.store.state import RunState
-from damagemap.run.evidence.conflicts import Speaker
+from damagemap.run.evidence.clicks import replies_as_changes
+from damagemap.run.evidence.conflicts import Change, Speaker
 from tiles.errors import InputError
 from tiles.grid import LONLAT, Array, wrapped
 
@@ -25,24 +27,32 @@ ON_OUTLINE_M = 2  # a point this near to an outline is on that building
 
 def start_audit(
     state: RunState, view: Snapshot, size: int, *, again: bool, speaker: Speaker | None = None
-) -> None:
-    """Draw a sample, unless there is one that applies and `again` is False.
-
-    Where buildings may lack an outline, squares of ground are drawn too. A `speaker` can undo it.
-    """
-    speaker = speaker or Speaker()
-    draws = sum(action.kind == "sample" for action in state.actions)
-    facts: dict[str, Any] = {}
-    seed = state.spec.settings.seed + draws
-    if again or not view.audit:
-        if not view.damage_map.decided_by_model.any():
+) -> bool:
+    """Draw a sample, if there is none or if `again`. A `speaker` can undo it. True if it is new."""
+    speaker, shown = speaker or Speaker(), view.require_mapped().damage_map
+    is_new = again or not any(map(shown.is_in_audit, state.audit))
+    if is_new and speaker.token not in state.tokens:
+        frame = np.flatnonzero(shown.decided_by_model & shown.is_unasked)
+        if not len(frame):
             raise InputError(state.name, "has no building judged by the model", "Map it first")
-        facts |= {"audit": new_sample(view.damage_map, size, seed).model_dump(), "ground": None}
-    if view.assessment.diagnostics.is_lower_bound and (facts or not view.ground):
-        squares = new_ground_sample(view.damage_map, str(draws), seed)
-        facts["ground"] = squares.model_dump(mode="json")
-    if facts and speaker.token not in state.tokens:
+        rows, chances, _ = zip(*drawn_by_chance(shown, frame, size, _seed(state)), strict=True)
+        sample = {"numbering": view.assessment.numbering, "rows": [*rows], "chances": [*chances]}
+        facts = {"audit": sample} | ({"ground": None} if again else {})
         state.add(Action("sample", speaker.person, speaker.token, facts=facts))
+    draw_squares(state, view)
+    return is_new
+
+
+def draw_squares(state: RunState, view: Snapshot) -> None:
+    """Draw squares of ground, where buildings may lack an outline and none are drawn yet."""
+    is_needed = view.is_mapped and view.assessment.diagnostics.is_lower_bound
+    if is_needed and not (view.is_preview or current_ground(view.damage_map, state)):
+        squares = new_ground_sample(view.damage_map, str(len(state.actions)), _seed(state))
+        state.add(Action("sample", facts={"ground": squares.model_dump(mode="json")}))
+
+
+def _seed(state: RunState) -> int:
+    return state.spec.settings.seed + sum(action.kind == "sample" for action in state.actions)
 
 
 def answer_square(
@@ -52,14 +62,28 @@ def answer_square(
     square: int,
     spots: Sequence[tuple[float, float]],
 ) -> None:
-    """Record a square's missed buildings. Each spot is in shares of its width and its height."""
-    window = ground_of(view, square).sample.windows[square]
-    places_px = np.reshape(spots, (-1, 2)) * window.width + window[:2]
-    _record(state, view, speaker, {square: shapely.points(places_px)})
+    """Record all damaged buildings on a square. A spot is in shares of its width and its height.
+
+    That also answers for its outlines that nobody has judged: one without a spot is not damaged.
+    """
+    window, shown = ground_of(view, square).sample.windows[square], view.damage_map
+    points = shapely.points(np.reshape(spots, (-1, 2)) * window.width + window[:2])
+    box = shapely.box(*window.bounds)
+    rows = listed_near(view, box, 0)
+    rows = rows[shown.is_unasked[rows] & shown.decided_by_model[rows]]
+    is_whole = shapely.contains(box, view.buildings.outlines[rows])
+    said: dict[int, Answer] = dict.fromkeys(rows[is_whole].tolist(), "intact")
+    for point in points:
+        if len(near := listed_near(view, point, ON_OUTLINE_M)):
+            said[int(near[point.distance(view.buildings.outlines[near]).argmin()])] = "damaged"
+    said = {row: answer for row, answer in said.items() if shown.is_unasked[row]}
+    _record(state, view, speaker, {square: points}, replies_as_changes(state, speaker, said))
 
 
 def take_missed(state: RunState, view: Snapshot, files: Vectors, crs: str | None) -> None:
     """Answer every square from files of the damaged buildings on them, or from the word "none"."""
+    if not listed(files):
+        return
     points, windows = np.empty(0, object), ground_of(view).sample.windows
     for file in listed(files):
         if file.lower() != "none":
@@ -72,10 +96,10 @@ def take_missed(state: RunState, view: Snapshot, files: Vectors, crs: str | None
 
 
 def ground_of(view: Snapshot, square: int = 0) -> GroundCheck:
-    """Return the audit's squares, or stop if this one is not among them."""
+    """Return the squares, or stop if this one is not among them."""
     if view.ground is None or not 0 <= square < len(view.ground.sample.windows):
         fix = "They are drawn only where buildings may lack an outline"
-        raise InputError("The audit", "has no such squares of ground", fix)
+        raise InputError("The run", "has no such squares of ground", fix)
     return view.ground
 
 
@@ -88,7 +112,11 @@ def listed_near(view: Snapshot, shape_px: shapely.Geometry, reach_m: float) -> A
 
 
 def _record(
-    state: RunState, view: Snapshot, speaker: Speaker, points_px: Mapping[int, Array]
+    state: RunState,
+    view: Snapshot,
+    speaker: Speaker,
+    points_px: Mapping[int, Array],
+    answers: Sequence[Change] = (),
 ) -> None:
     """Record the squares as one action. Each missed building also becomes a damage mark."""
     if speaker.token in state.tokens:
@@ -106,5 +134,6 @@ def _record(
     withdraws = [n for n, (_, m) in state.standing().items() if (m.lon, m.lat) in before]
     places = [place for each in facts.values() for place in each]
     adds = [Evidence(-1, blank._replace(lon=lon, lat=lat)) for lon, lat in places]
+    adds += [each for change in answers for each in change.adds]
     changes: dict[str, Any] = {"adds": adds, "withdraws": withdraws, "facts": facts}
     state.add(Action("ground", speaker.person, speaker.token, **changes))

@@ -1,6 +1,6 @@
 """What a person says in the viewer, and the rules that turn it into an action in the log."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import shapely
@@ -9,11 +9,11 @@ from damagemap.core.status import Answer, Grade
 from damagemap.inputs.labels import (
     MARK_TOLERANCE_M,
     Evidence,
-    means_another_building,
     rows_at,
     snap_distance_m,
 )
 from damagemap.inputs.marks import Mark, Origin, points_of
+from damagemap.results.looks.contact_sheets import was_looked_at
 from damagemap.results.store.state import RunState
 from damagemap.run.evidence import conflicts
 from damagemap.run.evidence.conflicts import Change, OnBuilding, Speaker
@@ -41,12 +41,18 @@ class Reply(NamedTuple):
     look: int = 0  # as it was handed out
     imagery_version: int | None = None  # of the picture that was shown
     map_key: str | None = None  # of its id; the run may have been mapped again since
+    chance: float | None = None  # these two as in its Question
+    expected: Answer | None = None
 
 
-def building_rows(state: RunState, lonlat: Sequence[Sequence[float]]) -> list[int]:
-    """Return the building at each place, or -1."""
+def building_rows(
+    state: RunState, lonlat: Sequence[Sequence[float]], *, dismissed: bool = False
+) -> list[int]:
+    """Return the building at each place, or -1. With `dismissed`, also one that is none."""
     reach_m = snap_distance_m(has_footprints=state.spec.has_footprints)
-    return list(rows_at(lonlat, state.assessment.buildings, reach_m).tolist())
+    buildings = state.assessment.buildings
+    buildings = buildings.without(state.retired) if dismissed else state.present(buildings)
+    return list(rows_at(lonlat, buildings, reach_m).tolist())
 
 
 def record_clicks(state: RunState, imaged: Any, speaker: Speaker, clicks: Sequence[Click]) -> None:
@@ -56,12 +62,13 @@ def record_clicks(state: RunState, imaged: Any, speaker: Speaker, clicks: Sequen
     `imaged`, the imagery's outline.
     """
     changes: dict[object, Change] = {}
-    rows = building_rows(state, [(click.lon, click.lat) for click in clicks])
+    takes_back = all(click.status in (None, "no_building") for click in clicks)
+    rows = building_rows(state, [(click.lon, click.lat) for click in clicks], dismissed=takes_back)
     for click, row in zip(clicks, rows, strict=True):
         new = _as_mark(state, row, click.status, click.grade, click.source)
         if row < 0 or not state.assessment.buildings.is_given[row]:
             new = new._replace(lon=click.lon, lat=click.lat)
-        marks = _marks_meant(state, row, new) if row >= 0 else _loose_marks_near(state, new)
+        marks = state.on_row(row) if row >= 0 else _loose_marks_near(state, new)
         is_imaged = imaged.intersects(reproject(shapely.Point(new.lon, new.lat), LONLAT, LONLAT))
         if row < 0 and not marks and not is_imaged:
             raise InputError("The mark", "lies off the imagery", "Click on a building")
@@ -72,13 +79,13 @@ def record_clicks(state: RunState, imaged: Any, speaker: Speaker, clicks: Sequen
 
 def record_replies(
     state: RunState, speaker: Speaker, source: Origin, replies: Sequence[Reply]
-) -> None:
-    """Record the replies as one action."""
+) -> bool:
+    """Record the replies as one action. False if they are set aside, as given without a look."""
     if len({reply.building_id for reply in replies}) < len(replies):
         raise InputError("The answers", "name a building twice", "Give one for each")
-    sampled, ids = state.audited_rows, state.building_ids
-    changes = []
-    for reply in replies:
+    sampled, ids, changes = state.audit, state.building_ids, []
+    is_used = was_looked_at([(reply.expected, reply.status) for reply in replies])
+    for reply in (each for each in replies if not each.expected):
         name, row = f"Building {reply.building_id}", reply.building_id - 1
         if 0 <= row < len(ids.places.get(reply.map_key or "", ())):
             row = int(ids.rows([row], reply.map_key)[0])
@@ -93,12 +100,22 @@ def record_replies(
                 name, "is not in the sample", "Answer only those that the audit asks about"
             )
         new = _as_mark(state, row, reply.status, reply.grade, source, reply.imagery_version)
-        new = new._replace(look=reply.look)
+        chance = sampled.get(row) if source == "audit" else reply.chance
+        new = new._replace(look=reply.look, chance=chance, used=is_used)
         if reply.status:
             changes.append(conflicts.add_mark(marks, Evidence(row, new), speaker))
         else:
             changes.append(Change([], list(conflicts.removable_marks(marks, new, speaker))))
     conflicts.record_changes(state, source, speaker, changes)
+    return is_used
+
+
+def replies_as_changes(
+    state: RunState, speaker: Speaker, said: Mapping[int, Answer]
+) -> list[Change]:
+    """Turn plain answers of a review, by row, into changes."""
+    marks = (Evidence(row, _as_mark(state, row, said[row], None, "review")) for row in said)
+    return [conflicts.add_mark(state.on_row(each.row), each, speaker) for each in marks]
 
 
 def _click(marks: OnBuilding, new: Evidence, click: Click, speaker: Speaker) -> Change:
@@ -131,17 +148,6 @@ def _as_mark(
     version = min(imagery_version or latest, latest)
     observed = state.observed(row, version)
     return Mark(lon, lat, status or "unsure", source, grade, observed, version=version)
-
-
-def _marks_meant(state: RunState, row: int, new: Mark) -> dict[int, Mark]:
-    """Return a building's marks, but for those on a neighbour that shares its outline."""
-    marks, buildings = state.on_row(row), state.assessment.buildings
-    here, *others = buildings.grid.to_pixels(points_of([new, *marks.values()]), LONLAT)
-    return {
-        number: mark
-        for (number, mark), other in zip(marks.items(), others, strict=True)
-        if mark.source != "mark" or not means_another_building(buildings, row, here, other)
-    }
 
 
 def _loose_marks_near(state: RunState, new: Mark) -> dict[int, Mark]:

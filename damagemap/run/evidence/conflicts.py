@@ -93,6 +93,7 @@ def add_mark(marks: OnBuilding, new: Evidence, speaker: Speaker) -> Change:
         by=speaker.name,
         at=now(),
         turn=turn,
+        chance=next((each.chance for each in (new.mark, *replaced.values()) if each.chance), None),
         observed=max(filter(None, days), default=None),
     )
     return Change([Evidence(new.row, signed)], list(replaced))

@@ -21,21 +21,19 @@ def place_entries(
 ) -> None:
     """Put the log's entries on these buildings.
 
-    An entry keeps its building. Only those on none are matched by place, and the marks on outlines
-    that may have been split; or all of them, if the buildings were numbered `anew`.
+    An entry keeps its building. Only those on none are matched by place; or all of them, if the
+    buildings were numbered `anew`.
     """
     is_renumbered = state.facts.get("numbering", "") != numbering
     unplaced = {
         number: each
         for number, each in state.standing().items()
-        if anew
-        or is_renumbered
-        or not 0 <= each.row < len(buildings)
-        or (each.mark.source == "mark" and not buildings.is_given[each.row])
+        if anew or is_renumbered or not 0 <= each.row < len(buildings)
     }
     places = [(mark.lon, mark.lat) for _, mark in unplaced.values()]
     reach_m = snap_distance_m(has_footprints=state.spec.has_footprints)
-    near, exact = (rows_at(places, buildings, m).tolist() for m in (reach_m, MARK_TOLERANCE_M))
+    present = buildings if anew or is_renumbered or not places else state.present(buildings)
+    near, exact = (rows_at(places, present, m).tolist() for m in (reach_m, MARK_TOLERANCE_M))
     amends: dict[int, dict[str, Any]] = {}
     for index, (number, (old_row, mark)) in enumerate(unplaced.items()):
         # If its building is gone, it must not pass to a neighbour.
@@ -68,18 +66,13 @@ def keep_ids(state: RunState, footprints: Buildings | None, numbering: str | Non
 
 
 def _renumbered_questions(state: RunState, buildings: Buildings, numbering: str) -> dict[str, Any]:
-    """Return the facts of the audit, on the same buildings under their new numbers."""
-    audit = state.facts.get("audit")
-    places = state.building_ids.places.get(map_key(audit["numbering"])) if audit else None
-    if not audit or places is None:
+    """Return the fact of the audit, on the same buildings under their new numbers."""
+    if not state.audit:
         return {}
-    row_of = rows_at(places[: len(audit["strata"])], buildings, MARK_TOLERANCE_M)
-    strata = np.full(len(buildings) + 1, -1)
-    strata[row_of] = audit["strata"]
-    rows = [
-        row for row in dict.fromkeys(row_of[audit["rows"]].tolist()) if strata[:-1][row] >= 0 <= row
-    ]
-    return {"audit": audit | {"numbering": numbering, "strata": strata[:-1].tolist(), "rows": rows}}
+    places = state.building_ids.places.get(map_key(state.facts["audit"]["numbering"]))
+    rows = rows_at([] if places is None else places[list(state.audit)], buildings, MARK_TOLERANCE_M)
+    kept = {int(r): chance for r, chance in zip(rows, state.audit.values(), strict=False) if r >= 0}
+    return {"audit": {"numbering": numbering, "rows": list(kept), "chances": list(kept.values())}}
 
 
 def start_again(ledger: Ledger, same_imagery_version: int | None) -> None:
@@ -98,7 +91,7 @@ def start_again(ledger: Ledger, same_imagery_version: int | None) -> None:
             withdraws.append(number)
         elif version != mark.version:
             amends[number] = {"version": version}
-    facts: dict[str, Any] = {"area": None, "threshold": None}
+    facts: dict[str, Any] = dict.fromkeys(("area", "cut", "decides all"))
     for key, sheet in ledger.facts.items():
         if key.startswith("sheet:"):
             versions = [int(each == same_imagery_version) for each in sheet["versions"]]

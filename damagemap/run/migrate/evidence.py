@@ -1,5 +1,7 @@
-"""Turn what releases 0.1 and 0.2 stored about people's work into the first actions of a log."""
+"""Turn what earlier releases stored about people's work into actions of today's log."""
 
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -9,17 +11,17 @@ import numpy as np
 from damagemap.core.config_files import read_versioned
 from damagemap.core.fingerprints import fingerprint
 from damagemap.inputs.files import listed
-from damagemap.inputs.labels import Evidence, resolve, rows_at, snap_distance_m
+from damagemap.inputs.labels import Evidence, rows_at, snap_distance_m
 from damagemap.inputs.marks import Mark, from_properties
 from damagemap.outputs.evidence_files import AUDIT_FORMAT, MARKS_FORMAT
-from damagemap.results.audit.sample import Sample
 from damagemap.results.store.assessment import Assessment
 from damagemap.results.store.folder import AUDIT_FILE, VIEWER_MARKS
-from damagemap.results.store.ledger import MAP_FILES, Action
-from damagemap.results.store.state import RunState
+from damagemap.results.store.ledger import KEPT_AUDIT, MAP_FILES, Action
+from damagemap.results.store.state import BLOB, RunState
 from damagemap.run.migrate.old_run import OldRun
 from tiles.errors import InputError
-from tiles.grid import Array
+
+AUDIT_FIGURES = ("damaged", "precision", "recall", "grades")
 
 
 def old_evidence(old: OldRun, state: RunState) -> Action:
@@ -37,9 +39,8 @@ def old_evidence(old: OldRun, state: RunState) -> Action:
     facts[MAP_FILES] = [name for name in map(_file_name, given) if name in file_names]
     facts["numbering"] = assessment.numbering
     facts["area"] = old.project.get("area")
-    if audit := _audit(old, state, evidence):
-        sample, answers = audit
-        facts["audit"] = sample.model_dump()
+    if audit := _audit(old, state):
+        facts["audit"], answers = audit
         held = {
             (row, mark.status, mark.version) for row, mark in evidence if mark.source == "audit"
         }
@@ -107,9 +108,7 @@ def _identity(mark: Mark) -> tuple[object, ...]:
     return round(mark.lon, 7), round(mark.lat, 7), mark.status, mark.grade, mark.source
 
 
-def _audit(
-    old: OldRun, state: RunState, evidence: list[Evidence]
-) -> tuple[Sample, list[Evidence]] | None:
+def _audit(old: OldRun, state: RunState) -> tuple[dict[str, Any], list[Evidence]] | None:
     """Read the audit that applied to this assessment, with its answers.
 
     Audits of other buildings stay in their files: nothing says where those buildings are.
@@ -126,7 +125,11 @@ def _audit(
         if stored.get("population") != population or not is_same_imagery:
             continue
         try:
-            return _sample(stored, assessment, evidence), _answers(stored, assessment)
+            rows, strata = (
+                [each[key] for each in stored["sample"]] for key in ("building_id", "stratum")
+            )
+            sample = _sample([row - 1 for row in rows], strata, stored["design"]["sizes"])
+            return sample | {"numbering": assessment.numbering}, _answers(stored, assessment)
         except (KeyError, TypeError, ValueError, IndexError) as error:
             fix = "Restore it from a copy, or move it away"
             raise InputError(path, f"is damaged ({error!r})", fix) from error
@@ -145,31 +148,33 @@ def _answers(stored: dict[str, Any], assessment: Assessment) -> list[Evidence]:
     return answers
 
 
-def _sample(stored: dict[str, Any], assessment: Assessment, evidence: list[Evidence]) -> Sample:
-    """Rebuild the frame, of which only the strata's sizes were stored.
+def _sample(rows: list[int], strata: Sequence[int], sizes: Sequence[int]) -> dict[str, Any]:
+    """Turn a stratified sample into each building's chance. `sizes` are those of the strata."""
+    drawn = Counter(strata)
+    return {"rows": rows, "chances": [drawn[each] / sizes[each] / len(rows) for each in strata]}
 
-    It is exact unless the model has learned again since; the count is the same in any case.
-    """
-    probability, design = assessment.findings.probability, stored["design"]
-    rows = [item["building_id"] - 1 for item in stored["sample"]]
-    strata = np.full(len(assessment), -1)
-    strata[rows] = [item["stratum"] for item in stored["sample"]]
-    room = design["sizes"] - np.bincount(strata[rows], minlength=len(design["sizes"]))
 
-    # Of the buildings that people have judged, the latest were still unjudged at the draw.
-    known = resolve(evidence, len(assessment)).known
-    judged_order: Array = np.full(len(assessment), len(evidence))
-    for order, (row, _) in reversed(list(enumerate(evidence))):
-        if row >= 0 and known[row]:
-            judged_order[row] = order
-    candidates = np.flatnonzero(~np.isnan(probability) & (strata < 0))
-    unsampled = candidates[np.argsort(-judged_order[candidates], kind="stable")][: room.sum()]
-    by_probability = unsampled[np.argsort(probability[unsampled], kind="stable")]
-    strata[by_probability] = np.repeat(np.arange(len(room)), room)[: len(unsampled)]
-    return Sample(
-        numbering=assessment.numbering,
-        strata=strata.tolist(),
-        rows=rows,
-        flagged=design["flagged"],
-        expected=design["expected"],
-    )
+def upgrade_looks(old: OldRun, state: RunState) -> None:
+    """Give the audit's answers their chances, and keep its figures and a threshold set by hand."""
+    facts: dict[str, Any] = {}
+    by_hand = state.facts.get("threshold")
+    if by_hand and by_hand["for"] == state.facts.get(f"{BLOB}model"):
+        facts = {"cut": by_hand["value"], "decides all": True}
+    if (stored := state.facts.get("audit")) and stored["numbering"] != state.assessment.numbering:
+        facts["audit"] = None
+    elif stored and "strata" in stored:
+        strata = np.array(stored["strata"])
+        sizes = np.bincount(strata[strata >= 0]).tolist()
+        drawn = _sample(stored["rows"], strata[stored["rows"]].tolist(), sizes)
+        facts["audit"] = drawn | {"numbering": stored["numbering"]}
+    state.set_facts("migration", facts)
+    sample = state.audit
+    answers = {
+        n: row for n, (row, m) in state.standing().items() if m.source == "audit" and row in sample
+    }
+    figures = old.record.get("audit") or {}
+    if figures.get("damaged") and figures["answered"] == len(set(answers.values())):
+        kept = {key: figures[key] for key in AUDIT_FIGURES if key in figures}
+        state.set_facts("migration", {KEPT_AUDIT: {"for": state.evidence_key(), "figures": kept}})
+    if amends := {number: {"chance": sample[row]} for number, row in answers.items()}:
+        state.add(Action("migration", amends=amends))

@@ -17,7 +17,7 @@ from damagemap.results.store.log import LOG_FORMAT, Manifest, Store
 from damagemap.results.store.spec import Fingerprints, SceneSpec, Spec, StoredInputs
 from damagemap.results.store.state import PHOTO, RunState
 from damagemap.run.migrate.assessments import old_assessment, old_extras
-from damagemap.run.migrate.evidence import old_evidence
+from damagemap.run.migrate.evidence import old_evidence, upgrade_looks
 from damagemap.run.migrate.models import open_model, still_known, stored_notices
 from damagemap.run.migrate.old_run import EDITABLE, PRIVATE_NOTICES, PROJECT_FILE, OldRun
 from damagemap.run.pipeline.job import Job
@@ -56,6 +56,7 @@ def _open_own_store(folder: Path, *, to_replace: bool = False) -> Store:
             if not (old.is_before_the_store or "inputs" in old.project):
                 return store
             _migrate(old, draft)
+        upgrade_looks(old, draft)
         _take_in_folders(draft)
     except DAMAGED as error:
         has_words = any((folder / name).exists() for name in (names.VIEWER_MARKS, names.AUDIT_FILE))
@@ -198,7 +199,8 @@ def _add_models(old: OldRun, state: RunState) -> None:
         if record["fingerprints"].get("model") and brought_in:
             state.put("base model", replace(model, scorers=brought_in))
     was_moved = old.format == 1 and record["threshold"] != record["model_threshold"]
-    state.set_hand_threshold(record["threshold"] if was_moved else record.get("hand_threshold"))
+    if cut := record["threshold"] if was_moved else record.get("hand_threshold"):
+        state.set_facts("migration", {"cut": cut, "decides all": True})
 
 
 def _read_again(old: OldRun, state: RunState) -> None:

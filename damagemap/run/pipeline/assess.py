@@ -20,7 +20,7 @@ from damagemap.run.pipeline.earlier_views import carried_forward
 from damagemap.run.pipeline.encoding import Encoding
 from damagemap.run.pipeline.findings import build_assessment
 from damagemap.run.pipeline.fitting import fit
-from damagemap.run.pipeline.ground import with_surface, with_zones_outlined
+from damagemap.run.pipeline.ground import with_surface
 from damagemap.run.pipeline.job import Job
 from tiles.threads import one_thread_each
 
@@ -42,9 +42,6 @@ def assess(state: RunState, job: Job, cache: BlockCache) -> list[Notice]:
     if model and assessment.diagnostics.is_lower_bound:
         model, assessment = with_surface(encoding.extractor, fitted, model, assessment)
     assessment = carried_forward(assessment, state.assessment, state.spec)
-    if model and model.finder and model.finder.guide:
-        version = state.spec.imagery_version
-        assessment = with_zones_outlined(encoding.extractor, assessment, fitted.labels, version)
     state.put("assessment", assessment)
     state.put("model", model)
     if len(state.actions) > length:
@@ -89,6 +86,6 @@ def take_in_marks(state: RunState, job: Job, store: FeatureStore) -> list[Notice
         marks = replace(
             marks, items=[m._replace(version=spec.imagery_version) for m in marks.items]
         )
-    given = label_buildings(marks, store.buildings, store.footprint_shifts)
+    given = label_buildings(marks, state.present(store.buildings), store.footprint_shifts)
     state.change_spec(notices=[*given.notices, *spec.notices])
     return take_in_files(state, job.event.inputs, marks, given.evidence, correct=job.corrects)

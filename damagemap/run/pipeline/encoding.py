@@ -67,7 +67,7 @@ class Encoding:
         known, scan, judged = self.known, None, _judged(pair, self.marks)
         if finder is None:
             scan = scan_ground(extractor, None, judged.places_px)
-            if self.show_first_zones and (first := learn_surface(scan, judged, None)):
+            if self.show_first_zones and (first := learn_surface(scan, judged, None)[0]):
                 self.show_first_zones(dict(score_ground(scan, first, pair)))
         with open_decoded_cells(extractor.cache.folder("decoded"), pair.cells) as decoded:
             if finder is None:

@@ -45,11 +45,12 @@ def build_assessment(state: RunState, fitted: Fitted) -> Assessment:
     gaps = [] if spec.finds_buildings else footprint_gaps(store, labels)
     alignment, hidden_km2 = _alignment(store), heatmaps.cloud_km2(pair) if heatmaps else None
     is_swapped = looks_swapped(store, np.flatnonzero(labels.values == Status.DAMAGED))
-    if fit and is_swapped:
+    if fit and (is_swapped or store.is_dim):
         fit = replace(fit, calibration=fit.calibration.trusted(0))
     notices = [
         *([] if (store.assessed & ~outside).any() else [notice("nothing_seen")]),
         *([notice("scenes_swapped")] if is_swapped else []),
+        *([notice("dim_view")] if fit and store.is_dim else []),
         *(fit.notices if fit else ()),
         *gaps,
         *_mark_notices(store, labels, outside, suspects),
@@ -74,7 +75,7 @@ def build_assessment(state: RunState, fitted: Fitted) -> Assessment:
         store.buildings,
         _findings(store, fit, spec.imagery_version),
         outside,
-        labels.lessons(with_surface=diagnostics.is_lower_bound),
+        labels.lessons,
         suspects,
         pair.grid.from_pixels(pair.mapped, LONLAT),
         diagnostics,

@@ -1,10 +1,11 @@
 """The three ways to get a model: learn one, apply one, or do without and rank."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from damagemap.inputs.labels import Labels, resolve, rows_at
+from damagemap.inputs.labels import ENOUGH_MARKS, Labels, resolve, rows_at
 from damagemap.learning.features.store import FeatureStore
 from damagemap.learning.model.model import Model
 from damagemap.learning.training.backbone_trial import (
@@ -42,6 +43,9 @@ def fit(state: RunState, job: Job, encoding: Encoding, encoded: Encoded) -> Fitt
     """Do the job's task. Without one, learn if that is possible."""
     store, base = encoded.store, state.model("base model")
     labels = resolve(state.evidence(), len(store.buildings))
+    clear, dim = visible_damage(store, labels), replace(store, is_dim=True)
+    if clear < min(ENOUGH_MARKS, visible_damage(dim, labels) / 2):
+        store, encoded = dim, encoded._replace(store=dim)
     can_learn = _learns_from_pairs(state, job) or visible_damage(store, labels) >= FEWEST_MARKS
     if job.task == "learn" or (job.task is None and can_learn):
         return _learn(state, job, encoding, encoded, labels)

@@ -15,7 +15,6 @@ import damagemap
 from damagemap import InputError, Inputs
 from damagemap.inputs.mark_files import open_marks
 from damagemap.inputs.vectors.layers import LocationHint
-from damagemap.results.places.routes import team_routes
 from damagemap.run.open_run import OpenRun
 
 FOUND = {

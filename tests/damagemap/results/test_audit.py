@@ -4,8 +4,6 @@ import pytest
 
 import damagemap
 from damagemap import InputError, Reading
-from damagemap.results.audit.estimates import Answers, AuditEstimate
-from damagemap.results.audit.sampling import draw_sample
 from tests.towns import QUICK, changed, fill_in, points_on, quick_map, wards
 
 pytestmark = pytest.mark.slow

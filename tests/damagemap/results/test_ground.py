@@ -9,7 +9,7 @@ import pytest
 import damagemap
 from damagemap import InputError
 from damagemap.commands.viewer import ServedRun, Speaker
-from damagemap.results.audit import ground as sampling
+from damagemap.results.looks import ground as sampling
 from damagemap.run.retraining import retrain
 from tests.towns import quick_map, truth_of
 

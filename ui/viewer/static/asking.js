@@ -1,26 +1,58 @@
 // Review and audit: an answer belongs to the buildings that were on the card when it was given.
 
-import { CHOICES, choiceButtons, choiceOf, loaded, meanings, pairOf } from "./card.js";
+import { contactSheet, sheetSize } from "./alike.js";
+import { CHOICES, choiceButtons, loaded, meanings, pairOf } from "./card.js";
+import { chooseGoal, costText, goalName, goals, isReached, openGoals } from "./goals.js";
 import { enter, mode } from "./mode.js";
-import { byId, element, inTurn, me, number, patiently, post, request, toast } from "./page.js";
+import { byId, element, inTurn, me, number, patiently, post, report, toast } from "./page.js";
 import { auditText } from "./panel.js";
-import { sixAtATime } from "./six.js";
 import { squareOf } from "./squares.js";
 import { live, perform, untilIdle } from "./state.js";
 
-const GRID_SIZE = 6;
-const ROUND_SIZE = 10;
-
-let inGrid = false;
-let goal = 0; // the review pauses at this many answers
-
-const nextGoal = () => Math.max(live.about.usual_answers, live.state.answers + ROUND_SIZE);
+const UNSEEN =
+  "A building that plainly differs went unnoticed, so those answers were set aside. Look at each.";
+const warnedOf = new Set();
+let isAlike = false;
+let start = null; // the run's state when this person began, and whether their goal was open then
 
 // Whatever is on its way to this card is dropped, once the page shows another.
 const wait = (queue, title) => enter({ card: { kind: "waiting", queue, title } });
 
+function button(label, onclick, more = {}) {
+  return element("button", { onclick, ...more }, label);
+}
+
+function pauseFor(queue, title, texts, buttons) {
+  const choices = element("div", { className: "line choices" }, ...buttons);
+  enter({ card: { kind: "asking finished", queue, title, parts: [...texts, choices] } });
+  buttons[0].focus();
+}
+
+// A severe warning comes before any question, because the answers may be wasted.
+function hasWarned(queue) {
+  const isNew = ({ severity, code }) =>
+    severity === "critical" && code !== "synthetic" && !warnedOf.has(code);
+  const severe = live.state.notices.filter(isNew);
+  if (!severe.length) return false;
+  const goOn = () => {
+    for (const { code } of severe) warnedOf.add(code);
+    askNext(queue);
+  };
+  const buttons = [button("Go on to the questions", goOn, { id: "go-on" })];
+  if (severe.some(({ code }) => code === "scenes_swapped") && live.state.can_swap)
+    buttons.unshift(swapButton());
+  const texts = severe.map(({ text }) => element("p", { className: "notice critical" }, text));
+  pauseFor(queue, "Before you answer", texts, buttons);
+  return true;
+}
+
+export function swapButton() {
+  const swap = () => post("swap-dates").then(() => location.reload(), report);
+  return button("Swap the dates", swap, { className: "primary swap" });
+}
+
 export function startAsking(queue) {
-  goal = nextGoal();
+  start = { ...live.state, isOpen: !isReached() };
   askNext(queue);
 }
 
@@ -38,70 +70,70 @@ function askNext(queue) {
       await untilIdle();
     }
     if (mode.card !== card) return;
-    if (queue === "review" && live.state.mapped && live.state.answers >= goal) return pauseReview();
-    const wanted = { ...me(), count: inGrid ? GRID_SIZE : 1 };
-    const cells = await cellsOf(await patiently(() => post(`handouts/${queue}`, wanted)), card);
-    const isAuditsEnd = !cells.length && queue === "audit";
-    const squares = isAuditsEnd ? await patiently(() => request("squares")) : [];
+    if (hasWarned(queue)) return;
+    const needsSquares = live.state.ground.squares && !live.state.ground.missed;
+    if (queue === "review" && start.isOpen && isReached() && !isAlike && !needsSquares)
+      return showReached();
+    const count = isAlike ? sheetSize() : 1;
+    const wish = { ...me(), count, goal: goals.chosen, alike: isAlike, squares: !isAlike };
+    const questions = await patiently(() => post(`handouts/${queue}`, wish));
+    if (questions[0]?.square !== undefined)
+      return mode.card === card && presentSquare(queue, questions[0].square);
+    const cells = await cellsOf(questions, card);
     if (mode.card !== card) return;
     if (cells.length) return present(queue, cells);
-    // A random one, so that a team seldom looks at the same.
-    if (squares.length) return presentSquare(squares[Math.floor(Math.random() * squares.length)]);
+    if (queue === "review" && isReached()) return showReached();
     enter();
     toast(`No building is left for you in the ${queue}.`);
   });
 }
 
-function pauseReview() {
-  const more = element("button", { id: "review-more" }, "Review ten more");
-  const audit = element("button", { id: "to-audit" }, "Go on to the audit");
-  more.onclick = () => startAsking("review");
-  audit.onclick = () => byId("audit").click();
-  const advice = element("p");
-  const parts = [advice, element("div", { className: "line choices" }, more, audit)];
-  // The map goes on learning from the last answers.
-  function follow({ headline, enough_answers: isEnough }) {
-    byId("card-title").textContent = `${headline}.`;
-    advice.textContent = isEnough
-      ? "That is enough: more answers will gain little."
-      : "More answers would still improve the map.";
-    audit.classList.toggle("primary", isEnough);
-    more.classList.toggle("primary", !isEnough);
-  }
-  enter({ card: { kind: "asking finished", queue: "review", parts, follow } });
-  (live.state.enough_answers ? audit : more).focus();
+function showReached() {
+  const toward = (goal) => () => {
+    chooseGoal(goal);
+    startAsking("review");
+  };
+  const buttons = openGoals().map((goal) =>
+    button(goalName(goal), toward(goal), { id: `to-${goal}` }),
+  );
+  buttons.push(button("Go on answering", toward(goals.chosen), { id: "review-more" }));
+  const text = element("p", {}, `${live.state.headline}.`);
+  pauseFor("review", `Reached: ${live.about.goals[goals.chosen]}`, [text], buttons);
 }
 
-let firstUncertain = null;
+// Answers may leave more to be checked, and a person should hear why.
+function toCheckText({ counts }) {
+  const grown = (key) => counts[key] - start.counts[key];
+  const text = `To be checked: ${number(counts.uncertain)}`;
+  if (grown("uncertain") < 0) return `${text}, down from ${number(start.counts.uncertain)}.`;
+  if (!grown("uncertain") || !start.mapped) return `${text}.`;
+  const cause = grown("not_damaged") <= grown("damaged") ? "more" : "less";
+  const why = live.about.more_to_check[`${cause}_damage_found`];
+  return `${text}. ${why.replace("{count:,}", number(grown("uncertain")))}`;
+}
 
 export function showProgress() {
-  const { answers, audit, counts, enough_answers, mapped } = live.state;
+  const { answers, audit, mapped } = live.state;
   const [bar, text] = byId("card-progress").children;
-  const isAudit = mode.card?.queue === "audit" && audit;
-  const [done, total] = isAudit
-    ? [audit.answered + audit.squares_seen, audit.size + audit.squares]
-    : [answers, Math.max(goal, answers)];
-  const parts = [isAudit ? `${auditText(audit)}.` : `${number(done)} of ${number(total)}.`];
-  if (!isAudit && mapped) {
-    firstUncertain ??= counts.uncertain;
-    const before = counts.uncertain < firstUncertain ? `, down from ${number(firstUncertain)}` : "";
-    parts.push(`To be checked: ${number(counts.uncertain)}${before}.`);
+  start ??= { ...live.state, isOpen: !isReached() };
+  if (mode.card?.queue === "audit" && audit) {
+    Object.assign(bar, { max: audit.size || 1, value: audit.answered });
+    text.textContent = `${auditText(audit)}.`;
+  } else {
+    const left = isReached() ? 0 : (goals.plan[goals.chosen]?.looks ?? 100);
+    Object.assign(bar, { max: answers + left || 1, value: answers });
+    const toward = mapped ? `${goalName()}: ${costText().toLowerCase()}.` : "";
+    const open = mapped ? toCheckText(live.state) : "";
+    text.textContent = `${number(answers)} answered. ${toward} ${open}`;
   }
-  if (!isAudit && enough_answers) parts.push("That is enough.");
-  Object.assign(bar, { max: total || 1, value: done });
-  text.textContent = parts.join(" ");
-  byId("layout").textContent = inGrid ? "One at a time" : "Six at a time";
-  mode.card?.follow?.(live.state);
+  byId("layout").textContent = isAlike ? "One at a time" : "Many at a time";
 }
 
 function oneAtATime({ building, pair, isBroken }, send) {
-  const answer = (key) => (key === "u" || !isBroken) && send([key]);
+  const answer = (key) => (key === "u" || !isBroken) && send([CHOICES[key]]);
   const buttons = choiceButtons(answer, true);
-  for (const button of buttons.children)
-    button.disabled = isBroken && button.dataset.answer !== "u";
-  const asked = building.is_zone
-    ? "this ground looks damaged. Is there a building?"
-    : "is the outlined building damaged?";
+  for (const each of buttons.children) each.disabled = isBroken && each.dataset.answer !== "u";
+  const asked = "is the outlined building damaged?";
   return {
     kind: "asking",
     question: `${building.look ? ", a second look" : ""}: ${isBroken ? "a picture cannot be shown" : asked}`,
@@ -111,33 +143,31 @@ function oneAtATime({ building, pair, isBroken }, send) {
   };
 }
 
-// `keys` are the choices that were sent for these cells before, if that was taken back.
-function present(queue, cells, keys) {
-  const send = (chosen) => mode.card === card && sendAnswers(queue, cells, chosen);
-  const card = cells.length === 1 ? oneAtATime(cells[0], send) : sixAtATime(cells, send, keys);
+function present(queue, cells) {
+  const send = (said) => mode.card === card && sendAnswers(queue, cells, said);
+  const card = cells.length === 1 ? oneAtATime(cells[0], send) : contactSheet(cells, send);
   const title = `${queue === "audit" ? "Audit" : "Review"}${card.question}`;
   const buildings = cells.map(({ building }) => building.id).join(",");
   enter({ card: Object.assign(card, { queue, title, buildings }) });
 }
 
-async function presentSquare(square, spotsBefore) {
-  let card = wait("audit");
-  const { pair, footer, button } = squareOf(square, spotsBefore, (spots) => {
+async function presentSquare(queue, square, spotsBefore) {
+  let card = wait(queue);
+  const { pair, footer, sender } = squareOf(square, spotsBefore, (spots) => {
     if (mode.card !== card) return;
     perform(
       `squares/${square}`,
       (signature) => ({ ...signature, spots }),
-      () => presentSquare(square, spots),
+      () => presentSquare(queue, square, spots),
     );
-    askNext("audit");
+    askNext(queue);
   });
   const isWhole = await loaded(pair, () => mode.card === card);
   if (mode.card !== card) return;
-  button.disabled = !isWhole;
-  const title = `Audit: ${isWhole ? "click each damaged building that has no outline" : "a picture cannot be shown"}`;
-  const parts = [pair, footer];
-  card = enter({ card: { kind: "asking square", queue: "audit", title, parts, square } });
-  button.focus();
+  sender.disabled = !isWhole;
+  const title = isWhole ? "Click each damaged building on this ground" : "A picture is missing";
+  card = enter({ card: { kind: "asking square", queue, title, parts: [pair, footer], square } });
+  sender.focus();
 }
 
 function isInView(pair) {
@@ -145,34 +175,34 @@ function isInView(pair) {
   return box.height > 0 && box.top >= card.top && box.bottom <= Math.min(card.bottom, innerHeight);
 }
 
-// `keys` has one choice for each building on the card.
-function sendAnswers(queue, cells, keys) {
+// `said` has a status and a grade for each building on the card.
+function sendAnswers(queue, cells, said) {
   if (!cells.every(({ pair }) => isInView(pair)))
     return toast("Some pictures are not in view, so nothing was sent.", true);
-  const replies = cells.map(({ building: { id, look, imagery_version, map_key } }, index) => {
-    const { status, grade } = CHOICES[keys[index]];
-    return { id, look, imagery_version, map_key, status, grade };
+  const replies = cells.map(({ building }, index) => {
+    const { id, look, imagery_version, map_key, chance, expected } = building;
+    const { status, grade } = said[index];
+    return { id, look, imagery_version, map_key, chance, expected, status, grade };
   });
   // After an undo they are shown again at once, so that the next key is for them.
   perform(
     `answers/${queue}`,
     (signature) => ({ ...signature, replies }),
-    () => present(queue, cells, keys),
-  );
+    () => present(queue, cells),
+  ).then((isUsed) => isUsed === false && toast(UNSEEN, true));
   askNext(queue);
 }
 
 // Shows the buildings of an answer that was taken back.
 export async function askAgain({ kind, buildings }) {
   if (!buildings.length) return;
-  goal ||= nextGoal();
   const card = wait(kind);
   const cells = await cellsOf(buildings, card);
-  if (mode.card === card) present(kind, cells, buildings.map(choiceOf));
+  if (mode.card === card) present(kind, cells);
 }
 
 export function switchLayout() {
-  inGrid = !inGrid;
+  isAlike = !isAlike;
   byId("layout").blur(); // or else Enter would press it again
   if (mode.card?.queue) askNext(mode.card.queue);
 }

@@ -134,7 +134,15 @@ function versionText({ version, status, grade, observed, source }) {
   return [`Version ${version}: ${state}${checked}`, observed].filter(Boolean).join(" · ");
 }
 
-export function buildingCard(building, onChoice) {
+function editButtons(onEdit) {
+  const names = { split: "Split", join: "Join", redraw: "Redraw" };
+  const buttons = Object.entries(names).map(([edit, name]) =>
+    element("button", { id: edit, onclick: () => onEdit(edit) }, name),
+  );
+  return element("div", { className: "line choices editing" }, ...buttons);
+}
+
+export function buildingCard(building, onChoice, onEdit) {
   const { probability, reason, hazy, post_only, observed, grade, said, attributes } = building;
   const label = live.state.legend.find(({ key }) => key === (grade ?? building.status))?.label;
   const text = [
@@ -160,6 +168,7 @@ export function buildingCard(building, onChoice) {
     ...said.map((each) => element("p", { className: "quiet" }, saidText(each))),
     element("dl", { id: "attributes" }, ...listed),
     element("div", { className: "editing" }, choiceButtons(onChoice, false)),
+    building.can_be_redrawn && building.is_building ? editButtons(onEdit) : "",
   ];
   const title = building.is_building ? `Building ${building.id}: ${label}` : "Not a building";
   return { kind: "inspecting", title, parts, building };

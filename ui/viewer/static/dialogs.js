@@ -51,12 +51,6 @@ async function download(kind) {
   }
 }
 
-function countText({ count, low, high }) {
-  if (count === null) return "no count";
-  const range = high === null ? `at least ${number(low)}` : `${number(low)} to ${number(high)}`;
-  return `${number(count)} (${range})`;
-}
-
 async function showVersions(map) {
   const [versions, changed] = await Promise.all([request("versions"), request("changes")]);
   const rows = versions.map((version) => {
@@ -65,13 +59,23 @@ async function showVersions(map) {
     const isOpen = version.number === live.state.map_version;
     return [
       isOpen ? `${name} (open)` : element("a", { href: `/?run=${id}${location.hash}` }, name),
-      version.date ?? "date unknown",
-      countText(version.estimate),
+      new Date(version.made).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" }),
+      version.added,
+      version.date ?? "",
+      version.headline,
       number(version.uncertain),
       number(version.not_assessed),
     ];
   });
-  const headings = ["Version", "Imagery", "Damaged", "To be checked", "Not assessed"];
+  const headings = [
+    "Version",
+    "Made",
+    "Added",
+    "Imagery",
+    "Result",
+    "To be checked",
+    "Not assessed",
+  ];
   byId("versions").replaceChildren(table(headings, rows));
   const lines = live.state.change_lines.map((line) => element("p", {}, line));
   const title = element("h3", {}, `Since version ${live.state.map_version - 1}`);
@@ -81,8 +85,10 @@ async function showVersions(map) {
       inspect(each);
     }),
     each.change,
+    each.cause,
   ]);
-  if (buildings.length) lines.push(table(["Changed, the newly damaged first", "How"], buildings));
+  if (buildings.length)
+    lines.push(table(["Changed, the newly damaged first", "How", "Why"], buildings));
   byId("changes").replaceChildren(...(lines.length ? [title, ...lines] : []));
 }
 
@@ -102,9 +108,9 @@ function changedIn(form) {
 }
 
 async function savePublication(form) {
-  const { lang, ...texts } = changedIn(form);
+  const { lang, title_in, ...texts } = changedIn(form);
   if (Object.keys(texts).length) perform("publication", (signature) => ({ ...signature, texts }));
-  if (lang) await post(`extras/${newToken()}`, { fields: { lang } });
+  if (lang || title_in) await post(`extras/${newToken()}`, { fields: { lang, title_in } });
 }
 
 function askForDate({ elements: { post, post_date } }) {
@@ -135,7 +141,11 @@ const dialogs = (map) => ({
   },
   resample: {
     save: () => {
-      perform("audit?again=true", (signature) => signature, enter);
+      perform(
+        "audit?again=true",
+        (signature) => signature,
+        () => enter(),
+      );
       startAsking("audit");
     },
   },

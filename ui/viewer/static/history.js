@@ -24,9 +24,14 @@ function describe(text, said, version) {
   };
   const buttons = choiceButtons(change, false);
   const present = choiceOf(own);
-  for (const button of buttons.children) button.ariaPressed = button.dataset.answer === present;
+  for (const button of buttons.children)
+    button.ariaPressed = own.stands && button.dataset.answer === present;
   const remark = disputed ? " · people disagree" : grades_differ ? " · the grades disagree" : "";
-  const lines = said.map((each) => element("p", { className: "quiet" }, saidText(each)));
+  const lines = said.map((each) => {
+    const overruled = each.stands || disputed ? "" : " · overruled";
+    return element("p", { className: "quiet" }, saidText(each) + overruled);
+  });
+  lines.unshift(element("p", {}, own.shows));
   text.replaceChildren(element("b", {}, `Building ${id}${remark}`), buttons, ...lines);
 }
 

@@ -3,6 +3,7 @@
 import { askAgain, showProgress, startAsking, switchLayout } from "./asking.js";
 import { CHOICES, drawCard } from "./card.js";
 import { startDialogs } from "./dialogs.js";
+import { goals, showGoals } from "./goals.js";
 import { DamageMap } from "./map.js";
 import {
   chooseTool,
@@ -38,7 +39,7 @@ let wantedThreshold = null;
 let placesVersion = null;
 
 function showOverlays() {
-  const blind = mode.card?.queue === "audit"; // the map's colours would sway an auditor
+  const blind = Boolean(mode.card?.queue); // the map's colours would sway an answer
   const opacity = Number(byId("opacity").value);
   const [hasOutlines, onlyChanges] = [
     byId("outlines").checked && !blind,
@@ -63,6 +64,9 @@ function show(before) {
     placesVersion = state.version;
     drawPlaces(map).catch(report);
   }
+  if (state.mapped && !before.mapped)
+    request("about").then(({ patches }) => map.showPatches(patches), report);
+  showGoals();
   showProgress();
   showState(state, about);
   if (wantedThreshold === null) showThreshold(state.threshold);
@@ -97,14 +101,24 @@ const BUTTONS = {
   "last-patch": () => map.stepPatch(-1),
   "clear-area": () => setArea(null),
   "close-card": () => enter(),
-  "model-threshold": () => setThreshold(live.state.model_threshold),
+  "model-threshold": () => act(() => post("threshold", { threshold: 0 })),
+  "decide-all": () => {
+    const decide = byId("decide-all").checked ? "all" : "sure";
+    act(() => post("threshold", { decide }));
+  },
+  "open-jump": () => {
+    byId("jump").classList.toggle("open");
+    byId("typed-place").focus();
+  },
 };
 
 function onKey(event) {
   const key = event.key.toLowerCase();
   const isShortcut =
     !event.altKey && !event.repeat && (key === "z" || !(event.ctrlKey || event.metaKey));
-  const isTyping = event.target.matches("select, input:not([type=range], [type=checkbox])");
+  const isTyping = event.target.matches(
+    "select, input:not([type=range], [type=checkbox], [type=radio])",
+  );
   if (!isShortcut || isTyping || document.querySelector("dialog[open]")) return;
   const { tool, selection, card } = mode;
   if (live.about.is_earlier_version && !"fnpb".includes(key) && key !== "escape") return;
@@ -155,13 +169,14 @@ function listen() {
     event.preventDefault();
     const text = byId("typed-place").value;
     byId("typed-place").blur();
+    byId("jump").classList.remove("open");
     inTurn(async () => map.goTo(await request(`place?${new URLSearchParams({ text })}`)));
   };
   for (const view of [drawCard, showProgress, showOverlays, showUndo]) onMode(view);
   onMode(() => {
     const { building, queue } = mode.card ?? {};
     if (building && queue) map.goTo(building);
-    map.pointAt(building, byId("card"));
+    if (!mode.edit) map.pointAt(building, byId("card"));
   });
   document.addEventListener("keydown", onKey);
 }
@@ -178,6 +193,7 @@ export async function start() {
   showAbout(live.about);
   map = new DamageMap(live.about, live.state.version);
   live.show = show;
+  goals.changed = showProgress;
   startTools(map);
   startDialogs(map);
   listen();

@@ -38,6 +38,12 @@ export class DamageMap {
     byId("patches").hidden = this.patches.length < 2;
     this.stepPatch(0, false);
     this.#restoreView();
+    for (const type of ["pointerdown", "wheel"])
+      byId("map").parentElement.addEventListener(
+        type,
+        () => Object.assign(this, { wasTouched: true }),
+        true,
+      );
     for (const [order, date] of ["after", "before"].entries()) {
       const scene = about.scenes[date];
       if (!scene) continue;
@@ -109,6 +115,7 @@ export class DamageMap {
 
   // While it zooms, Leaflet takes a drag for a click, and the place under the pointer moves.
   onClick(handle) {
+    this.takeClick = handle;
     let down, isZooming;
     this.leaflet.on("zoomstart zoomend", ({ type }) => {
       isZooming = type === "zoomstart";
@@ -124,6 +131,16 @@ export class DamageMap {
       if (down && !isZooming && Math.hypot(x - down.x, y - down.y) < 6)
         handle({ lon: latlng.lng, lat: latlng.lat });
     });
+  }
+
+  isInUpperHalf({ south, north }) {
+    return (south + north) / 2 > this.leaflet.getCenter().lat;
+  }
+
+  // The first map has come. It opens on its worst place, unless the person has looked around.
+  showPatches(patches) {
+    [this.patches, this.patch] = [patches, 0];
+    this.stepPatch(0, !this.wasTouched);
   }
 
   showBox(box) {
@@ -224,9 +241,20 @@ export class DamageMap {
       handle.ariaValueNow = Math.round(100 * share);
     };
     this.leaflet.on("move zoomend resize viewreset", () => clip());
-    handle.onpointerdown = (event) => handle.setPointerCapture(event.pointerId);
+    let [pressedAt, isDragged] = [0, false];
+    handle.onpointerdown = (event) => {
+      [pressedAt, isDragged] = [event.clientX, false];
+      handle.setPointerCapture(event.pointerId);
+    };
     handle.onpointermove = (event) => {
-      if (handle.hasPointerCapture(event.pointerId)) clip(event.clientX / this.leaflet.getSize().x);
+      if (!handle.hasPointerCapture(event.pointerId)) return;
+      isDragged ||= Math.abs(event.clientX - pressedAt) > 3;
+      if (isDragged) clip(event.clientX / this.leaflet.getSize().x);
+    };
+    // A click on the line is meant for the building under it.
+    handle.onclick = (event) => {
+      const { lat, lng } = this.leaflet.mouseEventToLatLng(event);
+      if (!isDragged) this.takeClick({ lon: lng, lat });
     };
     handle.onkeydown = ({ key }) =>
       clip(share + ({ ArrowLeft: -0.05, ArrowRight: 0.05 }[key] ?? 0));

@@ -8,9 +8,13 @@ import { live, perform } from "./state.js";
 const MARKING_ZOOM = 17;
 export const MARKING_TOOLS = { x: "destroyed", d: "damaged", i: "intact", o: "no_building" };
 const HINTS = {
-  area: "Click the area’s corners, then double-click or press Enter.",
+  area: "Click the area’s corners, then press Finish.",
+  split: "Click on each side of the outline, where it should be cut.",
+  join: "Click the building to join it with.",
+  redraw: "Click the building’s corners, then press Finish.",
   select: "Drag a box round the buildings.",
 };
+const CLICKS_OF = { split: 2, join: 1 };
 
 let map;
 
@@ -30,12 +34,15 @@ function drawTools() {
   map.showArea(corners.length ? corners : live.state.area);
   map.selectByDragging(tool === "select" ? select : null);
   map.showBox(selection?.box);
+  byId("drawing").hidden = tool !== "area";
+  byId("finish").disabled = corners.length < 3;
   byId("selection").hidden = !selection;
   if (!selection) return;
   const { places, skipped } = selection;
   const left = skipped ? ` (${number(skipped)} more have an answer, and keep it)` : "";
   byId("selected-count").textContent = `${number(places.length)} selected${left}`;
   byId("toast").hidden = true;
+  byId("selection").classList.toggle("low", map.isInUpperHalf(selection.box));
 }
 
 function said(key, seen = live.state.version) {
@@ -58,7 +65,12 @@ async function showAt({ lon, lat }, card) {
   const building = await request(`building?${new URLSearchParams({ lon, lat })}`);
   if (mode.card !== card || mode.tool !== "inspect") return;
   const mark = (key) => change([{ lon: building.lon, lat: building.lat, ...said(key, seen) }]);
-  enter({ card: building && buildingCard(building, mark) });
+  const startEdit = (kind) => {
+    enter({ tool: "area", edit: { kind, id: building.id } });
+    map.pointAt(building);
+    toast(HINTS[kind]);
+  };
+  enter({ card: building && buildingCard(building, mark, startEdit) });
 }
 
 export function inspect(place) {
@@ -91,19 +103,21 @@ export function markSelection(key) {
 export const setArea = (corners) => perform("area", (signature) => ({ ...signature, corners }));
 
 export function finishArea() {
-  const { corners } = mode;
-  if (corners.length < 3) return;
+  const { corners, edit } = mode;
+  if (corners.length < (CLICKS_OF[edit?.kind] ?? 3)) return;
   enter();
-  setArea(corners);
+  if (!edit) return setArea(corners);
+  perform("outline", (signature) => ({ ...signature, edit: edit.kind, id: edit.id, corners }));
 }
 
-export const undoCorner = () => enter({ tool: "area", corners: mode.corners.slice(0, -1) });
+export const undoCorner = () => enter({ ...mode, corners: mode.corners.slice(0, -1) });
 
 function onClick(place) {
   const { tool, corners, card } = mode;
-  if (card?.queue === "audit" || tool === "select") return; // an auditor sees no score
+  if (card?.queue || tool === "select") return; // who is asked sees no score
   if (tool === "area") {
-    enter({ tool, corners: [...corners, [place.lon, place.lat]] });
+    enter({ ...mode, corners: [...corners, [place.lon, place.lat]] });
+    if (CLICKS_OF[mode.edit?.kind]) finishArea();
   } else if (map.leaflet.getZoom() < MARKING_ZOOM) {
     map.zoomTo(place, Math.min(MARKING_ZOOM + 1, map.leaflet.getZoom() + 4));
   } else if (tool === "inspect") {
@@ -118,6 +132,8 @@ export function startTools(onMap) {
   map = onMap;
   map.onClick(onClick);
   map.leaflet.on("dblclick", finishArea);
+  byId("finish").onclick = finishArea;
+  byId("stop-drawing").onclick = () => enter();
   // Only what is in view can be marked.
   map.leaflet.on("movestart resize", () => mode.selection && enter({ tool: "select" }));
   for (const button of document.querySelectorAll("button[data-tool]")) {

@@ -16,7 +16,9 @@ export function element(tag, properties = {}, ...children) {
 }
 
 export function table(headings, rows) {
-  const row = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
+  // On a phone, each cell shows its heading from its title.
+  const cell = (tag) => (text, index) => element(tag, { title: headings[index] }, text);
+  const row = (tag, cells) => element("tr", {}, ...cells.map(cell(tag)));
   return element("table", {}, row("th", headings), ...rows.map((cells) => row("td", cells)));
 }
 

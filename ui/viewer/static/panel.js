@@ -1,8 +1,14 @@
 // The side panel: the count, the guided path, and the legend.
 
+import { swapButton } from "./asking.js";
+import { goals } from "./goals.js";
 import { byId, element, latestRun, number, percent } from "./page.js";
 
 const USUAL_MARKS = 20;
+const MEANS = {
+  uncertain: "Seen, but the model cannot tell. Darker is likelier damage.",
+  zones: "Ground to be checked; no count of buildings.",
+};
 
 function setText(id, text) {
   Object.assign(byId(id), { textContent: text || "", hidden: !text });
@@ -32,26 +38,23 @@ export function showThreshold(threshold) {
   byId("threshold-value").textContent = finePercent(threshold);
 }
 
-function presentStep({ mapped, ranked, answers, enough_answers, audit }, about) {
-  if (audit) {
-    const isOpen = audit.answered < audit.size || audit.squares_seen < audit.squares;
-    return isOpen || audit.to_ask_again ? "audit" : "publish";
-  }
+function presentStep({ mapped, ranked, reached, audit }) {
   if (!mapped) return ranked ? "review" : "mark";
-  return answers < about.usual_answers && !enough_answers ? "review" : "audit";
+  if (audit && audit.answered < audit.size) return "audit";
+  return reached.includes(goals.chosen) ? "publish" : "review";
 }
 
 function showPath(state, about) {
   const steps = [...document.querySelectorAll("[data-step]")];
-  const present = steps.findIndex((step) => step.dataset.step === presentStep(state, about));
+  const present = steps.findIndex((step) => step.dataset.step === presentStep(state));
   const isDone = {
     mark: state.mapped,
-    review: state.answers >= about.usual_answers || state.enough_answers,
-    audit: true,
+    review: state.reached.includes(goals.chosen),
+    audit: state.audit && state.audit.answered >= state.audit.size,
   };
   for (const [index, step] of steps.entries()) {
     step.ariaCurrent = index === present ? "step" : null;
-    step.classList.toggle("done", index < present && isDone[step.dataset.step]);
+    step.classList.toggle("done", Boolean(isDone[step.dataset.step]));
   }
   const { damaged, intact, unused } = state.marks;
   const missing = Math.max(0, about.fewest_marks - damaged);
@@ -62,14 +65,14 @@ function showPath(state, about) {
     present === 0 && missing && `${missing} more needed`,
   ];
   setText("mark-count", marks.filter(Boolean).join("; "));
-  setText(
-    "answer-count",
-    `${number(state.answers)} answered${state.enough_answers ? "; that is enough" : ""}`,
-  );
+  setText("answer-count", `${number(state.answers)} answered`);
   setText("audited", state.audit && auditText(state.audit));
   setText("audit-scores", state.audit && auditScores(state.audit));
-  const isDue = state.mapped && state.area_is_new && !state.progress;
-  setText("due", isDue && "Press Update map, because the area has changed.");
+  const why = [
+    state.area_is_new && "the area has changed",
+    state.unlearned && `the map is behind your marks by ${number(state.unlearned)}`,
+  ].find(Boolean);
+  setText("due", state.mapped && !state.progress && why && `Press Update map, because ${why}.`);
   const isReady =
     damaged >= USUAL_MARKS
       ? "That is enough: press Update map."
@@ -88,7 +91,7 @@ function showPath(state, about) {
   byId("review").disabled = !state.mapped && !state.ranked;
   for (const id of ["audit", "open-versions", "open-places", "threshold"])
     byId(id).disabled = !state.mapped || state.preview;
-  byId("threshold").closest("label").hidden = !state.mapped;
+  for (const id of ["threshold", "decide-all"]) byId(id).closest("label").hidden = !state.mapped;
   byId("open-resample").hidden = !state.audit || state.map_version < 2;
   byId("busy").hidden = !state.progress;
   if (state.progress) {
@@ -101,7 +104,13 @@ function showPath(state, about) {
 function legendLine({ key, label, buildings }) {
   const swatch = element("i", { className: key });
   swatch.style.setProperty("--colour", `var(--${key})`);
-  return element("li", {}, swatch, label, element("b", { id: `count-${key}` }, number(buildings)));
+  const name = element(
+    "span",
+    {},
+    label,
+    element("small", { className: "quiet" }, MEANS[key] ?? ""),
+  );
+  return element("li", {}, swatch, name, element("b", { id: `count-${key}` }, number(buildings)));
 }
 
 // All that is critical stands in the panel, or else the first warning. The rest folds away.
@@ -113,7 +122,12 @@ function showNotices(state, about) {
   );
   const shown = critical.length ? critical : warnings.slice(0, 1);
   const box = ({ severity, text }) => element("p", { className: `notice ${severity}` }, text);
-  byId("warnings").replaceChildren(...shown.map(box));
+  const canSwap = state.can_swap && critical.some(({ code }) => code === "scenes_swapped");
+  const said = JSON.stringify([shown, canSwap]);
+  if (byId("warnings").dataset.said !== said)
+    byId("warnings").replaceChildren(...shown.map(box), ...(canSwap ? [swapButton()] : []));
+  byId("warnings").dataset.said = said;
+  byId("warnings").className = critical.length ? "severe" : "";
   byId("notices").replaceChildren(...[...critical, ...warnings, ...notes].map(box));
   const moreWarnings = critical.length + warnings.length - shown.length;
   const folded = [
@@ -155,22 +169,20 @@ export function showState(state, about) {
   byId("saving").textContent = state.saving ? "saving…" : "";
   byId("opacity-name").textContent = state.ranked ? "Change" : "Probability";
   byId("ramp-name").textContent = state.ranked ? "of the most change" : "chance of damage";
-  const isModels =
-    !state.mapped || state.threshold === state.model_threshold || state.estimate.basis === "audit";
-  setText(
-    "by-hand",
-    !isModels &&
-      `The map and its legend follow a threshold of ${finePercent(state.threshold)}, set by hand. The estimate above does not.`,
-  );
+  const isModels = !state.mapped || state.threshold === state.model_threshold;
   setText(
     "model-threshold",
     !isModels && `Back to the model’s ${finePercent(state.model_threshold)}`,
   );
+  byId("decide-all").checked = state.decides_all;
+  const grade = ([name, count]) => element("li", {}, name, element("b", {}, count));
+  byId("by-grade").replaceChildren(...state.by_grade.map(grade));
 }
 
 export function showAbout({
   colours,
   ramp,
+  shades,
   learner,
   not_ruled_out,
   zip_bytes,
@@ -182,6 +194,7 @@ export function showAbout({
   for (const [key, colour] of Object.entries(colours))
     byId("viewer").style.setProperty(`--${key}`, colour);
   byId("ramp").style.background = `linear-gradient(to right, ${ramp.join(",")})`;
+  byId("viewer").style.setProperty("--shades", `linear-gradient(to right, ${shades.join(",")})`);
   byId("learner").value = learner;
   byId("not-ruled-out").textContent = not_ruled_out;
   const zip = document.querySelector("[data-kind=zip]");

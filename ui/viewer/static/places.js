@@ -31,7 +31,7 @@ export async function drawPlaces(map) {
   const drawn = own_areas ? areas.filter(({ outline }) => outline) : [];
   map.showPlaces([
     ...drawn.map((area, index) => areaLayer(area, index < MOST_NAMED)),
-    ...facilities.map(facilityLayer),
+    ...facilities.filter(({ lat }) => lat !== undefined).map(facilityLayer),
   ]);
 }
 
@@ -45,21 +45,20 @@ export function goingTo(name, go) {
 
 export async function showPlaces(map) {
   const { areas, facilities, worst_hit, people_method } = await request("places");
-  const columns = { rank: "Rank", damaged: "Damaged", share: "Share" };
-  if (people_method) columns.people = "People in them";
-  columns.uncertain = "To be checked";
-  Object.assign(columns, { not_assessed: "Not assessed", imaged: "Imaged, if not all" });
+  const columns = Object.keys(areas[0]?.cells ?? {}).filter((name) =>
+    areas.some(({ cells }) => cells[name]),
+  );
   const areaRows = areas.map((area) => [
     area.bounds ? goingTo(area.name, () => map.fit(area.bounds)) : area.name,
-    ...Object.keys(columns).map((key) => area[key]),
+    ...columns.map((name) => area.cells[name]),
   ]);
   const facilityRows = facilities.map((each) => [
-    goingTo(each.name, () => map.goTo(each)),
+    each.lat === undefined ? each.name : goingTo(each.name, () => map.goTo(each)),
     each.status,
   ]);
   byId("places").replaceChildren(
     element("p", {}, worst_hit.join(" ")),
-    table(["Area", ...Object.values(columns)], areaRows),
+    table(["Area", ...columns], areaRows),
     element("p", { className: "quiet" }, people_method),
     facilities.length ? table(["Facility", "Status"], facilityRows) : "",
   );

@@ -1,11 +1,11 @@
-// A square of ground in the audit: a person clicks the damaged buildings that have no outline.
+// A square of ground: a person clicks each damaged building on it, with an outline or without.
 
 import { base, element } from "./page.js";
 import { live } from "./state.js";
 
 export function squareOf(square, spotsBefore, send) {
   const spots = new Set(spotsBefore); // each in shares of the picture's width and height
-  const button = element("button", { id: "send", className: "primary" });
+  const sender = element("button", { id: "send", className: "primary" });
   const figures = Object.keys(live.about.scenes).map((date) => {
     const src = `${base}/squares/${square}/${date}?${live.state.version}`;
     const image = element("img", { src, alt: `The ground ${date}`, draggable: false });
@@ -28,17 +28,21 @@ export function squareOf(square, spotsBefore, send) {
 
   function show() {
     for (const figure of figures) figure.lastChild.replaceChildren(...[...spots].map(dot));
-    button.textContent = spots.size ? `Send: ${spots.size} missed` : "Send: none is missed";
+    sender.textContent = spots.size ? `Send: ${spots.size} damaged` : "Send: none is damaged";
   }
 
-  button.onclick = () => send([...spots]);
+  sender.onclick = () => send([...spots]);
   show();
-  const advice = "Count a building if its middle is in the picture. Leave out what cloud hides.";
+  const advice = "Click those with an outline too: one that you leave counts as not damaged.";
   const footer = element(
     "div",
     { className: "line ends" },
     element("span", { className: "quiet" }, advice),
-    button,
+    sender,
   );
-  return { pair: element("div", { className: "pair" }, ...figures), footer, button };
+  return {
+    pair: element("div", { className: "pair", style: `--pictures: ${figures.length}` }, ...figures),
+    footer,
+    sender,
+  };
 }

@@ -10,6 +10,7 @@ const ACTIONS = {
   review: "your last answer",
   audit: "your last answer",
   ground: "your last square",
+  outline: "the change of the outline",
   texts: "the title and credits",
   area: "the change of the area",
   sample: "the new sample. The audit is as it was",
@@ -84,12 +85,13 @@ export function perform(path, body, onUndo = () => {}) {
   done.push(action);
   showUndo();
   return inTurn(async () => {
-    await patiently(() => post(path, body(signature))).catch(report);
+    const result = await patiently(() => post(path, body(signature))).catch(report);
     await patiently(myState).then(takeState);
     // What was refused, or changed nothing, leaves nothing to take back.
     const isKept = live.state.last_token === action.token;
     if (!isKept && done.includes(action)) done.splice(done.indexOf(action), 1);
     showUndo();
+    return result;
   });
 }
 

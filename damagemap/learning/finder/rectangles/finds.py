@@ -8,8 +8,8 @@ from damagemap.core.parameters import RectangleParameters
 from damagemap.learning.features.chips import filled
 from damagemap.learning.features.job import Worker
 from damagemap.learning.finder.heatmaps import FinderHeatmaps, peaks, smoothed
+from damagemap.learning.finder.outlining.tracing import Find, traced
 from damagemap.learning.finder.rectangles.squaring import VIEW_PX, squared
-from damagemap.learning.finder.tracing import Find, traced
 from tiles.grid import Cell, Window
 
 ROOF_SHARE = 0.3

@@ -17,7 +17,6 @@ from damagemap.inputs.marks import read_marks
 from damagemap.inputs.synthetic_town import ORIGIN
 from damagemap.inputs.vectors.layers import read_layer
 from damagemap.learning.finder.views import Target, _targets
-from damagemap.run.pipeline.ground import with_zones_outlined
 from damagemap.run.retraining import retrain
 from tests.people import looking, saved_run
 from tests.programs import command, flags

@@ -1,7 +1,12 @@
 import numpy as np
 import shapely
 
-from damagemap.learning.finder.masks import Mask, fit_for_segmenter, masks_of, without_repeats
+from damagemap.learning.finder.outlining.masks import (
+    Mask,
+    fit_for_segmenter,
+    masks_of,
+    without_repeats,
+)
 from damagemap.learning.finder.pseudo_labels import _cues
 from tiles.grid import Window
 

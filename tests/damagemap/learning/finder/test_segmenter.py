@@ -6,8 +6,8 @@ import torch
 
 from damagemap import InputError, Settings
 from damagemap.learning.encoders.pretrained import SEGMENTER_NAME, segmenter_folder
-from damagemap.learning.finder import segmenter
-from damagemap.learning.finder.masks import best_for_a_mark
+from damagemap.learning.finder.outlining import segmenter
+from damagemap.learning.finder.outlining.masks import best_for_a_mark
 from tiles.grid import Window
 
 pytestmark = pytest.mark.slow

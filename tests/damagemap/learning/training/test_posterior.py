@@ -5,8 +5,7 @@ import pytest
 from scipy.special import expit
 
 from damagemap.core.parameters import PosteriorParameters
-from damagemap.learning.training.posterior import COVARIATES, Basis, Looks, Posterior, place_splines
-from damagemap.learning.training.review_queue import best_questions
+from damagemap.learning.posterior import COVARIATES, Looks, Posterior, place_splines
 
 COUNT = 3000
 RNG = np.random.default_rng(0)

@@ -6,9 +6,8 @@ import pytest
 from damagemap.core.parameters import PosteriorParameters
 from damagemap.core.status import Grade, Status
 from damagemap.inputs.synthetic_town import draw_town, save_town
+from damagemap.learning.posterior import COVARIATES, Looks, Posterior
 from damagemap.learning.training.grading import fit_grader
-from damagemap.learning.training.posterior import COVARIATES, Basis, Looks, Posterior
-from damagemap.learning.training.verdicts import log_odds_variances, model_verdicts
 from tests.towns import assess, write_image
 
 RNG = np.random.default_rng

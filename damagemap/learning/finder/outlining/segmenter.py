@@ -19,7 +19,7 @@ from damagemap.learning.encoders.choice import LARGEST_ERROR
 from damagemap.learning.encoders.devices import has_bfloat16, on_device, present_device
 from damagemap.learning.encoders.pretrained import segmenter_folder
 from damagemap.learning.encoders.spec import PIXEL_MEAN, PIXEL_STD
-from damagemap.learning.finder.masks import Mask, masks_of
+from damagemap.learning.finder.outlining.masks import Mask, masks_of
 from tiles.errors import InputError
 from tiles.grid import Array, Window
 

@@ -5,7 +5,7 @@ import shapely
 
 from damagemap.core.settings import Settings
 from damagemap.inputs.buildings import POINT_RADIUS_M
-from damagemap.learning.finder.masks import SMALLEST_PX, best_for_a_mark, plain_polygon
+from damagemap.learning.finder.outlining.masks import SMALLEST_PX, best_for_a_mark, plain_polygon
 from damagemap.learning.finder.scan import first_date_image
 from tiles.grid import Array, Window, cell_at
 from tiles.pair import PairReader, ScenePair
@@ -25,7 +25,7 @@ def outlines_at(pair: ScenePair, settings: Settings, points: Array, others: Arra
 
     Points on one building give one outline. Where the segmenter sees no building, it is a disc.
     """
-    from damagemap.learning.finder.segmenter import open_segmenter
+    from damagemap.learning.finder.outlining.segmenter import open_segmenter
 
     segmenter, resolution_m = open_segmenter(settings), pair.grid.resolution_m
 

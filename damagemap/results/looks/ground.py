@@ -1,4 +1,4 @@
-"""Random squares of ground, from which an audit counts the damaged buildings that have no outline.
+"""Random squares of ground, from which people count the damaged buildings that have no outline.
 
 A square is drawn with a higher chance where the surface sees damage, and near damaged and other
 buildings. What is found on it is
@@ -17,13 +17,14 @@ from scipy.special import gammaincinv
 
 from damagemap.results.damage_map import DamageMap
 from damagemap.results.figures import Figure
+from damagemap.results.looks.questions import inclusion_chances, systematic_draw
 from damagemap.results.places.zones import looks_damaged
 from damagemap.results.store.assessment import GroundChances
 from damagemap.results.store.ledger import Ledger
 from tiles.cog import FULL_SCALE
 from tiles.grid import CELL_PX, LONLAT, Array, Window
 
-SQUARES = 40
+SQUARES, FEWEST_SQUARES = 40, 20
 SIDE_M = 100
 MOST_GROWTH = 1.05  # of the mapped area; beyond it, the squares no longer stand for all of it
 
@@ -55,15 +56,17 @@ class GroundCheck:
         return [square for square in range(len(self.sample.windows)) if square not in self.found]
 
     def missed(self, damage_map: DamageMap) -> Figure | None:
-        """Estimate the damaged buildings that the map lacks. None until all squares are seen."""
-        if self.waiting:
+        """Estimate the damaged buildings that the map lacks. None until enough squares are seen."""
+        drawn, seen = len(self.sample.windows), list(self.found)
+        if len(seen) < min(FEWEST_SQUARES, drawn):
             return None
-        counts = np.zeros(len(self.found))
-        for square, places in self.found.items():
-            counts[square] = shapely.intersects_xy(damage_map.coverage, *_as_xy(places).T).sum()
+        coverage = damage_map.coverage
+        counts = [shapely.intersects_xy(coverage, *_as_xy(p).T).sum() for p in self.found.values()]
         # Buildings that have got an outline since the draw are in the map's own count.
         outlined_since = int(damage_map.is_flagged[self.sample.listed :].sum())
-        total = weighted_total(counts, np.array(self.sample.chances))
+        # The squares are asked in a random order, so those seen are a sample of those drawn.
+        chances = np.array(self.sample.chances)[seen] * len(seen) / drawn
+        total = weighted_total(np.array(counts), chances)
         return Figure(**{key: max(round(value) - outlined_since, 0) for key, value in total})
 
 
@@ -95,8 +98,10 @@ def new_ground_sample(damage_map: DamageMap, name: str, seed: int) -> GroundSamp
         _near(squares, square_of[is_damaged]),
         _surface_on(squares, side_px, damage_map.assessment.surface),
     ]
-    chances = _chances(np.sum([share / max(share.sum(), 1) for share in shares], axis=0), SQUARES)
-    chosen = _systematic_draw(chances, np.random.default_rng(seed))
+    chances = inclusion_chances(
+        np.sum([share / max(share.sum(), 1) for share in shares], axis=0), SQUARES
+    )
+    chosen = systematic_draw(chances, np.random.default_rng(seed))
     return GroundSample(
         name=name,
         numbering=damage_map.assessment.numbering,
@@ -159,24 +164,3 @@ def _surface_on(squares: Array, side_px: int, surface: GroundChances) -> Array:
         sums = np.bincount(of_step.ravel(), values[*steps.T] - FULL_SCALE / 2)
         totals.update(dict(zip(map(tuple, keys.tolist()), sums.tolist(), strict=True)))
     return np.array([totals[col, row] for col, row in squares.tolist()], float)
-
-
-def _chances(weights: Array, size: int) -> Array:
-    """Return chances that follow the weights, are at most 1, and add up to `size`."""
-    chances = np.ones(len(weights))
-    if len(weights) <= size:
-        return chances
-    is_certain = np.zeros(len(weights), bool)
-    while True:
-        rest = ~is_certain
-        chances[rest] = weights[rest] * (size - is_certain.sum()) / weights[rest].sum()
-        if chances.max() <= 1:
-            return chances
-        is_certain |= chances >= 1
-        chances[is_certain] = 1
-
-
-def _systematic_draw(chances: Array, rng: np.random.Generator) -> Array:
-    """Draw each index with its chance, spread evenly over the list."""
-    ends = np.floor(rng.random() + np.r_[0, np.cumsum(chances)])
-    return rng.permutation(np.flatnonzero(np.diff(ends)))

@@ -1,0 +1,1 @@
+"""From a find, or a click, to the outline of its building."""

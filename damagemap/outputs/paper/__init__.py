@@ -1,0 +1,1 @@
+"""What is printed: the map sheet and the crews' routes, set by Typst."""
