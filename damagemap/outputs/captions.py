@@ -49,9 +49,13 @@ class Captions:
         count, low, high = estimate.count, estimate.low, estimate.high
         if area is not None:
             count, low, high = self.summary.areas.loc[area, ["estimate", "low", "high"]]
-        text = _("About {ranged} buildings damaged", ranged=self.ranged(count, low, high))
+        text = _(
+            "About {ranged} buildings damaged or destroyed", ranged=self.ranged(count, low, high)
+        )
         if estimate.basis == "marks":
-            text = _("{ranged} buildings damaged", ranged=self.ranged(count, low, high))
+            text = _(
+                "{ranged} buildings damaged or destroyed", ranged=self.ranged(count, low, high)
+            )
         if area is None and shown.in_area.sum() < shown.is_building.sum():
             text = _("{what}, in the chosen area", what=text)
         return text[0].upper() + text[1:]

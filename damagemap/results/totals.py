@@ -74,6 +74,8 @@ def totals(
                 most = whole.middle - table["estimate_destroyed"].to_numpy()
             of_event = figures.grade_ranges[key].count
             ranged = model.graded[grade].shared_out(of_event, group_of, n_groups, most=most)
+            if grade >= Grade.DAMAGED:
+                ranged = ranged._replace(high=np.minimum(ranged.high, whole.high))
             table[columns] = np.column_stack(ranged)
     table["estimate_ungraded"] = whole.middle * (Grade.DESTROYED not in model.graded)
     if shown.assessment.previous:

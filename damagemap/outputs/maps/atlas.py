@@ -66,7 +66,11 @@ class Atlas:
             drawn.labels[:0] = [tag for tag in tags if holds(frame.window, np.array([tag[:2]]))[0]]
             panels.append(
                 self._panel(
-                    frame, width_px, imagery, with_graticule(drawn, frame, self.painter.grid)
+                    frame,
+                    width_px,
+                    imagery,
+                    with_graticule(drawn, frame, self.painter.grid),
+                    LETTER / max(aspect / 1.3, 1),
                 )
             )
         for side_m in sorted({panel["density_square_m"] for panel in panels} - {None}):
@@ -113,14 +117,15 @@ class Atlas:
             after = self._afters.get(spot.imagery_version, self._afters[max(self._afters)])
             day, panels = self.captions.spec.date_of(spot.imagery_version), []
             dated = [(_("Before"), self._before), (_.day(day) if day else _("After"), after)]
-            for left, (name, mosaic) in zip((0, 0.505), dated, strict=True):
+            width = 0.495 if self._before else 1
+            for left, (name, mosaic) in zip((0, 1 - width), dated, strict=True):
                 if mosaic:
                     drawn = Overlay(labels=[Label(spot.window.col, spot.window.row, name, "edge")])
-                    frame = Frame((left, 0, 0.495, 1), spot.window)
+                    frame = Frame((left, 0, width, 1), spot.window)
                     panels.append(
                         self._panel(
                             frame,
-                            2 * CLOSE_UP_PX,
+                            round(CLOSE_UP_PX / width),
                             {0: mosaic},
                             drawn,
                             2 * LETTER,
@@ -131,7 +136,7 @@ class Atlas:
             maps.append(
                 _map(
                     PlaceCaptions(self.captions).place_name(spot.window),
-                    1 / 0.495,
+                    1 / width,
                     panels,
                     [],
                     note,
@@ -169,7 +174,7 @@ class Atlas:
         panel = self.painter.draw(window, round(width_px * box[2]), imagery, buildings=buildings)
         letter /= box[2]
         drawn = with_scale(drawn, window, self.painter.grid, letter * window.width)
-        damaged = shown.buildings.anchors[shown.is_shown_damaged & buildings]
+        damaged = shown.buildings.anchors[shown.is_shown_damaged]
         image = data_url(encode_image(panel.pixels, ".jpg", 82))
         return {
             "box": box,

@@ -43,7 +43,7 @@ def placed(
         middles = middles.clip(window.bounds[:2] + half * 1.05, window.bounds[2:] - half * 1.05)
         boxes = shapely.box(*(middles - half).T, *(middles + half).T)
         is_free = shapely.contains(frame, boxes) & ~shapely.intersects(
-            shapely.multipolygons(taken), boxes
+            shapely.GeometryCollection(taken), boxes
         )
         covers = np.bincount(damage.query(boxes)[0], minlength=len(boxes))
         best = np.where(is_free, covers, np.inf).argmin()

@@ -54,7 +54,7 @@ def overlay(summary: Summary, window: Window, *, choropleth: bool = False) -> Ov
         part = shape.intersection(frame)
         if choropleth:  # the rim lets a small patch be seen
             imaged = part.intersection(geography.coverage_px).simplify(tolerance)
-            rim = 5 * (imaged.area < 0.1 * part.area)
+            rim = 9 * (imaged.area < 0.1 * part.area)
             drawn.fills.append((imaged, share_colour(area["estimate_share"]), rim))
         if summary.own_areas:
             drawn.borders += _lines(shape.buffer(0).boundary, frame, tolerance)

@@ -64,6 +64,7 @@ def _front(captions: Captions, atlas: Atlas, area: int | None) -> dict[str, Any]
                 ],
             )
         ),
+        "worst_hit": " ".join(PlaceCaptions(captions).worst_hit()[:1]) * is_by_area,
         "grounds": captions.grounds(area),
         "legend_title": _("Buildings, as the map shows them"),
         "legend": [(key, label, _.number(count)) for key, label, count in captions.legend(area)],

@@ -64,9 +64,9 @@
   place(top + left, image(bytes(figure.svg), format: "svg", width: width, height: height))
   for each in figure.labels {
     let weight = if each.kind == "tag" { "bold" } else { "regular" }
-    let written(size) = box(fill: rgb("#ffffffc8"), outset: (x: 0.1 * size), text(size, weight: weight, each.text))
+    let written(size) = box(fill: rgb("#ffffffc8"), outset: (x: 0.1 * size), text(size, weight: weight, dir: ltr, each.text))
     context {
-      let size = figure.letter * width
+      let size = figure.letter * width * if each.kind == "edge" { 0.8 } else { 1 }
       let wanted = measure(written(size)).width
       let label = written(size * calc.min(1, 0.96 * each.width * width / calc.max(wanted, 1pt)))
       let (width: across, height: down) = measure(label)

@@ -14,7 +14,7 @@
     align: (horizon, horizon + start, horizon + end),
     ..keys.zip(front.grades).map(((key, (name, count))) => (swatch(key), text(1.15em, name), text(1.3em, weight: "bold", count))).flatten(),
   ))
-  for each in front.texts { par(text(1.05em, each)) }
+  for each in front.texts + (front.worst_hit,) { par(text(1.05em, each)) }
   par(text(0.9em, quiet, front.grounds))
   block(above: 1.2em, strong(front.legend_title))
   grid(

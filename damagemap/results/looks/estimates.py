@@ -31,6 +31,8 @@ def grade_ranges(shown: DamageMap, whole: Estimate) -> dict[str, Estimate]:
             count = whole.count - ranges["destroyed"].count
         elif grade is Grade.DESTROYED:
             count = min(count, whole.count)
+        if grade >= Grade.DAMAGED:
+            high = min(high, whole.high or high)
         most = None if whole.high is None else max(high, count)
         ranges[str(grade.key)] = Estimate(
             count=count, low=min(low, count), high=most, basis=whole.basis

@@ -5,7 +5,10 @@ import pytest
 from babel.messages.extract import extract_from_file
 
 from damagemap import outputs
+from damagemap.core.columns import AREA_COLUMNS, BUILDING_COLUMNS
 from damagemap.core.notices import KINDS, Audience
+from damagemap.core.settings import LANGUAGES
+from damagemap.core.status import ANSWER_MEANINGS
 from damagemap.core.words import Words, translations
 from damagemap.inputs.vectors.findings import FINDINGS
 from damagemap.outputs.captions import NUMBER_FORMAT
@@ -21,10 +24,11 @@ def english_texts():
     public = (kind.statement for kind in KINDS.values() if kind.audience is Audience.PUBLIC)
     texts = [*(each[1] for each in found), *(NUMBER_FORMAT.sub("", text) for text in public)]
     texts += [label for label, *_ in FINDINGS.values()]
+    texts += [*ANSWER_MEANINGS.values(), *BUILDING_COLUMNS.values(), *AREA_COLUMNS.values()]
     return list(dict.fromkeys(text for text in texts if text))
 
 
-@pytest.mark.parametrize("lang", ["fr", "es"])
+@pytest.mark.parametrize("lang", LANGUAGES[1:])
 def test_every_text_is_translated_with_the_same_values(lang):
     assert set(translations(lang)) == set(english_texts())
     for english, translated in translations(lang).items():
