@@ -16,8 +16,13 @@ from benchmarks.command import print_table, run_parts
 from benchmarks.responder import Responder
 from benchmarks.study import EVENTS, Study, open_study
 from damagemap.core.status import GRADES, Goal, Grade, Question, Status
+from damagemap.learning.model.curve import best_threshold
 from damagemap.results.looks.plan import is_reached, plan_of
+from damagemap.results.places.geography import Geography
 from damagemap.results.published_map import PublishedMap
+from damagemap.results.selection import days_routes
+from damagemap.results.store.extras import Extras
+from damagemap.results.summary import Summary
 from damagemap.results.totals import totals
 from tiles.grid import Array
 
@@ -85,13 +90,15 @@ def grades(data: Path) -> None:
             study.grades == Grade.POSSIBLY_DAMAGED,
             study.graded & ~shown.labels.known,
         )
-        called = is_open & (shown.grades == Grade.POSSIBLY_DAMAGED)
+        chances = np.nan_to_num(shown.minor_probability)
+        by_grade = shown.grades == Grade.POSSIBLY_DAMAGED
+        called = is_open & np.array([by_grade, chances >= best_threshold(chances[is_open])])
         ruins = is_open & (shown.grades == Grade.DESTROYED)
         count = shown.figures.estimate_by_grade["possibly_damaged"] or 0
         return [
             is_minor.mean(),
             abs(count / max(_truth(study, shown, is_minor).sum(), 1) - 1),
-            2 * (called & is_minor).sum() / max(called.sum() + (is_minor & is_open).sum(), 1),
+            *2 * (called & is_minor).sum(1) / (called.sum(1) + (is_minor & is_open).sum()).clip(1),
             ruins.sum(),
             (ruins & (study.grades == Grade.DESTROYED)).sum(),
         ]
@@ -100,7 +107,15 @@ def grades(data: Path) -> None:
         return [event, *np.mean(list(map(scores, people(data, event, protocol, 6))), 0)]
 
     for protocol in PROTOCOLS:
-        header = [protocol, "minor share", "count off", "minor F1", "graded destroyed", "rightly"]
+        header = [
+            protocol,
+            "minor share",
+            "count off",
+            "F1: grade",
+            "minor_prob",
+            "destroyed",
+            "rightly",
+        ]
         print_table(header, (row(event, protocol) for event in EVENTS))
 
 
@@ -132,6 +147,24 @@ def goals(data: Path) -> None:
         print_table(header, (row(event, goal) for event in EVENTS))
 
 
+def stops(data: Path) -> None:
+    """Print how many of a default field pack's stops are damaged, after 60 answers."""
+
+    def share(person: Responder) -> float:
+        shown, study = person.review(60), person.study
+        summary = Summary(shown, Geography(shown.assessment, Extras()), study.blank)
+        (route,), _ = days_routes(summary, (), None, teams=1, stops=40, day=1)
+        return float(study.damaged[route].mean())
+
+    def row(protocol: str) -> list[object]:
+        return [
+            protocol,
+            *(np.mean(list(map(share, people(data, e, protocol, 3)))) for e in EVENTS),
+        ]
+
+    print_table(["", *EVENTS], map(row, PROTOCOLS))
+
+
 def wrong_words(data: Path) -> None:
     """Print how many of 20 draws keep santa-rosa's bounds, after a few wrong words."""
     study, kept = open_study(data, "santa-rosa"), defaultdict(list)
@@ -152,4 +185,7 @@ def wrong_words(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, {"ranges": ranges, "grades": grades, "goals": goals, "wrong": wrong_words})
+    run_parts(
+        __doc__,
+        {"ranges": ranges, "grades": grades, "goals": goals, "stops": stops, "wrong": wrong_words},
+    )

@@ -1,12 +1,10 @@
 """Whole commands beside the release and the peer's network. docs/speed.md holds the results."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
 import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,29 +12,22 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import psutil
-import torch
 
-import damagemap
+from benchmarks import gpu
 from benchmarks.accuracy.events import over_the_six
 from benchmarks.city import city_run
 from benchmarks.command import WORK, print_table, run_parts
 from benchmarks.dense_city import dense_city
 from benchmarks.study import EVENTS, event_inputs, mean_of, open_study
 from damagemap import Inputs
-from damagemap.commands.viewer import ServedRun
-from damagemap.commands.viewer.new_runs import start_unmapped
-from damagemap.inputs.event import open_event
-from damagemap.results.snapshot import Asking
-from damagemap.run.retraining import retrain
 from tiles.scene import open_scene
 
-TILE_PX, TIMED_TILES = 1024, 4
 RUNS = 3
-RELEASE = "1d8782e"
+RELEASE = "0f9f5af"
+CITY = 105_000  # about so many buildings
 HERE = Path(__file__).parent.parent
-TOWN, SMALL_CITY, CITY = 3000, 10_500, 105_000  # about so many buildings
-LOCK_SAMPLES_A_SECOND = 200
 RATIOS = ["as fast as the release", "as the peer", "the release's seconds"]
 SHORT_HEADER = ["command", RATIOS[0], RATIOS[2], "seconds"]
 HEADER = ["seconds", "km² a minute", "peak GB", "seconds by stage"]
@@ -94,24 +85,9 @@ def _timed(code: Path, *arguments: object) -> tuple[float, float]:
     return time.perf_counter() - start, peak / 2**30
 
 
-@cache
-def _peer() -> Callable[[torch.Tensor], object]:
-    from segmentation_models_pytorch import Unet
-
-    network: torch.nn.Module = Unet("efficientnet-b3", encoder_weights=None, classes=3)
-    return network.eval()
-
-
 def peer_seconds(inputs: Inputs) -> float:
-    """Time the peer's forward pass alone. It ignores what a tile shows, so a few stand for all."""
-    tile, seconds = torch.rand(1, 3, TILE_PX, TILE_PX), []
-    with torch.inference_mode():
-        for _ in range(1 + TIMED_TILES):
-            start = time.perf_counter()
-            _peer()(tile)
-            seconds.append(time.perf_counter() - start)
-    pixels = sum(source.width * source.height for source in open_scene(inputs.post).sources)
-    return pixels / TILE_PX**2 * sum(seconds[1:]) / TIMED_TILES
+    sources = open_scene(inputs.post).sources
+    return gpu.peer_seconds("cpu", sum(source.width * source.height for source in sources))
 
 
 def _commands(data: Path) -> dict[str, tuple[Inputs, str, str | None]]:
@@ -178,102 +154,41 @@ def six_in_a_batch(data: Path) -> None:
     print_table(SHORT_HEADER, [_short_command("batch", arguments, runs=1)])
 
 
-def _viewer_seconds(inputs: Inputs, out: str) -> tuple[float, float]:
-    """Press Update map. Returns the time to the first question, and to the last file."""
-    shutil.rmtree(WORK / out, ignore_errors=True)
-    start_unmapped(WORK / out, open_event(inputs, 0.5), "Project")
-    opened, start = ServedRun(WORK / out), time.perf_counter()
-    first: list[float] = []
-
-    def ask_once(*_: object) -> None:
-        if not first and opened.view.is_mapped and opened.view.to_review(1, Asking()):
-            first.append(time.perf_counter() - start)
-
-    retrain(opened, None, ask_once)
-    ask_once()
-    opened.save()
-    return first[0], time.perf_counter() - start
+def _later_commands(code: Path, run: Path, teams: int = 10) -> dict[str, tuple[float, float]]:
+    """Time what follows a first map. Returns each command's seconds and peak GB."""
+    _timed(code, "review", run)
+    sheet = pd.read_csv(run / "review.csv").assign(answer="intact")
+    sheet.to_csv(WORK / "answers.csv", index=False)
+    export = ["export", run, f"--out={WORK / 'export.zip'}", "--overwrite"]
+    return {
+        "ten answers": _timed(code, "review", run, f"--answers={WORK / 'answers.csv'}"),
+        "a new title": _timed(code, "report", run, "--title=Another"),
+        "a field pack": _timed(code, *export, "--format=field-pack", f"--teams={teams}"),
+        "the sheet": _timed(code, *export, "--format=pdf"),
+        "a table": _timed(code, *export, "--format=csv"),
+    }
 
 
 def in_a_city(data: Path) -> None:
-    town, small, city = (dense_city(data, size) for size in (TOWN, SMALL_CITY, CITY))
-    _viewer_seconds(town, "town-map")  # it pays for the imports, as a server that is running has
-    in_town, (first, whole) = (
-        _viewer_seconds(town, "town-map")[0],
-        _viewer_seconds(city, "city-map"),
-    )
-    stages = time_command(city, "old-city-map", code=release_checkout()).record["seconds"]
-    old_whole = sum(stages.values()) - stages["open"]
-    print(
-        f"First question: {first:.1f} s; {in_town:.1f} s in the town; "
-        f"{old_whole - stages['write']:.1f} s in the release. "
-        f"Whole run: {whole:.1f} s; {old_whole:.1f} s in the release.",
-        flush=True,
-    )
-    small, city = (each.model_copy(update={"marks": None}) for each in (small, city))
-    old = time_command(city, "old-city-predict", "old-city-map", release_checkout())
-    new, tenth = (
-        time_command(city, "city-predict", "city-map"),
-        time_command(small, "tenth", "city-map"),
-    )
-    ratios = (f"{seconds / new.seconds:.2f}×" for seconds in (old.seconds, peer_seconds(city)))
-    print_table(
-        ["city", *RATIOS, *HEADER], [["predict", *ratios, f"{old.seconds:.1f}", *new.cells()]]
-    )
-    large, few = (sum(each.record["counts"].values()) for each in (new, tenth))
-    print(
-        f"{large:,} buildings against {few:,}: time {new.seconds / tenth.seconds:.1f}×, "
-        f"memory {new.peak_gb / tenth.peak_gb:.2f}×"
-    )
-
-
-def growth_without_footprints(data: Path) -> None:
-    timings = []
-    for size in (SMALL_CITY // 10, SMALL_CITY):
-        inputs = dense_city(data, size).model_copy(update={"footprints": None})
-        timings.append(time_command(inputs, f"find-{size}"))
-    print_table(
-        ["outlines", "km²", *HEADER],
-        ([sum(t.record["counts"].values()), t.record["area_km2"], *t.cells()] for t in timings),
-    )
-
-
-def without_network(data: Path) -> None:
-    inputs, profile = dense_city(data, 3 * SMALL_CITY), WORK / "lock.txt"
-    command = [sys.executable, "-m", "benchmarks.reading_alone", inputs.model_dump_json()]
-    one, two = (json.loads(subprocess.check_output([*command, n], cwd=HERE)) for n in "12")
-    print(f"Two cores read {one['seconds'] / two['seconds']:.2f}× as fast as one: {one}, {two}")
-    spy = [str(Path(sys.executable).with_name("py-spy")), "record", "--gil", "--subprocesses"]
-    spy += [
-        "--nonblocking",
-        "--format=raw",
-        f"--rate={LOCK_SAMPLES_A_SECOND}",
-        f"--output={profile}",
-    ]
-    subprocess.run([*spy, "--", *command, "2"], cwd=HERE, check=False, capture_output=True)
-    samples = Counter[str]()
-    for line in profile.read_text(encoding="utf-8").splitlines():
-        if "blocks/runner.py" in line or "loky/" in line:
-            samples[re.findall(r"process (\d+)", line)[-1]] += int(line.rpartition(" ")[2])
-    for process, count in sorted(samples.items(), key=lambda each: int(each[0])):
-        lock_ms = 1000 * count / LOCK_SAMPLES_A_SECOND / two["buildings"]
-        print(f"Process {process} holds its lock for {lock_ms:.2f} ms for each of all buildings")
-
-
-def large_sheet(data: Path) -> None:
-    folder = city_run()
     seconds = []
-    for write in (
-        lambda: damagemap.report(folder),
-        lambda: damagemap.export(folder, "pdf", WORK / "city.pdf", overwrite=True),
-    ):
-        start = time.perf_counter()
-        write()
-        seconds.append(time.perf_counter() - start)
-    print(
-        f"The sheet takes {seconds[1] / seconds[0]:.2f}× the {seconds[0]:.0f} s of the "
-        f"other outputs"
+    # The release sends crews to all that may be damaged, and so refuses fewer than 20 teams.
+    for code, out, teams in ((release_checkout(), "old-city-map", 20), (HERE, "city-map", 10)):
+        timing = time_command(dense_city(data, CITY), out, code=code)
+        print_table([out, *HEADER], [[sum(timing.record["counts"].values()), *timing.cells()]])
+        outside = {"outside the blocks": timing.seconds - timing.record["seconds"]["encode"]}
+        later = _later_commands(code, WORK / out, teams)
+        seconds.append(outside | {name: each[0] for name, each in later.items()})
+    old, new = seconds
+    print_table(
+        ["", "release", "now", "ratio"], ([k, old[k], new[k], new[k] / old[k]] for k in old)
     )
+
+
+def a_million(data: Path) -> None:
+    """Compare a run of a million buildings with one of a tenth, both from stored results."""
+    city, million = (_later_commands(HERE, city_run(towns)) for towns in (16, 51))
+    rows = ([k, city[k][0], million[k][0], million[k][0] / city[k][0], million[k][1]] for k in city)
+    print_table(["", "city", "million", "ratio", "peak GB"], rows)
 
 
 def against_float32(data: Path) -> None:
@@ -293,9 +208,7 @@ if __name__ == "__main__":
         "no-footprints": without_footprints,
         "batch": six_in_a_batch,
         "city": in_a_city,
-        "finding": growth_without_footprints,
-        "reading": without_network,
-        "sheet": large_sheet,
+        "million": a_million,
         "float32": against_float32,
     }
     run_parts(__doc__, parts)

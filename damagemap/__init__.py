@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from damagemap.commands.update import update
     from damagemap.core.settings import Settings, load_settings
     from damagemap.inputs.files import Inputs, Reading
+    from damagemap.learning.encoders.pretrained import save_weights
     from damagemap.run.open_run import open_run
     from damagemap.run.run import Run
 
@@ -51,11 +52,13 @@ __all__ = [
     "report",
     "review",
     "run_batch",
+    "save_weights",
     "train",
     "update",
 ]
 
 _HOMES = {
+    "learning.encoders.pretrained": ("save_weights",),
     "commands.audit": ("audit",),
     "commands.batch": ("Outcome", "run_batch"),
     "commands.demo": ("make_demo",),

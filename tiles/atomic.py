@@ -38,7 +38,7 @@ def locked_scratch(parent: Path, prefix: str) -> Iterator[Path]:
             with FileLock(left / ".lock", timeout=0):
                 pass
             shutil.rmtree(left)
-    with scratch_folder(parent, prefix) as folder, FileLock(folder / ".lock"):
+    with scratch_folder(parent, prefix) as folder, FileLock(folder / ".lock", timeout=0):
         yield folder
 
 

@@ -1,5 +1,7 @@
 """Polygons, given in the grid's pixels, drawn onto a window."""
 
+from itertools import pairwise
+
 import cv2
 import numpy as np
 import shapely
@@ -21,3 +23,25 @@ def fill_outline(canvas: Array, outline: shapely.Geometry, window: Window, value
 def disc(radius_px: int) -> Array:
     """Return a round kernel, to grow or shrink a mask by."""
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius_px + 1,) * 2)
+
+
+class Polygons:
+    """Many polygons, taken apart once, so that each is quickly drawn."""
+
+    def __init__(self, outlines: Array) -> None:
+        parts, of_part = shapely.get_parts(outlines, return_index=True)
+        rings, of_ring = shapely.get_rings(parts, return_index=True)
+        self._corners = np.round((shapely.get_coordinates(rings) - 0.5) * 16).astype(np.int64)
+        self._starts = np.r_[0, shapely.get_num_coordinates(rings).cumsum()].tolist()
+        self._first_ring = np.searchsorted(of_part[of_ring], np.arange(len(outlines) + 1)).tolist()
+
+    def fill(self, canvas: Array, window: Window, rows: Array, values: Array) -> Array:
+        """Fill these polygons with their values, one after another."""
+        origin = 16 * np.array(window[:2])
+        for row, value in zip(rows.tolist(), values.tolist(), strict=True):
+            starts = self._starts[self._first_ring[row] : self._first_ring[row + 1] + 1]
+            if rings := [
+                (self._corners[a:b] - origin).astype(np.int32) for a, b in pairwise(starts)
+            ]:
+                cv2.fillPoly(canvas, rings, (value,), shift=4)
+        return canvas

@@ -136,8 +136,8 @@ def transformer(source_crs: str, target_crs: str) -> pyproj.Transformer:
 def reproject_xy(xy: Array, source_crs: str, target_crs: str) -> Array:
     """Convert (points, 2) coordinates. Longitudes come out continuous across 180°."""
     if source_crs != target_crs:
-        x, y = transformer(source_crs, target_crs).transform(xy[:, 0].tolist(), xy[:, 1].tolist())
-        xy = np.column_stack([x, y])
+        columns = xy.T.tolist() if len(xy) == 1 else xy.T  # pyproj takes such an array for a number
+        xy = np.column_stack(transformer(source_crs, target_crs).transform(columns[0], columns[1]))
     if target_crs == LONLAT:
         xy = xy + np.where(xy[:, :1] < SEAM_LONGITUDE, (360, 0), 0)
     return xy

@@ -248,6 +248,14 @@ def report(run: RunFolder, **options: Any) -> None:
 
 
 @app.command()
+def weights(out: Annotated[Path, typer.Option(help="The folder to write.")]) -> None:
+    """Save all pretrained weights, for a machine without network. This may go online."""
+    with progress_bars() as progress:
+        damagemap.save_weights(out, progress=progress)
+    output.print(f"Saved. On the other machine, give --weights {quoted(str(out))}.")
+
+
+@app.command()
 @with_flags(requests.Relink)
 def relink(run: RunFolder, **options: Any) -> None:
     done = damagemap.relink(run, **options)

@@ -205,7 +205,7 @@ def show_result(run: "Run") -> None:
         output.print(f"Since version {record['version'] - 1}: {changes or 'no change'}.")
     if record["left_out_recall"] is not None and counts["not_damaged"] and not record["only_ranks"]:
         output.print(
-            f"The model found {record['left_out_recall']:.0%} of the marks that were hidden from it."
+            f"The model found {record['left_out_recall']:.0%} of marks that were hidden from it."
         )
     if record["audit"]:
         show_audit(record["audit"])

@@ -1,23 +1,17 @@
 """Buildings without footprints: on whole events, on a few tiles, and after corrections."""
 
-import shutil
 from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
-import rasterio
 import shapely
 
 import damagemap
 from benchmarks.accuracy.whole_runs import map_and_score
 from benchmarks.command import WORK, print_table
-from benchmarks.study import SUBTYPES, event_inputs, truth_file
+from benchmarks.study import event_inputs, truth_file
 from damagemap.commands.viewer import Click, Reply, ServedRun
-from damagemap.core.progress import silent
-from damagemap.core.status import Answer
-from damagemap.results.looks.questions import ROUND_SIZE
 from damagemap.run.evidence.conflicts import Speaker
-from damagemap.run.retraining import retrain
 from tiles.atomic import link_or_copy
 from tiles.scene import open_scene
 
@@ -60,52 +54,6 @@ def without_footprints(data: Path) -> None:
         return [event, *_scores(run, gpd.read_file(truth)), f1, with_footprints]
 
     print_table(["random-20", *COLUMNS, "F1", "F1 with footprints"], map(row, EVENTS))
-
-
-def _held(opened: ServedRun, truth: gpd.GeoDataFrame) -> str:
-    """Say whose centres lie in a zone or a damaged outline: of the damaged, and of the others."""
-    summary, is_damaged = opened.view.summary, truth["subtype"].isin(DAMAGED).to_numpy()
-    outlines = summary.buildings.query("status == 'damaged'").to_crs(truth.crs).geometry
-    held = truth.centroid.sindex.query([*summary.zones.geometry, *outlines], "intersects")[1]
-    is_held = np.isin(np.arange(len(truth)), held)
-    return f"{is_held[is_damaged].mean():.0%} / {is_held[~is_damaged].mean():.0%}"
-
-
-def _review(opened: ServedRun, truth: gpd.GeoDataFrame) -> None:
-    """Answer one round from the truth: by the building that lies most within each outline."""
-    rows, replies = opened.view.to_review(ROUND_SIZE), []
-    outlines = opened.view.buildings.frame.geometry[rows].to_crs(truth.crs)
-    for row, outline in zip(rows, outlines, strict=True):
-        near = truth.iloc[truth.sindex.query(outline, "intersects")]
-        status: Answer = "no_building"
-        if len(near):
-            grade = near["subtype"][near.make_valid().intersection(outline).area.idxmax()]
-            status = "damaged" if grade in DAMAGED else "intact"
-        replies.append(Reply(row + 1, status, look=opened.view.next_look(row)))
-    opened.answer(Speaker("benchmark"), "review", replies)
-    retrain(opened, None, silent)
-
-
-def zones(data: Path) -> None:
-    """Print what the zones hold, before and after thirty answers; and how many ruins read 0%."""
-
-    def row(event: str) -> list[object]:
-        folder = WORK / "reviewed"
-        shutil.rmtree(folder, ignore_errors=True)
-        opened = ServedRun(shutil.copytree(found_run(data, event).folder, folder))
-        zones, truth = opened.view.summary.zones, gpd.read_file(truth_file(data, event))
-        truth = truth[truth["subtype"].isin(SUBTYPES)].to_crs(zones.crs)
-        ruins = truth.centroid[truth["subtype"].isin(DAMAGED)]
-        with rasterio.open(folder / "probability.tif") as raster:
-            values = np.ravel(list(raster.sample(shapely.get_coordinates(ruins))))
-        first, ground = _held(opened, truth), zones.area.sum() / 1e6
-        for _ in range(USUAL_ANSWERS // ROUND_SIZE):
-            _review(opened, truth)
-        ground_share = ground / opened.view.assessment.area_km2
-        return [event, first, _held(opened, truth), ground_share, (values == 0).sum()]
-
-    header = ["damaged / others", "random-20", "30 answers", "ground", "read 0%"]
-    print_table(header, map(row, ("palu", "matthew", "harvey-post")))
 
 
 def _few_tiles(data: Path, seed: int) -> tuple[damagemap.Inputs, gpd.GeoDataFrame]:

@@ -1,10 +1,14 @@
 """The NcPU paper's experiment: the events' chips from after are pooled, and all layers are trained.
 
+A quarter of the tiles is the test. The schedule is chosen on another quarter.
+
 The paper trains for 1,300 epochs from scratch. Here the pretrained backbone gets STEPS batches of
 32, after its classifier has had the usual steps on frozen features. The last step is the result.
 """
 
-from dataclasses import replace
+import itertools
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +18,15 @@ from benchmarks.accuracy.learners import AS_INTACT
 from benchmarks.command import WORK, print_table
 from benchmarks.study import EVENTS, open_study
 from damagemap import Settings
-from damagemap.commands.evaluate import average_precision, decision_scores
+from damagemap.commands.evaluate import average_precision
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.parameters import EmbeddingParameters, NcPUParameters
 from damagemap.core.progress import silent
 from damagemap.learning.encoders.devices import present_device
 from damagemap.learning.encoders.pretrained import load_pretrained
+from damagemap.learning.encoders.spec import ENCODERS
 from damagemap.learning.features.chips import stack_chips
-from damagemap.learning.features.embedding import fit_embedding
+from damagemap.learning.features.embedding import Embedding, fit_embedding
 from damagemap.learning.features.pooling import Chips, FeatureLayout
 from damagemap.learning.learners.interface import Samples
 from damagemap.learning.learners.ncpu import NcPU
@@ -30,63 +35,116 @@ from damagemap.learning.training.fine_tuning import FineTuning, Network
 from tiles.grid import Array
 
 POSITIVES, UNLABELLED, POSITIVE_SHARE, TESTED, STEPS = 500, 5000, 0.4, 2000, 100
+SEEDS = (0, 1, 2)
 METHODS = {
     "supervised": AS_INTACT,
     "NcPU": NcPUParameters(),
-    "no gate": NcPUParameters(gate=False),
-    "plain SNCL": NcPUParameters(robust_alignment=False),
     "nnPU": replace(AS_INTACT, nnpu_prior=POSITIVE_SHARE),
     "unlabelled as intact": AS_INTACT,
 }
 
 
+@cache
 def _pooled(data: Path, layout: FeatureLayout) -> list[Array]:
-    """Return all graded buildings' chips, roofs, features and truth; and which are held out."""
+    """Return all graded buildings' chips, roofs, features and truth; and their tiles' parts."""
     parts = []
     for study in (open_study(data, event) for event in EVENTS):
         store, rows = study.store, np.flatnonzero(study.store.assessed & study.graded)
         chips, tiles = stack_chips(store.chips(rows)), shapely.get_parts(store.pair.region)
         tile = shapely.STRtree(tiles).nearest(shapely.points(store.buildings.anchors[rows]))
         features = store.features(rows)[:, : layout.size]
-        parts.append((chips.post, chips.roof, features, study.damaged[rows], tile % 4 == 0))
+        parts.append((chips.post, chips.roof, features, study.damaged[rows], tile % 4))
     return [np.concatenate(each) for each in zip(*parts, strict=True)]
 
 
-def pooled_chips(data: Path) -> None:
-    backbone, rng = load_pretrained("resnet18", None), np.random.default_rng(0)
-    layout, device = FeatureLayout(backbone.spec.stage_widths, False), present_device("auto")
-    post, roof, features, damaged, is_held = _pooled(data, layout)
-    positives, negatives, tested = (
-        rng.permutation(np.flatnonzero(kind))
-        for kind in (damaged & ~is_held, ~damaged & ~is_held, is_held)
-    )
-    hidden = round(POSITIVE_SHARE * UNLABELLED)
-    positives, negatives = positives[: POSITIVES + hidden], negatives[: UNLABELLED - hidden]
-    rows, tested = np.r_[positives, negatives], tested[:TESTED]
-    embedding = fit_embedding(features[rows], layout, EmbeddingParameters())
-    x, truth = embedding(features[rows].astype(np.float32)), damaged[tested]
+@dataclass(frozen=True)
+class Split:
+    """One seed's chips to train on, from the positives; and those to judge by."""
 
-    def figures(scores: Array) -> list[float]:
+    chips: Chips
+    x: Array
+    damaged: int  # how many of the first rows are
+    embedding: Embedding
+    judged_chips: Chips
+    judged_x: Array
+    truth: Array
+
+    def samples(self, positives: int) -> Samples:
+        x = self.x
+        return Samples(
+            x[:positives], np.full(positives, -1), x[:0], np.empty(0, int), x[positives:]
+        )
+
+    def f1(self, scores: Array) -> float:
         flagged = scores > 0
-        f1 = decision_scores((flagged & truth).sum(), flagged.sum(), truth.sum())["f1"]
+        return float(2 * (flagged & self.truth).sum() / (flagged.sum() + self.truth.sum()))
+
+
+def split_of(data: Path, seed: int, *, to_choose: bool) -> Split:
+    layout = FeatureLayout(ENCODERS["resnet18"].stage_widths, False)
+    post, roof, features, damaged, part = _pooled(data, layout)
+    is_trained, rng = part > to_choose, np.random.default_rng(seed)
+    kinds = damaged & is_trained, ~damaged & is_trained, part == to_choose
+    positives, negatives, judged = (rng.permutation(np.flatnonzero(kind)) for kind in kinds)
+    if to_choose:  # that quarter has little damage, so it is thinned to the share of the training
+        is_hit = damaged[judged]
+        judged = judged[is_hit | ((~is_hit).cumsum() <= is_hit.sum() * (1 / POSITIVE_SHARE - 1))]
+    hidden = min(round(POSITIVE_SHARE * UNLABELLED), len(positives) - POSITIVES)
+    rows = np.r_[
+        positives[: POSITIVES + hidden], negatives[: round(hidden / POSITIVE_SHARE) - hidden]
+    ]
+    judged, embedding = (
+        judged[:TESTED],
+        fit_embedding(features[rows], layout, EmbeddingParameters()),
+    )
+    chips, judged_chips = (Chips(post[each], None, roof[each]) for each in (rows, judged))
+    x, judged_x = (embedding(features[each].astype(np.float32)) for each in (rows, judged))
+    return Split(chips, x, POSITIVES + hidden, embedding, judged_chips, judged_x, damaged[judged])
+
+
+def choose_schedule(data: Path) -> None:
+    """Print F1 on frozen features, on the quarter that is not the test."""
+    splits = [split_of(data, seed, to_choose=True) for seed in SEEDS]
+
+    def f1(parameters: NcPUParameters, steps: int) -> float:
+        learners = (NcPU(steps=steps, seed=seed, parameters=parameters) for seed in SEEDS)
+        heads = (
+            each.fit(s.samples(POSITIVES), silent) for each, s in zip(learners, splits, strict=True)
+        )
+        scores = (
+            s.f1(h.member_scores(s.judged_x).mean(0)) for h, s in zip(heads, splits, strict=True)
+        )
+        return float(np.mean(list(scores)))
+
+    tried = {name: METHODS[name] for name in ("nnPU", "unlabelled as intact")}
+    for weight, left in itertools.product((0.5, 2, 5), (0.2, 0.6, 0.8)):
+        tried[f"entropy {weight}, {left} left"] = NcPUParameters(
+            entropy_weight=weight, target_left_at_end=left
+        )
+    rows = ([name, *(f1(each, steps) for steps in (100, 1000))] for name, each in tried.items())
+    print_table(["", "100 steps", "1,000 steps"], rows)
+
+
+def pooled_chips(data: Path) -> None:
+    backbone, device = load_pretrained("resnet18", None), present_device("auto")
+
+    def figures(name: str, seed: int) -> list[float]:
+        split, parameters = split_of(data, seed, to_choose=False), METHODS[name]
+        count, truth = split.damaged if name == "supervised" else POSITIVES, split.truth
+        head = NcPU(steps=Settings().steps, seed=seed, parameters=parameters).fit(
+            split.samples(count), silent
+        )
+        frozen = Network(backbone, Scorer(split.embedding, head))
+        tuning = FineTuning(frozen, split.chips, (count, 0), STEPS, parameters, seed=seed)
+        checkpoint = WORK / f"pooled-{fingerprint(name, parameters, STEPS, seed)}"
+        scores = tuning.run(device, checkpoint, silent).scores(split.judged_chips, 1, device)
+        ap = average_precision(scores, truth, ~truth, truth.sum())
         return [
-            np.mean(flagged == truth),
-            f1,
-            average_precision(scores, truth, ~truth, truth.sum()),
+            split.f1(scores),
+            ap,
+            (scores > 0).mean(),
+            split.f1(head.member_scores(split.judged_x).mean(0)),
         ]
 
-    def row(name: str) -> list[object]:
-        count, parameters = len(positives) if name == "supervised" else POSITIVES, METHODS[name]
-        samples = Samples(x[:count], np.full(count, -1), x[:0], np.empty(0, int), x[count:])
-        head = NcPU(steps=Settings().steps, seed=0, parameters=parameters).fit(samples, silent)
-        frozen = Network(backbone, Scorer(embedding, head))
-        tuning = FineTuning(
-            frozen, Chips(post[rows], None, roof[rows]), (count, 0), STEPS, parameters
-        )
-        tuned = tuning.run(device, WORK / f"pooled-{fingerprint(name, parameters, STEPS)}", silent)
-        before = head.member_scores(embedding(features[tested].astype(np.float32))).mean(0)
-        after = tuned.scores(Chips(post[tested], None, roof[tested]), 1, device)
-        return [name, *figures(after), *figures(before)[1:]]
-
-    print(f"{len(positives)} and {len(negatives)} to train on; {truth.mean():.0%} of the tested")
-    print_table(["", "accuracy", "F1", "AP", "frozen: F1", "AP"], map(row, METHODS))
+    rows = ([name, *np.mean([figures(name, seed) for seed in SEEDS], 0)] for name in METHODS)
+    print_table(["", "F1", "AP", "flagged", "frozen: F1"], rows)

@@ -31,7 +31,7 @@ def audit(run: RunFolder, answers: Vectors = None, **options: Any) -> Run:
     With `correct`, answers replace their author's earlier ones.
     """
     asked = Audit.of(answers=answers, **options)
-    opened, reading = OpenRun(run), asked.reading
+    opened, reading = OpenRun(run, asked.machine), asked.reading
     sheet = opened.folder / AUDIT_SHEET
     with opened.command() as draft:
         state = draft.state

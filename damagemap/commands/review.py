@@ -16,6 +16,7 @@ from damagemap.results.store.sheets import issue_sheet
 from damagemap.run.evidence.auditing import draw_squares, take_missed
 from damagemap.run.evidence.sheets import has_answers, has_unread_answers, take_answers
 from damagemap.run.open_run import OpenRun
+from damagemap.run.pipeline.fitting import is_backbone_due
 from damagemap.run.retraining import learn_again
 from damagemap.run.run import Run
 from tiles.errors import InputError
@@ -44,8 +45,9 @@ def review(
                 "go to `update --marks`"
             )
             raise InputError(listed(answers)[0], "answers none of the review's buildings", fix)
-        if (notices or asked.missed) and draft.view.unlearned:
-            learn_again(opened, draft, progress)
+        backbone = bool(opened.scenes) and is_backbone_due(state, draft.view.damage_map.labels)
+        if (notices or asked.missed) and (draft.view.unlearned or backbone):
+            learn_again(opened, draft, progress, backbone=backbone)
         view = draft.view
         notices += (
             why_more_to_check(before, view.shown.figures.counts) if before["uncertain"] else []

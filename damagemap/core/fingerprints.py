@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 
 def fingerprint(*parts: object) -> str:
@@ -14,7 +15,7 @@ def fingerprint(*parts: object) -> str:
         if isinstance(part, Mapping):
             digest.update(fingerprint(*(x for k in sorted(part) for x in (k, part[k]))).encode())
         elif isinstance(part, np.ndarray) and part.dtype == object:
-            digest.update(b"".join(item.wkb for item in part))
+            digest.update(b"".join(shapely.to_wkb(part)))
         elif isinstance(part, np.ndarray):
             digest.update(part.tobytes())
         else:

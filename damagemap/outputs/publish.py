@@ -19,7 +19,7 @@ from damagemap.outputs.evidence_files import write_evidence_files
 from damagemap.outputs.evidence_tables import evidence_tables
 from damagemap.outputs.gis.geopackage import write_geopackage
 from damagemap.outputs.gis.qgis_project import write_qgis_files
-from damagemap.outputs.gis.raster import write_raster
+from damagemap.outputs.gis.raster import raster_tags, write_raster
 from damagemap.outputs.record import run_record
 from damagemap.outputs.replacing import Output, peoples_file_notices, replace_outputs
 from damagemap.outputs.spreadsheet import write_csv
@@ -106,14 +106,20 @@ def version_outputs(
             model.path.name, lambda draft: (draft / names.MODEL).write_bytes(model.content())
         )
     writers: dict[str, Callable[[Path], object] | None] = {
-        "raster": lambda draft: write_raster(draft / names.RASTER, summary),
         "geopackage": lambda draft: write_geopackage(draft / names.GEOPACKAGE, summary),
         "report": write_described,
         "tables": write_tables,
         "qgis": partial(write_qgis_files, summary, scenes) if scenes else None,
     }
     key = f"{state.stamp} {scenes is None}"
-    return {name: Output(key, write) for name, write in writers.items()} | outputs
+    drawn = state.blobs["assessment"].path.name, view.probability, view.shown.is_building
+    raster = Output(
+        fingerprint(*drawn, raster_tags(summary)),
+        lambda draft: write_raster(draft / names.RASTER, summary),
+    )
+    return (
+        {"raster": raster} | {name: Output(key, write) for name, write in writers.items()} | outputs
+    )
 
 
 def folder_notices(view: Snapshot, scenes: Scenes | None, store: Store) -> list[Notice]:

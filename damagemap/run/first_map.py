@@ -61,6 +61,9 @@ def open_job(
     if task == "rank" and not (inputs.pre and inputs.footprints):
         missing = "--footprints" if inputs.pre else "--pre"
         raise InputError(missing, "is missing", "Change is ranked from two scenes and footprints")
+    if task == "learn" and settings.learner != "nsu":
+        # torch takes seconds to load, so that happens while the files are opened.
+        threading.Thread(target=import_module, args=["damagemap.learning.learners.ncpu"]).start()
     base = open_model(model) if model else None
     if base:
         inputs = inputs_for(base, inputs, str(model), needs_finder=task == "apply")
@@ -95,11 +98,6 @@ def map_into(
             notices = _set_versions_aside(draft.state)
             start_run(draft.state, job)
             show = partial(_write_first_zones, draft.state, progress)
-            if job.task == "learn" and job.settings.learner != "nsu":
-                # It takes seconds, so it happens while the imagery is read.
-                threading.Thread(
-                    target=import_module, args=["damagemap.learning.learners.ncpu"]
-                ).start()
             try:
                 receipts = assess(draft.state, replace(job, show_first_zones=show), cache)
             finally:

@@ -11,8 +11,9 @@ from pydantic import TypeAdapter
 
 from damagemap.core.status import Question
 from damagemap.results.snapshot import Asking, Snapshot
+from damagemap.results.store.log import LOCK_TIMEOUT_S
 from damagemap.results.store.sheets import Queue, rows_handed_out
-from tiles.atomic import write_text
+from tiles.atomic import write_text, writing
 
 HANDOUTS = ".handouts.json"
 LEASE_S = 600  # after this, the buildings of someone who left go to the others
@@ -35,7 +36,7 @@ def hand_out(
     path, now, shown = folder / HANDOUTS, time.time(), view.damage_map
     asked = f"{queue} {asking} {count} {view.state.map_key} {view.area}"
     # The file lets the reservations outlive the server.
-    with FileLock(folder / f"{HANDOUTS}.lock"):
+    with writing(path), FileLock(folder / f"{HANDOUTS}.lock", timeout=LOCK_TIMEOUT_S):
         leases = []
         with suppress(OSError, ValueError):  # at worst, two people are asked the same
             leases = [each for each in LEASES.validate_json(path.read_bytes()) if each.until > now]

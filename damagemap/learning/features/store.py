@@ -1,7 +1,7 @@
 """Every building's visibility and features. The features stay on disk, block by block."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from tiles.atomic import atomic_path
 from tiles.grid import Array, cell_at
 from tiles.masks import Quality
 from tiles.pair import PairReader, ScenePair
+from tiles.threads import in_threads
 
 LEAST_CLARITY_TO_TEACH = 0.5
 
@@ -30,6 +31,13 @@ class StoredBlock(NamedTuple):
     path: Path
     rows: Array  # the numbers of its buildings
     places: Array  # and where each stands in the file
+
+    def read(self, wanted: Array) -> tuple[Array, Array]:
+        """Return the rows and the features of its wanted buildings."""
+        if not (is_wanted := wanted[self.rows]).any():
+            return self.rows[:0], np.empty((0, 1))
+        with np.load(self.path) as block:
+            return self.rows[is_wanted], block["features"][self.places[is_wanted]]
 
 
 @dataclass(frozen=True)
@@ -78,19 +86,12 @@ class FeatureStore:
     def layout(self) -> FeatureLayout:
         return FeatureLayout(self.backbone.spec.stage_widths, self.pair.pre is not None)
 
-    def _stored(self, wanted: Array) -> Iterator[tuple[Array, Array]]:
-        """Yield the wanted buildings' rows and features, block by block."""
-        for path, rows, places in self.blocks:
-            if wanted[rows].any():
-                with np.load(path) as block:
-                    yield rows[wanted[rows]], block["features"][places[wanted[rows]]]
-
     def features(self, sorted_rows: Array) -> Array:
         """Read these buildings' features into memory."""
         wanted = np.zeros(len(self.buildings), bool)
         wanted[sorted_rows] = True
         features = np.zeros((len(sorted_rows), self.layout.size), np.float16)
-        for rows, values in self._stored(wanted):
+        for rows, values in (block.read(wanted) for block in self.blocks):
             features[np.searchsorted(sorted_rows, rows)] = values
         return features
 
@@ -110,6 +111,13 @@ class FeatureStore:
         paths = [block.path for block in self.blocks]
         return paths[0].with_name(f"{kind}-{fingerprint([path.name for path in paths], *key)}")
 
+    def _embed_block(
+        self, embedding: Embedding, wanted: Array, table: Array, block: StoredBlock
+    ) -> None:
+        rows, values = block.read(wanted)
+        if len(rows):
+            table[rows] = embedding(embedding.completed(values).astype(np.float64))
+
     def embedded(self, embedding: Embedding) -> Array:
         """Return every building's embedded features, mapped from disk."""
         path = self.cache_file("embedded", embedding.arrays(), self.assessed).with_suffix(".npy")
@@ -118,8 +126,7 @@ class FeatureStore:
                 table = np.lib.format.open_memmap(
                     draft, "w+", np.float16, (len(self.buildings), DIMENSIONS)
                 )
-                for rows, values in self._stored(self.assessed):
-                    table[rows] = embedding(embedding.completed(values).astype(np.float64))
+                in_threads(partial(self._embed_block, embedding, self.assessed, table), self.blocks)
                 table.flush()
                 del table
         return np.asarray(np.load(path, mmap_mode="r"))

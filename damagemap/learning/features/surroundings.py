@@ -6,6 +6,7 @@ from scipy.sparse import csr_matrix
 
 from damagemap.core.parameters import STREET, Surroundings
 from tiles.grid import Array
+from tiles.threads import in_threads
 
 ROWS_AT_ONCE = 4096
 
@@ -22,7 +23,8 @@ def mean_around(
     if count < 2:
         return means
     tree = scipy.spatial.KDTree(xy_m[neighbour_rows])
-    for start in range(0, len(rows), ROWS_AT_ONCE):
+
+    def fill(start: int) -> None:
         some = rows[start : start + ROWS_AT_ONCE]
         distance_m, found = tree.query(xy_m[some], count)
         is_other = neighbour_rows[found] != some[:, None]
@@ -35,4 +37,6 @@ def mean_around(
         needed, columns = np.unique(neighbour_rows[found], return_inverse=True)
         matrix = csr_matrix((weights.ravel(), columns.ravel(), np.arange(len(some) + 1) * count))
         means[start : start + len(some)] = matrix @ values[needed].astype(np.float32)
+
+    in_threads(fill, range(0, len(rows), ROWS_AT_ONCE))
     return means

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from damagemap.learning.training.fine_tuning import Network
 
 USUAL_STEPS = 200
-ANSWERS_TO_TRAIN_BACKBONE = 200  # with fewer, it is seldom worth minutes of a CPU
+ANSWERS_OF_EACH_KIND = 100  # with fewer, a gain could not be told from chance
 FOLDS_HELD_BACK = 2
 MOST_CHIPS, COMPARED_CHIPS = 5000, 500  # of each kind
 
@@ -41,7 +41,7 @@ class Trial(NamedTuple):
 def try_backbone(
     store: FeatureStore, labels: Labels, settings: Settings, steps: int, progress: Progress
 ) -> Trial:
-    """Train a backbone, and compare it with the frozen one. An audit's answers play no part."""
+    """Train a backbone, and compare it with the frozen one."""
     from damagemap.learning.training.fine_tuning import FineTuning, Network
 
     rng, population = np.random.default_rng(settings.seed), sample_population(store, settings)
@@ -51,7 +51,8 @@ def try_backbone(
     is_damaged = labels.values[judged] == Status.DAMAGED
     if is_damaged.sum() < FOLDS:
         return Trial(None, judged[:0], notice("backbone_untrained"))
-    is_shown = _shown(store, judged, is_damaged)
+    # Drawn answers measure the model's errors for the count, so it must not have seen them.
+    is_shown = _shown(store, judged, is_damaged) & ~np.isin(judged, list(labels.draws))
     others = rng.permutation(np.setdiff1d(population[is_usable[population]], judged))
     kinds = judged[is_shown & is_damaged], judged[is_shown & ~is_damaged], others
     damaged, intact, unlabelled = (rows[:MOST_CHIPS] for rows in kinds)
@@ -68,9 +69,9 @@ def try_backbone(
     device, checkpoint = present_device(store.device), store.cache_file("tuning", rows, counts, how)
     tuned = tuning.run(device, checkpoint, progress)
 
-    # Few intact answers would be a poor yardstick, so unlabelled buildings make up their number.
-    held = judged[~is_shown & is_damaged][:COMPARED_CHIPS]
-    rest = np.r_[judged[~is_shown & ~is_damaged], others[::-1]][:COMPARED_CHIPS]
+    held, rest = (judged[~is_shown & kind][:COMPARED_CHIPS] for kind in (is_damaged, ~is_damaged))
+    if len(rest) < FOLDS:  # it was asked for before any review. Some of these are damaged too
+        rest = others[::-1][:COMPARED_CHIPS]
     chips = stack_chips(store.chips(np.r_[held, rest]))
     scores = [each.scores(chips, settings.chip_zoom, device) for each in (frozen, tuned)]
     before, after = (_precision(each, len(held)) for each in scores)

@@ -63,7 +63,11 @@ class ChipViews:
 def _pooling_weights(roofs: Tensor, size_px: int) -> list[Tensor]:
     weights = []
     for stride in STRIDES:
-        roof = functional.adaptive_avg_pool2d(roofs, size_px // stride).flatten(2)
+        # As a product of matrices, because MPS cannot pool to a size that does not divide the side.
+        shares = functional.adaptive_avg_pool1d(torch.eye(roofs.shape[-1]), size_px // stride).to(
+            roofs
+        )
+        roof = (shares.T @ roofs @ shares).flatten(2)
         both = torch.cat([roof + 0.01, torch.ones_like(roof)], dim=1)
         weights.append(both / both.sum(-1, keepdim=True))
     return weights

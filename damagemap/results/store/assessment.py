@@ -6,6 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import geopandas as gpd
 import numpy as np
 import shapely
 from pydantic import BaseModel
@@ -193,6 +194,7 @@ class Assessment:
         parts |= {name: getattr(self, name) for name in ("outside", "taught", "suspects")}
         parts |= {
             "buildings": frame_bytes(self.buildings.frame),
+            "outlines": frame_bytes(gpd.GeoDataFrame(geometry=self.buildings.outlines)),
             "coverage": self.coverage.wkb,
             "diagnostics": self.diagnostics.model_dump_json().encode(),
             "numbering": (self.numbering or "").encode(),
@@ -215,10 +217,13 @@ class Assessment:
         if "searched cells" in parts:
             ground = {(c, r): parts[f"seen {c} {r}"] for c, r in parts["searched cells"].tolist()}
         cells = [(int(col), int(row)) for col, row in parts.get("surface cells", ())]
+        frame = frame_from(parts["buildings"])
         # A field that is newer than the blob gets its default.
         defaults = Findings.unseen(len(parts["outside"]), 1).arrays()
         return cls(
-            stored_buildings(frame_from(parts["buildings"]), grid),
+            Buildings(frame, frame_from(parts["outlines"]).geometry.to_numpy(), grid)
+            if "outlines" in parts
+            else stored_buildings(frame, grid),
             Findings(**{name: parts.get(name, default) for name, default in defaults.items()}),
             parts["outside"],
             parts["taught"],

@@ -9,7 +9,7 @@ from damagemap.inputs.labels import ENOUGH_MARKS, Labels, resolve, rows_at
 from damagemap.learning.features.store import FeatureStore
 from damagemap.learning.model.model import Model
 from damagemap.learning.training.backbone_trial import (
-    ANSWERS_TO_TRAIN_BACKBONE,
+    ANSWERS_OF_EACH_KIND,
     USUAL_STEPS,
     try_backbone,
 )
@@ -78,7 +78,7 @@ def _learn(
         labels = _without_ordinary_marks(state, job, encoded.store, labels)
     own = state.model()
     classifier = own.scorers[-1] if own and own.has_own_classifier else None
-    if pairs is None and (steps := _backbone_steps(state, job, encoded.store)):
+    if pairs is None and (steps := _backbone_steps(state, job)):
         with cache.clock.stage("train backbone"):
             trial = try_backbone(encoded.store, labels, settings, steps, cache.progress)
         state.change_spec(notices=[*state.spec.notices, trial.notice])
@@ -94,23 +94,21 @@ def _learn(
     return Fitted(encoded, labels, tuned_on, learned)
 
 
-def _backbone_steps(state: RunState, job: Job, store: FeatureStore) -> int:
-    """Return how long to train the backbone. By default, a GPU does so for the first map."""
+def _backbone_steps(state: RunState, job: Job) -> int:
+    """Return how long to train the backbone. A first map does so only if that was asked for."""
     if job.trains_backbone:
         state.set_facts("training", {BACKBONE_TRIED: True})
         return USUAL_STEPS
-    if state.model():
-        return 0
-    steps = job.settings.fine_tune_steps
-    return USUAL_STEPS * (store.device == "cuda") if steps is None else steps
+    return 0 if state.model() else job.settings.fine_tune_steps or 0
 
 
 def is_backbone_due(state: RunState, labels: Labels) -> bool:
-    """Whether a run has so many answers that training the backbone is worth one try."""
+    """Whether a run has enough answers of both kinds to train the backbone on, and to judge it."""
     if state.spec.settings.fine_tune_steps is not None or state.facts.get(BACKBONE_TRIED):
         return False
-    is_tuned = bool(state.assessment.diagnostics.tuned_on)
-    return not is_tuned and labels.reviewed.sum() >= ANSWERS_TO_TRAIN_BACKBONE
+    votes = np.delete(labels.votes, list(labels.draws))
+    rarer = min((votes > 0).sum(), (votes < 0).sum())
+    return not state.assessment.diagnostics.tuned_on and rarer >= ANSWERS_OF_EACH_KIND
 
 
 def _without_ordinary_marks(
