@@ -3,7 +3,7 @@
 A quarter of the tiles is the test. The schedule is chosen on another quarter.
 
 The paper trains for 1,300 epochs from scratch. Here the pretrained backbone gets STEPS batches of
-32, after its classifier has had the usual steps on frozen features. The last step is the result.
+32, after its classifier has been trained on frozen features. The last step is the result.
 """
 
 import itertools
@@ -17,7 +17,6 @@ import shapely
 from benchmarks.accuracy.learners import AS_INTACT
 from benchmarks.command import WORK, print_table
 from benchmarks.study import EVENTS, open_study
-from damagemap import Settings
 from damagemap.commands.evaluate import average_precision
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.parameters import EmbeddingParameters, NcPUParameters
@@ -36,11 +35,12 @@ from tiles.grid import Array
 
 POSITIVES, UNLABELLED, POSITIVE_SHARE, TESTED, STEPS = 500, 5000, 0.4, 2000, 100
 SEEDS = (0, 1, 2)
+# Each method with the schedule and the classifier's steps that `choose_schedule` finds best for it.
 METHODS = {
-    "supervised": AS_INTACT,
-    "NcPU": NcPUParameters(),
-    "nnPU": replace(AS_INTACT, nnpu_prior=POSITIVE_SHARE),
-    "unlabelled as intact": AS_INTACT,
+    "supervised": (AS_INTACT, 100),
+    "NcPU": (NcPUParameters(entropy_weight=2, target_left_at_end=0.6), 1000),
+    "nnPU": (replace(AS_INTACT, nnpu_prior=POSITIVE_SHARE), 1000),
+    "unlabelled as intact": (AS_INTACT, 100),
 }
 
 
@@ -116,7 +116,7 @@ def choose_schedule(data: Path) -> None:
         )
         return float(np.mean(list(scores)))
 
-    tried = {name: METHODS[name] for name in ("nnPU", "unlabelled as intact")}
+    tried = {name: METHODS[name][0] for name in ("nnPU", "unlabelled as intact")}
     for weight, left in itertools.product((0.5, 2, 5), (0.2, 0.6, 0.8)):
         tried[f"entropy {weight}, {left} left"] = NcPUParameters(
             entropy_weight=weight, target_left_at_end=left
@@ -129,14 +129,12 @@ def pooled_chips(data: Path) -> None:
     backbone, device = load_pretrained("resnet18", None), present_device("auto")
 
     def figures(name: str, seed: int) -> list[float]:
-        split, parameters = split_of(data, seed, to_choose=False), METHODS[name]
+        split, (parameters, steps) = split_of(data, seed, to_choose=False), METHODS[name]
         count, truth = split.damaged if name == "supervised" else POSITIVES, split.truth
-        head = NcPU(steps=Settings().steps, seed=seed, parameters=parameters).fit(
-            split.samples(count), silent
-        )
+        head = NcPU(steps=steps, seed=seed, parameters=parameters).fit(split.samples(count), silent)
         frozen = Network(backbone, Scorer(split.embedding, head))
         tuning = FineTuning(frozen, split.chips, (count, 0), STEPS, parameters, seed=seed)
-        checkpoint = WORK / f"pooled-{fingerprint(name, parameters, STEPS, seed)}"
+        checkpoint = WORK / f"pooled-{fingerprint(name, parameters, steps, STEPS, seed)}"
         scores = tuning.run(device, checkpoint, silent).scores(split.judged_chips, 1, device)
         ap = average_precision(scores, truth, ~truth, truth.sum())
         return [

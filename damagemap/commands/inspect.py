@@ -109,20 +109,19 @@ def _inspect_vectors(path: Path, reading: Reading, post: str | Path | None) -> l
     name = reading.marks_layer or reading.footprints_layer
     with open_layers(path, name, reading.position_column) as layers:
         names = [name] if name or len(layers) < 2 else [layer.name for layer in layers]
-    lines = []
-    if len(names) > 1:
-        lines.append(f"Has {len(names)} layers; --marks-layer and --footprints-layer choose one")
+    lines: list[str] = []
     for name in names:
         of_layer = reading.model_copy(update={"marks_layer": name})
         try:
-            layer = read_marks_layer(path, place, of_layer)
-            where = f"In {_system(layer.frame.crs)}, {_place(shapely.total_bounds(layer.lonlat))}"
+            layer, where = read_marks_layer(path, place, of_layer), ""
         except UnlocatedError:
             layer = read_marks_layer(path, None, of_layer.model_copy(update={"crs": "EPSG:3857"}))
             where = NOT_DEGREES
         if not len(layer.frame):
-            fix = "Check that it is the right file"
-            raise InputError(path, "holds no feature with a position", fix)
+            continue
+        where = (
+            where or f"In {_system(layer.frame.crs)}, {_place(shapely.total_bounds(layer.lonlat))}"
+        )
         counts = layer.frame.geom_type.value_counts()
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
         lines += [f"{name or 'Features'}: {kinds}", where]
@@ -134,4 +133,10 @@ def _inspect_vectors(path: Path, reading: Reading, post: str | Path | None) -> l
         marks = read_marks(peoples_words(layer, reading), reading)
         lines += [*map(str, layer.notices), f"As marks: {marks.description}"]
         lines += [f"{name} ({', '.join(values)})" for name, values in marks.unused_columns.items()]
+    if not lines:
+        raise InputError(
+            path, "holds no feature with a position", "Check that it is the right file"
+        )
+    if len(names) > 1:
+        lines.insert(0, f"Has {len(names)} layers; --marks-layer and --footprints-layer choose one")
     return lines

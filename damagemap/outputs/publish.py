@@ -19,7 +19,8 @@ from damagemap.outputs.evidence_files import write_evidence_files
 from damagemap.outputs.evidence_tables import evidence_tables
 from damagemap.outputs.gis.geopackage import write_geopackage
 from damagemap.outputs.gis.qgis_project import write_qgis_files
-from damagemap.outputs.gis.raster import raster_tags, write_raster
+from damagemap.outputs.gis.raster import write_raster
+from damagemap.outputs.metadata import metadata_of
 from damagemap.outputs.record import run_record
 from damagemap.outputs.replacing import Output, peoples_file_notices, replace_outputs
 from damagemap.outputs.spreadsheet import write_csv
@@ -36,7 +37,6 @@ from damagemap.results.summary import Summary
 from tiles.atomic import link_or_copy, writing
 
 WRITING = "Writing the results"
-# An output that has nothing to say is not left from before.
 
 
 ScenesOf = Callable[[Spec], Scenes | None]
@@ -73,8 +73,10 @@ def publish(
         write = partial(write_answer_sheet, view, sheet, scenes)
         outputs[name] = Output(sheet.name, None if is_filled_in else write)
     if not scenes and (report := store.folder / names.REPORT).exists():  # for its pictures
+        is_kept = (store.folder / names.EARLIER_REPORT).exists()
         outputs["earlier report"] = Output(
-            "", None if again else lambda draft: link_or_copy(report, draft / names.EARLIER_REPORT)
+            "",
+            None if is_kept else lambda draft: link_or_copy(report, draft / names.EARLIER_REPORT),
         )
     with failing_clearly(store.folder):
         replace_outputs(store, outputs, state.actions[-1].at, scratch, again=again)
@@ -114,7 +116,7 @@ def version_outputs(
     key = f"{state.stamp} {scenes is None}"
     drawn = state.blobs["assessment"].path.name, view.probability, view.shown.is_building
     raster = Output(
-        fingerprint(*drawn, raster_tags(summary)),
+        fingerprint(*drawn, metadata_of(summary)),
         lambda draft: write_raster(draft / names.RASTER, summary),
     )
     return (

@@ -20,7 +20,7 @@ from tiles.pair import cells_touching
 
 def write_raster(path: Path, summary: Summary) -> None:
     """Write the probability of damage as a COG, cell by cell."""
-    damage_map, tags = summary.shown, raster_tags(summary)
+    damage_map, tags = summary.shown, metadata_of(summary)
     grid, cells = damage_map.buildings.grid, drawn_cells(damage_map)
     # Half a pixel less, so that rounding adds no row of cells.
     mapped = shapely.make_valid(grid.to_pixels(damage_map.coverage, LONLAT))
@@ -29,11 +29,6 @@ def write_raster(path: Path, summary: Summary) -> None:
     write_probability_cog(
         path, grid, extent, ((cell, draw()) for cell, draw in cells.items()), tags
     )
-
-
-def raster_tags(summary: Summary) -> dict[str, str]:
-    """Return the run's tags but for its title, which is not worth drawing a city again."""
-    return {key: text for key, text in metadata_of(summary).items() if key != "TITLE"}
 
 
 def drawn_cells(damage_map: DamageMap) -> dict[Cell, Callable[[], Array]]:

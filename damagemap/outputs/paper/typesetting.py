@@ -34,13 +34,12 @@ def typeset(
         "author": summary.state.texts["organisation"] or "",
         "critical": captions.notices(critical=True),
         "colours": COLOURS,
-        "has_logo": bool(summary.extras.logo),
+        "logo": list(summary.extras.logo or b""),
         "made": f"{_('Version')} {summary.spec.version} · {_.day(str(date.today()))}",
     }
     files: Any = {
         "main.typ": (TEMPLATES / template).read_bytes(),
         "parts.typ": (TEMPLATES / "parts.typ").read_bytes(),
-        "logo.png": summary.extras.logo or b" ",
         "data.json": json.dumps(_printable(about | dict(data))).encode(),
     }
     if suffix == ".png":

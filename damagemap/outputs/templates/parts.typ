@@ -47,7 +47,7 @@
     parbreak()
     text(quiet, subtitle)
   },
-  if data.has_logo { image("logo.png", width: 12em, height: 4em, fit: "contain") },
+  if data.logo.len() > 0 { image(bytes(data.logo), width: 12em, height: 4em, fit: "contain") },
 )
 
 #let warnings = for each in data.critical {

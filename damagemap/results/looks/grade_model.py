@@ -77,10 +77,11 @@ class GradeModel:
             is_told = np.isin(labels.grades, (grade, grade - 1)) & ~np.isnan(found.probability)
             is_chosen = ~np.isin(labels.sources, ("review", "audit"))
             has_grader = not np.isnan(prior).all()
-            if has_grader or (is_told & ~is_chosen).sum() >= ENOUGH_ANSWERS:
-                rows = np.flatnonzero(
-                    is_told & ~(is_chosen & has_grader)
-                )  # those taught the grader
+            told = (is_told & ~is_chosen).sum()
+            is_sampled = self.basis == "audit" and (labels.grades[~is_chosen] == grade).any()
+            if has_grader or is_sampled or told >= ENOUGH_ANSWERS:
+                taught_grader = is_chosen & has_grader
+                rows = np.flatnonzero(is_told & ~taught_grader)
                 prior = np.nan_to_num(prior + np.zeros(len(is_told)), nan=0.5)
                 votes = np.where(labels.grades[rows] == grade, 1, -1)
                 looks = Looks(rows, prior[rows], votes, is_chosen[rows])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from damagemap.inputs.labels import ENOUGH_MARKS, Labels, resolve, rows_at
+from damagemap.inputs.labels import Labels, resolve, rows_at
 from damagemap.learning.features.store import FeatureStore
 from damagemap.learning.model.model import Model
 from damagemap.learning.training.backbone_trial import (
@@ -43,8 +43,8 @@ def fit(state: RunState, job: Job, encoding: Encoding, encoded: Encoded) -> Fitt
     """Do the job's task. Without one, learn if that is possible."""
     store, base = encoded.store, state.model("base model")
     labels = resolve(state.evidence(), len(store.buildings))
-    clear, dim = visible_damage(store, labels), replace(store, is_dim=True)
-    if clear < min(ENOUGH_MARKS, visible_damage(dim, labels) / 2):
+    dim = replace(store, is_dim=True)
+    if visible_damage(store, labels) < FEWEST_MARKS <= visible_damage(dim, labels):
         store, encoded = dim, encoded._replace(store=dim)
     can_learn = _learns_from_pairs(state, job) or visible_damage(store, labels) >= FEWEST_MARKS
     if job.task == "learn" or (job.task is None and can_learn):
