@@ -2,7 +2,7 @@
 
 import time
 
-from damagemap.commands.viewer import Click, Reply, Speaker
+from damagemap.commands.viewer import Asking, Click, Reply, Speaker
 
 GRADED = {
     "destroyed": "damaged",
@@ -28,9 +28,13 @@ def answer(opened, row, status, source="review", grade=None, *, speaker=None, lo
     opened.answer(speaker or Speaker("a", "A"), source, [reply])
 
 
+def to_review(opened, count, **asking):
+    return [question.row for question in opened.view.to_review(count, Asking(**asking))]
+
+
 def audit_truly(opened, town, size=50):
     opened.start_audit(size)
-    rows = [item.row for item in opened.view.audit.items]
+    rows = list(opened.view.state.audit)
     replies = [Reply(row + 1, "damaged" if town.damaged[row] else "intact") for row in rows]
     opened.answer(Speaker("auditor", "Auditor"), "audit", replies)
     return rows

@@ -128,7 +128,7 @@ class Walk(RuleBasedStateMachine):
             return
         self.opened.start_audit(50)
         verdicts, self.is_audited = self.opened.view.shown.verdicts, True
-        rows = self.opened.view.to_audit()[:size]
+        rows = [each.row for each in self.opened.view.to_audit()[:size]]
         graded = [(row, "destroyed" if verdicts[row] == 1 else "no_visible_damage") for row in rows]
         self.opened.answer(
             looking(person), "audit", [Reply(r + 1, GRADED[g], g) for r, g in graded]

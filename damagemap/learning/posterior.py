@@ -24,6 +24,8 @@ COVARIATES = 1 + 2 * DIMENSIONS  # the context's score, the features, and their 
 SUREST_LOG_ODDS = 7  # the marks alone are never so sure that answers cannot overrule them
 ROWS_AT_ONCE = 10_000
 CHOSEN_VARIANCE = 25  # people mark and visit where they expect damage, so that has an intercept
+SURPRISE = 0.2  # an answer that is this likely to be a slip is asked again
+ENOUGH_ANSWERS = 10  # from here on, a count rests on the answers and not on the marks
 
 
 class Looks(NamedTuple):
@@ -186,11 +188,19 @@ class Posterior:
         """The log likelihood ratio of each building's looks, for yes against no."""
         return np.asarray(self.looks.votes * logit(1 - self.slip_rate))
 
+    @cached_property
+    def _heeded(self) -> Array:
+        """The same. But while answers are few, one against the marks waits for its second look."""
+        _, prior, votes, is_chosen = self.looks
+        doubt = expit(-np.sign(votes) * (prior_log_odds(prior) + self._evidence))
+        waits = (doubt > SURPRISE) & (np.abs(votes) == 1) & ~is_chosen
+        return np.where(waits & ((~is_chosen).sum() < ENOUGH_ANSWERS), 0, self._evidence)
+
     def _pull(self, odds: Array) -> Array:
         """Return the log likelihood's gradient. An anchor finds what was foreseen."""
         of_looks, of_anchors = np.split(odds, [len(self.looks.rows)])
         held = expit(self._offset[len(of_looks) :]) - expit(of_anchors)
-        found = expit(of_looks + self._evidence) - expit(of_looks)
+        found = expit(of_looks + self._heeded) - expit(of_looks)
         return np.concatenate([found, self.anchors.weight * held])
 
     @cached_property
@@ -201,7 +211,7 @@ class Posterior:
         def loss(weights: Array) -> tuple[float, Array]:
             odds = self._offset + sites @ weights
             pull, softplus = self._pull(odds), np.logaddexp(0, odds)
-            of_looks = np.logaddexp(0, odds[:count] + self._evidence) - softplus[:count]
+            of_looks = np.logaddexp(0, odds[:count] + self._heeded) - softplus[:count]
             of_anchors = (expit(self._offset) * odds - softplus)[count:] @ self.anchors.weight
             gradient = weights - np.r_[pull @ sites.linear, place @ pull]
             return weights @ weights / 2 - of_looks.sum() - of_anchors, gradient
@@ -215,7 +225,7 @@ class Posterior:
     def _information(self) -> Array:
         """What each look and each anchor tells about its log-odds. A likely slip tells nothing."""
         looks, anchors = np.split(self._offset + self._sites @ self._mode, [len(self.looks.rows)])
-        of_looks = (slope(looks) - slope(looks + self._evidence)).clip(0)
+        of_looks = (slope(looks) - slope(looks + self._heeded)).clip(0)
         return np.concatenate([of_looks, self.anchors.weight * slope(anchors)])
 
     @cached_property

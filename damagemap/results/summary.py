@@ -14,10 +14,10 @@ import shapely
 from damagemap.core.columns import AREA_COLUMNS, BUILDING_COLUMNS
 from damagemap.core.notices import SETTLED_BY_ANSWERS, Notice, count_notices, notice
 from damagemap.core.status import URGENT_FIRST, Grade, Status, Symbol
+from damagemap.learning.posterior import ENOUGH_ANSWERS
 from damagemap.results.damage_map import REASONS
 from damagemap.results.figures import Figures, People
 from damagemap.results.layers import buildings_layer
-from damagemap.results.looks.grade_model import ENOUGH_ANSWERS
 from damagemap.results.looks.plan import Forecast, plan_of
 from damagemap.results.places.geography import ELSEWHERE, NOT_CHOSEN, Geography
 from damagemap.results.published_map import PublishedMap

@@ -12,10 +12,9 @@ import damagemap
 from damagemap import Inputs, Settings
 from damagemap.commands.viewer import ServedRun
 from damagemap.inputs.synthetic_town import draw_town, save_town
+from tests.release.comparing import assert_same_words
 from tests.release.packing import unpack
 from tests.towns import fill_in, write_image
-
-VERDICT = ["status", "grade", "source", "observed"]
 
 
 @pytest.fixture(scope="module")
@@ -54,13 +53,12 @@ def test_a_model_gives_its_own_probabilities(name, unpacked, town, tmp_path):
 
 @pytest.mark.parametrize("name", ["run", "run/versions/1", "sent"])
 def test_every_verdict_and_the_audit_come_through(name, stored):
-    def judged():
-        layer = gpd.read_file(stored / name / "damage.gpkg", layer="buildings")
-        return layer.query("source != 'model'")[VERDICT]
+    def layer():
+        return gpd.read_file(stored / name / "damage.gpkg", layer="buildings")
 
     before = damagemap.Run(stored / name, json.loads((stored / name / "run.json").read_bytes()))
-    verdicts, after = judged(), damagemap.open_run(before.folder)
-    assert judged().equals(verdicts)
+    old, after = layer(), damagemap.open_run(before.folder)
+    assert_same_words(old, layer())
     for key in ("size", "answered", "unsure"):
         assert after.record["audit"][key] == before.record["audit"][key]
     assert after.estimate["count"] == pytest.approx(before.estimate["count"], abs=1)

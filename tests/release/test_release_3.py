@@ -14,10 +14,9 @@ from damagemap.commands.viewer import ServedRun
 from damagemap.inputs.synthetic_town import draw_town, save_town
 from damagemap.results.store.log import Store
 from tests.people import looking, said
+from tests.release.comparing import assert_same_words
 from tests.release.packing import unpack
 from tests.towns import write_image
-
-VERDICT = ["status", "grade", "source", "observed"]
 
 
 @pytest.fixture(scope="module")
@@ -61,11 +60,8 @@ def test_every_word_probability_and_audit_comes_through(name, stored):
     before = gpd.read_file(folder / "damage.gpkg", layer="buildings")
     record = json.loads((folder / "run.json").read_bytes())
     run = damagemap.open_run(folder)
-    after, judged = (
-        gpd.read_file(folder / "damage.gpkg", layer="buildings"),
-        before["source"] != "model",
-    )
-    assert after[VERDICT][judged].equals(before[VERDICT][judged])
+    after = gpd.read_file(folder / "damage.gpkg", layer="buildings")
+    assert_same_words(before, after)
     assert after["model_prob"].tolist() == pytest.approx(before["model_prob"].tolist(), nan_ok=True)
     for key in ("audit", "version", "acquired"):
         assert run.record[key] == record[key]
@@ -81,7 +77,11 @@ def test_what_only_the_log_held_and_all_settings_are_kept(stored, expected):
         "Team B",
     ]
     assert ("mark", "intact") in said(opened, expected["marked"])
-    assert (state.name, state.texts["title"], state.hand_threshold) == ("The town", "Two days", 0.4)
+    assert (state.name, state.texts["title"], view.shown.hand_threshold) == (
+        "The town",
+        "Two days",
+        0.4,
+    )
     assert (state.extras.lang, list(opened.scenes.earlier)) == ("fr", [1])
     assert {"West", "East"} <= set(view.summary.areas["area"])
     assert view.summary.people.total > 0

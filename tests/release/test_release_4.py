@@ -15,9 +15,8 @@ from damagemap import InputError, Inputs, Settings
 from damagemap.commands.viewer import ServedRun
 from damagemap.core.fingerprints import file_fingerprint
 from damagemap.inputs.synthetic_town import draw_town, save_town
+from tests.release.comparing import assert_same_words
 from tests.release.packing import unpack
-
-VERDICT = ["status", "grade", "source", "observed"]
 
 
 @pytest.fixture(scope="module")
@@ -65,9 +64,9 @@ def test_every_word_version_and_audit_comes_through(name, stored):
     damagemap.open_run(stored / name)
     shutil.rmtree(stored / name / "versions", ignore_errors=True)
     for folder, record, before in zip(folders, records, layers, strict=True):
-        run, judged = damagemap.open_run(folder), before["source"] != "model"
+        run = damagemap.open_run(folder)
         after = gpd.read_file(folder / "damage.gpkg", layer="buildings")
-        assert after[VERDICT][judged].equals(before[VERDICT][judged])
+        assert_same_words(before, after)
         assert run.estimate == record["estimate"]
         for key in ("version", "acquired"):
             assert run.record[key] == record[key]

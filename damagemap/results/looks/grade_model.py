@@ -17,7 +17,9 @@ from damagemap.core.status import Grade, Status
 from damagemap.inputs.labels import Labels
 from damagemap.learning.model.curve import best_threshold, log_odds, shift_to_sum, shifted
 from damagemap.learning.posterior import (
+    ENOUGH_ANSWERS,
     SUREST_LOG_ODDS,
+    SURPRISE,
     Anchors,
     Looks,
     Posterior,
@@ -36,9 +38,7 @@ from damagemap.results.store.assessment import Assessment
 from tiles.grid import Array
 
 SLIP_RATE = DEFAULT_PARAMETERS.posterior.slip_rate
-ENOUGH_ANSWERS = 10  # from here on, a count rests on the answers and not on the marks
 MARKS_AS_LOOKS = 20  # more marks show no better how common damage is
-SURPRISE = 0.2  # an answer that is this likely to be a slip is asked again
 SURE_FROM = 0.75  # for a grade, and against damage
 DAMAGED_FROM_ODDS = 2.2  # so that at most about a quarter of all those verdicts is wrong
 MOST_MISSED = 1 / 7  # the share of all the damage that "no visible damage" may be expected to hide

@@ -14,9 +14,10 @@ from damagemap.core.notices import Notice, notice
 from damagemap.core.status import Status
 from damagemap.inputs.labels import Labels
 from damagemap.learning.model.curve import log_odds
+from damagemap.learning.posterior import ENOUGH_ANSWERS
 from damagemap.results.damage_map import DamageMap
 from damagemap.results.looks.counting import FEWEST_DRAWN, Z
-from damagemap.results.looks.grade_model import ENOUGH_ANSWERS, moderated
+from damagemap.results.looks.grade_model import moderated
 from damagemap.results.looks.questions import DRAWN_ONE_IN, FOUND_SHARE, TEACHING_ANSWERS
 from tiles.grid import Array
 

@@ -20,7 +20,7 @@ from damagemap.commands.viewer import ServedRun
 from damagemap.core.status import Grade
 from damagemap.inputs.marks import read_marks
 from damagemap.inputs.vectors.layers import read_layer
-from tests.people import answer
+from tests.people import answer, to_review
 from tests.towns import write_image
 
 PLACES = {"lat": [38.471035, 38.470661], "lon": [-122.751131, -122.749458]}
@@ -145,13 +145,13 @@ def test_a_photo_is_no_verdict_but_sends_its_building_to_review(cloudy_quick_run
     assert run.buildings()["source"].equals(before["source"])
     assert "nobody has judged: 1." in " ".join(run.warnings)
     opened = ServedRun(folder)
-    assert opened.view.to_review(3)[0] == row
+    assert to_review(opened, 3)[0] == row
     assert opened.photo(row).startswith(b"\xff\xd8")
     for is_asked in (False, True):
         damagemap.review(folder, size=1, photos=is_asked)
         assert ('["Photo",' in (folder / "review.html").read_text(encoding="utf-8")) == is_asked
     answer(opened, row, "intact")
-    assert row not in opened.view.to_review(3)
+    assert row not in to_review(opened, 3)
 
 
 @pytest.mark.slow

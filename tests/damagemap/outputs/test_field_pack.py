@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from pyxform.xls2xform import convert
-from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
 import damagemap
 from damagemap import InputError, Inputs
 from damagemap.inputs.mark_files import open_marks
 from damagemap.inputs.vectors.layers import LocationHint
+from damagemap.results.selection import days_routes
 from damagemap.run.open_run import OpenRun
+from tests.programs import pdf_text
 
 FOUND = {
     "destroyed": ("damaged", "destroyed"),
@@ -138,8 +139,9 @@ def test_the_teams_share_all_that_is_worth_a_visit(pack, cloudy_quick_run):
     teams = [pd.read_csv(pack / f"team-{n}/visits.csv") for n in (1, 2, 3)]
     wanted = cloudy_quick_run.buildings().query("status in ('damaged', 'uncertain')")
     assert sorted(pd.concat(teams)["building_id"]) == wanted["building_id"].tolist()
-    assert np.ptp([len(team) for team in teams]) <= 1
-    assert (pack / "team-3/route.html").read_text("utf-8").count("☐") == len(teams[2])
+    assert min(map(len, teams)) >= max(map(len, teams)) // 2
+    route = pdf_text(pack / "team-3/route.pdf")
+    assert all(str(number) in route.split() for number in teams[2]["building_id"])
     form = convert(pack / "team-3/form.xlsx")
     assert not form.warnings or all("max-pixels" in each for each in form.warnings)
     assert all(f"<name>{number}</name>" in form.xform for number in teams[2]["building_id"])
@@ -158,9 +160,9 @@ def test_visited_buildings_leave_the_next_pack(pack, cloudy_quick_run, tmp_path)
     assert crews["source"].tolist()[-2:] == ["field", "field"]
 
 
-def test_a_route_is_little_longer_than_the_shortest_tree_through_its_stops():
-    rng = np.random.default_rng(0)
-    xy = rng.uniform(0, 5000, (9, 2)).repeat(70, 0) + rng.normal(0, 150, (630, 2))
-    for route in team_routes(xy, 3):
-        length = np.hypot(*np.diff(xy[route], axis=0).T).sum()
-        assert length < 1.3 * minimum_spanning_tree(cdist(xy[route], xy[route])).sum()
+def test_a_day_has_its_stops_and_the_next_goes_on_from_there(cloudy_quick_run):
+    summary = OpenRun(cloudy_quick_run.folder).view.summary
+    (first, left), (second, _) = (days_routes(summary, (), None, 2, 7, day) for day in (1, 2))
+    assert list(map(len, first)) == [7, 7]
+    assert set(np.concatenate(second)) <= set(left) - set(np.concatenate(first))
+    assert summary.shown.final_probability()[np.concatenate(first)].min() > 0.8

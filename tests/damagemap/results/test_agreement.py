@@ -17,7 +17,7 @@ import damagemap
 from damagemap.commands.viewer import Reply, ServedRun, serializers
 from damagemap.core.progress import silent
 from damagemap.inputs.synthetic_town import with_cloud
-from damagemap.results.looks.counting import Ranged
+from damagemap.results.looks.counting import whole_numbers
 from damagemap.run.retraining import make_next_version, retrain
 from tests.people import click, looking
 from tests.programs import pdf_text
@@ -26,21 +26,13 @@ from tests.towns import population_raster, wards, write_image
 STEPS = ("graded", "audited", "updated", "drawn", "named")
 
 
-@given(
-    st.lists(st.tuples(*[st.integers(0, 40)] * 2, *[st.floats(0, 1)] * 3), min_size=1), st.data()
-)
-def test_parts_add_up_to_their_whole_and_span_its_range(rows, data):
-    least, room, *shares = np.array(rows).T
-    low, expected, high = least + room * np.sort(shares, 0)
-    count = round(expected.sum())
-    whole_low = data.draw(st.integers(int(least.sum()), count))
-    whole_high = data.draw(st.integers(count, int((least + room).sum())))
-    whole = Ranged(*np.array([[count], [whole_low], [whole_high]]))
-    fitted = agreeing(Parts(expected, low, high, least, least + room), whole, np.zeros(len(rows)))
-    assert fitted.estimate.sum() == count
-    assert fitted.low.sum() <= whole_low <= whole_high <= fitted.high.sum()
-    assert (np.diff([least, fitted.low, fitted.estimate, fitted.high], axis=0) >= 0).all()
-    assert fitted.high.max() <= whole_high
+@given(st.lists(st.tuples(*[st.integers(0, 40)] * 2, st.floats(0, 1)), min_size=1), st.data())
+def test_parts_add_up_to_their_whole_and_keep_their_limits(rows, data):
+    least, room, shares = np.array(rows).T
+    total = data.draw(st.integers(int(least.sum()), int((least + room).sum())))
+    counts = whole_numbers(least + room * shares, total, least, least + room)
+    assert counts.sum() == total
+    assert ((least <= counts) & (counts <= least + room)).all()
 
 
 def lived_through(start, town, folder, *, graded, audited, updated, drawn, named):
@@ -52,7 +44,7 @@ def lived_through(start, town, folder, *, graded, audited, updated, drawn, named
     if audited:
         opened.start_audit(50)
         shown = opened.view.shown.is_flagged
-        rows = opened.view.to_audit()
+        rows = [each.row for each in opened.view.to_audit()]
         replies = [
             Reply(r + 1, "damaged", "destroyed" if r % 3 else "damaged") for r in rows if shown[r]
         ]
@@ -89,7 +81,7 @@ def check_parts(table, columns, whole):
 
 
 @pytest.mark.slow
-@settings(max_examples=1)
+@settings(max_examples=4)
 @given(found=st.booleans(), life=st.fixed_dictionaries(dict.fromkeys(STEPS, st.booleans())))
 @example(found=False, life=dict.fromkeys(STEPS, True))
 @example(found=True, life=dict.fromkeys(STEPS, True) | {"drawn": False, "updated": False})

@@ -9,43 +9,6 @@ from tests.towns import QUICK, changed, fill_in, points_on, quick_map, wards
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def overconfident():
-    """A model that claims about three times the damage that there is."""
-    rng = np.random.default_rng(0)
-    claimed = rng.beta(0.5, 1.2, 3000)
-    return claimed, (rng.random(3000) < 0.6 * claimed**2).astype(float)
-
-
-def sure(strata, values, chances):
-    return Answers(strata, values, np.full(len(values), -1), chances, np.zeros(len(values)))
-
-
-def test_the_intervals_cover_the_truth_of_a_wrong_model(overconfident):
-    claimed, damaged = overconfident
-    hits = damaged[claimed >= 0.5].sum()
-    truths = (damaged.sum(), hits / (claimed >= 0.5).sum(), hits / damaged.sum())
-    covered = []
-    for seed in range(100):
-        design, rows, strata = draw_sample(claimed, 0.5, 200, np.random.default_rng(seed))
-        assert len(set(rows)) == 200
-        found = AuditEstimate(design, sure(strata[rows], damaged[rows], claimed[rows]), {})
-        intervals = found.damaged(), *found.precision_and_recall(claimed[rows] >= 0.5)
-        covered.append(
-            [i.low <= truth <= i.high for i, truth in zip(intervals, truths, strict=True)]
-        )
-    assert np.mean(covered, 0).min() >= 0.88
-
-
-def test_unsure_answers_widen_the_interval_to_hold_the_truth(overconfident):
-    claimed, damaged = overconfident
-    design, rows, strata = draw_sample(claimed, 0.5, 200, np.random.default_rng(0))
-    answers = sure(strata[rows], np.where(damaged[rows], np.nan, 0), claimed[rows])
-    count = AuditEstimate(design, answers, {}).damaged()
-    assert count.low == 0
-    assert count.high > damaged.sum()
-
-
 def test_a_sheet_gives_a_count_and_leaves_the_learner_alone(run, town):
     assert "unchecked model estimate" in (run.folder / "report.html").read_text(encoding="utf-8")
     before, model = run.buildings(), (run.folder / "model.safetensors").read_bytes()

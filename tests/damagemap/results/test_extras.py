@@ -15,9 +15,10 @@ from damagemap.commands.requests import Export, Report
 from damagemap.commands.viewer import ServedRun, Speaker
 from damagemap.inputs.synthetic_town import ORIGIN
 from damagemap.outputs.captions import Captions
+from damagemap.outputs.place_captions import PlaceCaptions
 from damagemap.outputs.publish import summary_tables
 from damagemap.run.retraining import retrain
-from tests.people import answer
+from tests.people import answer, to_review
 from tests.towns import population_raster, quick_map, wards, write_image
 
 
@@ -96,12 +97,12 @@ def test_facilities_are_asked_about_first_and_lead_the_crew_list(run, town, tmp_
     facilities = opened.view.summary.facilities
     assert facilities["status"].tolist() == ["damaged", "not_assessed", "not_assessed"]
     assert not facilities["checked"].any()
-    assert opened.view.to_review(5)[:2] == [damaged, intact]
+    assert to_review(opened, 5)[:2] == [damaged, intact]
     write_export(opened, Export.of(format="csv", only="damaged"), tmp_path / "crew.csv")
     assert pd.read_csv(tmp_path / "crew.csv")["facility"][0] == "Clinic"
     answer(opened, damaged, "damaged", grade="destroyed")
     summary = opened.view.summary
-    line = Captions(summary).facility_line(summary.facilities.iloc[0])
+    line = PlaceCaptions(Captions(summary)).facility_line(summary.facilities.iloc[0])
     assert line == ("Clinic (clinic)", "Destroyed, checked")
 
 
@@ -160,7 +161,7 @@ def test_an_area_where_nothing_was_assessed_never_reads_as_undamaged(run):
     summary = given(run, areas=areas).view.summary
     captions, row = Captions(summary), summary.areas.loc[0]
     assert np.isnan(row["estimate_share"])
-    assert captions.area_line(row).damaged == "not assessed"
+    assert PlaceCaptions(captions).area_cells(row)["Damaged or destroyed"] == "not assessed"
     assert captions.headline(0) == "Nothing was assessed here"
 
 

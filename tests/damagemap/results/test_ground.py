@@ -10,6 +10,7 @@ import damagemap
 from damagemap import InputError
 from damagemap.commands.viewer import ServedRun, Speaker
 from damagemap.results.looks import ground as sampling
+from damagemap.results.looks.questions import inclusion_chances, systematic_draw
 from damagemap.run.retraining import retrain
 from tests.towns import quick_map, truth_of
 
@@ -18,8 +19,8 @@ def test_the_interval_holds_a_clustered_total():
     rng = np.random.default_rng(0)
     weights = rng.gamma(0.5, size=1000) + 0.25
     counts = rng.poisson(0.2 * weights * rng.gamma(1, size=1000))
-    chances = sampling._chances(weights, 40)
-    draws = [sampling._systematic_draw(chances, rng) for _ in range(400)]
+    chances = inclusion_chances(weights, 40)
+    draws = [systematic_draw(chances, rng) for _ in range(400)]
     totals = [sampling.weighted_total(counts[drawn], chances[drawn]) for drawn in draws]
     assert {len(drawn) for drawn in draws} == {40}
     assert np.mean([each.estimate for each in totals]) == pytest.approx(counts.sum(), rel=0.1)

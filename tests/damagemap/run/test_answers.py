@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import damagemap
-from damagemap.commands.viewer import ServedRun, Speaker, hand_out
-from tests.people import answer, audit_truly, click
+from damagemap.commands.viewer import Asking, ServedRun, Speaker, hand_out
+from tests.people import answer, audit_truly, click, saved_run, to_review
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def opened(run):
 
 
 def review_truly(opened, town, count):
-    for row in opened.view.to_review(count):
+    for row in to_review(opened, count):
         answer(opened, row, "damaged" if town.damaged[row] else "intact")
 
 
@@ -44,18 +44,19 @@ def test_ten_new_marks_warrant_training(opened):
 def test_a_surprising_answer_goes_to_another_person_and_the_majority_decides(opened, town):
     row = surest_intact(opened)
     answer(opened, row, "damaged")
-    assert row not in opened.view.to_review(3)
+    assert row not in to_review(opened, 3)
     review_truly(opened, town, 6)
     first, second = (
-        hand_out(opened.folder, opened.view, "review", person, 1) for person in ("c", "a")
+        hand_out(opened.folder, opened.view, "review", Asking(), person, 1)[0].row
+        for person in ("c", "a")
     )
-    assert (first, second != first) == ([row], True)
+    assert (first, second != first) == (row, True)
     for person in "cd":
-        assert row in opened.view.second_looks
+        assert row in opened.view.shown.second_looks
         look = opened.view.next_look(row)
         answer(opened, row, "intact", speaker=Speaker(person, person), look=look)
     assert opened.view.shown.verdicts[row] == 0
-    assert row not in opened.view.second_looks
+    assert row not in opened.view.shown.second_looks
 
 
 @pytest.mark.slow
@@ -67,19 +68,19 @@ def test_an_audits_interval_allows_for_a_slip_until_it_is_looked_at_again(opened
     slipped = damagemap.audit(opened.folder)
     assert slipped.estimate["count"] > careful.count >= slipped.estimate["low"]
     assert slipped.record["audit"]["to_ask_again"] == 1
-    sheet = opened.folder / "audit-second-look.csv"
+    sheet = opened.folder / "audit.csv"
     for _ in range(2):
         table = pd.read_csv(sheet)
         assert table["building_id"].tolist() == [row + 1]
         table.assign(answer="intact").to_csv(sheet, index=False)
         settled = damagemap.audit(opened.folder, sheet)
     assert settled.estimate["count"] == careful.count
-    assert not sheet.exists()
+    assert not settled.record["audit"]["to_ask_again"]
 
 
-def test_the_review_says_when_it_has_asked_enough(opened, town):
-    assert not opened.view.has_enough_answers
-    for _ in range(3):
+def test_the_plan_says_when_a_goal_is_reached(opened, town):
+    assert opened.view.summary.plan["count"].looks
+    for _ in range(10):
         review_truly(opened, town, 10)
-    assert opened.view.has_enough_answers
-    assert "change this map little" in " ".join(damagemap.review(opened.folder).warnings)
+    plan = saved_run(opened).record["plan"]
+    assert [plan[goal]["looks"] for goal in ("count", "find", "settle")] == [0, 0, 0]

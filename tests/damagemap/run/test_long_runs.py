@@ -77,7 +77,7 @@ def test_visits_under_cloud_add_to_an_audits_count(run, town, tmp_path):
 def test_audit_answers_given_during_an_update_reach_the_new_version(run, later):
     opened = ServedRun(run.folder)
     opened.start_audit(50)
-    row = opened.view.to_audit()[0]
+    row = opened.view.to_audit()[0].row
 
     def answering(stage, done, total):
         if not said(opened, row):
@@ -248,7 +248,7 @@ def test_without_footprints_ids_and_the_audit_outlive_learning_again(found_run, 
     opened = ServedRun(shutil.copytree(found_run.folder, tmp_path / "run"))
     outlines, flagged = opened.view.assessment.buildings.outlines, opened.view.shown.verdicts
     opened.start_audit(50)
-    for row in opened.view.to_audit()[:50]:
+    for row, *_ in opened.view.to_audit()[:50]:
         answer(opened, row, "damaged" if flagged[row] else "intact", "audit")
     retrain(opened, None, silent)
     assert list(opened.view.assessment.buildings.outlines[: len(outlines)]) == list(outlines)

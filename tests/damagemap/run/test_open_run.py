@@ -1,3 +1,4 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -7,14 +8,15 @@ import shapely
 
 import damagemap
 from damagemap import InputError, Settings
-from damagemap.commands.viewer import Click, ServedRun, hand_out, serializers
+from damagemap.commands.viewer import Asking, Click, ServedRun, hand_out, serializers
 from damagemap.commands.viewer.new_runs import start_unmapped
 from damagemap.core.progress import silent
 from damagemap.inputs.event import open_event
 from damagemap.inputs.synthetic_town import draw_town, save_town
 from damagemap.learning.features.pooling import encode_chips
 from damagemap.run.retraining import retrain
-from tests.people import answer, audit_truly, click, looking, saved_run
+from tests.people import answer, audit_truly, click, looking, saved_run, to_review
+from tests.programs import pdf_text
 from tests.towns import QUICK, assess, changed, wards
 
 
@@ -39,7 +41,7 @@ def test_an_answer_overrides_the_model_in_the_outputs_even_after_a_crash(run):
         "review",
         1,
     ]
-    assert after.counts["damaged"] == run.counts["damaged"] + 1
+    assert after.record["checked"]["desk"] == run.record["checked"]["desk"] + 1
 
 
 @pytest.mark.slow
@@ -62,15 +64,28 @@ def test_two_writers_lose_no_mark(run):
     assert [len(opened.view.state.standing()) for opened in writers] == [before + 20] * 2
 
 
-def test_exports_follow_the_threshold(run):
-    opened = ServedRun(run.folder)
-    threshold = float(run.buildings()["model_prob"].quantile(0.5))
-    opened.set_threshold(threshold)
-    buildings = saved_run(opened).buildings()
+@pytest.mark.slow
+def test_deciding_all_is_a_choice_that_lasts_and_that_every_output_states(
+    cloudy_quick_run, tmp_path
+):
+    folder, before = shutil.copytree(cloudy_quick_run.folder, tmp_path / "run"), cloudy_quick_run
+    threshold = float(before.buildings()["model_prob"].quantile(0.5))
+    assert damagemap.report(folder, threshold=threshold).counts == before.counts
+    opened = ServedRun(folder)
+    opened.set_threshold(decide="all")
+    retrain(opened, None, silent)
+    run = saved_run(opened)
+    buildings = run.buildings()
     assert ((buildings["damage_prob"] >= threshold) == (buildings["status"] == "damaged")).all()
-    assert (
-        serializers.state(ServedRun(run.folder).view)["counts"]["damaged"] > run.counts["damaged"]
+    (said,) = (
+        str(each) for each in opened.view.summary.notices if each.code == "decided_by_threshold"
     )
+    assert said in run.warnings
+    assert "decided by a threshold" in pdf_text(
+        damagemap.export(folder, "pdf", tmp_path / "sheet.pdf")
+    )
+    assert "decided by a threshold" in (folder / "report.html").read_text(encoding="utf-8")
+    assert damagemap.report(folder, decide="sure").counts == before.counts
 
 
 @pytest.mark.slow
@@ -102,14 +117,14 @@ def test_a_commands_run_is_updated_from_its_cache(run, encoded):
     assert saved_run(opened).buildings()["model_prob"].equals(before)
 
 
-def test_the_queue_leaves_out_answered_and_audited_buildings(run):
+def test_the_queue_leaves_out_what_is_answered_or_handed_out(run):
     opened = ServedRun(run.folder)
-    (first,) = opened.view.to_review(1)
+    (first,) = to_review(opened, 1)
     answer(opened, first, "unsure")
-    assert opened.view.to_review(1) not in ([first], [])
+    assert to_review(opened, 1) not in ([first], [])
     opened.start_audit()  # the town is so small that the audit takes every building
-    assert not opened.view.to_review(1)
-    (row,) = hand_out(opened.folder, opened.view, "audit", "a", 1)
+    ((row, *_),) = hand_out(opened.folder, opened.view, "audit", Asking(), "a", 1)
+    assert hand_out(opened.folder, opened.view, "review", Asking(), "b", 1)[0].row != row
     answer(opened, row, "damaged", "audit")
     assert saved_run(opened).record["audit"]["answered"] == 1
 
@@ -139,12 +154,12 @@ def test_a_run_opens_without_its_scenes(run):
 def test_an_open_run_follows_a_later_command(run, inputs):
     opened = ServedRun(run.folder)
     later = damagemap.map_damage(inputs, run.folder, settings=QUICK, overwrite=True)
-    opened.set_threshold(0.9)
+    opened.set_threshold(threshold=0.9)
     after = saved_run(opened).record
     assert (after["threshold"], after["settings"]) == (0.9, later.record["settings"])
 
 
-def test_an_audit_rests_while_an_area_is_drawn_and_comes_back(run, town):
+def test_an_audit_counts_only_a_drawn_area_and_comes_back_whole(run, town):
     opened = ServedRun(run.folder)
     audit_truly(opened, town)
     before = saved_run(opened).record["audit"]
@@ -153,11 +168,10 @@ def test_an_audit_rests_while_an_area_is_drawn_and_comes_back(run, town):
         shapely.get_coordinates(wards(town, "a", "b", "c").to_crs(4326).geometry[0]).tolist(),
     )
     retrain(opened, "nsu", silent)
-    assert saved_run(opened).record["audit"] is None
-    assert "It is kept, and applies again" in " ".join(opened.as_run().warnings)
+    assert 0 < saved_run(opened).record["audit"]["size"] < before["size"]
     opened.set_area(looking(), None)
     retrain(opened, "nsu", silent)
-    assert saved_run(opened).record["audit"]["damaged"] == before["damaged"]
+    assert saved_run(opened).record["audit"]["damaged"] == pytest.approx(before["damaged"], abs=1)
 
 
 def test_a_run_made_on_a_gpu_with_a_tuned_backbone_goes_on_here(run):

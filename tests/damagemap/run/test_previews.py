@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from damagemap import InputError
-from damagemap.commands.viewer import Reply, ServedRun, Speaker, downloads, serializers
+from damagemap.commands.viewer import Asking, Reply, ServedRun, Speaker, downloads, serializers
 from damagemap.commands.viewer.new_runs import start_unmapped
 from damagemap.inputs.event import open_event
 from damagemap.run.pipeline import previews
@@ -41,7 +41,7 @@ def test_people_review_a_preview_and_the_whole_equals_an_unwatched_run(project, 
         if not view.is_preview or any(view.assessment is each.assessment for each in seen):
             return
         seen.append(view)
-        (row,) = view.to_review(1)
+        ((row, *_),) = view.to_review(1, Asking())
         assert not np.isnan(view.damage_map.probability[row])
         answers.append(Reply(row + 1, "damaged" if town.damaged[row] else "intact"))
         watched.answer(Speaker("a"), "review", answers[-1:])

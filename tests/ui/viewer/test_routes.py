@@ -7,6 +7,7 @@ import shapely
 
 import damagemap
 from damagemap.commands.viewer import Reply, ServedRun, Speaker, downloads, history, serializers
+from tests.people import to_review
 from tests.towns import write_image
 from ui.viewer.registry import run_id
 from ui.viewer.start_page import STATIC
@@ -34,7 +35,7 @@ def test_a_blank_name_is_refused(client):
 
 def test_destroyed_against_damaged_is_listed_as_a_disagreement(run):
     opened = ServedRun(run.folder)
-    first, second = (row + 1 for row in opened.view.to_review(2))
+    first, second = (row + 1 for row in to_review(opened, 2))
     for person, number, grade in (
         ("A", first, "destroyed"),
         ("B", first, "damaged"),

@@ -127,7 +127,7 @@ def test_the_audit_goes_on_to_squares_of_ground(page, server, found_run, inputs)
     folder = shutil.copytree(found_run.folder, server.runs / "found")
     damagemap.audit(folder, truth_of(inputs), size=50)
     opened = ServedRun(folder)
-    while rows := opened.view.to_audit():
+    while rows := [each.row for each in opened.view.to_audit()]:
         looks = [Reply(row + 1, "unsure", look=opened.view.next_look(row)) for row in rows]
         opened.answer(Speaker("a"), "audit", looks)
     page.goto(f"{server.address}?run={run_id(folder)}")

@@ -46,7 +46,7 @@ def test_a_box_skips_answers_and_dismissed_outlines(client, run):
 
 def test_undo_brings_the_audit_back_after_a_new_sample(client, run):
     def sample():
-        return Store(run.folder).read().audited_rows
+        return list(Store(run.folder).read().audit)
 
     client.post("audit")
     first = sample()

@@ -1,8 +1,6 @@
 """People correct the finder, and it fills the gaps in footprints."""
 
 import shutil
-from dataclasses import replace
-from types import SimpleNamespace
 
 import geopandas as gpd
 import numpy as np
@@ -18,10 +16,9 @@ from damagemap.inputs.synthetic_town import ORIGIN
 from damagemap.inputs.vectors.layers import read_layer
 from damagemap.learning.finder.views import Target, _targets
 from damagemap.run.retraining import retrain
-from tests.people import looking, saved_run
+from tests.people import looking, said, saved_run, to_review
 from tests.programs import command, flags
 from tests.towns import changed
-from tiles.grid import Window
 
 
 @pytest.fixture
@@ -95,49 +92,88 @@ def test_a_click_is_outlined_at_once_and_finding_again_keeps_all_that_was_judged
     assert (again["status"][judged.index] == judged["status"]).mean() > 0.95
 
 
-@pytest.mark.slow
-def test_two_marks_in_one_outline_split_it(opened):
-    before, person = saved_run(opened).buildings(), looking("a")
-    whole = before.query("source == 'model'").nlargest(1, "area_m2")
+def largest(opened):
+    """Return a found outline's row, and two points near its ends."""
+    table = saved_run(opened).buildings()
+    whole = table.query("source == 'model'").nlargest(1, "area_m2")
     inner = shapely.points(shapely.get_coordinates(whole.buffer(-1.5)))
-    ends = shapely.minimum_bounding_circle(shapely.multipoints(inner)).exterior
-    first = min(inner, key=ends.distance)
-    points = gpd.GeoSeries([first, max(inner, key=first.distance)], crs=before.crs).to_crs(4326)
-    for point in points:
-        opened.mark(person, [Click(point.x, point.y, "damaged", toggle=True)])
-    after = saved_run(opened).buildings()
-    parts = after[after.to_crs(4326).intersects(points.union_all())]
-    assert len(after) == len(before) + 1
-    assert parts[["status", "source"]].to_numpy().tolist() == [["damaged", "mark"]] * 2
-    assert parts.area.sum() == pytest.approx(whole.area.sum(), rel=0.02)
-    retrain(opened, None, silent)
-    assert saved_run(opened).buildings().geometry[: len(after)].geom_equals_exact(after, 0.01).all()
-    opened.mark(person, [Click(points[1].x, points[1].y, "damaged", toggle=True)])
-    sources = saved_run(opened).buildings()["source"][parts.index]
-    assert sources.tolist() == ["mark", "model"]
+    first = min(inner, key=lambda point: point.x)
+    points = gpd.GeoSeries([first, max(inner, key=first.distance)], crs=table.crs).to_crs(4326)
+    return whole["building_id"].item() - 1, shapely.get_coordinates(points).tolist()
+
+
+def on_the_map(opened):
+    view = opened.view
+    outlines = view.buildings.outlines[view.shown.is_building]
+    return list(outlines), list(view.geography.zones["outline"]), view.shown.figures.estimate
 
 
 @pytest.mark.slow
-def test_a_review_asks_about_a_zone_and_the_answer_teaches_the_surface(opened):
-    before = opened.view
-    surface = {cell: np.full_like(values, 1) for cell, values in before.assessment.surface.items()}
-    cell = min(surface)
-    empty = shapely.box(*Window.of_cell(cell).bounds).intersection(before.geography.coverage_px)
-    empty = empty.difference(shapely.union_all(shapely.buffer(before.buildings.outlines, 16)))
-    rows, cols = (np.indices((64, 64)) + 0.5) * 8 + np.multiply(cell[::-1], 512)[:, None, None]
-    surface[cell][shapely.contains_xy(empty, cols, rows)] = 200
-    with opened.recording() as state:
-        reader = SimpleNamespace(pair=opened.scenes.pair, settings=state.spec.settings)
-        zoned = replace(state.assessment, surface=surface)
-        state.put("assessment", with_zones_outlined(reader, zoned, before.shown.labels, 1))
-    assert opened.view.shown.figures.counts == before.shown.figures.counts
-    asked = [row for row in opened.view.to_review(3) if opened.view.shown.is_unconfirmed[row]]
-    assert len(asked) == 1
-    opened.answer(looking("a"), "review", [Reply(asked[0] + 1, "no_building")])
-    assert opened.view.unlearned == 1
+def test_a_second_click_on_one_outline_takes_the_mark_away(opened):
+    (row, ends), before = largest(opened), on_the_map(opened)
+    for lon, lat in ends:
+        opened.mark(looking("a"), [Click(lon, lat, "damaged", toggle=True)])
+    assert said(opened, row) == []
+    assert on_the_map(opened) == before
+
+
+@pytest.mark.slow
+def test_splitting_joining_and_redrawing_are_undone_one_by_one(opened):
+    (row, ends), person = largest(opened), looking("a")
+    opened.mark(person, [Click(*ends[0], "damaged")])
+    maps, count = [on_the_map(opened)], len(opened.view.buildings)
+    area = opened.view.buildings.area_m2[row]
+
+    opened.redraw(person, "split", row, [(np.mean(ends, 0) + (0, step)) for step in (-1e-4, 1e-4)])
+    shown, halves = opened.view.shown, [count, count + 1]
+    assert not shown.is_building[row]
+    assert shown.buildings.area_m2[halves].sum() == pytest.approx(area, rel=0.02)
+    assert sorted(shown.labels.sources[halves]) == ["mark", "model"]
+    assert not np.isnan(shown.probability[halves]).any()
+    maps.append(on_the_map(opened))
+
+    opened.redraw(person, "join", count, shown.buildings.lonlat[[count + 1]])
+    assert len(on_the_map(opened)[0]) == len(maps[0][0])
+    assert said(opened, count + 2) == [("mark", "damaged")]
+    maps.append(on_the_map(opened))
+
+    corners = shapely.get_coordinates(shapely.multipoints(ends).envelope.buffer(1e-5))
+    opened.redraw(person, "redraw", count + 2, corners)
+    assert len(saved_run(opened).buildings()) == len(maps[0][0])
+    with pytest.raises(damagemap.InputError, match="not one that can be changed"):
+        opened.redraw(person, "redraw", row, corners)
+    for before in reversed(maps):
+        assert on_the_map(opened) != before
+        opened.undo(person)
+        assert on_the_map(opened) == before
+
+
+@pytest.mark.slow
+def test_a_split_survives_learning_and_finding_again_and_a_zip(opened, tmp_path):
+    (row, ends), count = largest(opened), len(opened.view.buildings)
+    opened.redraw(looking(), "split", row, [np.mean(ends, 0) + (0, step) for step in (-1e-4, 1e-4)])
+    opened.save()
+    damagemap.update(opened.folder, find_again=True)
+    shutil.unpack_archive(
+        damagemap.export(opened.folder, "zip", tmp_path / "a.zip"), tmp_path / "a"
+    )
+    ids = set(damagemap.open_run(tmp_path / "a").buildings()["building_id"] - 1)
+    assert ids & {row, count, count + 1} == {count, count + 1}
+
+
+@pytest.mark.slow
+def test_right_answers_leave_the_zones_and_bring_up_squares_of_ground(opened, town):
+    opened.draw_squares()
+    zones, ruins = opened.view.geography.zones["outline"], town.truth()[town.damaged].to_crs(4326)
+    assert len(zones)
+    assert not opened.view.is_square_due
+    for row in to_review(opened, 12):
+        is_ruin = ruins.intersects(shapely.Point(opened.view.buildings.lonlat[row])).any()
+        opened.answer(looking(), "review", [Reply(row + 1, "damaged" if is_ruin else "intact")])
+    assert opened.view.is_square_due
     retrain(opened, None, silent)
-    heads = [view.state.model().surface.heads for view in (before, opened.view)]
-    assert not np.array_equal(*heads)
+    before, after = (shapely.union_all(z) for z in (zones, opened.view.geography.zones["outline"]))
+    assert before.intersection(after).area > 0.97 * before.area
 
 
 @pytest.mark.slow

@@ -30,12 +30,13 @@ def chances_from(marked):
     scan.features_at = lambda xy: features[*(xy[:, ::-1] // 8).astype(int).T]
     places_px = np.argwhere(IS_BUILT)[:, ::-1] * 8 + 4
     rows = RNG(1).choice(np.flatnonzero(marked[IS_BUILT]), 20, replace=False)
-    surface = learn_surface(scan, Judged(places_px[rows], np.ones(20, bool)), places_px)
-    return surface and dict(score_ground(scan, surface, PAIR))[CELL]
+    surface, has_skill = learn_surface(scan, Judged(places_px[rows], np.ones(20, bool)), places_px)
+    return dict(score_ground(scan, surface, PAIR))[CELL], has_skill
 
 
 def test_the_surface_finds_the_damage_and_not_merely_the_houses():
-    chances = chances_from(IS_FLOODED)
+    chances, has_skill = chances_from(IS_FLOODED)
+    assert has_skill
     assert (chances[60:] == NODATA).all()
     is_flagged, is_damaged = chances[:60] > FULL_SCALE / 2, (IS_BUILT & IS_FLOODED)[:60]
     assert is_flagged[is_damaged].mean() > 0.9
@@ -43,8 +44,8 @@ def test_the_surface_finds_the_damage_and_not_merely_the_houses():
     assert is_flagged[~IS_BUILT[:60]].mean() < 0.05
 
 
-def test_marks_on_arbitrary_houses_give_no_surface():
-    assert chances_from(IS_BUILT) is None
+def test_marks_on_arbitrary_houses_give_a_surface_that_is_known_to_be_weak():
+    assert not chances_from(IS_BUILT)[1]
 
 
 def test_ground_under_a_veil_is_not_judged(tmp_path):

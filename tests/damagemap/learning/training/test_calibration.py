@@ -82,7 +82,8 @@ def checked(gap, marks_within_m, scene_m=5000, change=0.2):
     xy_m = RNG(1).uniform(0, scene_m, (1000, 2))
     xy_m[:20] *= marks_within_m / scene_m
     store = SimpleNamespace(parameters=DEFAULT_PARAMETERS, xy_m=xy_m, assessed=scores < np.inf)
-    store.change = np.full(1000, change)
+    store.change = np.zeros(1000) + change
+    store.change[np.argsort(-scores)] = np.sort(store.change)
     rows, yes, no = np.arange(20), np.ones(20, bool), np.zeros(20, bool)
     folds, tuned = Folds(rows, yes, no, rows % 5, np.ones(20), yes), CalibrationParameters()
     left_out = LeftOut(scores[rows], yes, no, evidence_weights(store, folds))
@@ -90,7 +91,9 @@ def checked(gap, marks_within_m, scene_m=5000, change=0.2):
     curves = SelectionModel(scores, left_out, Beliefs(0.02, grouped), tuned)
     weighed = WeighedContext(None, 0, curves, scores, (scores < scores[rows, None]).mean(1))
     table = np.column_stack([scores, RNG(2).normal(size=(1000, 3))])
-    return check_marks(store, table, folds, weighed, curves.calibration(), grouped), curves
+    return check_marks(
+        store, table, np.arange(1000), folds, weighed, curves.calibration(), grouped
+    ), curves
 
 
 def test_marks_that_rank_by_chance_prove_no_skill():
@@ -138,3 +141,8 @@ def test_what_a_survey_left_unmarked_is_mostly_intact():
 
 def test_marks_that_look_the_same_on_both_dates_prove_no_skill():
     assert checked(2, 5000, change=0.07)[0].skill == 0
+
+
+def test_marks_that_changed_less_than_the_others_prove_no_skill():
+    """They are on intact buildings: the others that look least like them have changed most."""
+    assert checked(2, 5000, change=np.linspace(0.15, 0.6, 1000))[0].skill == 0

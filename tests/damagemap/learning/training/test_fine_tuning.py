@@ -11,6 +11,7 @@ from damagemap.commands.evaluate import average_precision
 from damagemap.commands.viewer import ServedRun
 from damagemap.core.parameters import EmbeddingParameters, NcPUParameters
 from damagemap.core.progress import silent
+from damagemap.learning.chance import is_beyond_chance
 from damagemap.learning.encoders.interface import map_arrays
 from damagemap.learning.encoders.pretrained import load_pretrained
 from damagemap.learning.encoders.spec import PIXEL_STD
@@ -131,6 +132,5 @@ def test_a_batch_on_the_device_is_the_one_that_the_encoders_get():
 
 @pytest.mark.parametrize(("gain", "is_kept"), [(0.05, False), (1.5, True)])
 def test_a_gain_must_be_more_than_noise(gain, is_kept):
-    before, after = np.random.default_rng(0).normal(size=(2, 540))
-    after[:40] += before[:40].mean() - after[:40].mean() + gain
-    assert backbone_trial._is_beyond_chance(before, after, 40) is is_kept
+    noise = np.random.default_rng(0).normal(size=40)
+    assert is_beyond_chance(noise - noise.mean() + gain) is is_kept

@@ -5,9 +5,11 @@ import pytest
 from scipy.special import expit
 
 from damagemap.core.parameters import PosteriorParameters
-from damagemap.learning.posterior import COVARIATES, Looks, Posterior, place_splines
+from damagemap.learning.posterior import COVARIATES, Looks, Posterior, place_splines, terms_of
+from damagemap.results.looks.counting import shift_variances
+from damagemap.results.looks.questions import most_telling
 
-COUNT = 3000
+COUNT, TUNED = 3000, PosteriorParameters()
 RNG = np.random.default_rng(0)
 DISTRICT = np.arange(COUNT) % 10
 XY_M = RNG.uniform(0, 400, (COUNT, 2)) + 5000 * DISTRICT[:, None]
@@ -19,8 +21,9 @@ COVARIATE_TABLE = RNG.normal(0, 0.1, (COUNT, COVARIATES)).astype(np.float16)
 def answered(rows, votes=None, visited=False, covariates=COVARIATE_TABLE):
     rows = np.asarray(rows, int)
     votes = np.where(DAMAGED[rows], 1, -1) if votes is None else np.asarray(votes)
-    basis = Basis(PRIOR, covariates, XY_M, np.ones(COUNT), PosteriorParameters())
-    return Posterior(basis, Looks(rows, PRIOR[rows], votes, np.full(len(rows), visited)))
+    terms = terms_of(np.zeros(COUNT), covariates, XY_M, np.ones(COUNT), TUNED)
+    looks = Looks(rows, PRIOR[rows], votes, np.full(len(rows), visited))
+    return Posterior(terms, PRIOR, looks, TUNED.slip_rate)
 
 
 def test_without_answers_the_marks_decide():
@@ -55,9 +58,9 @@ def test_a_slip_is_doubted_until_a_second_look_repeats_it():
     assert once.probability.sum() == pytest.approx(careful.probability.sum(), rel=0.02)
 
 
-def test_cross_fitting_never_sees_a_buildings_own_answer():
+def test_a_left_out_chance_does_not_follow_the_buildings_own_answer():
     rows, votes = np.arange(50), np.where(DAMAGED[:50], 1, -1)
-    first, flipped = (answered(rows, np.r_[sign, votes[1:]]).cross_fitted for sign in (1, -1))
+    first, flipped = (expit(answered(rows, np.r_[sign, votes[1:]]).left_out) for sign in (1, -1))
     assert first[0] == pytest.approx(flipped[0], abs=0.01)
 
 
@@ -69,18 +72,17 @@ def test_visits_to_ruins_alone_do_not_inflate_the_count():
 
 def test_more_answers_narrow_the_range():
     everyone, in_one = np.arange(COUNT), np.zeros(COUNT, int)
-    few, many = (answered(range(n)).shift_deviations(everyone, in_one, 1)[0] for n in (20, 300))
-    assert many < few / 2
+    few, many = (
+        shift_variances([answered(range(n))], everyone, PRIOR, in_one, 1) for n in (20, 300)
+    )
+    assert many < few / 4
 
 
 def test_the_queue_goes_to_the_district_that_nobody_has_looked_at():
     rows = np.flatnonzero(DISTRICT > 0)[:200]
-    waiting = ~np.isin(np.arange(COUNT), rows)
-    questions = best_questions(answered(rows), waiting, 10)
-    assert waiting[questions.rows].all()
-    assert len(set(questions.rows)) == 10
-    assert DISTRICT[questions.rows[0]] == 0
-    assert questions.gain < best_questions(answered([]), waiting, 10).gain / 3
+    questions = most_telling(answered(rows), np.setdiff1d(np.arange(COUNT), rows), 10)
+    assert len(set(questions) - set(rows)) == 10
+    assert DISTRICT[questions[0]] == 0
 
 
 def test_places_are_alike_near_by_and_independent_far_off():

@@ -1,13 +1,14 @@
 """The model says "damaged" or "no visible damage" only where it has grounds."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from damagemap.core.parameters import PosteriorParameters
-from damagemap.core.status import Grade, Status
+from damagemap.core.status import Grade, Question, Status
 from damagemap.inputs.synthetic_town import draw_town, save_town
-from damagemap.learning.posterior import COVARIATES, Looks, Posterior
 from damagemap.learning.training.grading import fit_grader
+from tests.made_up_maps import answered, made_up_map
 from tests.towns import assess, write_image
 
 RNG = np.random.default_rng
@@ -15,16 +16,14 @@ COUNT = 600
 DAMAGED = np.arange(COUNT) % 4 == 0
 
 
-def verdicts(probability, trust, answered=()):
-    """Two districts, far apart. The features tell the damage, too."""
-    covariates = RNG(0).normal(0, 0.05, (COUNT, COVARIATES))
-    covariates[:, 1] = DAMAGED - 0.25
+def two_districts(probability, trust, marks=()):
+    """They lie far apart. The features tell the damage, too."""
     xy_m = RNG(1).uniform(0, 300, (COUNT, 2)) + 9000 * (np.arange(COUNT) >= COUNT / 2)[:, None]
-    basis = Basis(probability, covariates, xy_m, np.ones(COUNT), PosteriorParameters())
-    rows = np.array(answered, int)
-    posterior = Posterior(basis, Looks(rows, probability[rows], 2 * DAMAGED[rows] - 1, rows < 0))
-    variances = log_odds_variances(posterior, np.full(COUNT, trust), (-1, 1))
-    return model_verdicts(posterior.probability, variances, posterior.probability > 0.5, 0)
+    return made_up_map(probability, trust, xy_m=xy_m, feature=DAMAGED - 0.25, marks=marks)
+
+
+def verdicts(probability, trust, rows=()):
+    return answered(two_districts(probability, trust), map(Question, rows), DAMAGED).verdicts
 
 
 def test_a_trusted_model_decides_plain_cases_and_leaves_the_rest():
@@ -41,7 +40,7 @@ def test_without_trust_no_probability_is_sure_enough(sureness):
 
 
 def test_answers_give_grounds_and_most_of_all_in_their_own_district():
-    found = verdicts(np.where(DAMAGED, 0.8, 0.2), 0, answered=range(60))
+    found = verdicts(np.where(DAMAGED, 0.8, 0.2), 0, rows=range(60))
     is_decided = found != Status.UNCERTAIN
     assert is_decided[60:300].mean() > max(0.5, is_decided[300:].mean())
     assert (found == DAMAGED)[is_decided].all()
@@ -50,6 +49,28 @@ def test_answers_give_grounds_and_most_of_all_in_their_own_district():
 def test_rare_damage_is_not_cleared_away_by_its_rarity():
     found = verdicts(np.full(COUNT, 0.03), 1)
     assert np.mean(found == Status.NOT_DAMAGED) < 0.25
+
+
+def test_three_wrong_answers_do_not_overturn_the_marks_and_are_asked_again():
+    ruins = np.flatnonzero(DAMAGED)
+    first = two_districts(np.where(DAMAGED, 0.95, 0.02), 1, marks=ruins[:20])
+    after = answered(first, map(Question, ruins[20:23]), ~DAMAGED)
+    assert (after.verdicts[ruins[23:]] == Status.DAMAGED).all()
+    assert after.second_looks == ruins[20:23].tolist()
+
+
+def test_the_model_does_not_clear_what_a_person_could_not_tell():
+    first = two_districts(np.where(DAMAGED, 0.99, 0.01), 1)
+    after = answered(first, [Question(1)], np.full(COUNT, Grade.UNKNOWN))
+    assert (first.verdicts[1], after.verdicts[1]) == (Status.NOT_DAMAGED, Status.UNCERTAIN)
+
+
+def test_a_threshold_moves_only_the_cut_unless_it_is_to_decide_all():
+    first = two_districts(np.linspace(0.01, 0.99, COUNT), 1)
+    cut = replace(first, hand_threshold=0.9)
+    assert (cut.verdicts == first.verdicts).all()
+    assert cut.is_flagged.sum() < first.is_flagged.sum()
+    assert (replace(cut, decides_all=True).verdicts == cut.is_flagged).all()
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ import damagemap
 from damagemap import InputError, Reading
 from damagemap.commands.viewer import Click, Reply, ServedRun, Speaker
 from damagemap.commands.viewer.new_runs import start_unmapped
-from damagemap.core.status import Grade
+from damagemap.core.status import Grade, Question
 from damagemap.inputs.event import open_event
 from damagemap.inputs.marks import read_marks
 from damagemap.inputs.vectors.layers import read_layer
@@ -120,7 +120,7 @@ def test_the_log_only_grows_and_a_later_format_is_refused(opened):
 def give_sheet(opened):
     """Returns a function that fills in the run's sheet, always under one name, and gives it."""
     with opened.command() as draft:
-        issue_sheet(draft.state, "review", [3, 4], file="review.csv")
+        issue_sheet(draft.state, "review", [Question(3), Question(4)], file="review.csv")
 
     def give(answers, by="", correct=False):
         filled = pd.read_csv(opened.folder / "review.csv").assign(answer=answers, by=[by, ""])
@@ -137,7 +137,7 @@ def test_a_second_volunteers_sheet_of_the_same_name_erases_nothing(names, give_s
     first = give_sheet(["damaged", "damaged"], names[0])
     assert give_sheet(["intact", "damaged"], names[1]) == [*first, (3, "intact"), (4, "damaged")]
     labels = opened.view.shown.labels
-    assert (labels.disputed[3], labels.known[3], labels.grades[4]) == (True, False, Grade.DAMAGED)
+    assert (labels.disputed[3], labels.known[3], labels.votes[4]) == (True, False, 2)
 
 
 @pytest.mark.parametrize("name", ["", "Team A"])

@@ -1,0 +1,9 @@
+"""Compare an earlier release's layer of buildings with today's."""
+
+
+def assert_same_words(before, after):
+    """All that people said is the same. Where they gave no grade, the model's may differ."""
+    judged, words = before["source"] != "model", ["status", "source", "observed"]
+    assert after[words][judged].equals(before[words][judged])
+    graded = judged & (after["grade_source"] != "model") & (before.get("grade_source") != "model")
+    assert after["grade"][graded].equals(before["grade"][graded])
