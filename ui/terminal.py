@@ -136,6 +136,8 @@ def show_audit(audit: dict[str, Any]) -> None:
         if figure := audit[name]:
             text = "{estimate:.0%} (95% interval {low:.0%} to {high:.0%})".format(**figure)
             output.print(f"  {name}: {text}")
+    if again := audit["to_ask_again"]:
+        output.print(f"  Surprising answers, which a review will ask about again: {again:,}.")
 
 
 def show_plan(run: "Run") -> None:

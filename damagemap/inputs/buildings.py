@@ -19,6 +19,9 @@ from damagemap.inputs.vectors.tables import plain
 from tiles.grid import LONLAT, Array, Grid, crs_name, reproject_xy, wrapped
 
 POINT_RADIUS_M = 6
+
+
+LARGEST_MARKED_M2 = 2000  # a larger outline around one click is a field or a street block
 MOST_PARTS = 10
 # Neighbours overlap by a sliver at most; two drawings of one house, by about half or more.
 LEAST_OVERLAP, SMALLEST_PART = 1 / 3, 0.1

@@ -63,7 +63,7 @@ def totals(
     for key, grade in GRADE_TOTALS.items():
         is_known = figures.grades[key] or grade in model.heads
         table[key] = total(shown.grades == grade) if is_known else np.nan
-    whole = model.damaged.shared_out(figures.listed_estimate.count, group_of, n_groups)
+    whole = model.damaged.shared_out(figures.listed_estimate, group_of, n_groups)
     table[BUILDING_RANGE] = np.column_stack(whole)
     for key, columns in GRADE_RANGES.items():
         table[columns], grade, most = np.nan, GRADES[key], None
@@ -72,7 +72,7 @@ def totals(
                 most = whole.middle - total(model.graded[Grade.DAMAGED].known)
             elif grade is Grade.DAMAGED:
                 most = whole.middle - table["estimate_destroyed"].to_numpy()
-            of_event = figures.grade_ranges[key].count
+            of_event = figures.grade_ranges[key]
             ranged = model.graded[grade].shared_out(of_event, group_of, n_groups, most=most)
             if grade >= Grade.DAMAGED:
                 ranged = ranged._replace(high=np.minimum(ranged.high, whole.high))
@@ -84,7 +84,7 @@ def totals(
     if residents and all_people:
         people = np.nan_to_num(residents.of_building)
         table["population"] = total(people)
-        ranged = model.damaged.shared_out(all_people.count, group_of, n_groups, people)
+        ranged = model.damaged.shared_out(all_people, group_of, n_groups, people)
         table[PEOPLE_RANGE] = np.column_stack(ranged)
         for status in (Status.UNCERTAIN, Status.NOT_ASSESSED):
             table[f"people_{status.key}"] = total(people * shown.in_area * (verdicts == status))

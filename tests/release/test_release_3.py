@@ -62,9 +62,14 @@ def test_every_word_probability_and_audit_comes_through(name, stored):
     run = damagemap.open_run(folder)
     after = gpd.read_file(folder / "damage.gpkg", layer="buildings")
     assert_same_words(before, after)
-    assert after["model_prob"].tolist() == pytest.approx(before["model_prob"].tolist(), nan_ok=True)
-    for key in ("audit", "version", "acquired"):
+    # The stored answers are weighed by today's model of the looks.
+    assert after["model_prob"].tolist() == pytest.approx(
+        before["model_prob"].tolist(), abs=0.1, nan_ok=True
+    )
+    for key in ("estimate", "version", "acquired"):
         assert run.record[key] == record[key]
+    for key in ("size", "answered", "damaged") if record["audit"] else ():
+        assert run.record["audit"][key] == record["audit"][key]
     assert not list(folder.glob("*-edited-*"))
     assert ServedRun(folder).scenes
 

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from damagemap.learning.model.curve import log_odds, shifted
 from damagemap.learning.posterior import Posterior, slope
+from damagemap.results.figures import Estimate, People
 from tiles.grid import Array
 
 Z = 1.96
@@ -109,22 +110,24 @@ class Tally:
 
     def shared_out(
         self,
-        total: int,
+        whole: Estimate | People,
         group_of: Array,
         n_groups: int,
         weights: Array | None = None,
         most: Array | None = None,
     ) -> Ranged:
-        """Count the groups in whole numbers that add up to the event's `total`."""
+        """Count the groups in whole numbers that add up to the event's, and span its range."""
         count, low, high = self.in_groups(group_of, n_groups, weights)
         sizes = np.ones(len(group_of)) if weights is None else weights
         least = np.floor(np.bincount(group_of, self.known * sizes, n_groups))
-        if most is None:
-            is_possible = self.known.copy()
-            is_possible[self.rows] = True
-            most = np.ceil(np.bincount(group_of, is_possible * sizes, n_groups))
-        count = whole_numbers(count, total, least, most)
-        return Ranged(count, np.minimum(low, count).round(), np.maximum(high, count).round())
+        is_possible = self.known.copy()
+        is_possible[self.rows] = True
+        room = np.ceil(np.bincount(group_of, is_possible * sizes, n_groups))
+        count = whole_numbers(count, whole.count, least, room if most is None else most)
+        low = np.minimum(low.round(), count)
+        high = np.maximum(high.round().clip(max=whole.high), count)
+        low = whole_numbers(low, min(low.sum(), whole.low), least, low)
+        return Ranged(count, low, whole_numbers(high, max(high.sum(), whole.high or 0), high, room))
 
     def _own_deviations(self, groups: Array, n_groups: int) -> Array:
         """Return how unsure each group's log-odds are, beyond those of the event."""
@@ -148,11 +151,10 @@ def shift_variances(
 def whole_numbers(expected: Array, total: int, least: Array, most: Array) -> Array:
     """Round the parts of a total so that they keep their sum, and each stays within its limits."""
     counts: Array = np.floor(expected).clip(least, most).astype(int)
-    while step := np.sign(left := total - counts.sum()):
+    while step := np.sign(left := int(total - counts.sum())):
         free = np.flatnonzero(counts < most if step > 0 else counts > least)
         if not len(free):
             break
-        counts[free[np.argsort(step * (counts - expected)[free], kind="stable")[: abs(left)]]] += (
-            step
-        )
+        farthest = np.argsort(step * (counts - expected)[free], kind="stable")[: abs(left)]
+        counts[free[farthest]] += step
     return counts

@@ -13,7 +13,7 @@ import numpy as np
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.settings import TEXT_KEYS
 from damagemap.inputs.building_ids import BuildingIds, map_key
-from damagemap.inputs.buildings import Buildings
+from damagemap.inputs.buildings import LARGEST_MARKED_M2, Buildings
 from damagemap.inputs.labels import resolve
 from damagemap.learning.model.file import model_bytes, read_model
 from damagemap.learning.model.model import Model
@@ -30,7 +30,6 @@ SPEC, BLOB, VERSION = "spec:", "blob:", "version:"  # how the names of their fac
 PHOTO, KEPT, PLACES = "photo:", "kept:", "places:"  # and those of three kinds of blob
 VERSION_FOLDER = re.compile(rf"{VERSION}{VERSIONS}(-\w+)?/\d+")
 DRAWN = "drawn:"  # how the fact of an edit of outlines starts
-LARGEST_MARKED_M2 = 2000  # release 0.4 outlined whole blocks, to ask about them
 NO_EXTRAS = Extras()
 
 

@@ -23,6 +23,7 @@ def test_an_audit_is_answered_offline_through_a_reload_and_read_back(run, town, 
         page.click("#save")
     started.value.save_as(tmp_path / "answers.csv")
     run = damagemap.audit(run.folder, tmp_path / "answers.csv")
-    damaged = town.damaged[[number - 1 for number in answered]].sum()
-    assert f"read {size} of {size} answers: {damaged} damaged" in run.record["notices"][0]
+    statuses = run.buildings().set_index("building_id")["status"][answered]
+    assert ((statuses == "damaged") == town.damaged[statuses.index - 1]).all()
+    assert run.record["audit"]["answered"] == size
     assert run.estimate["basis"] == "audit"

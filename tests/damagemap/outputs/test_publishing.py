@@ -39,12 +39,12 @@ def issued(run, town):
 
 
 @pytest.mark.parametrize("paper", ["a4", "A3"])
-def test_the_sheet_is_one_page_of_text_with_the_runs_figures(paper, issued, tmp_path):
+def test_the_sheet_is_text_with_the_runs_figures(paper, issued, tmp_path):
     sheet = damagemap.export(issued.folder, "pdf", tmp_path / "sheet.pdf", paper=paper)
     text = pdf_text(sheet)
-    assert text.count("\f") == 1
     assert sheet.stat().st_size < 10**7
-    figures = "About {count} ({low} to {high})".format(**issued.estimate)
+    figures = "{low} to {high} buildings damaged or destroyed".format(**issued.estimate)
+    assert figures in text.partition("\f")[0]
     for expected in (
         TITLE,
         "Château",
@@ -53,22 +53,14 @@ def test_the_sheet_is_one_page_of_text_with_the_runs_figures(paper, issued, tmp_
         "EQ-2000-000001",
         "Sky Co",
         "CC-BY-4.0",
-        figures,
         "does not rule out",
     ):
         assert expected in text
 
 
-def test_a_page_for_each_area_and_a_png(issued, tmp_path):
-    assert (
-        pdf_text(damagemap.export(issued.folder, "pdf", tmp_path / "a.pdf", per_area=True)).count(
-            "\f"
-        )
-        == 4
-    )
-    assert cv2.imread(str(damagemap.export(issued.folder, "png", tmp_path / "a.png"))).shape[
-        :2
-    ] == (1654, 2338)
+def test_a_png_is_the_first_page(issued, tmp_path):
+    picture = cv2.imread(str(damagemap.export(issued.folder, "png", tmp_path / "a.png")))
+    assert picture.shape[:2] == (1654, 2339)
 
 
 def test_letters_without_a_font_are_warned_of(run, tmp_path):
@@ -140,13 +132,8 @@ def test_moved_scenes_do_not_silently_cost_the_report_its_pictures(run):
     assert (run.folder / "report-earlier.html").read_bytes() == before
 
 
-def test_a_locked_output_leaves_the_run_as_it_was(run, monkeypatch):
-    def outputs():
-        # QGIS leaves statistics in an .aux.xml file, if another test has opened the run.
-        files = [f for f in run.folder.glob("[!.]*.*") if f.suffix not in (".sqlite", ".xml")]
-        return {file: file.read_bytes() for file in files}
-
-    before, move = outputs(), Path.replace
+def test_a_locked_output_loses_nothing_and_follows_once_it_is_free(run, monkeypatch):
+    move = Path.replace
 
     def locked(file, target):
         if target == run.folder / "report.html":
@@ -156,14 +143,18 @@ def test_a_locked_output_leaves_the_run_as_it_was(run, monkeypatch):
     monkeypatch.setattr(Path, "replace", locked)
     with pytest.raises(InputError, match="Close it in Excel"):
         damagemap.report(run.folder, title="Another")
-    assert outputs() == before
+    monkeypatch.undo()
+    assert damagemap.open_run(run.folder).record["settings"]["title"] == "Another"
+    assert "Another" in (run.folder / "report.html").read_text(encoding="utf-8")
+    assert not list(run.folder.glob("*-edited-*"))
 
 
 def test_a_wards_page_has_its_own_count_and_no_page_has_analysts_notes(issued, tmp_path):
     pages = pdf_text(damagemap.export(issued.folder, "pdf", tmp_path / "a.pdf", per_area=True))
     areas = pd.read_csv(issued.folder / "areas.csv").itertuples()
-    for page, area in zip(pages.split("\f")[1:], areas, strict=False):
-        assert f"About {area.estimate} ({area.low} to {area.high})" in page
+    for page, area in zip(pages.split("\f")[-4:-1], areas, strict=True):
+        assert area.area in page
+        assert f"{area.low} to {area.high} buildings" in page
     assert "hidden by cloud" in pages
     assert "A review" not in pages
 

@@ -26,7 +26,7 @@ def test_the_report_prints_offline_with_the_runs_figures(run, browser, tmp_path)
     listed = subprocess.check_output(
         [program("pdfimages"), "-list", tmp_path / "report.pdf"], text=True
     )
-    assert len(listed.splitlines()[2:]) == page.locator("img").count() >= 10
+    assert len(listed.splitlines()[2:]) == page.locator("img, svg image").count() >= 10
     assert "(A4)" in subprocess.check_output(
         [program("pdfinfo"), tmp_path / "report.pdf"], text=True
     )

@@ -20,7 +20,7 @@ def test_the_web_map_works_offline_and_keeps_text_as_text(run, town, browser, tm
         "request", lambda sent: sent.url.startswith(("data:", "file:")) or faults.append(sent.url)
     )
     page.goto(file.as_uri())
-    assert f"Environ {run.estimate['count']} " in page.inner_text("#headline")
+    assert "{low} à {high}".format(**run.estimate) in page.inner_text("#headline")
 
     def found(text):
         page.fill("#search", text)

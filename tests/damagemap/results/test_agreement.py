@@ -18,6 +18,7 @@ from damagemap.commands.viewer import Reply, ServedRun, serializers
 from damagemap.core.progress import silent
 from damagemap.inputs.synthetic_town import with_cloud
 from damagemap.results.looks.counting import whole_numbers
+from damagemap.results.totals import GRADE_RANGES
 from damagemap.run.retraining import make_next_version, retrain
 from tests.people import click, looking
 from tests.programs import pdf_text
@@ -64,8 +65,11 @@ def lived_through(start, town, folder, *, graded, audited, updated, drawn, named
     return damagemap.report(opened.folder, areas if named else None, population=people)
 
 
-def ranged(count, low, high):
-    return f"{count:,} (at least {low:,})" if pd.isna(high) else f"{count:,} ({low:,} to {high:,})"
+def ranged(count, low, high, basis, **_):
+    if not pd.isna(high) and low == high:
+        return f"{count:,}"
+    ends = f"at least {low:,}" if pd.isna(high) else f"{low:,} to {high:,}"
+    return ends if basis == "marks" else f"{count:,} ({ends})"
 
 
 def check_parts(table, columns, whole):
@@ -91,6 +95,7 @@ def test_every_output_gives_the_same_numbers(found, life, request, town, tmp_pat
     run = lived_through(start, town, folder, **life)
     estimate, people, buildings = run.estimate, run.record["people"], run.buildings()
 
+    grades = run.record["grade_ranges"]
     areas = pd.read_csv(run.folder / "areas.csv").convert_dtypes()
     layer = gpd.read_file(run.folder / "damage.gpkg", layer="areas")
     figures = ["estimate", "low", "high", "people", "people_low", "people_high", *run.counts]
@@ -107,18 +112,21 @@ def test_every_output_gives_the_same_numbers(found, life, request, town, tmp_pat
         check_parts(table, figures[3:6], people)
         assert table[list(run.counts)].sum().to_dict() == run.counts
         counted = table.dropna(subset="estimate")
-        by_grade = counted[[f"estimate_{key}" for key in run.record["estimate_by_grade"]]]
-        assert by_grade.sum().tolist() == list(run.record["estimate_by_grade"].values())
-        assert (by_grade.sum(axis=1) == counted["estimate"]).all() and by_grade.min(axis=None) >= 0
+        for key, columns in GRADE_RANGES.items():
+            if key in grades:
+                check_parts(table, columns, grades[key])
+            else:
+                assert table[columns].isna().all(axis=None)
+        parts = counted[["estimate_destroyed", "estimate_damaged", "estimate_ungraded"]]
+        assert (parts.sum(axis=1) == counted["estimate"]).all()
         assert set(table["counts_are"]) == {run.record["counts_are"]}
         assert {key: table[key].sum() for key in run.record["changes"]} == run.record["changes"]
         assert (counted["low"] <= counted["damaged"] + counted["uncertain"]).all()
         assert (counted["damaged"] <= counted["high"].fillna(10**6)).all()
     by_area = buildings.query("status == 'damaged'")["area_name"].value_counts()
     assert areas.set_index("area")["damaged"].loc[lambda n: n > 0].to_dict() == by_area.to_dict()
-    if life["audited"] and (grades := run.record["audit"]["grades"]):
-        assert grades["destroyed"]["estimate"] + grades["damaged"]["estimate"] == estimate["count"]
-        assert all(each["low"] <= each["estimate"] <= each["high"] for each in grades.values())
+    if "destroyed" in grades:
+        assert grades["destroyed"]["count"] + grades["damaged"]["count"] == estimate["count"]
     causes = run.record["change_causes"].values()
     assert sum(sum(each.values()) for each in causes) == buildings["change"].notna().sum()
 
@@ -126,22 +134,19 @@ def test_every_output_gives_the_same_numbers(found, life, request, town, tmp_pat
     shutil.unpack_archive(run.folder / "damage.qgz", folder, "zip")
     web_map = damagemap.export(run.folder, "html", folder / "map.html").read_text(encoding="utf-8")
     texts = {
-        "page": f"{state['headline']} {state['people']}",
+        "page": json.dumps(state, ensure_ascii=False),
         "sheet": pdf_text(damagemap.export(run.folder, "pdf", folder / "sheet.pdf")),
         "report": (run.folder / "report.html").read_text(encoding="utf-8"),
         "web map": web_map,
         "QGIS": (folder / "damage.qgs").read_text(encoding="utf-8"),
     }
     for name, text in texts.items():
-        for whole in (estimate, people):
-            assert f"About {ranged(whole['count'], whole['low'], whole['high'])}" in text, name
-        if (grades := run.record["estimate_by_grade"])["destroyed"] and not grades["ungraded"]:
-            said = rf"bout {grades['destroyed']}( \(.*?\))? of them are destroyed"
-            assert name == "page" or re.search(said, " ".join(text.split())), name
+        for whole in (estimate, estimate | people, *grades.values()):
+            assert ranged(**whole) in " ".join(text.lower().split()), name
     if life["named"]:
         data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', web_map, re.S)[1])
         for row in areas.dropna(subset=["estimate", "imaged_share"]).itertuples():
-            figure = ranged(row.estimate, row.low, row.high)
+            figure = ranged(row.estimate, row.low, row.high, estimate["basis"])
             assert figure in texts["sheet"]
             assert figure in html.unescape(texts["report"])
             assert {each["name"]: each["figure"] for each in data["areas"]}[row.area] == figure

@@ -84,7 +84,7 @@ def test_field_points_outside_the_sample_are_counted_and_named(run, town, tmp_pa
     assert f"not used: 1 (building {other + 1})" in " ".join(audited.warnings)
 
 
-def test_a_filled_sheet_of_another_area_is_kept_and_comes_back(inputs, town, tmp_path):
+def test_a_filled_sheet_counts_in_a_smaller_area_and_comes_back_whole(inputs, town, tmp_path):
     quick_map(inputs, tmp_path)
     damagemap.audit(tmp_path, size=50)
     filled = fill_in(tmp_path / "audit.csv", town).read_bytes()
@@ -94,8 +94,7 @@ def test_a_filled_sheet_of_another_area_is_kept_and_comes_back(inputs, town, tmp
         settings=QUICK,
         overwrite=True,
     )
-    with pytest.raises(InputError, match="audit of other buildings"):
-        damagemap.audit(tmp_path, tmp_path / "audit.csv")
+    assert damagemap.audit(tmp_path, tmp_path / "audit.csv").record["audit"]["answered"] < 50
     assert (tmp_path / "audit.csv").read_bytes() == filled
     damagemap.map_damage(inputs, tmp_path, settings=QUICK, overwrite=True)
-    assert damagemap.audit(tmp_path, tmp_path / "audit.csv").estimate["basis"] == "audit"
+    assert damagemap.audit(tmp_path, tmp_path / "audit.csv").record["audit"]["answered"] == 50

@@ -103,7 +103,7 @@ def test_facilities_are_asked_about_first_and_lead_the_crew_list(run, town, tmp_
     answer(opened, damaged, "damaged", grade="destroyed")
     summary = opened.view.summary
     line = PlaceCaptions(Captions(summary)).facility_line(summary.facilities.iloc[0])
-    assert line == ("Clinic (clinic)", "Destroyed, checked")
+    assert line == ("Clinic (clinic)", "Destroyed · checked at a desk")
 
 
 LEVELS = {

@@ -69,7 +69,8 @@ def test_a_missed_building_is_not_counted_twice_once_it_has_an_outline(found_run
     damagemap.audit(folder, truth_of(inputs))
     damagemap.audit(folder, missed="none")
     opened, person = ServedRun(folder), Speaker("a")
-    assert opened.view.shown.figures.audit.missed.estimate == 0
+    first = opened.view.shown.figures
+    assert first.ground.missed.estimate == 0
     spots = [(x, 0.5) for x in (0.2, 0.5, 0.8)]
     for square in range(8):
         opened.answer_square(person, square, spots)
@@ -77,13 +78,10 @@ def test_a_missed_building_is_not_counted_twice_once_it_has_an_outline(found_run
     before = opened.view.shown.figures
     retrain(opened, None, lambda *_: None)
     after = opened.view.shown.figures
-    added = after.counts["damaged"] - before.counts["damaged"]
-    assert added >= 5
-    assert before.audit.missed.estimate - after.audit.missed.estimate >= 5
-    # The spots lie on grass, so the model now flags a few outlines of its own there.
-    shown, listed = opened.view.shown, opened.view.ground.sample.listed
-    by_model = (shown.is_flagged & ~shown.labels.known)[listed:].sum()
-    assert after.estimate.count - by_model == pytest.approx(before.estimate.count, abs=2)
+    assert after.counts["damaged"] - first.counts["damaged"] >= 5
+    assert opened.view.buildings.area_m2.max() < 2000  # some spots lie on a wide lawn
+    assert after.ground.missed.estimate == 0
+    assert after.estimate.count == pytest.approx(before.estimate.count, abs=2)
 
 
 def test_complete_footprints_need_no_squares(run):

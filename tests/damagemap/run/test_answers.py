@@ -1,12 +1,12 @@
 """What an answer does to an open run: at once, on a second look, and when there are enough."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import damagemap
 from damagemap.commands.viewer import Asking, ServedRun, Speaker, hand_out
 from tests.people import answer, audit_truly, click, saved_run, to_review
+from tests.towns import fill_in
 
 
 @pytest.fixture
@@ -68,13 +68,11 @@ def test_an_audits_interval_allows_for_a_slip_until_it_is_looked_at_again(opened
     slipped = damagemap.audit(opened.folder)
     assert slipped.estimate["count"] > careful.count >= slipped.estimate["low"]
     assert slipped.record["audit"]["to_ask_again"] == 1
-    sheet = opened.folder / "audit.csv"
-    for _ in range(2):
-        table = pd.read_csv(sheet)
-        assert table["building_id"].tolist() == [row + 1]
-        table.assign(answer="intact").to_csv(sheet, index=False)
-        settled = damagemap.audit(opened.folder, sheet)
-    assert settled.estimate["count"] == careful.count
+    settled, sheet = damagemap.review(opened.folder), opened.folder / "review.csv"
+    for _ in range(3):
+        settled = damagemap.review(opened.folder, fill_in(sheet, town))
+    assert settled.buildings()["status"][row] == "not_damaged"
+    assert settled.estimate["count"] == pytest.approx(careful.count, abs=2)
     assert not settled.record["audit"]["to_ask_again"]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 
 from damagemap.core.settings import Settings
-from damagemap.inputs.buildings import POINT_RADIUS_M
+from damagemap.inputs.buildings import LARGEST_MARKED_M2, POINT_RADIUS_M
 from damagemap.learning.finder.outlining.masks import SMALLEST_PX, best_for_a_mark, plain_polygon
 from damagemap.learning.finder.scan import first_date_image
 from tiles.grid import Array, Window, cell_at
@@ -34,6 +34,7 @@ def outlines_at(pair: ScenePair, settings: Settings, points: Array, others: Arra
         shift = reader.pre_shift(cell_at(point.x, point.y), (0, 0)) if settings.align else (0, 0)
         embedding = segmenter.embed(first_date_image(reader, window, shift), window)
         (masks,) = segmenter.masks_at(embedding, shapely.get_coordinates(point))
+        masks = [m for m in masks if m.outline.area * resolution_m**2 < 0.9 * LARGEST_MARKED_M2]
         return best_for_a_mark(masks, resolution_m).outline if masks else None
 
     with PairReader(pair) as reader:

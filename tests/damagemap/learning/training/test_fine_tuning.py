@@ -92,7 +92,7 @@ def test_a_training_that_was_stopped_resumes_to_the_same_weights(tuning, tmp_pat
 def test_a_trained_backbone_is_kept_only_if_it_is_better(is_better, inputs, tmp_path, monkeypatch):
     precisions = iter([0.5, 0.6 if is_better else 0.5])
     monkeypatch.setattr(backbone_trial, "_precision", lambda *_: next(precisions))
-    monkeypatch.setattr(backbone_trial, "_is_beyond_chance", lambda *_: True)
+    monkeypatch.setattr(backbone_trial, "is_beyond_chance", lambda *_: True)
     settings = damagemap.load_settings("full", fine_tune_steps=2, learner="nsu")
     run = damagemap.map_damage(inputs, tmp_path / "run", settings=settings)
     opened = ServedRun(run.folder)
