@@ -6,6 +6,7 @@ import subprocess
 from contextlib import contextmanager
 
 import geopandas as gpd
+import numpy as np
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
@@ -13,7 +14,8 @@ from damagemap.results.store.log import Store
 from tests.programs import COMMAND
 
 ZOOM = 18
-expect.set_options(timeout=90_000)
+PATIENCE_MS = 60_000
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @contextmanager
@@ -35,7 +37,7 @@ def new_page(browser, width=1366, height=768, **options):
     page.on("pageerror", faults.append)
     page.on("dialog", faults.append)
     page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
-    page.set_default_timeout(90_000)
+    page.set_default_timeout(PATIENCE_MS)
     page.faults = faults
     return page
 
@@ -70,6 +72,17 @@ def answer_truly(page, town):
     (number,) = on_card(page)
     page.keyboard.press("d" if town.damaged[number - 1] else "i")
     return number
+
+
+def confirm_the_rest(page, is_damaged):
+    """Answer a contact sheet. `is_damaged` is by row. Returns its buildings, and the clicks."""
+    numbers = on_card(page)
+    truth = is_damaged[np.array(numbers) - 1]
+    is_usual = truth.mean() >= 0.5
+    for cell in np.flatnonzero(truth != is_usual):
+        page.locator(".cell").nth(int(cell)).click()
+    page.click("#rest-damaged" if is_usual else "#rest-intact")
+    return numbers, 1 + int((truth != is_usual).sum())
 
 
 def screen_places(page, town):

@@ -265,8 +265,8 @@ KINDS = {
         "where the model saw none, so it no longer clears buildings like those."
     ),
     "less_damage_found": _note(
-        "More buildings are to be checked than before: {count:,} more. The answers found less "
-        "damage than the model saw, so it no longer calls buildings like those damaged."
+        "More buildings are to be checked than before: {count:,} more. People could not tell; or "
+        "they found less damage than the model saw, so it now doubts buildings like those."
     ),
     "decided_by_threshold": _public(
         "The analyst had every building decided by a threshold of {percent}%, also where the model "

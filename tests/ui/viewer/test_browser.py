@@ -14,6 +14,7 @@ from damagemap.inputs.event import open_event
 from damagemap.results.store.log import Store
 from tests.browsing import (
     answer_truly,
+    confirm_the_rest,
     download,
     held_back,
     is_clickable,
@@ -68,20 +69,18 @@ def test_the_page_leads_from_two_scenes_to_a_map_with_a_range(page, server, inpu
     while len(answered) < 30:
         answered.add(answer_truly(page, town))
         expect(page.locator("#answer-count")).to_contain_text(f"{len(answered)} answered")
-    expect(step).to_contain_text("Audit")
+    expect(step).to_contain_text("Review")
     expect(page.locator("#busy")).to_be_hidden()
-    expect(page.locator("#card")).to_contain_text("30 of 30")
-    page.click("#to-audit")
+    expect(page.locator("#cost-count")).to_contain_text("more looks")
+    page.click("#audit")
     expect(page.locator("#card-title")).to_contain_text("Audit")
     page.click("#layout")
-    expect(page.locator(".cell")).to_have_count(6)
+    expect(page.locator(".cell")).to_have_count(24)
     while numbers := on_card_or_none(page):
         if len(numbers) == 1:
             answer_truly(page, town)
-            continue
-        for cell in np.flatnonzero(town.damaged[np.array(numbers) - 1]):
-            page.locator(".cell").nth(int(cell)).click()
-        page.click("#send")
+        else:
+            confirm_the_rest(page, town.damaged)
     expect(step).to_contain_text("Publish")
     count = town.damaged.sum()
     expect(page.locator("#headline")).to_contain_text(f"About {count} ({count} to {count})")
@@ -267,7 +266,7 @@ def test_downloads_texts_versions_and_the_run_itself(page, server, opened, town,
     page.get_by_label("A later scene").set_input_files(later)
     page.click("text=Make the next version")
     expect(page.locator("#version-dialog")).to_be_visible()  # it asks for the date
-    page.get_by_label("The day on which").fill("2026-03-02")
+    page.locator("#version-dialog").get_by_label("Date after").fill("2026-03-02")
     page.click("text=Make the next version")
     with page.expect_response("**/tiles/changes/**"):
         page.check("#only-changes")

@@ -2,13 +2,16 @@
 
 import random
 import re
+import shutil
 from collections import Counter
 
 import pytest
 from playwright.sync_api import expect
 
+from damagemap.commands.viewer import ServedRun
 from damagemap.results.store.log import Store
 from tests.browsing import is_clickable, screen_places, without_map_tiles
+from ui.viewer.registry import run_id
 
 pytestmark = pytest.mark.slow
 STATUS = {
@@ -26,7 +29,7 @@ SCREEN = """async () => {
     keys: Object.fromEntries(shown("#card [data-answer] kbd, #selection kbd").map(
       (key) => [key.innerText.toLowerCase(), key.parentNode.firstChild.data.trim()])),
     asked: shown("#card[data-buildings]")[0]?.dataset.buildings.split(",").map(Number),
-    six: texts(".cell > span"),
+    isSheet: shown(".cell").length > 0,
     selected: texts("#selected-count")[0],
     card: texts("#card")[0],
     legend: texts("#legend b").map(Number),
@@ -42,7 +45,7 @@ def said(folder):
 
 def act(page, screen, rng, places):
     """Do one random thing. Returns what it should add to the log, as the screen was."""
-    choice = rng.choice([*"xdiolsrrn2", "Enter", "Escape", "layout", "click", "click", "click"])
+    choice = rng.choice([*"xdiolsrrn", "Enter", "Escape", "layout", "click", "click", "click"])
     is_free = not screen.get("card") and screen["tool"] != "Box"
     if choice == "click" and (is_free or screen["tool"] == "Box"):
         spots = places()
@@ -57,13 +60,10 @@ def act(page, screen, rng, places):
         return [(row + 1, "mark", STATUS[screen["tool"]])] if screen["tool"] in STATUS else []
     if choice == "layout" and screen.get("asked"):
         page.click("#layout")
-    if choice in ("layout", "click"):
+    if choice in ("layout", "click") or (screen["isSheet"] and choice in "di"):
         return []
     page.evaluate("document.activeElement.blur()")
     page.keyboard.press(choice)
-    if choice == "Enter" and screen["six"]:
-        labels = [label.partition(" · ")[2] for label in screen["six"]]
-        return [(n, "review", STATUS[x]) for n, x in zip(screen["asked"], labels, strict=True)]
     if choice not in screen["keys"]:
         return []
     status = STATUS[screen["keys"][choice]]
@@ -107,3 +107,46 @@ def test_the_log_holds_what_the_screen_showed(page, opened, town):
             kinds.update((each[0] is None, each[1]) for each in wanted)
     assert len(kinds) == 3, "the walk must mark by click and by box, and answer"
     assert not page.faults
+
+
+def test_without_footprints_undo_restores_the_outlines_the_zones_and_the_count(
+    page, server, found_run, town
+):
+    folder, rng = shutil.copytree(found_run.folder, server.runs / "walked"), random.Random(2)
+    without_map_tiles(page).goto(f"{server.address}?run={run_id(folder)}")
+    expect(page.locator("#count-zones")).to_be_visible()
+    places, shown, kinds = screen_places(page, town), [], set()
+
+    def what_is_shown():
+        page.evaluate(SCREEN)
+        expect(page.locator("#busy")).to_be_hidden()
+        view = ServedRun(folder).view
+        outlines = view.buildings.outlines[view.shown.is_building]
+        zones = view.geography.zones["outline"]
+        return [each.wkb for each in (*outlines, *zones)], view.shown.figures.estimate
+
+    for kind in rng.sample(["d", "i", "o", "split", "join", "redraw"] * 2, 12):
+        before, length = what_is_shown(), len(Store(folder).read().actions)
+        row = rng.choice((is_clickable(places) & (places[:, 0] < 560)).nonzero()[0].tolist())
+        page.keyboard.press(kind if kind in "dio" else "v")
+        page.mouse.click(*places[row])
+        page.evaluate(SCREEN)
+        if kind not in "dio" and page.is_visible(f"#{kind}"):
+            page.click(f"#{kind}")
+            corners = {
+                "split": [places[row] - (0, 30), places[row] + (0, 30)],
+                "join": [places[row + 1]],
+                "redraw": places[row] + [(-14, -14), (14, -14), (0, 14)],
+            }
+            for corner in corners[kind]:
+                page.mouse.click(*corner)
+            page.keyboard.press("Enter")
+            page.evaluate(SCREEN)
+        page.keyboard.press("Escape")
+        if len(Store(folder).read().actions) > length:
+            shown.append(before)
+            kinds.add(kind)
+    assert kinds >= {"d", "split", "redraw"}
+    for before in reversed(shown):
+        page.keyboard.press("z")
+        assert what_is_shown() == before

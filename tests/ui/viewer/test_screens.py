@@ -2,12 +2,15 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 import damagemap
 from damagemap.commands.viewer import Reply, ServedRun, Speaker
+from damagemap.results.store.log import Store
 from tests.browsing import (
+    confirm_the_rest,
     is_clickable,
     new_page,
     on_card,
@@ -35,28 +38,64 @@ def expect_in_view(page, selector):
 
 
 def test_every_control_and_picture_is_in_view(page, opened):
-    for sent, (width, height) in enumerate([(1366, 768), (1024, 768), (768, 1024)]):
+    for width, height in (1366, 768), (1024, 768), (768, 1024), (390, 844), (844, 390):
         page.set_viewport_size({"width": width, "height": height})
-        expect_in_view(page, ":is(#viewer nav, #viewer aside) button")
-        assert page.locator("#viewer nav").bounding_box()["height"] < 50
+        is_phone = min(width, height) < 600
+        expect_in_view(page, "#viewer nav button, #ways button, .date")
+        if not is_phone:
+            expect_in_view(page, "#viewer aside button")
+            assert page.locator("#viewer nav").bounding_box()["height"] < 50
         page.tap("#review")
         on_card(page)
         expect_in_view(page, "#card :is(img, button)")
         page.tap("#layout")
-        expect(page.locator(".cell")).to_have_count(6)
-        page.locator(".cell").last.tap()
-        with page.expect_response("**/answers/review"):
-            page.tap("#send")
-        assert len(own_marks(opened)) == 6 * (sent + 1)
-        on_card(page)
-        expect_in_view(page, "#card :is(img, button, select)")
+        expect(page.locator(".cell")).to_have_count(12 if is_phone else 24)
+        expect_in_view(page, "#card :is(.cell, .send button)")
         page.tap("#layout")
         page.tap("#close-card")
-    assert [mark.status for mark in own_marks(opened)].count("damaged") == 3
+
+
+def test_on_a_phone_nothing_is_cut_off_and_a_place_can_be_typed(page, opened):
+    page.set_viewport_size({"width": 390, "height": 844})
+    for name in ("places", "versions", "history", "sheet", "downloads"):
+        page.tap(f"#open-{name}")
+        dialog = page.wait_for_selector("dialog[open]:has(td, li, form)")
+        assert dialog.evaluate("(each) => each.scrollWidth <= each.clientWidth"), name
+        page.keyboard.press("Escape")
+    page.tap("#open-jump")
+    page.fill("#typed-place", "0.9035, 1.2048")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**#18/0.903*")
+    page.tap("[data-tool=area]")
+    for corner in ((60, 260), (330, 260), (330, 420)):
+        page.touchscreen.tap(*corner)
+    page.tap("#finish")
+    expect(page.locator("#due")).to_contain_text("the area has changed")
+
+
+def test_a_sheet_that_was_confirmed_without_a_look_is_set_aside(page, opened, town):
+    page.keyboard.press("r")
+    on_card(page)
+    page.click("#layout")
+    expect(page.locator(".cell")).to_have_count(24)
+    usual = "d" if town.damaged[np.array(on_card(page)) - 1].mean() > 0.5 else "i"
+    page.keyboard.press(usual)
+    expect(page.locator("#toast")).to_contain_text("went unnoticed")
+    assert not said_in_review(opened)
+    with page.expect_response("**/answers/review"):
+        numbers, _ = confirm_the_rest(page, town.damaged)
+    said = said_in_review(opened)
+    assert len(said) >= 22
+    assert said.items() <= {(n - 1, town.damaged[n - 1]) for n in numbers}
+
+
+def said_in_review(folder):
+    evidence = Store(folder).read().evidence()
+    return {r: m.status == "damaged" for r, m in evidence if m.source == "review" and m.used}
 
 
 def test_no_answer_is_sent_for_a_picture_out_of_view(page, opened):
-    page.set_viewport_size({"width": 1000, "height": 300})
+    page.set_viewport_size({"width": 700, "height": 510})
     page.keyboard.press("r")
     on_card(page)
     page.click(".meanings summary")
@@ -67,7 +106,7 @@ def test_no_answer_is_sent_for_a_picture_out_of_view(page, opened):
 
 
 @pytest.mark.parametrize("theme", ["light", "dark"])
-def test_review_by_keyboard_alone_on_accessible_screens(page, opened, theme):
+def test_review_by_keyboard_alone_on_accessible_screens(page, opened, town, theme):
     page.evaluate("(isDark) => document.body.classList.toggle('dark', isDark)", theme == "dark")
     page.keyboard.press("r")
     on_card(page)
@@ -75,14 +114,16 @@ def test_review_by_keyboard_alone_on_accessible_screens(page, opened, theme):
     page.keyboard.press("l")
     on_card(page)
     page.press("#layout", "Enter")
-    expect(page.locator(".cell")).to_have_count(6)
-    for key in "d22":
-        page.keyboard.press(key)
+    expect(page.locator(".cell")).to_have_count(24)
+    truth = town.damaged[np.array(on_card(page)) - 1]
+    for cell in np.flatnonzero(truth):
+        page.locator(".cell").nth(int(cell)).press("Space")
     assert not serious_violations(page)
-    page.keyboard.press("Enter")
-    expect(page.locator("#card-progress")).to_contain_text("7 of 30")
-    said = sorted(mark.status for mark in own_marks(opened))
-    assert said == ["damaged"] * 5 + ["intact"] * 2
+    with page.expect_response("**/answers/review"):
+        page.keyboard.press("i")
+    _, *of_sheet = said_in_review(opened).items()
+    assert len(of_sheet) >= 22
+    assert all(is_damaged == town.damaged[row] for row, is_damaged in of_sheet)
 
 
 def test_a_picture_that_always_fails_does_not_block_the_card(page, opened):
@@ -137,7 +178,7 @@ def test_the_audit_goes_on_to_squares_of_ground(page, server, found_run, inputs)
     for x in (60, 200):
         page.locator("#card img").last.click(position={"x": x, "y": 200})
     page.locator("#card .spot").first.click()
-    expect(page.locator("#send")).to_have_text("Send: 1 missed")
+    expect(page.locator("#send")).to_have_text("Send: 1 damaged")
     expect_in_view(page, "#card :is(img, button)")
     assert not serious_violations(page)
     with page.expect_response(f"**/squares/{square}") as sent:

@@ -45,7 +45,7 @@ def test_three_people_answer_each_way_through_restarts(browser, town, clean_run,
             start_page.goto(address.partition("?")[0])
         for name, page in pages.items():
             page.goto(address)
-            expect(page.locator("#headline")).to_contain_text("About")
+            expect(page.locator("#headline")).to_contain_text("buildings damaged")
             page.fill("#person", name)
         start("review")
         answer("review", 2)

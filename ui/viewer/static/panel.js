@@ -6,7 +6,7 @@ import { byId, element, latestRun, number, percent } from "./page.js";
 
 const USUAL_MARKS = 20;
 const MEANS = {
-  uncertain: "Seen, but the model cannot tell. Darker is likelier damage.",
+  uncertain: "The model cannot tell. Darker is likelier.",
   zones: "Ground to be checked; no count of buildings.",
 };
 
