@@ -22,11 +22,12 @@ REFERENCE = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
 
 
 def is_shown(line, printed):
-    """Training is in floating point, so another processor may count a few buildings more."""
+    """Numbers are exact, but for the model's: another processor may move a few buildings."""
+    slack = 3 if line.startswith(("Damaged buildings", "The map shows")) else 0
     found = re.search(r"(\d+)".join(map(re.escape, re.split(r"\d+", line.strip()))), printed)
     numbers = re.findall(r"\d+", line)
     return found and all(
-        abs(int(a) - int(b)) <= 8 for a, b in zip(found.groups(), numbers, strict=True)
+        abs(int(a) - int(b)) <= slack for a, b in zip(found.groups(), numbers, strict=True)
     )
 
 

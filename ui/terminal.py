@@ -145,8 +145,8 @@ def show_plan(run: "Run") -> None:
     plan, ground, folder = run.record["plan"], run.record["ground"], quoted(str(run.folder))
     if any(each["looks"] for each in plan.values()):
         output.print(f"Next: damagemap review {folder} --goal GOAL", style="bold")
-    elif not plan and run.counts["uncertain"]:
-        output.print(f"Next: damagemap review {folder}", style="bold")
+    else:
+        output.print("Goals:" if plan else f"Next: damagemap review {folder}", style="bold")
     for goal, each in plan.items():
         cost = "about {looks:,} more looks ({low:,} to {high:,}), {minutes:,} min".format(**each)
         output.print(f"  {goal}, for {GOALS[goal]}: {cost if each['looks'] else 'reached'}.")

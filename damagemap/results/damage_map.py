@@ -26,6 +26,7 @@ REASONS = {
     Quality.OUTSIDE_AREA: "outside_area",
     Quality.WAITING: "waiting",
 }
+POOR_VIEW = 0.25  # a building's clarity, up to which marks alone give it no verdict
 DISAGREEMENT = 2.0  # in log-odds from the threshold
 
 
@@ -180,9 +181,10 @@ class DamageMap:
             verdicts[rows] = self.model.verdicts(self.model.sure_probability[rows], is_flagged)
             # Where a person could not tell, or the view is too dim, the model must not either.
             is_unclear = ~self.is_unasked[rows] | (self.quality[rows] > Quality.HAZY)
-            is_unclear |= (self.model.basis == "marks") & (
-                self.assessment.findings.trust[rows] == 0
-            )
+            if self.model.basis == "marks":
+                is_unclear |= (
+                    self.assessment.findings.trust[rows] <= POOR_VIEW * self.diagnostics.trust
+                )
             verdicts[rows[is_unclear]] = Status.UNCERTAIN
         return np.where(self.is_building, verdicts, Status.NOT_ASSESSED)
 

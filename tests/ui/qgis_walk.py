@@ -23,11 +23,13 @@ def stand_in_iface():
     """Outside the desktop program, a window with a canvas is all that the plugin needs."""
     from unittest.mock import Mock
 
-    from qgis.gui import QgsMapCanvas
+    from qgis.gui import QgsLayerTreeMapCanvasBridge, QgsMapCanvas
 
     window, canvas = QMainWindow(), QgsMapCanvas()
     canvas.setDestinationCrs(core.QgsCoordinateReferenceSystem("EPSG:3857"))
     window.setCentralWidget(canvas)
+    if given.get("picture"):
+        QgsLayerTreeMapCanvasBridge(core.QgsProject.instance().layerTreeRoot(), canvas, window)
     window.show()
     return Mock(
         mainWindow=lambda: window, mapCanvas=lambda: canvas, addDockWidget=window.addDockWidget
@@ -118,19 +120,18 @@ def walk():
     until(lambda: dock.building and dock.state["answers"] == 10)
     reviewed = core.QgsFeatureRequest().setFilterExpression("source = 'review'")
     until(lambda: not dock.state["progress"] and not dock.state["saving"])
-    until(lambda: len(list(buildings.getFeatures(reviewed))) == 10)
     found["review view"] = [iface.mapCanvas().scale(), dock._ring.isVisible()]
+    if given.get("picture"):  # for the manual
+        project.layerTreeRoot().findLayer(footprints.id()).setItemVisibilityChecked(False)
+        iface.mainWindow().resize(1366, 640)
+        iface.mapCanvas().zoomScale(1800)
+        QTest.qWait(2500)
+        return iface.mainWindow().grab().save(given["picture"])
+    dock.set_mode(None)
+    until(lambda: len(list(buildings.getFeatures(reviewed))) == 10)
     found["headline"] = dock.panel.headline.text()
     found["statuses"] = statuses(buildings)
     found["legend"] = [rule.label() for rule in buildings.renderer().rootRule().children()]
-    if given.get("picture"):  # for the manual
-        marks.setName("marks")
-        project.layerTreeRoot().children()[0].setName("damagemap")
-        project.layerTreeRoot().findLayer(footprints.id()).setItemVisibilityChecked(False)
-        iface.mainWindow().resize(1366, 800)
-        iface.mapCanvas().zoomScale(1800)
-        QTest.qWait(2500)
-        iface.mainWindow().grab().save(given["picture"])
     sheet = run("export", RUN=str(out), FORMAT=0, OUTPUT=str(folder / "sheet"))[0]
     found["sheet"] = sheet["OUTPUT"]
 

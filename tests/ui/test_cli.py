@@ -76,7 +76,7 @@ def test_from_change_through_review_and_an_update_to_a_crew_list(inputs, town, t
     )
     said("review", run, "--size=12")
     assert re.search(
-        r"about \d+ \(\d+ to \d+\)",
+        r"(?s)\d+ to \d+.*count, for a count within",
         said("review", run, "--answers", fill_in(run / "review.csv", town)),
     )
     rows = np.flatnonzero(town.damaged)

@@ -12,17 +12,17 @@ import pytest
 
 import damagemap
 from damagemap.commands.viewer import ServedRun
-from damagemap.outputs.paper.map_sheet import write_sheet
+from damagemap.core.status import Question
+from damagemap.results.store.sheets import issue_sheet
 from tests.programs import pdf_text, qgis_environment, qgis_python
 from tests.towns import fill_in
 from ui import qgis_plugin
 from ui.plugin_zip import write_plugin_zip
 
 
-@pytest.mark.slow
-def test_from_layers_through_ten_answers_to_a_sheet(inputs, clean_run, town, tmp_path):
+def walk_in_qgis(inputs, town, tmp_path, **more):
     write_plugin_zip(tmp_path / "plugin.zip")
-    given = inputs.model_dump(include={"pre", "post", "footprints", "marks"})
+    given = inputs.model_dump(include={"pre", "post", "footprints", "marks"}) | more
     intact = (~town.damaged).nonzero()[0][-1]
     (tmp_path / "visit.csv").write_text(f"building_id,grade\n{intact + 1},destroyed")
     given |= {
@@ -42,8 +42,12 @@ def test_from_layers_through_ten_answers_to_a_sheet(inputs, clean_run, town, tmp
         text=True,
     )
     assert (tmp_path / "found.json").exists(), done.stderr
-    found = json.loads((tmp_path / "found.json").read_text())
+    return json.loads((tmp_path / "found.json").read_text())
 
+
+@pytest.mark.slow
+def test_from_layers_through_ten_answers_to_a_sheet(inputs, clean_run, town, tmp_path):
+    found = walk_in_qgis(inputs, town, tmp_path)
     assert "Mark more damaged buildings" in found["error"][1]
     assert found["cancelled"][0] is None
     assert not found["left running"]
@@ -58,7 +62,8 @@ def test_from_layers_through_ten_answers_to_a_sheet(inputs, clean_run, town, tmp
     )
     opened = ServedRun(twin.folder)
     with opened.command() as draft:
-        write_sheet(opened, draft, "review", [n - 1 for n in found["answered"]], "review.csv")
+        questions = [Question(number - 1) for number in found["answered"]]
+        issue_sheet(draft.state, "review", questions, file="review.csv")
     twin = damagemap.review(twin.folder, fill_in(twin.folder / "review.csv", town))
     assert found["statuses"] == twin.buildings()["status"].tolist()
     assert "Damaged or destroyed" in found["legend"]

@@ -68,6 +68,7 @@ def _front(captions: Captions, atlas: Atlas, area: int | None) -> dict[str, Any]
         "grounds": captions.grounds(area),
         "legend_title": _("Buildings, as the map shows them"),
         "legend": [(key, label, _.number(count)) for key, label, count in captions.legend(area)],
+        "reasons": [(label, _.number(count)) for _key, label, count in captions.reasons(area)],
         "map": atlas.areas(MAP_PX, MAP_ASPECT)
         if is_by_area
         else atlas.buildings(MAP_PX, MAP_ASPECT, area),

@@ -22,6 +22,7 @@
     gutter: 0.4em,
     align: (horizon, start, end),
     ..front.legend.map(((key, label, count)) => (if not front.is_by_area { swatch(key) }, label, count)).flatten(),
+    ..front.reasons.map(((label, count)) => ([], pad(x: 1em, text(0.9em, quiet, label)), text(0.9em, quiet, count))).flatten(),
   )
 }
 

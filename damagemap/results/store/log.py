@@ -76,7 +76,9 @@ class Store:
             length, blobs, manifest = len(state.actions), dict(state.blobs), self.manifest
             try:
                 yield state
-                self._save(state)
+                _save_blobs(state)  # first: until an action names it, a blob is only litter
+                if len(state.actions) > self._n_saved or self.manifest is not manifest:
+                    self._save(state)
             except BaseException:
                 self.manifest = manifest
                 if len(state.actions) > length:
@@ -89,18 +91,11 @@ class Store:
                 _drop_blobs(self.folder / STATE, kept)
 
     def _save(self, state: RunState) -> None:
-        """Write the blobs, and then the actions. Until those name it, a blob is only litter."""
-        for blob in state.blobs.values():
-            if blob.unsaved:
-                with atomic_path(blob.path) as draft:
-                    draft.write_bytes(blob.unsaved)
         is_new = not self._path.exists()
         with atomic_path(self._path) if is_new else nullcontext(self._path) as path:
             _insert(path, state.actions, 0 if is_new else self._n_saved, self.manifest)
         self._n_saved, self._stamp = len(state.actions), file_stamp(str(self._path))
         self.format = LOG_FORMAT
-        for blob in state.blobs.values():
-            blob.unsaved = None
 
     def _current(self) -> RunState:
         """Read the actions that others have added since the last time."""
@@ -125,6 +120,14 @@ class Store:
                 self.manifest = Manifest.model_validate_json(content)
             self._n_saved, self._stamp = len(self._state.actions), file_stamp(str(self._path))
         return self._state
+
+
+def _save_blobs(state: RunState) -> None:
+    for blob in state.blobs.values():
+        if blob.unsaved:
+            with atomic_path(blob.path) as draft:
+                draft.write_bytes(blob.unsaved)
+            blob.unsaved = None
 
 
 @contextmanager

@@ -37,9 +37,10 @@ TEXT_BOXES = """() => {
       scrolling = scrolling.parentElement;
     const view = scrolling?.getBoundingClientRect() ?? { left: -1e9, right: 1e9 };
     range.selectNode(node);
-    for (const { left, top, right, bottom } of range.getClientRects())
-      if (left < view.right && right > view.left)
-        boxes.push([node.data, Math.max(left, view.left), top, Math.min(right, view.right), bottom]);
+    for (const box of range.getClientRects()) {
+      const [left, right] = [Math.max(box.left, view.left), Math.min(box.right, view.right)];
+      if (left < right) boxes.push([node.data, left, box.top, right, box.bottom]);
+    }
   }
   return boxes;
 }"""

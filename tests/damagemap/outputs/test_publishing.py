@@ -53,7 +53,7 @@ def test_the_sheet_is_text_with_the_runs_figures(paper, issued, tmp_path):
         "EQ-2000-000001",
         "Sky Co",
         "CC-BY-4.0",
-        "does not rule out",
+        "may have lighter damage",
     ):
         assert expected in text
 

@@ -41,7 +41,7 @@ def test_a_moved_run_opens_valid_and_styled(probe, run, town, tmp_path):
     found = probe(moved, [*shapely.get_coordinates(chosen.centroid).tolist(), ORIGIN * (14, 14)])
     layers = found["project"]
     assert {name: layer["renderer"] for name, layer in layers.items()} == {
-        "marks": "categorizedSymbol",
+        "marks": "RuleRenderer",
         "buildings": "RuleRenderer",
         "density": "RuleRenderer",
         "areas": "RuleRenderer",

@@ -81,14 +81,20 @@ def test_a_command_that_fails_changes_nothing(run, town, tmp_path, monkeypatch):
         damagemap.update(run.folder, post=tmp_path / "cut.tif", marks=tmp_path / "edited.gpkg")
     with FileLock(run.folder / ".lock"), pytest.raises(InputError, match="in use"):
         damagemap.report(run.folder, title="Refused")
+    assert content(run.folder) == before
+
+
+def test_a_visit_is_kept_though_the_outputs_cannot_be_written(run, town, tmp_path, monkeypatch):
+    before = (run.folder / "damage.gpkg").read_bytes()
 
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(publish, "write_report", full)
-    with pytest.raises(InputError, match="No space"):
+    with monkeypatch.context() as patch, pytest.raises(InputError, match=r"No space.*is saved"):
+        patch.setattr(publish, "write_report", full)
         damagemap.update(run.folder, field_marks=points_on(town, [0], tmp_path / "v.gpkg"))
-    assert content(run.folder) == before
+    assert (run.folder / "damage.gpkg").read_bytes() == before
+    assert damagemap.open_run(run.folder).buildings()["source"][0] == "field"
 
 
 @pytest.mark.parametrize("start", ["cloudy_quick_run", "found_run"])

@@ -103,24 +103,21 @@ def test_a_sheet_knows_its_imagery_and_its_kind(run, town, later):
     assert list(answered["observed"]) == ["2000-02-01"] * 3
 
 
-def test_a_corrected_visits_file_replaces_itself_and_another_of_that_name_does_not(
-    run, town, tmp_path
-):
+def test_a_correction_replaces_its_own_buildings_visits_and_no_others(run, town, tmp_path):
     rows = run.buildings().query("source == 'model'").index[:7]
 
-    def visited(file):
-        table = damagemap.update(run.folder, field_marks=file).buildings()
+    def visited(file, **options):
+        table = damagemap.update(run.folder, field_marks=file, **options).buildings()
         return table.query("source == 'field'")["grade"].to_dict()
 
     visited(visits(town, rows[:4], tmp_path / "v.geojson", grade=["destroyed"] * 4))
     corrected = visits(
         town, rows[:3], tmp_path / "upload/v.geojson", grade=["minor", "destroyed", "destroyed"]
     )
-    assert visited(corrected) == dict(
-        zip(rows, ["possibly_damaged", "destroyed", "destroyed"], strict=False)
-    )
+    grades = ["possibly_damaged", "destroyed", "destroyed", "destroyed"]
+    assert visited(corrected, correct=True) == dict(zip(rows, grades, strict=False))
     assert not (run.folder / "conflicts.csv").exists()
-    assert len(visited(visits(town, rows[4:], tmp_path / "other team/v.geojson"))) == 6
+    assert len(visited(visits(town, rows[4:], tmp_path / "other team/v.geojson"))) == 7
 
 
 def test_a_visits_free_columns_leave_only_if_named(run, town, tmp_path):
@@ -133,7 +130,7 @@ def test_a_visits_free_columns_leave_only_if_named(run, town, tmp_path):
     assert {f.name for f in files if b"Household 7" in f.read_bytes()} == {"evidence.sqlite"}
     sent = unzipped(run, tmp_path / "sent", keep_columns="Team")
     for kind in ("geopackage", "marks", "csv"):
-        downloads.prepare_download(ServedRun(run.folder), kind, sent / kind)
+        downloads.prepare_download(ServedRun(run.folder), kind, sent / kind, {})
     for file in filter(Path.is_file, sent.rglob("*")):
         assert b"Household 7" not in file.read_bytes(), file
     assert b"Team Q" in (sent / "evidence.sqlite").read_bytes()

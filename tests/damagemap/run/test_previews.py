@@ -49,7 +49,7 @@ def test_people_review_a_preview_and_the_whole_equals_an_unwatched_run(project, 
         assert not (watched.folder / "run.json").exists()
         for publish in (
             watched.start_audit,
-            lambda: downloads.prepare_download(watched, "csv", tmp_path),
+            lambda: downloads.prepare_download(watched, "csv", tmp_path, {}),
         ):
             with pytest.raises(InputError, match="still being read"):
                 publish()

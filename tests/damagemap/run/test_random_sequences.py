@@ -97,7 +97,7 @@ class Walk:
             self.disk.writes_left = None
         self.disk.failures += 1
         self.reopen()
-        if self.opened.store.read().actions != actions:  # only the outputs are missing
+        if len(self.opened.store.read().actions) > len(actions):  # only the outputs are missing
             return self.opened.save()
         assert self.record() == record  # they are never ahead
         return act()

@@ -21,12 +21,17 @@ def unbroken(inputs, tmp_path_factory):
     return damagemap.map_damage(inputs, tmp_path_factory.mktemp("whole"), settings=SMALL_BLOCKS)
 
 
-def assert_resumes(inputs, folder, unbroken):
-    with pytest.raises(InputError, match="no finished run"):
-        damagemap.open_run(folder)
+def assert_resumes(inputs, folder, unbroken, *, is_committed=False):
+    """A map that was committed before its outputs failed is whole."""
+    if is_committed:
+        assert damagemap.open_run(folder).buildings().equals(unbroken.buildings())
+    else:
+        with pytest.raises(InputError, match="no finished run"):
+            damagemap.open_run(folder)
     kept = len(list(folder.glob("cache/features-*/" + "[0-9a-f]" * 20 + ".npz")))
     run = damagemap.map_damage(inputs, folder, settings=SMALL_BLOCKS)
-    assert run.record["blocks_computed"] == unbroken.record["blocks_computed"] - kept
+    computed = unbroken.record["blocks_computed"]
+    assert run.record["blocks_computed"] in (computed - kept, *[computed] * is_committed)
     assert run.buildings().equals(unbroken.buildings())
     for name in ("model.safetensors", "areas.csv"):
         assert (folder / name).read_bytes() == (unbroken.folder / name).read_bytes()
@@ -44,7 +49,8 @@ def test_sigkill(suffix, spared, least_kept, inputs, unbroken, tmp_path):
     (tmp_path / "c.yaml").write_text("learner: nsu\nblock_px: 512")
     arguments = ["map", *flags(inputs), f"--config={tmp_path}/c.yaml", f"--out={tmp_path}/run"]
     killed_command(suffix, spared, *arguments)
-    assert assert_resumes(inputs, tmp_path / "run", unbroken) >= least_kept
+    kept = assert_resumes(inputs, tmp_path / "run", unbroken, is_committed=suffix == "run.json")
+    assert kept >= least_kept
 
 
 @pytest.mark.slow
@@ -67,7 +73,7 @@ def test_a_full_disk(inputs, unbroken, tmp_path, monkeypatch):
         patch.setattr(publish, "write_report", full)
         damagemap.map_damage(inputs, tmp_path, settings=SMALL_BLOCKS)
     assert not list(tmp_path.glob("damage.*"))
-    assert_resumes(inputs, tmp_path, unbroken)
+    assert_resumes(inputs, tmp_path, unbroken, is_committed=True)
 
 
 @pytest.mark.slow

@@ -83,7 +83,7 @@ def test_offline_weights_are_asked_for_by_hand_but_predict_needs_none(inputs, cl
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
     refused = command("map", *flags(inputs), "--out", tmp_path / "a", **offline)
     assert refused.returncode == 2
-    assert "model.safetensors; copy it into a folder" in refused.stderr
+    assert "damagemap weights --out" in refused.stderr
     unmarked = flags(inputs.model_copy(update={"marks": None}))
     model = clean_run.folder / "model.safetensors"
     assert (

@@ -4,7 +4,9 @@ import pytest
 import shapely
 import torch
 
+import damagemap
 from damagemap import InputError, Settings
+from damagemap.learning.encoders import pretrained
 from damagemap.learning.encoders.pretrained import SEGMENTER_NAME, segmenter_folder
 from damagemap.learning.finder.outlining import segmenter
 from damagemap.learning.finder.outlining.masks import best_for_a_mark
@@ -46,7 +48,7 @@ def test_offline_its_weights_come_from_a_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: 1 / 0)
     offline = Settings(weights=str(tmp_path), device="cpu")
-    with pytest.raises(InputError, match=f"into a folder {SEGMENTER_NAME}"):
+    with pytest.raises(InputError, match=f"{SEGMENTER_NAME}.*damagemap weights --out"):
         segmenter.open_segmenter(offline)
     (folder := tmp_path / SEGMENTER_NAME).mkdir()
     (folder / "config.json").symlink_to(cached / "config.json")
@@ -54,6 +56,14 @@ def test_offline_its_weights_come_from_a_folder(tmp_path, monkeypatch):
         segmenter.open_segmenter(offline)
     (folder / "model.safetensors").symlink_to(cached / "model.safetensors")
     assert segmenter.open_segmenter(offline)
+
+
+def test_all_weights_are_saved_for_a_machine_offline(tmp_path, monkeypatch):
+    monkeypatch.setattr(pretrained, "ENCODERS", {"resnet18": pretrained.ENCODERS["resnet18"]})
+    folder = str(damagemap.save_weights(tmp_path / "weights"))
+    monkeypatch.setattr(pretrained, "_cached_or_downloaded", lambda *_: 1 / 0)
+    assert pretrained.load_pretrained("resnet18", folder).spec.name == "resnet18"
+    assert segmenter.open_segmenter(Settings(weights=folder, device="cpu"))
 
 
 def test_a_card_that_fails_in_float16_is_tried_in_float32(monkeypatch):
