@@ -22,8 +22,7 @@ import damagemap
 from benchmarks.command import print_table
 from damagemap.inputs.synthetic_town import draw_town, save_town
 from damagemap.learning.encoders.devices import present_device
-from damagemap.learning.encoders.interface import Encoder
-from damagemap.learning.encoders.spec import ENCODERS
+from damagemap.learning.encoders.spec import ENCODERS, Encoder
 from damagemap.learning.features import job
 from damagemap.learning.features.pooling import FeatureLayout
 

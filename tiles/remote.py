@@ -193,7 +193,6 @@ def download(url: str, folder: Path) -> Path:
     try:
         path.write_bytes(fetch(url)[0])
     except OSError as error:
-        raise InputError(
-            without_secrets(url), f"cannot be read ({error})", "Check the address"
-        ) from error
+        fix = "Check the address"
+        raise InputError(without_secrets(url), f"cannot be read ({error})", fix) from error
     return path

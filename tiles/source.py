@@ -188,9 +188,8 @@ def open_source(
 def _refuse_other_products(dataset: Any, name: str) -> None:
     """Stop at what a file's header shows to be no orthophoto."""
     if dataset.dtypes and dataset.dtypes[0].startswith("complex"):
-        raise InputError(
-            name, "has complex pixels, so it is a radar image", "Give an optical image"
-        )
+        fix = "Give an optical image"
+        raise InputError(name, "has complex pixels, so it is a radar image", fix)
     if not dataset.crs and (dataset.rpcs or dataset.gcps[0]) and _is_in_pixels(dataset.transform):
         fix = "Ask for the ortho product, or orthorectify it with a height model (gdalwarp -rpc)"
         raise InputError(name, "is not orthorectified: it only has a sensor model", fix)

@@ -43,10 +43,8 @@ def write_virtual_scene(scene: Scene, draft: Path, final: Path, moves_with: Path
     """
     crs, parts = Counter(source.crs for source in scene.sources).most_common(1)[0][0], []
     for index, source in enumerate(scene.sources):
-        file, t = (
-            f"/vsicurl/{source.name}" if is_url(source.path) else source.path,
-            source.transform,
-        )
+        file = f"/vsicurl/{source.name}" if is_url(source.path) else source.path
+        t = source.transform
         if is_relative := Path(file).is_relative_to(moves_with) and not is_url(source.path):
             file = Path(os.path.relpath(file, final.parent)).as_posix()
         part = _Part(source, file, is_relative, t, (source.width, source.height))

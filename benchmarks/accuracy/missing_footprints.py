@@ -15,7 +15,7 @@ from damagemap.inputs.marks import Marks
 from damagemap.learning.blocks.cache import BlockCache
 from damagemap.learning.features.extraction import Extractor
 from damagemap.learning.features.unlisted import estimate_unlisted
-from damagemap.run.pipeline.footprint_gaps import footprint_gaps
+from damagemap.run.pipeline.findings import footprint_gaps
 from tiles.grid import Array
 
 

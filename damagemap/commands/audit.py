@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from damagemap.commands.requests import Audit, RunFolder
-from damagemap.core.notices import Notice, notice
+from damagemap.core.notices import Notice, notice, some
 from damagemap.core.status import Question
 from damagemap.inputs.files import Reading, Vectors, listed
 from damagemap.inputs.labels import Evidence
@@ -18,8 +18,6 @@ from damagemap.run.evidence.sheets import take_answers
 from damagemap.run.open_run import OpenRun
 from damagemap.run.run import Run
 from tiles.errors import InputError
-
-NAMED_OUTSIDE = 20
 
 
 def audit(run: RunFolder, answers: Vectors = None, **options: Any) -> Run:
@@ -58,10 +56,5 @@ def _refuse_sheets(state: RunState, answers: Vectors, reading: Reading | None) -
 def _outside_notices(outside: list[Evidence]) -> list[Notice]:
     if not outside:
         return []
-    examples = ", ".join(
-        f"building {row + 1}" if row >= 0 else f"{mark.lat:.5f} {mark.lon:.5f}"
-        for row, mark in outside[:NAMED_OUTSIDE]
-    )
-    if len(outside) > NAMED_OUTSIDE:
-        examples += f" and {len(outside) - NAMED_OUTSIDE:,} more"
-    return [notice("answers_outside_sample", count=len(outside), examples=examples)]
+    names = [f"building {r + 1}" if r >= 0 else f"{m.lat:.5f} {m.lon:.5f}" for r, m in outside]
+    return [notice("answers_outside_sample", count=len(outside), examples=some(names))]

@@ -76,9 +76,8 @@ def evaluate(
     )
     roles = grade_rows(layer.path, layer.frame, reading).roles
     if not np.isin(roles, (Role.INTACT, Role.MIDDLE)).any():
-        raise InputError(
-            truth, "grades no building as intact", "Give a layer that grades every building"
-        )
+        fix = "Give a layer that grades every building"
+        raise InputError(truth, "grades no building as intact", fix)
     graded = Buildings(layer.frame, as_outlines(layer.lonlat, grid), grid)
     spoken = damage_map.labels.known
     if view.state.spec.has_footprints:

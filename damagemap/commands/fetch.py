@@ -76,12 +76,10 @@ def fetch(
     `options` are the command's flags. By default, each place gets the best image that shows it. A
     fetch that was stopped resumes; a finished one stays offline.
     """
-    wanted, out, area, day = (
-        Fetch.of(**options),
-        Path(out).resolve(),
-        _area(aoi),
-        event_day(event_date),
-    )
+    wanted = Fetch.of(**options)
+    out = Path(out).resolve()
+    area = _area(aoi)
+    day = event_day(event_date)
     service = wanted.footprints
     asked = {
         "format_version": FETCH_FORMAT,
@@ -92,9 +90,8 @@ def fetch(
     asked |= {"full_resolution": True} if wanted.full_resolution else {}
     plan = read_versioned(out / PLAN, FETCH_FORMAT)
     if (plan | asked) != plan and (plan or any((out / side).exists() for side in SIDES)):
-        raise InputError(
-            out, "holds imagery of another box, date or choice", "Choose another --out"
-        )
+        fix = "Choose another --out"
+        raise InputError(out, "holds imagery of another box, date or choice", fix)
     if not (out / "post").exists():
         plan = _save_imagery(area, asked | plan, out, progress)
     _warn_of(plan.get("unanswered", []))
@@ -141,10 +138,8 @@ def _chosen(
 
 def _save_imagery(area: Any, plan: dict[str, Any], out: Path, progress: Progress) -> dict[str, Any]:
     """Choose, say what was chosen, and save it. Returns the plan, with the choice."""
-    day, finest_m = (
-        date.fromisoformat(plan["event_date"]),
-        0 if "full_resolution" in plan else MAPPED_AT_M,
-    )
+    day = date.fromisoformat(plan["event_date"])
+    finest_m = 0 if "full_resolution" in plan else MAPPED_AT_M
     found, faults = _acquisitions(area, day)
     # A fetch that resumes keeps its choice, though the catalog may have grown.
     wanted = plan.get("chosen") or dict(zip(("pre", "post"), plan["asked"], strict=True))

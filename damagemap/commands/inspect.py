@@ -134,9 +134,8 @@ def _inspect_vectors(path: Path, reading: Reading, post: str | Path | None) -> l
         lines += [*map(str, layer.notices), f"As marks: {marks.description}"]
         lines += [f"{name} ({', '.join(values)})" for name, values in marks.unused_columns.items()]
     if not lines:
-        raise InputError(
-            path, "holds no feature with a position", "Check that it is the right file"
-        )
+        fix = "Check that it is the right file"
+        raise InputError(path, "holds no feature with a position", fix)
     if len(names) > 1:
         lines.insert(0, f"Has {len(names)} layers; --marks-layer and --footprints-layer choose one")
     return lines

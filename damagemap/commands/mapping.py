@@ -81,9 +81,8 @@ def train(
     """Learn from the marks and save the model as the file `out`. Returns the warnings."""
     out = Path(out)
     if out.is_dir() or (out.exists() and not overwrite):
-        raise InputError(
-            out, "already exists", "Give a new file name, or --overwrite to replace a model"
-        )
+        fix = "Give a new file name, or --overwrite to replace a model"
+        raise InputError(out, "already exists", fix)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
         job = open_job("learn", inputs, settings, model, Path(name), progress)
         refuse_overwriting_inputs([out], job.event.inputs.local_paths())

@@ -38,7 +38,7 @@ def report(run: RunFolder, areas: Vectors = None, **options: Any) -> Run:
 def take_report(opened: OpenRun, state: RunState, asked: Report) -> None:
     """Record all that was given."""
     opened.refuse_outputs(file for name in FILES for file in listed(getattr(asked, name)))
-    state.set_spec(with_dates(state.spec, asked.pre_date, asked.post_date))
+    take_dates_and_threshold(state, asked)
     _add_extras(state, opened.scenes_of(state.spec), asked)
     record_texts(state, Speaker(), dict(asked))
     for lang, has_sign, title in (each.partition("=") for each in asked.title_in):
@@ -46,10 +46,10 @@ def take_report(opened: OpenRun, state: RunState, asked: Report) -> None:
             fix = f"Write it as fr=TITLE, with one of {', '.join(LANGUAGES)}"
             raise InputError("--title-in", "names no language", fix)
         state.set_facts("texts", {f"title:{lang.strip().lower()}": title.strip() or None})
-    take_threshold(state, asked)
 
 
-def take_threshold(state: RunState, asked: Report) -> None:
+def take_dates_and_threshold(state: RunState, asked: Report) -> None:
+    state.set_spec(with_dates(state.spec, asked.pre_date, asked.post_date))
     if asked.threshold is not None:
         state.set_facts("threshold", {"cut": asked.threshold or None})
     if asked.decide:

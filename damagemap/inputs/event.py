@@ -156,9 +156,8 @@ def read_area(files: Vectors, place: LocationHint | None, answers: Reading) -> A
     shapes = read_layers(listed(files), place, crs=answers.crs, polygons=True).lonlat
     area = shapely.union_all(shapes[shapely.area(shapes) > 0])
     if area.is_empty:
-        raise InputError(
-            given, "holds no polygon", "Give polygons, or a box as WEST,SOUTH,EAST,NORTH"
-        )
+        fix = "Give polygons, or a box as WEST,SOUTH,EAST,NORTH"
+        raise InputError(given, "holds no polygon", fix)
     return area
 
 

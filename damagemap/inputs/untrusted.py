@@ -92,9 +92,8 @@ def check_layer(file: Path) -> None:
     except InputError:
         raise
     except UNREADABLE as error:
-        raise InputError(
-            file.name, f"cannot be read ({error})", "Save or export it again"
-        ) from error
+        fix = "Save or export it again"
+        raise InputError(file.name, f"cannot be read ({error})", fix) from error
 
 
 def _check_archive(file: Path) -> None:

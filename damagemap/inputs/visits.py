@@ -80,9 +80,8 @@ def on_buildings(path: Path, table: pd.DataFrame, ids: BuildingIds, place: Locat
                 raise InputError(path, cause, "Correct the id or the position, or leave one empty")
             positions[at] = shapely.Point(lonlat)
         elif positions[at] is None and keys[line] not in ids.places:
-            raise InputError(
-                path, "belongs to the field pack of another run", "Give it to that run"
-            )
+            fix = "Give it to that run"
+            raise InputError(path, "belongs to the field pack of another run", fix)
         elif positions[at] is None and row.get("found"):
             cause = f"line {line} has a finding, but neither a building_id nor a position"
             raise InputError(path, cause, "Add one of them")
@@ -146,9 +145,8 @@ def filled_in_stops(layer: Layer, reading: Reading) -> Layer:
         return replace(layer, frame=frame)
     column = named.get(plain(reading.grade_column or "found")) or named.get("found")
     if column is None:
-        raise InputError(
-            layer.path, "is a field pack's list without `found`", "Put that column back"
-        )
+        fix = "Put that column back"
+        raise InputError(layer.path, "is a field pack's list without `found`", fix)
     words = as_text(frame[column])
     if len(words) and (words == "").all():
         where = "each waypoint's comment" if layer.path.suffix == ".gpx" else "its column `found`"

@@ -49,24 +49,19 @@ class Captions:
         count, low, high = estimate.count, estimate.low, estimate.high
         if area is not None:
             count, low, high = self.summary.areas.loc[area, ["estimate", "low", "high"]]
-        text = _(
-            "About {ranged} buildings damaged or destroyed", ranged=self.ranged(count, low, high)
-        )
-        if estimate.basis == "marks":
-            text = _(
-                "{ranged} buildings damaged or destroyed", ranged=self.ranged(count, low, high)
-            )
+        ranged = self.ranged(count, low, high)
+        text = _("About {ranged} buildings damaged or destroyed", ranged=ranged)
+        if estimate.basis == "marks" or low == high:
+            text = _("{ranged} buildings damaged or destroyed", ranged=ranged)
         if area is None and shown.in_area.sum() < shown.is_building.sum():
             text = _("{what}, in the chosen area", what=text)
         return text[0].upper() + text[1:]
 
     def out_of(self, area: int | None = None) -> str:
         """Say how many buildings, and how much ground, the figures are about."""
-        _, geography, unseen = (
-            self.words,
-            self.summary.geography,
-            self.summary.tally(area)["not_assessed"],
-        )
+        _ = self.words
+        geography = self.summary.geography
+        unseen = self.summary.tally(area)["not_assessed"]
         ground = geography.coverage_px
         if area is not None:
             ground = ground.intersection(geography.area_outlines[area])

@@ -15,8 +15,7 @@ from damagemap.core.columns import AREA_COLUMNS
 from damagemap.core.fingerprints import fingerprint
 from damagemap.core.notices import Notice, notice
 from damagemap.outputs.captions import Captions
-from damagemap.outputs.evidence_files import write_evidence_files
-from damagemap.outputs.evidence_tables import evidence_tables
+from damagemap.outputs.evidence_files import evidence_tables, write_evidence_files
 from damagemap.outputs.gis.geopackage import write_geopackage
 from damagemap.outputs.gis.qgis_project import write_qgis_files
 from damagemap.outputs.gis.raster import write_raster

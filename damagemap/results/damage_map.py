@@ -11,7 +11,7 @@ from damagemap.core.status import GRADES, Grade, Status, Symbol
 from damagemap.inputs.buildings import Buildings
 from damagemap.inputs.labels import MOST_LOOKS, Labels
 from damagemap.learning.model.curve import best_threshold, log_odds
-from damagemap.results.looks.grade_model import GradeModel
+from damagemap.results.grade_model import GradeModel
 from damagemap.results.store.assessment import Assessment, Diagnostics, Previous
 from tiles.grid import Array
 from tiles.masks import Quality
@@ -182,9 +182,8 @@ class DamageMap:
             # Where a person could not tell, or the view is too dim, the model must not either.
             is_unclear = ~self.is_unasked[rows] | (self.quality[rows] > Quality.HAZY)
             if self.model.basis == "marks":
-                is_unclear |= (
-                    self.assessment.findings.trust[rows] <= POOR_VIEW * self.diagnostics.trust
-                )
+                least_trust = POOR_VIEW * (self.diagnostics.trust or 0)
+                is_unclear |= self.assessment.findings.trust[rows] <= least_trust
             verdicts[rows[is_unclear]] = Status.UNCERTAIN
         return np.where(self.is_building, verdicts, Status.NOT_ASSESSED)
 

@@ -9,19 +9,26 @@ import numpy as np
 import shapely
 
 from damagemap.core.notices import Notice
+from damagemap.core.parameters import FinderParameters
 from damagemap.core.progress import Progress
+from damagemap.core.settings import Settings
+from damagemap.inputs.buildings import OutlineSource, with_outlines
 from damagemap.inputs.files import listed
+from damagemap.inputs.marks import points_of
 from damagemap.learning.blocks.cache import BlockCache
+from damagemap.learning.finder.outlining.missed import outlines_at
 from damagemap.outputs.publish import WRITING
+from damagemap.results.snapshot import Snapshot
 from damagemap.results.store.assessment import GroundChances
 from damagemap.results.store.folder import CACHE, InUseError
+from damagemap.results.store.state import RunState
 from damagemap.run.evidence.placing import place_entries
 from damagemap.run.open_run import Draft, OpenRun
 from damagemap.run.pipeline import next_version
 from damagemap.run.pipeline.assess import assess
-from damagemap.run.pipeline.outlining import outline_missed
 from damagemap.run.pipeline.previews import is_worth_previews, previews
 from tiles.grid import LONLAT, Array
+from tiles.pair import ScenePair
 
 
 def retrain(
@@ -121,3 +128,25 @@ def outline_marked(opened: OpenRun) -> None:
                 place_entries(state, state.assessment.buildings, state.assessment.numbering)
         finally:
             opened.working.release()
+
+
+def outline_missed(state: RunState, view: Snapshot, pair: ScenePair, settings: Settings) -> None:
+    """Give each loose mark a building of its own. The model sees it at the next update."""
+    model, old, labels = state.model(), state.assessment, view.damage_map.labels
+    buildings = old.buildings
+    points = pair.grid.to_pixels(points_of(labels.loose_marks), LONLAT)
+    points = points[shapely.intersects(pair.region, points)]
+    # A finder of rectangles must go on working without the segmenter's weights.
+    finder = model.finder if model else None
+    if len(points) and finder and isinstance(finder.parameters, FinderParameters):
+        outlines = outlines_at(
+            pair, settings, points, buildings.outlines[view.damage_map.is_building]
+        )
+        buildings = with_outlines(buildings, outlines, OutlineSource.MARKED)
+    if buildings is not old.buildings:
+        new = old.with_buildings(buildings, state.spec.imagery_version)
+        added = slice(len(old), None)
+        new.outside[added] = ~shapely.intersects(
+            view.geography.coverage_px, buildings.outlines[added]
+        )
+        state.put("assessment", new)

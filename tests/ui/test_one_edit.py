@@ -16,7 +16,7 @@ from damagemap.core.progress import silent
 from damagemap.results.store import assessment, state
 from damagemap.results.store.log import Store
 from ui import options, plugin_zip
-from ui.viewer import forms, start_page
+from ui.viewer import start_page
 
 
 def test_a_new_flag_shows_in_all_four_front_ends(inputs, monkeypatch, tmp_path):
@@ -31,7 +31,7 @@ def test_a_new_flag_shows_in_all_four_front_ends(inputs, monkeypatch, tmp_path):
     (app := typer.Typer()).command("report")(options.with_flags(edited)(lambda **_: None))
     assert ["--motto"] in [each.opts for each in typer.main.get_command(app).params]
     assert batch._check_entry(events, "a", entry, tmp_path, silent)[1].motto == "Go"
-    assert 'name="motto"' in forms.with_fields((start_page.STATIC / "viewer.html").read_text())
+    assert 'name="motto"' in start_page.with_fields((start_page.STATIC / "viewer.html").read_text())
     plugin_zip.write_plugin_zip(tmp_path / "plugin.zip")
     described = json.loads(
         zipfile.Path(tmp_path / "plugin.zip", "damagemap_qgis/verbs.json").read_text()

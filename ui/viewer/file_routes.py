@@ -76,10 +76,8 @@ def hand_back(
     """Take in the sheets and the crews' files that came in under this token, with a receipt."""
     received = request.app.state.scratch / token
     try:
-        asked, files = (
-            Update.of(**uploads.typed_options(Update, fields)),
-            uploads.take_returns(received),
-        )
+        asked = Update.of(**uploads.typed_options(Update, fields))
+        files = uploads.take_returns(received)
         return list(map(notice_text, served.hand_back(files, asked.reading, correct=asked.correct)))
     finally:
         shutil.rmtree(received, ignore_errors=True)

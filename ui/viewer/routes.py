@@ -109,15 +109,6 @@ def changes(served: Served) -> list[dict[str, Any]]:
     return history.changed_buildings(served.view)
 
 
-@router.post("/dates")
-def set_dates(
-    served: Served,
-    pre: Annotated[str | None, Body()] = None,
-    post: Annotated[str | None, Body()] = None,
-) -> None:
-    served.set_dates(pre, post)
-
-
 @router.get("/pictures/{date}/{number}")
 def picture(served: Served, date: str, number: int) -> Response:
     assessment = served.view.assessment
@@ -159,13 +150,9 @@ def cancel(served: Served) -> None:
     served.job.cancel()
 
 
-@router.post("/threshold")
-def set_threshold(
-    served: Served,
-    threshold: Annotated[float | None, Body(ge=0, lt=1)] = None,
-    decide: Annotated[str | None, Body()] = None,
-) -> None:
-    served.set_threshold(threshold=threshold, decide=decide)
+@router.post("/report")
+def set_dates_or_threshold(served: Served, options: dict[str, Any]) -> None:
+    served.set_dates_or_threshold(**options)
 
 
 @router.get("/plan")

@@ -105,11 +105,8 @@ def _listen(host: str, port: int | None) -> socket.socket:
     for candidate in USUAL_PORTS if port is None else [port]:
         with suppress(OSError):
             return socket.create_server((host, candidate), family=family)
-    raise InputError(
-        f"{host}:{port or USUAL_PORTS[0]}",
-        "cannot be listened on",
-        "Choose another --port or --host",
-    )
+    fix = "Choose another --port or --host"
+    raise InputError(f"{host}:{port or USUAL_PORTS[0]}", "cannot be listened on", fix)
 
 
 def _stop_with_parent(server: uvicorn.Server) -> None:

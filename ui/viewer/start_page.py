@@ -1,15 +1,17 @@
 """The Gradio page: upload or fetch scenes, or reopen a run; and the map's component."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
+import jinja2
 
 from damagemap import InputError
+from damagemap.commands import requests
 from damagemap.commands.viewer import new_runs, run_list, uploads
 from ui.viewer.fetch_form import fetch_form
 from ui.viewer.form_parts import FORGET_CHECK, GO_TO_RUN, SERVICES, opens_run, refusal, verdict_box
-from ui.viewer.forms import with_fields
 from ui.viewer.registry import RunRegistry
 from ui.viewer.wording import LABELS, notice_text
 
@@ -26,6 +28,17 @@ EXAMPLES = {
     "pre_date": "YYYY-MM-DD",
     "post_date": "YYYY-MM-DD",
 }
+FIELDS = jinja2.Environment(autoescape=True).from_string("""
+{% for flag in flags %}<label title="{{ flag.help }}">
+  {% if flag.kind == "switch" %}
+    <span><input type="checkbox" name="{{ flag.name }}"> {{ flag.label }}</span>
+  {% elif flag.choices %}{{ flag.label }}<select name="{{ flag.name }}"><option></option>
+    {% for choice in flag.choices %}<option>{{ choice }}</option>{% endfor %}</select>
+  {% elif flag.kind in file_kinds %}
+    {{ flag.label }}<input type="file" name="{{ flag.name }}" multiple>
+  {% else %}{{ flag.label }}<input type="{{ flag.kind }}" name="{{ flag.name }}" maxlength="300">
+  {% endif %}
+</label>{% endfor %}""")
 
 
 def build_page(registry: RunRegistry, maker: new_runs.RunMaker) -> gr.Blocks:
@@ -111,3 +124,14 @@ def _upload_form(maker: new_runs.RunMaker) -> None:
         [field.change for field in checked.values()], None, None, [verdict, begin], js=FORGET_CHECK
     )
     opens_run(begin, fields, verdict, maker.from_uploads)
+
+
+def with_fields(page: str) -> str:
+    """Fill in each `<!-- Verb: words -->`. A word is a topic or a flag; "-flag" leaves one out."""
+
+    def fields(match: re.Match[str]) -> str:
+        words, flags = match[2].split(), uploads.page_flags(getattr(requests, match[1]))
+        named = [f for f in flags if {f.topic, f.name} & set(words) and f"-{f.name}" not in words]
+        return FIELDS.render(flags=named, file_kinds=uploads.FILE_KINDS)
+
+    return re.sub(r"<!-- (\w+): (.*?) -->", fields, page)

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from damagemap.commands.report import take_threshold
+from damagemap.commands.report import take_dates_and_threshold
 from damagemap.commands.requests import Audit, Report, Update
 from damagemap.commands.update import update_run
 from damagemap.commands.viewer.imagery import RunImagery
@@ -22,7 +22,7 @@ from damagemap.inputs.marks import Origin
 from damagemap.inputs.vectors.layers import LocationHint
 from damagemap.results.store.folder import UPLOADS
 from damagemap.results.store.ledger import Action
-from damagemap.results.store.scenes import with_dates, with_swapped_scenes
+from damagemap.results.store.scenes import with_swapped_scenes
 from damagemap.run.background import BackgroundJob
 from damagemap.run.evidence import auditing, conflicts
 from damagemap.run.evidence.clicks import Click, Reply, record_clicks, record_replies
@@ -85,11 +85,11 @@ class ServedRun(OpenRun):
             with self.recording() as state:
                 auditing.draw_squares(state, self.view)
 
-    def set_threshold(self, **options: Any) -> None:
-        """Take the `threshold` and `decide` of a report."""
+    def set_dates_or_threshold(self, **options: Any) -> None:
+        """Take these flags of a report. Its files are never taken from a page's texts."""
         self.view.require_mapped()
         with self.recording() as state:
-            take_threshold(state, Report.of(**options))
+            take_dates_and_threshold(state, Report.of(**options))
 
     def answer_square(
         self, speaker: Speaker, square: int, spots: Sequence[tuple[float, float]]
@@ -138,10 +138,6 @@ class ServedRun(OpenRun):
         with self.recording() as state:
             conflicts.record_texts(state, speaker, texts)
 
-    def set_dates(self, pre: str | None, post: str | None) -> None:
-        with self.recording() as state:
-            state.set_spec(with_dates(state.spec, pre, post))
-
     def rename(self, name: str) -> None:
         if not name.strip():
             raise InputError("The name", "is empty", "Type one")
@@ -185,10 +181,8 @@ class ServedRun(OpenRun):
 
     def start_version(self, received: Path, fields: Mapping[str, str]) -> None:
         """Make the next version in the background. If that fails, its uploaded files go."""
-        kept, typed = (
-            self.folder / UPLOADS / f"update-{secrets.token_hex(4)}",
-            typed_options(Update, fields),
-        )
+        kept = self.folder / UPLOADS / f"update-{secrets.token_hex(4)}"
+        typed = typed_options(Update, fields)
         with ExitStack() as undo:
             undo.callback(shutil.rmtree, kept, ignore_errors=True)
             asked = Update.of(**typed | take_files(Update, received, kept))

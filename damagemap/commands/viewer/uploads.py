@@ -99,9 +99,8 @@ def take_scene(files: Sequence[Path], folder: Path) -> Path:
     if not any(file.suffix.lower() in IMAGE_STARTS for file in kept):
         if files[0].suffix.lower() in (".vrt", ".json"):
             raise pointing_error(files[0].name)
-        raise InputError(
-            files[0].name, "is not an image", f"Upload {', '.join(IMAGE_STARTS)} files"
-        )
+        fix = f"Upload {', '.join(IMAGE_STARTS)} files"
+        raise InputError(files[0].name, "is not an image", fix)
     for file in _place(kept, folder):
         if file.suffix.lower() in IMAGE_STARTS:
             check_image(file)

@@ -195,10 +195,8 @@ def _joined(names: str, grids: list[PopulationGrid]) -> PopulationGrid:
     _refuse_coarse(names, first.cell_m)
     if any(not math.isclose(each.cell_m, first.cell_m, rel_tol=0.05) for each in grids):
         raise InputError(names, "have cells of different sizes", "Give the tiles of one source")
-    crs, transform = (
-        first.crs,
-        first.transform * Affine.scale(math.ceil(SMALLEST_CELL_M / first.cell_m)),
-    )
+    crs = first.crs
+    transform = first.transform * Affine.scale(math.ceil(SMALLEST_CELL_M / first.cell_m))
 
     def corners(crs: str) -> Array:
         ends = [np.meshgrid(*[(0, size - 1) for size in each.people.shape]) for each in grids]

@@ -39,11 +39,8 @@ def save_footprints(
         else overture_buildings(area, progress)
     )
     if frame.empty:
-        raise InputError(
-            f"--footprints {service}",
-            "has no buildings here",
-            "Try the other of overture and osm, or map without footprints",
-        )
+        fix = "Try the other of overture and osm, or map without footprints"
+        raise InputError(f"--footprints {service}", "has no buildings here", fix)
     with tempfile.TemporaryDirectory() as scratch, atomic_path(path) as draft:
         local = Path(scratch) / path.name
         pyogrio.write_dataframe(

@@ -149,9 +149,8 @@ def refuse_idle_flags(path: Path, reading: Reading, why: str) -> None:
     """Stop at a grade flag that would have no effect."""
     for name in ("min_grade", *VALUE_FLAGS):
         if getattr(reading, name):
-            raise InputError(
-                path, f"--{name.replace('_', '-')} has no effect, as {why}", "Leave it out"
-            )
+            fix = "Leave it out"
+            raise InputError(path, f"--{name.replace('_', '-')} has no effect, as {why}", fix)
 
 
 def without_numbers(value: str) -> str:

@@ -135,9 +135,8 @@ def _sheets(path: Path, wanted: str | None) -> Iterator[dict[str, Rows]]:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MOST_WORKBOOK_BYTES:
-                raise InputError(
-                    path, f"unpacks to over {MOST_WORKBOOK_BYTES >> 20} MB", "Save it as CSV"
-                )
+                fix = "Save it as CSV"
+                raise InputError(path, f"unpacks to over {MOST_WORKBOOK_BYTES >> 20} MB", fix)
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
             shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             yield {sheet.title: rows(sheet) for sheet in shown if wanted in (None, sheet.title)}

@@ -3,8 +3,7 @@
 import numpy as np
 
 from damagemap.learning.encoders.devices import choose_device, idle_card_warning
-from damagemap.learning.encoders.interface import Encoder
-from damagemap.learning.encoders.spec import Backbone
+from damagemap.learning.encoders.spec import Backbone, Encoder
 from tiles.grid import Array
 
 LARGEST_ERROR = 0.03  # relative; float16 gives a tenth of it, and a fault far more

@@ -73,9 +73,8 @@ def choose_device(wanted: str) -> str:
     if wanted not in (device, "auto"):
         if fault := _idle_card(wanted):
             raise InputError("--device", *fault)
-        raise InputError(
-            "--device", f"this machine has no usable {wanted}", "Use --device auto", "machine"
-        )
+        fix = "Use --device auto"
+        raise InputError("--device", f"this machine has no usable {wanted}", fix, "machine")
     return device
 
 

@@ -8,9 +8,15 @@ from typing import Any
 import cv2
 import numpy as np
 
-from damagemap.learning.encoders.interface import Recipe, batch_part, batch_size
 from damagemap.learning.encoders.onnx_graph import OnnxGraph, Port
-from damagemap.learning.encoders.spec import PIXEL_MEAN, PIXEL_STD, Backbone
+from damagemap.learning.encoders.spec import (
+    PIXEL_MEAN,
+    PIXEL_STD,
+    Backbone,
+    Recipe,
+    batch_part,
+    batch_size,
+)
 from tiles.grid import Array
 
 BATCH_PIXELS = 2**17

@@ -32,9 +32,8 @@ def load_pretrained(name: str, folder: str | None, progress: Progress = silent) 
     try:
         weights = load_file(path)
     except (OSError, SafetensorError) as error:
-        raise InputError(
-            path, f"cannot be read as weights ({error})", BY_HAND, "machine"
-        ) from error
+        fix = BY_HAND
+        raise InputError(path, f"cannot be read as weights ({error})", fix, "machine") from error
     last = weights.get(f"layer3.1.conv{spec.convolutions}.weight")
     is_deeper = f"layer3.1.conv{spec.convolutions + 1}.weight" in weights
     if last is None or is_deeper:

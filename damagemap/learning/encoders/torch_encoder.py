@@ -10,8 +10,16 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from damagemap.learning.encoders.devices import GPU_THREAD
-from damagemap.learning.encoders.interface import Recipe, batch_part, batch_size, map_arrays
-from damagemap.learning.encoders.spec import PIXEL_MEAN, PIXEL_STD, Backbone, Weights
+from damagemap.learning.encoders.spec import (
+    PIXEL_MEAN,
+    PIXEL_STD,
+    Backbone,
+    Recipe,
+    Weights,
+    batch_part,
+    batch_size,
+    map_arrays,
+)
 from tiles.grid import Array
 
 BATCH_PIXELS = {"cpu": 2**17, "mps": 2**20, "cuda": 2**22}

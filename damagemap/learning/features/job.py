@@ -13,8 +13,7 @@ from damagemap.core.parameters import Parameters
 from damagemap.core.settings import Settings
 from damagemap.learning.encoders.choice import make_encoder
 from damagemap.learning.encoders.devices import may_be_accelerated
-from damagemap.learning.encoders.interface import Encoder
-from damagemap.learning.encoders.spec import Backbone
+from damagemap.learning.encoders.spec import Backbone, Encoder
 from damagemap.learning.features.pooling import CHIP_PX, Chips, encode_chips
 from tiles.alignment import Shift, best_outline_shift, outline_fit
 from tiles.decoded_cells import DecodedCellCache

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from damagemap.learning.encoders.interface import Encoder, Maps
+from damagemap.learning.encoders.spec import Encoder, Maps
 from tiles.grid import Array
 
 CHIP_PX = 64

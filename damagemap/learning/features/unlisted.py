@@ -13,7 +13,7 @@ import shapely
 from damagemap.core.ridge import solve_ridge
 from damagemap.inputs.buildings import Buildings
 from damagemap.learning.blocks.cache import BlockCache
-from damagemap.learning.encoders.interface import Maps
+from damagemap.learning.encoders.spec import Maps
 from damagemap.learning.features.job import Job, Worker
 from damagemap.learning.features.scan import CellMaps, scan_cells
 from tiles.grid import CELL_PX, Array, Cell, Window, cell_at

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from damagemap.learning.encoders.interface import Encoder, Maps
+from damagemap.learning.encoders.spec import Encoder, Maps
 from tiles.grid import Array
 
 STRIDE = 4

@@ -1,8 +1,9 @@
 """The second pass without footprints: an outline and features for each building that was found."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
@@ -14,20 +15,28 @@ from damagemap.learning.blocks.interface import Unencoded
 from damagemap.learning.features.chips import encode_buildings, read_chip
 from damagemap.learning.features.job import Worker
 from damagemap.learning.features.store import StoredBlock
-from damagemap.learning.finder.crops import segment_at
 from damagemap.learning.finder.heatmaps import FinderHeatmaps, HeatAround, peaks, smoothed
 from damagemap.learning.finder.maps import STRIDE
-from damagemap.learning.finder.outlining.masks import Mask, plain_polygon, without_repeats
+from damagemap.learning.finder.outlining.masks import (
+    SIDE_MULTIPLE_PX,
+    Mask,
+    fit_for_segmenter,
+    plain_polygon,
+    without_repeats,
+)
 from damagemap.learning.finder.outlining.tracing import Find, traced
-from damagemap.learning.finder.rectangles.finds import rectangles_in
+from damagemap.learning.finder.rectangles import rectangles_in
 from damagemap.learning.finder.scan import first_date_image
 from tiles.drawing import disc, fill_outline
 from tiles.grid import Array, Block, Cell, Window
 
+if TYPE_CHECKING:
+    from damagemap.learning.finder.outlining.segmenter import Segmenter
 LEAST_TRACED_PEAK = 0  # without a mask to bear it out, a find must be likelier than not
 MOST_OVERLAP = 0.4  # of the smaller of two finds; more, and they are one building
 USUAL_AREA_M2, LARGE_AREA_M2 = 150, 400
 TRACED_QUALITY = -0.3  # so that a traced outline wins only where the segmenter fails
+CROP_PX = 112  # two of them fill one of the windows that the segmenter's attention works in
 
 
 class OutlineTask(NamedTuple):
@@ -138,3 +147,36 @@ def load_found(files: list[Path]) -> Found:
         for file, rows in zip(files, by_file, strict=True)
     ]
     return Found(outlines[kept], strength[kept], log_odds[kept], blocks)
+
+
+def segment_at(
+    segmenter: "Segmenter", read: Callable[[Window], Array], points_px: Array
+) -> list[list[Mask]]:
+    """Return each point's masks. Points that lie far apart are cut out, and laid side by side."""
+    if not len(points_px):
+        return []
+    box = Window.covering([*points_px.min(0), *points_px.max(0)])
+    window = fit_for_segmenter(box.padded(SIDE_MULTIPLE_PX))
+    if window.width * window.height <= len(points_px) * CROP_PX**2:
+        return segmenter.masks_at(segmenter.embed(read(window), window), points_px)
+
+    crops = [Window.around(x, y, CROP_PX) for x, y in points_px]
+    slots = [Window(i % 2 * CROP_PX, i // 2 * CROP_PX, CROP_PX, CROP_PX) for i in range(len(crops))]
+    height = slots[-1].row + CROP_PX
+    sheet = Window(0, 0, 2 * CROP_PX, height + -height % SIDE_MULTIPLE_PX)
+    rgb = np.full((*sheet.shape, 3), 128, np.uint8)
+    for crop, slot in zip(crops, slots, strict=True):
+        rgb[slot.within(sheet)] = read(crop)
+    moves = np.array(crops)[:, :2] - np.array(slots)[:, :2]
+    found = segmenter.masks_at(segmenter.embed(rgb, sheet), points_px - moves)
+    return [_moved_back(*each) for each in zip(found, slots, moves, strict=True)]
+
+
+def _moved_back(masks: list[Mask], slot: Window, move: Array) -> list[Mask]:
+    """Put masks in their real place. One that reaches the edge of its crop may be cut off."""
+    inside = shapely.box(*slot.padded(-1).bounds)
+    return [
+        mask._replace(outline=shapely.transform(mask.outline, lambda xy: xy + move))
+        for mask in masks
+        if inside.contains(mask.outline)
+    ]

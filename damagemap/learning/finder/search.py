@@ -33,7 +33,7 @@ from damagemap.learning.finder.maps import STRIDE
 from damagemap.learning.finder.outlines import Found, OutlineTask, load_found, outline_block
 from damagemap.learning.finder.outlining.masks import overlapping
 from damagemap.learning.finder.outlining.missed import discs_at, outlines_at
-from damagemap.learning.finder.rectangles.false_positives import chance_finds
+from damagemap.learning.finder.rectangles import chance_finds
 from damagemap.learning.finder.scan import ScanJob, finder_head
 from damagemap.learning.model.model import Finder
 from tiles.decoded_cells import DecodedCellCache

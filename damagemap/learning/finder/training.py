@@ -1,19 +1,22 @@
-"""Train the finder's network on views in which only some buildings are outlined."""
+"""The finder's small network, and its training on views where only some buildings are outlined."""
 
 from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.functional import softplus
 
 from damagemap.core.progress import Progress
 from damagemap.learning.encoders.devices import on_device
-from damagemap.learning.finder.network import FinderNetwork
+from damagemap.learning.finder.maps import DILATIONS, REDUCED
 from damagemap.learning.finder.views import Target, Views
 from damagemap.learning.learners.layers import cosine, seeded
 from tiles.grid import Array
 
+WIDTH = 32
+DROPOUT = 0.3
 STEPS_A_VIEW, MOST_STEPS = 0.4, 250
 LEARNING_RATE, WARM_UP_SHARE, WEIGHT_DECAY = 8e-3, 0.15, 0.05
 BATCH_OUTLINED, BATCH_ANYWHERE = 8, 6
@@ -21,6 +24,37 @@ NEGATIVE_WEIGHT, UNLABELLED_WEIGHT = 0.7, 5
 LEAST_SPARED = 0.03
 USUAL_SHARE, MOST_ODDS = 0.06, 2
 STAGE = "Learning what buildings look like"
+
+
+class FinderNetwork(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lateral = nn.ModuleList(nn.Conv2d(size, WIDTH, 1) for size in REDUCED)
+        self.context = nn.ModuleList(
+            nn.Conv2d(WIDTH, WIDTH, 3, padding=d, dilation=d) for d in DILATIONS
+        )
+        self.centre = nn.Conv2d(WIDTH, 1, 1)
+        self.roof = nn.Conv2d(WIDTH, 1, 1)
+
+    def forward(self, stages: list[Tensor]) -> Tensor:
+        """Return (images, 2, rows, columns): the log-odds of a building's centre and of a roof."""
+        *finer, x = (
+            lateral(_dropped(stage) if self.training else stage)
+            for lateral, stage in zip(self.lateral, stages, strict=True)
+        )
+        for stage in reversed(finer):
+            x = stage + functional.interpolate(x, scale_factor=2, mode="bilinear")
+        x = x.relu()
+        roof = self.roof(x)  # from near context only, so that it follows the roof's shape
+        for conv in self.context:
+            x = x + conv(x).relu()
+        return torch.cat([self.centre(x), roof], dim=1)
+
+
+def _dropped(stage: Tensor) -> Tensor:
+    """Drop channels. They are drawn on the CPU, so that one seed holds for every device."""
+    kept = functional.dropout2d(torch.ones(*stage.shape[:2], 1, 1), DROPOUT)
+    return stage * kept.to(stage.device)
 
 
 def train_network(views: Views, device: str, seed: int, progress: Progress) -> dict[str, Array]:

@@ -43,10 +43,8 @@ def check_marks(
     grouped: float,
 ) -> MarkCheck:
     """Test the model on its left-out marks. `table` holds the embedded features."""
-    marks, ranks = (
-        folds.rows[folds.damaged],
-        weighed.ranks[folds.damaged & folds.unseen_by_backbone],
-    )
+    marks = folds.rows[folds.damaged]
+    ranks = weighed.ranks[folds.damaged & folds.unseen_by_backbone]
     scores = np.quantile(weighed.scores, weighed.ranks)
     left_out = LeftOut(
         scores, folds.damaged, folds.reviewed, folds.independence * folds.unseen_by_backbone
@@ -95,10 +93,8 @@ def _look_unchanged(store: FeatureStore, marks: Array, population: Array, scores
     is_known = ~np.isnan(store.change[population])
     if not is_known.any():
         return False
-    ranks, scores = (
-        store.change[population[is_known]].argsort().argsort() / is_known.sum(),
-        scores[is_known],
-    )
+    ranks = store.change[population[is_known]].argsort().argsort() / is_known.sum()
+    scores = scores[is_known]
     of_least_alike = ranks[scores <= np.quantile(scores, 1 / 5)].mean()
     return bool(np.mean(store.change[marks] < LEAST_CHANGE) > 0.5 or of_least_alike > 2 / 3)
 

@@ -97,10 +97,8 @@ def _leg(atlas: Atlas, stops: pd.DataFrame, page: slice, way_m: Array) -> dict[s
     window = fitted(
         shapely.multipoints(xy).buffer(NARROWEST_PAGE_M / resolution_m / 3).bounds, MAP_ASPECT
     )
-    team, span = (
-        _("Team {n}", n=own["team"].iloc[0]),
-        f"{page.start + 1}–{page.stop} / {len(stops)}",
-    )
+    team = _("Team {n}", n=own["team"].iloc[0])
+    span = f"{page.start + 1}–{page.stop} / {len(stops)}"
     about = (
         PlaceCaptions(captions).place_name(window),
         captions.title,

@@ -20,11 +20,9 @@ from damagemap.results.summary import Summary
 
 def layer_styles(summary: Summary) -> dict[str, str]:
     """Return the style of each layer that the run has."""
-    shapes, captions, styles = (
-        summary.shown.buildings.frame.geometry,
-        Captions(summary),
-        qgis_styles(),
-    )
+    shapes = summary.shown.buildings.frame.geometry
+    captions = Captions(summary)
+    styles = qgis_styles()
     are_points = len(shapes) > 0 and bool((shapely.get_dimensions(shapes) == 0).all())
     labels = {entry.key: entry.label for entry in captions.legend()}
     shares = {

@@ -96,10 +96,8 @@ class Atlas:
 
     def areas(self, width_px: int, aspect: float) -> Map:
         """Colour the imaged part of each area by its damaged share."""
-        _, frame = (
-            self.captions.words,
-            Frame(WHOLE, fitted(self.painter.coverage.bounds, aspect, 1.2)),
-        )
+        _ = self.captions.words
+        frame = Frame(WHOLE, fitted(self.painter.coverage.bounds, aspect, 1.2))
         drawn = with_graticule(
             overlay(self.summary, frame.window, choropleth=True), frame, self.painter.grid
         )

@@ -10,7 +10,7 @@ import numpy as np
 from damagemap.core.notices import Audience
 from damagemap.core.status import Status, Symbol
 from damagemap.outputs.captions import Captions
-from damagemap.outputs.evidence_tables import field_check_table
+from damagemap.outputs.evidence_files import field_check_table
 from damagemap.outputs.maps.atlas import Atlas
 from damagemap.outputs.maps.frames import (
     NEIGHBOURHOOD_M,

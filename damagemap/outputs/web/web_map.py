@@ -113,10 +113,8 @@ def _buildings(captions: Captions) -> dict[str, Any]:
 def _areas(captions: Captions) -> list[dict[str, Any]]:
     _, summary, areas = captions.words, captions.summary, []
     for index, row in summary.areas[summary.areas.geometry.notna()].iterrows():
-        cells, outline = (
-            PlaceCaptions(captions).area_cells(row),
-            summary.geography.area_outlines[index],
-        )
+        cells = PlaceCaptions(captions).area_cells(row)
+        outline = summary.geography.area_outlines[index]
         code = "" if pd.isna(row["area_code"]) else row["area_code"]
         areas.append(
             {

@@ -15,9 +15,9 @@ from damagemap.core.status import Status
 from damagemap.inputs.labels import Labels
 from damagemap.learning.model.curve import log_odds
 from damagemap.learning.posterior import ENOUGH_ANSWERS
+from damagemap.results.counting import FEWEST_DRAWN, Z
 from damagemap.results.damage_map import DamageMap
-from damagemap.results.looks.counting import FEWEST_DRAWN, Z
-from damagemap.results.looks.grade_model import moderated
+from damagemap.results.grade_model import moderated
 from damagemap.results.looks.questions import DRAWN_ONE_IN, FOUND_SHARE, TEACHING_ANSWERS
 from tiles.grid import Array
 
@@ -129,10 +129,8 @@ def _looks_to_find(shown: DamageMap, future: _Future) -> float:
 
 def _looks_to_count(shown: DamageMap, future: _Future) -> float:
     """Count the drawn looks after which the sample's error, and chance, are small enough."""
-    spread, drawn = (
-        np.sqrt(future.chances * (1 - future.chances)) + 1e-9,
-        len(shown.model.drawn_rows),
-    )
+    spread = np.sqrt(future.chances * (1 - future.chances)) + 1e-9
+    drawn = len(shown.model.drawn_rows)
     looks = np.geomspace(
         max(FEWEST_DRAWN - drawn, 1), max(future.weight * len(spread), FEWEST_DRAWN), 60
     )

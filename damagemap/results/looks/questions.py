@@ -8,8 +8,8 @@ from scipy.special import expit
 from damagemap.core.status import Goal, Question, Status
 from damagemap.learning.model.curve import log_odds
 from damagemap.learning.posterior import Posterior, slope
+from damagemap.results.counting import expected_error
 from damagemap.results.damage_map import DamageMap
-from damagemap.results.looks.counting import expected_error
 from tiles.grid import Array
 from tiles.masks import Quality
 

@@ -109,12 +109,10 @@ def walking_order(between: Array) -> Array:
     while is_shorter:
         is_shorter = False
         for start in range(1, count):
-            before, first, lasts, afters = (
-                tour[start - 1],
-                tour[start],
-                tour[start:-1],
-                tour[start + 1 :],
-            )
+            before = tour[start - 1]
+            first = tour[start]
+            lasts = tour[start:-1]
+            afters = tour[start + 1 :]
             now = distances[before, first] + distances[lasts, afters]
             gains = now - distances[before, lasts] - distances[first, afters]
             if gains.max() > 1e-6:

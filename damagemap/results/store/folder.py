@@ -66,9 +66,8 @@ def exclusive(folder: Path) -> Iterator[None]:
     except Timeout as error:
         raise InUseError(folder, "is in use by another run", "Wait for that to end") from error
     except OSError as error:
-        raise InputError(
-            folder, f"cannot be written ({error.strerror})", "Choose a folder that can be"
-        ) from error
+        fix = "Choose a folder that can be"
+        raise InputError(folder, f"cannot be written ({error.strerror})", fix) from error
     try:
         for leftover in (
             *folder.glob(f"{RESULTS_DRAFT}*"),

@@ -68,11 +68,8 @@ def read_answers(path: Path, state: RunState, reading: Reading) -> FileAnswers:
     layer = peoples_words(read_marks_layer(path, place, reading), reading, are_new=True)
     roles = grade_rows(path, layer.frame, reading).roles
     if not np.isin(roles, (Role.INTACT, Role.MIDDLE)).any():
-        raise InputError(
-            path,
-            "grades no building as intact",
-            "Fill in the sheet, or give a layer with both kinds",
-        )
+        fix = "Fill in the sheet, or give a layer with both kinds"
+        raise InputError(path, "grades no building as intact", fix)
     evidence = label_buildings(read_marks(layer, reading), buildings).evidence
     unknown = shapely.point_on_surface(
         buildings.grid.to_pixels(layer.lonlat[roles == Role.UNKNOWN], LONLAT)

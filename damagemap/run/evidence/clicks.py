@@ -96,9 +96,8 @@ def record_replies(
         marks = state.on_row(row)
         was_audited = any(mark.source == "audit" for mark in marks.values())
         if source == "audit" and row not in sampled and not was_audited:
-            raise InputError(
-                name, "is not in the sample", "Answer only those that the audit asks about"
-            )
+            fix = "Answer only those that the audit asks about"
+            raise InputError(name, "is not in the sample", fix)
         new = _as_mark(state, row, reply.status, reply.grade, source, reply.imagery_version)
         chance = sampled.get(row) if source == "audit" else reply.chance
         new = new._replace(look=reply.look, chance=chance, used=is_used)

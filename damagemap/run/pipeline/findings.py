@@ -5,11 +5,13 @@ from typing import Any
 
 import cv2
 import numpy as np
+import shapely
 
 from damagemap.core.notices import Notice, count_notices, notice
 from damagemap.core.status import Status
 from damagemap.inputs.event import pair_notices
 from damagemap.inputs.labels import Labels
+from damagemap.inputs.marks import points_of
 from damagemap.learning.features.extraction import outside_area
 from damagemap.learning.features.store import FeatureStore
 from damagemap.learning.finder.heatmaps import FinderHeatmaps
@@ -27,13 +29,14 @@ from damagemap.results.store.assessment import (
 from damagemap.results.store.spec import Spec
 from damagemap.results.store.state import RunState
 from damagemap.run.pipeline.fitting import Fitted
-from damagemap.run.pipeline.footprint_gaps import footprint_gaps
 from tiles.drawing import fill_outline
 from tiles.grid import CELL_PX, LONLAT, Array, Window
 from tiles.masks import Quality
 from tiles.pair import ScenePair
 
 LARGE_SHIFT_M = 4
+FEWEST_ASTRAY, LEAST_SHARE_ASTRAY = 2, 0.05  # one click beside a house says nothing
+LEAST_SHARE_UNLISTED = 0.08
 
 
 def build_assessment(state: RunState, fitted: Fitted) -> Assessment:
@@ -173,3 +176,15 @@ def _imagery_notices(
             notices.append(notice("shift_corrected", what=name, shift_m=shift_m))
     hazy = (store.quality == Quality.HAZY).sum()
     return notices + count_notices(hazy=hazy, post_only=store.post_only.sum())
+
+
+def footprint_gaps(store: FeatureStore, labels: Labels) -> list[Notice]:
+    marks = [(row, mark) for row, mark in labels.evidence if mark.used and not mark.is_answer]
+    astray = store.pair.grid.to_pixels(points_of([mark for row, mark in marks if row < 0]), LONLAT)
+    count = int(shapely.intersects(store.pair.mapped, astray).sum())
+    signs = []
+    if count >= max(FEWEST_ASTRAY, LEAST_SHARE_ASTRAY * len(marks)):
+        signs.append(f"{count:,} of {len(marks):,} marks lie on none")
+    if store.unlisted > LEAST_SHARE_UNLISTED * len(store.buildings):
+        signs.append("the imagery shows built-up ground that has none")
+    return [notice("footprints_incomplete", signs="; ".join(signs))] if signs else []

@@ -25,6 +25,7 @@ NAMES = (
     "حي الزيتون الشرقي القديم والميناء",
 )
 EXTRAS = frozenset({"population", "facilities", "context", "logo", "note", "audit"})
+NO_WIDTH = {"Mn", "Cf"}  # Arabic's vowels lie on their letters; marks of direction are unseen
 # Each line of text in the page, as far as a box that scrolls does not hide it.
 TEXT_BOXES = """() => {
   const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), boxes = [];
@@ -92,8 +93,7 @@ def checked_words(pdf):
     boxes = subprocess.check_output([program("pdftotext"), "-bbox", pdf, "-"], encoding="utf-8")
     found = []
     for page in ElementTree.fromstring(boxes).iterfind(".//{*}page"):
-        # An Arabic letter's dots and vowels are glyphs of their own, which lie on it.
-        words = [w for w in page if w.text and not all(map(unicodedata.combining, w.text))]
+        words = [word for word in page if set(map(unicodedata.category, word.text)) - NO_WIDTH]
         bounds = [[float(w.get(key)) for key in ("xMin", "yMin", "xMax", "yMax")] for w in words]
         texts = [word.text for word in words]
         assert_apart_and_within(texts, bounds, float(page.get("width")), float(page.get("height")))

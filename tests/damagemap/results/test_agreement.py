@@ -17,7 +17,7 @@ import damagemap
 from damagemap.commands.viewer import Reply, ServedRun, serializers
 from damagemap.core.progress import silent
 from damagemap.inputs.synthetic_town import with_cloud
-from damagemap.results.looks.counting import whole_numbers
+from damagemap.results.counting import whole_numbers
 from damagemap.results.totals import GRADE_RANGES
 from damagemap.run.retraining import make_next_version, retrain
 from tests.people import click, looking

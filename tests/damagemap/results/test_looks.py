@@ -5,9 +5,9 @@ import pytest
 
 from damagemap.core.status import Grade, Question, Status
 from damagemap.results.looks.contact_sheets import GROUP, contact_sheet, was_looked_at
-from damagemap.results.looks.estimates import precision_and_recall
 from damagemap.results.looks.plan import is_reached, plan_of, why_more_to_check
 from damagemap.results.looks.questions import drawn_by_chance
+from damagemap.results.published_map import precision_and_recall
 from tests.made_up_maps import answered, asked, figures, made_up_map, reviewed
 
 COUNT, RNG = 1500, np.random.default_rng(0)

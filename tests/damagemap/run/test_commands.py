@@ -143,7 +143,11 @@ def test_undoing_a_box_of_marks_takes_back_what_the_model_learned(inputs, town, 
 
 def test_dates_that_are_set_during_a_retraining_stay(run):
     opened = ServedRun(run.folder)
-    retrain(opened, "nnpu", lambda *_: opened.set_dates("2000-01-05", "2000-02-05"))
+    retrain(
+        opened,
+        "nnpu",
+        lambda *_: opened.set_dates_or_threshold(pre_date="2000-01-05", post_date="2000-02-05"),
+    )
     record = damagemap.open_run(run.folder).record
     assert record["acquired"] == {"pre": "2000-01-05", "post": "2000-02-05"}
     assert record["settings"]["learner"] == "nnpu"

@@ -72,7 +72,7 @@ def test_deciding_all_is_a_choice_that_lasts_and_that_every_output_states(
     threshold = float(before.buildings()["model_prob"].quantile(0.5))
     assert damagemap.report(folder, threshold=threshold).counts == before.counts
     opened = ServedRun(folder)
-    opened.set_threshold(decide="all")
+    opened.set_dates_or_threshold(decide="all")
     retrain(opened, None, silent)
     run = saved_run(opened)
     buildings = run.buildings()
@@ -154,7 +154,7 @@ def test_a_run_opens_without_its_scenes(run):
 def test_an_open_run_follows_a_later_command(run, inputs):
     opened = ServedRun(run.folder)
     later = damagemap.map_damage(inputs, run.folder, settings=QUICK, overwrite=True)
-    opened.set_threshold(threshold=0.9)
+    opened.set_dates_or_threshold(threshold=0.9)
     after = saved_run(opened).record
     assert (after["threshold"], after["settings"]) == (0.9, later.record["settings"])
 

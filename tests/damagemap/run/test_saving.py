@@ -14,7 +14,7 @@ def short_wait(monkeypatch):
 
 def test_a_change_reaches_the_files_without_being_asked(run):
     opened = ServedRun(run.folder, autosave=True)
-    opened.set_threshold(threshold=0.123)
+    opened.set_dates_or_threshold(threshold=0.123)
     for _ in range(1200):
         if not opened.is_behind:
             break

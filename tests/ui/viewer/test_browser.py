@@ -83,10 +83,8 @@ def test_the_page_leads_from_two_scenes_to_a_map_with_a_range(page, server, inpu
             confirm_the_rest(page, town.damaged)
     expect(step).to_contain_text("Publish")
     count = town.damaged.sum()
-    expect(page.locator("#headline")).to_contain_text(f"About {count} ({count} to {count})")
-    assert f"About {count} ({count} to {count})" in pdf_text(
-        download(page, "pdf", tmp_path / "sheet.pdf")
-    )
+    expect(page.locator("#headline")).to_contain_text(f"{count} buildings damaged")
+    assert f"{count} buildings damaged" in pdf_text(download(page, "pdf", tmp_path / "sheet.pdf"))
     assert not page.faults
 
 
@@ -215,7 +213,7 @@ def test_keys_and_drags_do_only_what_they_seem_to(page, opened, town):
     page.click("#advanced summary")
     page.locator("#learner").press("m")
     for value, shown in (("0.99", "99.0%"), ("0.986", "98.6%")):
-        with page.expect_response("**/threshold"):
+        with page.expect_response("**/report"):
             page.fill("#threshold", value)
         expect(page.locator("#threshold-value")).to_have_text(shown)
     assert [mark.status for mark in own_marks(opened)] == ["intact"]
@@ -276,7 +274,9 @@ def test_downloads_texts_versions_and_the_run_itself(page, server, opened, town,
     expect(page.locator("#card")).to_contain_text("Version 1: ")
     assert not serious_violations(page)
     shutil.unpack_archive(download(page, "zip", tmp_path / "all.zip"), tmp_path / "all")
-    assert f"Storm\n{MARKUP}" in (tmp_path / "all/README.txt").read_text(encoding="utf-8")
+    assert f"Storm\nBuilding damage assessment · {MARKUP}" in (
+        tmp_path / "all/README.txt"
+    ).read_text(encoding="utf-8")
     assert "Ward 2" in (tmp_path / "all/areas.csv").read_text(encoding="utf-8")
 
     page.click("#open-versions")

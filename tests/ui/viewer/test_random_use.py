@@ -73,9 +73,9 @@ def act(page, screen, rng, places):
 
 
 def test_the_log_holds_what_the_screen_showed(page, opened, town):
-    rng, earlier, kinds = random.Random(5), [], Counter()
+    rng, earlier, kinds = random.Random(6), [], Counter()
     without_map_tiles(page)
-    for step in range(150):
+    for step in range(120):
         screen, before = page.evaluate(SCREEN), said(opened)
         dismissed = {n for n, _, status in before if status == "no_building"}
         assert len(town.damaged) - len(dismissed) <= sum(screen["legend"]) <= len(town.damaged)

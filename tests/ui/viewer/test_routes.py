@@ -59,7 +59,7 @@ def test_after_new_imagery_the_past_can_be_read_but_not_changed(run, client, tow
     damagemap.update(run.folder, post=write_image(tmp_path / "later.tif", town.post))
     (said,) = client.get("history", params={"text": number}).json()["answers"]
     assert said["source"] == "audit"
-    client.post("dates", json={"post": "2030-01-02"}).raise_for_status()
+    client.post("report", json={"post_date": "2030-01-02"}).raise_for_status()
     versions = client.get("versions").json()
     assert [each["number"] for each in versions] == [1, 2]
     assert versions[1]["date"] == "2030-01-02"

@@ -1,5 +1,6 @@
 """What is in view on laptops and tablets, and what the card does when things go wrong."""
 
+import re
 import shutil
 
 import numpy as np
@@ -65,7 +66,7 @@ def test_on_a_phone_nothing_is_cut_off_and_a_place_can_be_typed(page, opened):
     page.tap("#open-jump")
     page.fill("#typed-place", "0.9035, 1.2048")
     page.keyboard.press("Enter")
-    page.wait_for_url("**#18/0.903*")
+    page.wait_for_url(re.compile("#18/0.903"))
     page.tap("[data-tool=area]")
     for corner in ((60, 260), (330, 260), (330, 420)):
         page.touchscreen.tap(*corner)

@@ -167,9 +167,9 @@ const dialogs = (map) => ({
   dates: {
     open: (dialog) => {
       const { before, after } = live.about.scenes;
-      fill(dialog, { pre: before?.date, post: after?.date });
+      fill(dialog, { pre_date: before?.date, post_date: after?.date });
     },
-    save: (form) => post("dates", changedIn(form)).then(() => location.reload()),
+    save: (form) => post("report", changedIn(form)).then(() => location.reload()),
   },
   publication: {
     open: (dialog) => fill(dialog, { ...live.state.publication, lang: live.state.lang }),

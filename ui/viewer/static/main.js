@@ -101,10 +101,10 @@ const BUTTONS = {
   "last-patch": () => map.stepPatch(-1),
   "clear-area": () => setArea(null),
   "close-card": () => enter(),
-  "model-threshold": () => act(() => post("threshold", { threshold: 0 })),
+  "model-threshold": () => act(() => post("report", { threshold: 0 })),
   "decide-all": () => {
     const decide = byId("decide-all").checked ? "all" : "sure";
-    act(() => post("threshold", { decide }));
+    act(() => post("report", { decide }));
   },
   "open-jump": () => {
     byId("jump").classList.toggle("open");
@@ -142,7 +142,7 @@ function setThreshold(threshold) {
   if (isWaiting) return;
   act(async () => {
     const sent = wantedThreshold;
-    await post("threshold", { threshold: sent }).finally(() => {
+    await post("report", { threshold: sent }).finally(() => {
       const latest = wantedThreshold;
       wantedThreshold = null;
       if (latest !== sent) setThreshold(latest);

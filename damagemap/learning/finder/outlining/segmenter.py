@@ -163,10 +163,8 @@ def _cut(maps: Tensor, corner: Array, side: int) -> Tensor:
 def open_segmenter(settings: Settings, progress: Progress = silent) -> Segmenter:
     """Return this machine's segmenter. It is loaded once, and downloaded if need be."""
     with _opening:
-        folder, device = (
-            segmenter_folder(settings.weights, progress),
-            present_device(settings.device),
-        )
+        folder = segmenter_folder(settings.weights, progress)
+        device = present_device(settings.device)
         return _opened(folder, device, settings.precision)
 
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from damagemap.core.parameters import RectangleParameters
-from damagemap.learning.finder.rectangles.false_positives import chance_finds
+from damagemap.learning.finder.rectangles import chance_finds
 from damagemap.run.migrate.models import FORMAT_1_FINDER
 
 IS_YARD = np.arange(1000) % 5 == 0

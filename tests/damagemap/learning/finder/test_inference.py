@@ -4,9 +4,9 @@ import torch
 from damagemap.core.parameters import FinderParameters
 from damagemap.learning.encoders.choice import make_encoder
 from damagemap.learning.encoders.pretrained import load_pretrained
-from damagemap.learning.finder.inference import TrainedFinder
 from damagemap.learning.finder.maps import fit_reductions, reduced_maps
-from damagemap.learning.finder.network import FinderNetwork
+from damagemap.learning.finder.scan import TrainedFinder
+from damagemap.learning.finder.training import FinderNetwork
 from damagemap.learning.model.model import Finder
 
 

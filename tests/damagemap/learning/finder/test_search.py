@@ -8,7 +8,7 @@ import damagemap
 from damagemap import InputError, Settings
 from damagemap.inputs.synthetic_town import ORIGIN, save_town, with_cloud
 from damagemap.learning.finder import outlines
-from damagemap.learning.finder.crops import segment_at
+from damagemap.learning.finder.outlines import segment_at
 from damagemap.learning.finder.outlining.segmenter import open_segmenter
 from tests.programs import flags, killed_command
 from tests.towns import assess, changed, probabilities, truth_of, write_image

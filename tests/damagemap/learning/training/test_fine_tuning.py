@@ -12,9 +12,8 @@ from damagemap.commands.viewer import ServedRun
 from damagemap.core.parameters import EmbeddingParameters, NcPUParameters
 from damagemap.core.progress import silent
 from damagemap.learning.chance import is_beyond_chance
-from damagemap.learning.encoders.interface import map_arrays
 from damagemap.learning.encoders.pretrained import load_pretrained
-from damagemap.learning.encoders.spec import PIXEL_STD
+from damagemap.learning.encoders.spec import PIXEL_STD, map_arrays
 from damagemap.learning.encoders.torch_encoder import TorchEncoder
 from damagemap.learning.features.embedding import fit_embedding
 from damagemap.learning.features.pooling import Chips, FeatureLayout, chip_batch, encode_chips

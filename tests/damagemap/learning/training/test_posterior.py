@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from damagemap.core.parameters import PosteriorParameters
 from damagemap.learning.posterior import COVARIATES, Looks, Posterior, place_splines, terms_of
-from damagemap.results.looks.counting import shift_variances
+from damagemap.results.counting import shift_variances
 from damagemap.results.looks.questions import most_telling
 
 COUNT, TUNED = 3000, PosteriorParameters()

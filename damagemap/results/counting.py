@@ -125,7 +125,9 @@ class Tally:
         room = np.ceil(np.bincount(group_of, is_possible * sizes, n_groups))
         count = whole_numbers(count, whole.count, least, room if most is None else most)
         low = np.minimum(low.round(), count)
-        high = np.maximum(high.round().clip(max=whole.high), count)
+        high = np.maximum(
+            high.round().clip(max=np.inf if whole.high is None else whole.high), count
+        )
         low = whole_numbers(low, min(low.sum(), whole.low), least, low)
         return Ranged(count, low, whole_numbers(high, max(high.sum(), whole.high or 0), high, room))
 

@@ -26,7 +26,7 @@ from damagemap.learning.posterior import (
     Terms,
     prior_log_odds,
 )
-from damagemap.results.looks.counting import (
+from damagemap.results.counting import (
     FEWEST_DRAWN,
     Drawn,
     Tally,
@@ -186,10 +186,8 @@ class GradeModel:
         in_class = np.where(labels.known, labels.values, self.probability)
         in_class = in_class if is_damage else 1 - in_class
         rows = np.flatnonzero(self.is_counted & (in_class > 0) & (labels.grades == Grade.UNKNOWN))
-        shares, samples = (
-            head.probability,
-            {g: self._drawn_of(g, worse) for g in (worse, Grade(worse - 1))},
-        )
+        shares = head.probability
+        samples = {g: self._drawn_of(g, worse) for g in (worse, Grade(worse - 1))}
         is_sampled = (
             self.basis == "audit" and len(samples[worse].found) >= FEWEST_DRAWN and len(rows)
         )
