@@ -54,7 +54,6 @@ def state(served: Served, person: str | None = None) -> dict[str, Any]:
     notices = serializers.notices_of(served, view)
     return serializers.state(view, person) | {
         "name": (served.latest or served).view.state.name,
-        "warnings": [notice_text(each) for each in notices],
         "notices": [
             {"code": n.code, "severity": n.severity, "text": notice_text(n)} for n in notices
         ],

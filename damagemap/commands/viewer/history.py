@@ -39,7 +39,6 @@ def list_versions(opened: OpenRun) -> list[dict[str, Any]]:
             "made": state.actions[state.set_at[f"{SPEC}version"]].at,
             "added": ", ".join(f"{name}: {count:,}" for name, count in (has - before).items()),
             "headline": Captions(summary, "en").headline(),
-            "estimate": summary.figures.estimate.model_dump(),
         }
         versions.append(version | summary.figures.counts)
         before = has

@@ -41,7 +41,6 @@ def about(opened: ServedRun) -> dict[str, Any]:
         for name, each in opened.imagery.layers.items()
     }
     return {
-        "name": view.state.name,
         "imaged": shapely.geometry.mapping(imaged if is_simple else imaged.envelope),
         "patches": _patches(view, imaged),
         "scenes": {name: layers.pop(name) for name in ("before", "after") if name in layers},
@@ -69,7 +68,6 @@ def notices_of(opened: ServedRun, view: Snapshot) -> list[Notice]:
 def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
     """Describe the map as it is now."""
     spec, figures, labels = view.state.spec, view.shown.figures, view.shown.labels
-    diagnostics = view.shown.diagnostics
     captions = Captions(view.summary, "en")
     undoable = view.state.undoable.get(person)
     return {
@@ -82,12 +80,10 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
         "counts": figures.counts,
         "legend": _legend(captions),
         "zones": len(view.geography.zones),
-        "estimate": figures.estimate.model_dump(),
         "headline": captions.headline(),
         "grounds": PREVIEW_GROUNDS if view.is_preview else captions.grounds(),
         "preview": view.is_preview,
         "people": captions.people(),
-        "changes": {key.replace("_", " "): count for key, count in figures.changes.items()},
         "marks": _mark_counts(view),
         "change_lines": captions.changes() if spec.version > 1 else [],
         "has_places": not view.is_preview
@@ -102,9 +98,8 @@ def state(view: Snapshot, person: str | None = None) -> dict[str, Any]:
         "threshold": view.shown.threshold,
         "model_threshold": view.shown.best_threshold if view.is_mapped else None,
         "decides_all": view.shown.decides_all,
-        "left_out_recall": diagnostics.left_out_recall,
         "area": view.area,
-        "area_is_new": view.area != diagnostics.drawn_area,
+        "area_is_new": view.area != view.shown.diagnostics.drawn_area,
         "can_undo": bool(undoable),
         "last_token": view.state.actions[undoable[-1].position].token if undoable else None,
         "audit": figures.audit.model_dump() if figures.audit else None,
@@ -128,11 +123,8 @@ def _mark_counts(view: Snapshot) -> dict[str, int]:
         shapely.intersects(ground, points) & view.state.spec.finds_buildings,
     ]
     damaged = int(is_damaged[is_used].sum())
-    return {
-        "damaged": damaged,
-        "intact": int(is_used.sum()) - damaged,
-        "unused": int((~is_used).sum()),
-    }
+    intact, unused = int(is_used.sum()) - damaged, int((~is_used).sum())
+    return {"damaged": damaged, "intact": intact, "unused": unused}
 
 
 def _legend(captions: Captions) -> list[dict[str, Any]]:
@@ -157,13 +149,12 @@ def blind_building(view: Snapshot, row: int) -> dict[str, Any]:
     """Describe a building without what the model thinks of it, which would sway an auditor."""
     lon, lat = view.buildings.lonlat[row].tolist()
     version = int(view.shown.imagery_version[row])
-    seen: dict[str, Any] = {
+    return {"id": row + 1, "lon": lon, "lat": lat, "look": view.next_look(row)} | {
         "imagery_version": version,
         "observed": view.state.observed(row, version),
+        "map_key": view.state.map_key,
+        "photo": row in view.damage_map.labels.photos,
     }
-    seen["map_key"] = view.state.map_key
-    seen["photo"] = row in view.damage_map.labels.photos
-    return {"id": row + 1, "lon": lon, "lat": lat, "look": view.next_look(row)} | seen
 
 
 def describe_building(view: Snapshot, row: int) -> dict[str, Any]:

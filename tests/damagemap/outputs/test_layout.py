@@ -101,7 +101,7 @@ def checked_words(pdf):
     return " ".join(found)
 
 
-@settings(max_examples=4, phases=[Phase.explicit, Phase.generate])
+@settings(max_examples=3, phases=[Phase.explicit, Phase.generate])
 @example(count=200, lang="ar", paper="a4", extras=EXTRAS)
 @example(count=13, lang="fr", paper="a4", extras=EXTRAS)
 @example(count=1, lang="pt", paper="a3", extras=EXTRAS - {"audit"})

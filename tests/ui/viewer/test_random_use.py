@@ -40,7 +40,7 @@ SCREEN = """async () => {
 
 
 def said(folder):
-    return {(row + 1, m.source, m.status) for row, m in Store(folder).read().evidence() if m.by}
+    return {(row + 1, m.source, m.status) for row, m in Store(folder).read().evidence()}
 
 
 def act(page, screen, rng, places):

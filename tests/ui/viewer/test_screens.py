@@ -42,7 +42,7 @@ def test_every_control_and_picture_is_in_view(page, opened):
     for width, height in (1366, 768), (1024, 768), (768, 1024), (390, 844), (844, 390):
         page.set_viewport_size({"width": width, "height": height})
         is_phone = min(width, height) < 600
-        expect_in_view(page, "#viewer nav button, #ways button, .date")
+        expect_in_view(page, ":is(#viewer nav button, #ways button, .date)")
         if not is_phone:
             expect_in_view(page, "#viewer aside button")
             assert page.locator("#viewer nav").bounding_box()["height"] < 50
