@@ -7,6 +7,7 @@ dependencies:
   - pytorch-cpu>=2.6
   - torchvision>=0.21
   - geopandas-base
+  - libgdal-jp2openjpeg  # for scenes in JPEG 2000
   - pyogrio>=0.12
   - pyproj
   - rasterio>=1.5
