@@ -68,6 +68,7 @@ def test_it_is_read_as_meant(file, said):
     assert said in " ".join(damagemap.inspect_file(AWKWARD / file))
 
 
+@pytest.mark.slow
 def test_an_integer_id_is_kept():
     run = mapped(
         footprints="geojson-integer-id/footprints.geojson",
@@ -165,6 +166,7 @@ def test_the_finest_level_of_a_boundary_download_is_taken():
     assert len(read_areas([FIELD / "cod-ab-all-levels.zip"], place, None, None)[0]) == 4
 
 
+@pytest.mark.slow
 def test_a_complete_survey_flags_little_more():
     run = mapped(
         footprints="field-and-areas/clean/fp.gpkg", marks="field-and-areas/every-damaged-marked.csv"

@@ -197,6 +197,7 @@ def test_later_formats_and_broken_models_are_refused(inputs, run, tmp_path):
         damagemap.predict(Path(inputs.marks), inputs, tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_without_a_before_a_building_is_judged_from_after_and_says_so(inputs, town, tmp_path):
     run = assess(inputs, pre=write_image(tmp_path / "north.tif", town.pre[:256]))
     table, is_south = run.buildings(), town.truth().centroid.y < (ORIGIN * (0, 280))[1]

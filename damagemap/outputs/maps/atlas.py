@@ -120,26 +120,11 @@ class Atlas:
                 if mosaic:
                     drawn = Overlay(labels=[Label(spot.window.col, spot.window.row, name, "edge")])
                     frame = Frame((left, 0, width, 1), spot.window)
-                    panels.append(
-                        self._panel(
-                            frame,
-                            round(CLOSE_UP_PX / width),
-                            {0: mosaic},
-                            drawn,
-                            2 * LETTER,
-                            buildings=mosaic is after,
-                        )
-                    )
+                    how = frame, round(CLOSE_UP_PX / width), {0: mosaic}, drawn, 2 * LETTER
+                    panels.append(self._panel(*how, buildings=mosaic is after))
             note = _("{n} of {all} damaged", n=spot.damaged, all=spot.assessed)
-            maps.append(
-                _map(
-                    PlaceCaptions(self.captions).place_name(spot.window),
-                    1 / width,
-                    panels,
-                    [],
-                    note,
-                )
-            )
+            title = PlaceCaptions(self.captions).place_name(spot.window)
+            maps.append(_map(title, 1 / width, panels, [], note))
         return maps
 
     def route(self, window: Window, width_px: int, stops: Mapping[int, Array], way: Array) -> Map:

@@ -25,6 +25,7 @@ COUNT_WITHIN = 0.1
 SIMULATIONS, SIMULATED_BUILDINGS = 24, 1000
 HALF_LEARNED_AFTER = 300  # answers; the model then has lost half of its doubt
 LEARNABLE = 0.25  # the share of the doubt about log-odds that answers take away in the end
+SLOPE_DOUBT = 0.12  # of the log-odds' size, which sets how much damage hides in low chances
 FORECAST_DOUBT = 0.25  # in the logarithm: what a simulation cannot know about its own model
 USUAL_SECONDS, LONGEST_PAUSE_S = 5, 120
 
@@ -57,20 +58,22 @@ def plan_of(shown: DamageMap) -> dict[str, Forecast]:
     odds, variances = log_odds(shown.probability[sample]), model.damage.variances[sample]
     down, up = np.clip(model.damaged.spread, -Z, Z) / Z
 
-    def future(looks: float, shift: float, surprises: Array) -> _Future:
+    def future(looks: float, truer: Array, surprises: Array) -> _Future:
         learned = looks / (looks + HALF_LEARNED_AFTER + len(shown.labels.answers))
         moved = LEARNABLE * learned * variances
         # The chances sharpen, and their mean stays.
-        chances = expit((odds + shift) * np.sqrt(1 + np.pi / 8 * moved) + moved**0.5 * surprises)
+        chances = expit(truer * np.sqrt(1 + np.pi / 8 * moved) + moved**0.5 * surprises)
         doubts = model.doubt_scales[sample] ** 2 * (1 - learned) * variances
         return _Future(chances, moderated(chances, doubts), len(rows) / len(sample))
 
-    for step in ndtri((np.arange(SIMULATIONS) + 0.5) / SIMULATIONS) if len(rows) else ():
-        shift, surprises = step * (up if step > 0 else -down), rng.normal(size=len(sample))
+    steps = ndtri((np.arange(SIMULATIONS if len(rows) else 0) + 0.5) / SIMULATIONS)
+    for step, slope in zip(steps, np.exp(SLOPE_DOUBT * rng.permutation(steps)), strict=True):
+        truer = slope * odds + step * (up if step > 0 else -down)
+        surprises = rng.normal(size=len(sample))
         for goal, found in simulated.items():
-            looks = needs[goal](shown, future(0, shift, surprises))
+            looks = needs[goal](shown, future(0, truer, surprises))
             # On average, a look is chosen by the model as it is half way.
-            found.append(max(needs[goal](shown, future(looks / 2, shift, surprises)), 1))
+            found.append(max(needs[goal](shown, future(looks / 2, truer, surprises)), 1))
 
     plan, seconds = {}, seconds_a_look(shown.labels)
     for goal in needs:

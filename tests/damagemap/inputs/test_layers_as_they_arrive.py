@@ -142,6 +142,7 @@ def test_of_several_layers_the_one_that_fits_is_taken(inputs, marks, footprints,
     assert labelled(inputs, marks=path, marks_layer="seen")[0] == labelled(inputs)[0]
 
 
+@pytest.mark.slow
 def test_every_attribute_survives(inputs, footprints, clean_run, tmp_path):
     count = len(footprints)
     own = {
@@ -181,6 +182,7 @@ def test_marks_off_the_scene_are_counted_and_too_few_refused(inputs, marks, tmp_
         assess(inputs, marks=saved(few, tmp_path / "few.gpkg"))
 
 
+@pytest.mark.slow
 def test_marks_under_cloud_are_kept_but_never_learned_from(run, tmp_path):
     inputs, buildings = (
         Inputs(**run.record["inputs"]).resolved(run.folder),

@@ -117,6 +117,7 @@ def split_at(run, town, col):
     return buildings[unmarked & (right < col - 8)], buildings[unmarked & (left > col + 8)]
 
 
+@pytest.mark.slow
 def test_where_pre_is_missing_the_scene_after_decides(town, inputs, clean_run, tmp_path):
     pre = write_warped(tmp_path / "pre.tif", town.pre[:, :600], "EPSG:3857", coarser=2)
     run = assess(inputs, pre=pre)
@@ -127,6 +128,7 @@ def test_where_pre_is_missing_the_scene_after_decides(town, inputs, clean_run, t
 
 
 @pytest.mark.parametrize("level", [0, 255])
+@pytest.mark.slow
 def test_a_collar_is_not_assessed_but_shadows_and_white_roofs_are(level, town, inputs, tmp_path):
     image = town.post.copy()
     image[:, 600:] = level
@@ -189,6 +191,7 @@ def test_haze_is_assessed_and_flagged(town, inputs, tmp_path):
     assert not clear["hazy"].any()
 
 
+@pytest.mark.slow
 def test_dates_are_recorded_and_a_later_pre_is_warned_of(inputs, clean_run, tmp_path):
     assert clean_run.record["acquired"] == {"pre": "2000-01-01", "post": "2000-02-01"}
     run = quick_map(inputs, tmp_path / "run", pre_date="2000-03-01")

@@ -185,3 +185,11 @@ def test_what_report_was_given_stays_through_an_update_and_a_zip(cloudy_quick_ru
     described = pd.read_csv(run.folder / "areas-columns.csv")["column"]
     assert set(pd.read_csv(run.folder / "areas.csv")) - set(described) == {"name"}
     assert damagemap.report(run.folder, population="none").record["people"] is None
+
+
+def test_each_language_has_its_own_title(issued, tmp_path):
+    damagemap.report(issued, title_in="fr=Tempête sur le port")
+    sheets = (damagemap.export(issued, "pdf", tmp_path / f"{x}.pdf", lang=x) for x in ("fr", "es"))
+    french, spanish = map(pdf_text, sheets)
+    assert french.startswith("Tempête sur le port")
+    assert spanish.startswith(TITLE)

@@ -17,6 +17,7 @@ def run(cloudy_quick_run, tmp_path):
     return damagemap.open_run(shutil.copytree(cloudy_quick_run.folder, tmp_path / "run"))
 
 
+@pytest.mark.slow
 def test_a_map_into_a_project_folder_leaves_its_files_alone(inputs, town, tmp_path):
     own = ("conflicts.csv", "state/notes.txt", "state/0123456789abcdef0123", "first-zones.geojson")
     for name in (*own, "areas.csv"):

@@ -46,6 +46,8 @@ def said(folder):
 def act(page, screen, rng, places):
     """Do one random thing. Returns what it should add to the log, as the screen was."""
     choice = rng.choice([*"xdiolsrrn", "Enter", "Escape", "layout", "click", "click", "click"])
+    if rng.random() < 0.4 and not screen.get("card"):  # go on with what was begun
+        choice = rng.choice("xdi") if screen.get("selected") else "click"
     is_free = not screen.get("card") and screen["tool"] != "Box"
     if choice == "click" and (is_free or screen["tool"] == "Box"):
         spots = places()

@@ -186,3 +186,15 @@ def test_the_audit_goes_on_to_squares_of_ground(page, server, found_run, inputs)
         page.click("#send")
     assert len(sent.value.request.post_data_json["spots"]) == 1
     assert list(opened.view.ground.found) == [square]
+
+
+def test_a_click_on_the_white_line_reaches_the_building_under_it(page, opened, town):
+    places = screen_places(page, town)
+    row = np.flatnonzero(~town.damaged & is_clickable(places))[0]
+    line = page.locator("#swipe").bounding_box()
+    page.mouse.move(line["x"] + line["width"] / 2, 120)
+    page.mouse.down()
+    page.mouse.move(places[row, 0], 120, steps=3)
+    page.mouse.up()
+    page.mouse.click(*places[row])
+    expect(page.locator("#card-title")).to_contain_text(f"Building {row + 1}:")

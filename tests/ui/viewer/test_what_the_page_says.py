@@ -1,18 +1,20 @@
 """Nothing changes unseen, and nothing on the page is stale or false."""
 
 import shutil
+import time
 
 import pytest
 
 import damagemap
 from damagemap import InputError
-from damagemap.commands.viewer import ServedRun, Speaker, serializers
+from damagemap.commands.viewer import Click, ServedRun, Speaker, serializers
 from damagemap.commands.viewer.new_runs import start_unmapped
 from damagemap.core.progress import silent
 from damagemap.inputs.event import open_event
 from damagemap.results.store.log import Store
 from damagemap.run.retraining import retrain
-from tests.towns import changed, fill_in
+from tests.people import looking
+from tests.towns import changed, fill_in, quick_map
 from ui.viewer.wording import error_text
 
 ANA = {"person": "ana", "by": "Ana"}
@@ -99,3 +101,42 @@ def test_an_error_shows_no_path_and_no_words_of_gdal(folder):
 def test_a_box_typed_latitude_first_is_told_so():
     with pytest.raises(InputError, match="longitude first"):
         damagemap.list_imagery("38.4,-122.8,38.5,-122.7", "2026-03-01")
+
+
+def test_answers_say_what_the_map_shows_and_why(client):
+    answer(client, "Ana", 5, "intact")
+    answer(client, "Ben", 5, "damaged")
+    answer(client, "Cy", 5, "damaged")
+    found = client.get("history", params={"text": "Building 5"}).json()["answers"]
+    assert {each["by"]: each["stands"] for each in found} == {"Ana": False, "Ben": True, "Cy": True}
+    assert "by the latest look, or else by the majority" in found[0]["shows"]
+
+
+@pytest.mark.slow
+def test_undo_after_clearing_the_marks_brings_the_map_back(cloudy_quick_run, tmp_path):
+    opened = ServedRun(shutil.copytree(cloudy_quick_run.folder, tmp_path / "run"))
+    before, person = opened.view.shown.figures.counts, looking()
+
+    def once_it_is_learned():
+        opened.update_if_due()
+        while opened.job.progress:
+            time.sleep(0.02)
+        return opened.view.shown.figures.counts
+
+    opened.mark(person, [Click(m.lon, m.lat, None) for _, m in opened.view.state.evidence()])
+    assert once_it_is_learned() != before
+    opened.undo(person)
+    assert serializers.state(opened.view)["unlearned"]  # by which the page says that it is behind
+    assert once_it_is_learned() == before
+
+
+@pytest.mark.slow
+def test_swapped_dates_are_put_right_with_one_press(inputs, clean_run, tmp_path):
+    wrong = quick_map(inputs, tmp_path / "run", pre=inputs.post, post=inputs.pre)
+    opened = ServedRun(wrong.folder)
+    assert "scenes_swapped" in [each.code for each in opened.view.summary.notices]
+    opened.swap_dates()
+    while opened.job.progress:
+        time.sleep(0.02)
+    assert not {"scenes_swapped", "dates_reversed"} & {n.code for n in opened.view.summary.notices}
+    assert opened.view.shown.figures.counts == clean_run.counts

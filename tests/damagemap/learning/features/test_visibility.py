@@ -4,6 +4,7 @@ import pytest
 import shapely
 
 from benchmarks.veils import STRENGTHS, veiled
+from tests.made_up_maps import asked
 from tests.towns import assess, write_image
 
 STRIP = slice(256, 512)
@@ -32,6 +33,7 @@ def test_a_veil_gives_no_wrong_verdicts(kind, strength, town, inputs, tmp_path):
         assert beneath["reason"].isin([kind, "cloud"]).mean() > 0.8
 
 
+@pytest.mark.slow
 def test_marks_in_a_blurred_strip_do_not_teach_that_blur_is_damage(town, inputs, tmp_path):
     post = write_image(tmp_path / "post.tif", veiled(town.post, "blur", 2, STRIP))
     inside = within_strip(town)
@@ -42,6 +44,7 @@ def test_marks_in_a_blurred_strip_do_not_teach_that_blur_is_damage(town, inputs,
 
 
 @pytest.mark.parametrize("ground", [(28, 26, 25), (120, 104, 78)], ids=["burnt", "flooded"])
+@pytest.mark.slow
 def test_burnt_ground_and_flood_water_are_seen(ground, town, inputs, tmp_path):
     built = np.zeros(town.post.shape[:2], np.uint8)
     for outline in town.outlines:
@@ -50,3 +53,15 @@ def test_burnt_ground_and_flood_water_are_seen(ground, town, inputs, tmp_path):
     plain = np.array(ground) + np.random.default_rng(0).normal(0, 2, post.shape)
     post[STRIP] = np.where(built[..., None], post, plain)[STRIP]
     assert not assess(inputs, post=write_image(tmp_path / "post.tif", post)).counts["not_assessed"]
+
+
+@pytest.mark.slow
+def test_marks_in_a_poor_view_stand_and_give_a_ranking(town, inputs, tmp_path):
+    post = write_image(tmp_path / "post.tif", veiled(town.post, "smoke", 0.9, slice(None)))
+    run = assess(inputs, post=post)
+    assert "dim_view" in run.codes
+    assert run.record["only_ranks"]
+    assert run.counts["damaged"] == 20
+    assert run.counts["not_damaged"] == 0
+    assert run.average_precision(town) > 0.5
+    assert len(asked(run.shown, 10)) == 10

@@ -10,6 +10,7 @@ from damagemap.inputs.synthetic_town import ORIGIN, save_town, with_cloud
 from damagemap.learning.finder import outlines
 from damagemap.learning.finder.outlines import segment_at
 from damagemap.learning.finder.outlining.segmenter import open_segmenter
+from damagemap.outputs.captions import Captions
 from tests.programs import flags, killed_command
 from tests.towns import assess, changed, probabilities, truth_of, write_image
 from tiles.grid import Window
@@ -140,5 +141,7 @@ def test_an_update_outlines_only_the_ground_that_was_hidden(found_run, town, tmp
 
 
 def test_without_a_scene_from_before_the_map_warns_of_missed_ruins(found_run, inputs):
-    assert "ruins_not_found" in assess(inputs, pre=None, footprints=None).codes
+    run = assess(inputs, pre=None, footprints=None)
+    assert "ruins_not_found" in run.codes
+    assert Captions(run.summary).headline().startswith("Ground that looks damaged")
     assert not any("seldom found" in warning for warning in found_run.warnings)
