@@ -30,10 +30,8 @@ class Survey(NamedTuple):
     @classmethod
     def of(cls, half_grey: Array, visible: Array) -> "Survey":
         """Make a survey. The edge of the visible ground is left out, because it is no feature."""
-        return cls(
-            half_grey.astype(np.float32),
-            cv2.erode(visible[::STEP, ::STEP].astype(np.uint8), square(7)),
-        )
+        usable = cv2.erode(visible[::STEP, ::STEP].astype(np.uint8), square(7))
+        return cls(half_grey.astype(np.float32), usable)
 
 
 def patch_shifts(

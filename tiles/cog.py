@@ -146,10 +146,8 @@ class StoredRaster:
         transform = dataset.transform
         self._left = round(transform.c / transform.a / CELL_PX)
         self._top = round(-transform.f / transform.a / CELL_PX)
-        last = (
-            self._left + dataset.width // CELL_PX - 1,
-            self._top + dataset.height // CELL_PX - 1,
-        )
+        across, down = dataset.width // CELL_PX, dataset.height // CELL_PX
+        last = self._left + across - 1, self._top + down - 1
         self.extent = [(self._left, self._top), last]
 
     def cells(self) -> list[Cell]:

@@ -151,11 +151,8 @@ def item_date(item: dict[str, Any]) -> str | None:
 def stac_scene_file(item: dict[str, Any], location: str) -> SceneFile:
     """Find the image and the cloud mask among a STAC item's assets."""
     listed = item.get("assets")
-    assets = {
-        key: asset
-        for key, asset in (listed.items() if isinstance(listed, dict) else ())
-        if isinstance(asset, dict) and "href" in asset
-    }
+    by_key = listed.items() if isinstance(listed, dict) else ()
+    assets = {key: asset for key, asset in by_key if isinstance(asset, dict) and "href" in asset}
     by_role = [key for key, asset in assets.items() if "visual" in asset.get("roles", ())]
     image = next(
         (assets[key] for key in ("visual", *by_role, *STAC_IMAGE_ASSETS) if key in assets), None

@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
@@ -75,13 +75,8 @@ class Placement(NamedTuple):
         matrix = self.matrix.copy()
         matrix[:, 2] = (matrix @ (0.5 - self.part.col, 0.5 - self.part.row, 1) - 0.5) / 2
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(
-            small,
-            matrix,
-            (shape[1] // 2, shape[0] // 2),
-            flags=flags,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
+        size = shape[1] // 2, shape[0] // 2
+        return cv2.warpAffine(small, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
 class FilePixels(NamedTuple):
@@ -206,11 +201,8 @@ class Mosaic:
                 left, top, right, bottom = placement.window.bounds
                 with reading(source.path):
                     area = ((top, bottom), (left, right))
-                    classes = (
-                        self._dataset(source)
-                        .read(mask.bands, window=area, out_shape=placement.read_shape, masked=True)
-                        .filled(0)
-                    )
+                    read = partial(self._dataset(source).read, mask.bands, window=area, masked=True)
+                    classes = read(out_shape=placement.read_shape).filled(0)
                 drawn = placement.warp(mask.hides(classes).view(np.uint8), cv2.INTER_NEAREST)
                 cloud[placement.part.within(ORIGIN)] |= drawn > 0
         if polygons is not None and not (near := polygons.intersection(outline)).is_empty:

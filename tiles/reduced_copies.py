@@ -26,11 +26,8 @@ STRIP_PIXELS = 2**24
 
 def needs_reducing(source: Source, resolution_m: float) -> bool:
     """Whether a file is so fine that it is quicker to read a reduced copy."""
-    return (
-        FINER_BY * source.pixel_m <= resolution_m
-        and not source.has_overviews
-        and not source.bands.palette
-    )
+    is_fine = FINER_BY * source.pixel_m <= resolution_m
+    return is_fine and not source.has_overviews and not source.bands.palette
 
 
 def with_reduced_copies(scene: Scene, resolution_m: float, folder: Path) -> Scene:
@@ -93,11 +90,8 @@ def _write(source: Source, copy: Source, step: int) -> None:
                 piece = Window(col, row, cols, rows).intersection(whole) or whole
                 fine = Window(*(step * side for side in piece))
                 values, valid = read_values(dataset, source, fine, fine.shape)
-                means = cv2.resize(
-                    values if source.is_8_bit else values.astype(np.float32),
-                    piece.shape[::-1],
-                    interpolation=cv2.INTER_AREA,
-                )
+                values = values if source.is_8_bit else values.astype(np.float32)
+                means = cv2.resize(values, piece.shape[::-1], interpolation=cv2.INTER_AREA)
                 window = rasterio.windows.Window(*piece)
                 target.write(means.astype(copy.dtype).transpose(2, 0, 1), window=window)
                 target.write_mask(

@@ -81,11 +81,9 @@ def as_https(href: str) -> str:
             f"{endpoint}/{parts.netloc}" if endpoint else f"https://{parts.netloc}.s3.amazonaws.com"
         )
         return bucket + parts.path
-    return (
-        f"https://storage.googleapis.com/{parts.netloc}{parts.path}"
-        if parts.scheme == "gs"
-        else href
-    )
+    if parts.scheme == "gs":
+        return f"https://storage.googleapis.com/{parts.netloc}{parts.path}"
+    return href
 
 
 def fetch(
@@ -170,10 +168,8 @@ def remote_stamp(url: str) -> str:
         fix = "Check the address and the connection, or download the file"
         raise InputError(without_secrets(url), f"cannot be read ({error})", fix) from error
     digest = hashlib.sha256(b"".join([head, *parts])).hexdigest()[:16]
-    return (
-        f"{without_secrets(url)}-{size}-{headers.get('ETag')}-{headers.get('Last-Modified')}"
-        f"-{digest}"
-    )
+    version = f"{headers.get('ETag')}-{headers.get('Last-Modified')}"
+    return f"{without_secrets(url)}-{size}-{version}-{digest}"
 
 
 def exists(location: str) -> bool:

@@ -67,10 +67,8 @@ class Scene:
         files = [
             (s.stamp, s.crs, s.transform[:6], s.width, s.height, s.bands.rgb) for s in self.sources
         ]
-        masks = [
-            remote_stamp(path) if is_url(path) else file_stamp(path)
-            for path in self.cloud_mask_files
-        ]
+        paths = self.cloud_mask_files
+        masks = [remote_stamp(path) if is_url(path) else file_stamp(path) for path in paths]
         return hashlib.sha256(repr((files, masks)).encode()).hexdigest()[:20]
 
     @cached_property
@@ -105,12 +103,9 @@ def open_scene(
         raise InputError(name, f"{acquired!r} is not a date", "Write it as YYYY-MM-DD")
     scene = scene_of(name, sources, crs, has_own_masks=not cloud_mask)
     items = dict.fromkeys(file.item_without_mask for file in files)
-    return replace(
-        scene,
-        acquired=parse_date(acquired) if acquired else scene.acquired,
-        passed_over=passed_over,
-        items_without_mask=tuple(filter(None, items)),
-    )
+    day = parse_date(acquired) if acquired else scene.acquired
+    unmasked = tuple(filter(None, items))
+    return replace(scene, acquired=day, passed_over=passed_over, items_without_mask=unmasked)
 
 
 def scene_of(

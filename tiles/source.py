@@ -91,10 +91,8 @@ def reading(path: str) -> Iterator[None]:
     """Apply GDAL's settings for a read, and turn its failures into one clear error."""
     remote = REMOTE_OPTIONS if is_url(path) else {}
     try:
-        is_set = (
-            rasterio.env.hasenv()
-            and (GDAL_OPTIONS | remote).items() <= rasterio.env.getenv().items()
-        )
+        now = rasterio.env.getenv() if rasterio.env.hasenv() else {}
+        is_set = (GDAL_OPTIONS | remote).items() <= now.items()
         with nullcontext() if is_set else rasterio.Env(**GDAL_OPTIONS, **remote):
             yield
     except RasterioError as error:

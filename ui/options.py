@@ -51,12 +51,9 @@ def _parameter(flag: Flag) -> inspect.Parameter:
         rich_help_panel=PANELS.get("columns" if flag.name in Reading.model_fields else flag.topic),
         show_default=False,
     )
-    return inspect.Parameter(
-        flag.name,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=inspect.Parameter.empty if flag.is_required else None,
-        annotation=Annotated[kind, option],
-    )
+    default = inspect.Parameter.empty if flag.is_required else None
+    by_name, annotation = inspect.Parameter.KEYWORD_ONLY, Annotated[kind, option]
+    return inspect.Parameter(flag.name, by_name, default=default, annotation=annotation)
 
 
 def with_flags(request: type[Request]) -> Callable[[Callable[..., None]], Callable[..., None]]:

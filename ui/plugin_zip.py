@@ -39,13 +39,10 @@ def write_plugin_zip(out: Path) -> None:
     with atomic_path(out) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(f"{FOLDER}/metadata.txt", metadata)
         archive.writestr(f"{FOLDER}/LICENSE", package.read_text("licenses/LICENSE") or "")
-        verbs = {
-            verb.__name__.lower(): {
-                "help": verb.__doc__,
-                "flags": [f._asdict() for f in verb.flags()],
-            }
-            for verb in (Map, Change, Predict, Update, Fetch, Report, Export)
-        }
+        verbs = {}
+        for verb in (Map, Change, Predict, Update, Fetch, Report, Export):
+            flags = [flag._asdict() for flag in verb.flags()]
+            verbs[verb.__name__.lower()] = {"help": verb.__doc__, "flags": flags}
         suffixes = {name: each.suffix for name, each in FORMATS.items()}
         archive.writestr(f"{FOLDER}/verbs.json", json.dumps({"verbs": verbs, "suffixes": suffixes}))
         for file in sorted(SOURCE.glob("*.py")):

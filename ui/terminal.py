@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from damagemap import Outcome, Run
 
 LISTED_SUSPECTS = 5
+GRADE_NAMES = {"destroyed": "destroyed", "damaged": "damaged", "possibly_damaged": "minor damage"}
 GROUNDS = {
     "marks": "an unchecked model estimate",
     "review": "a model estimate after review",
@@ -46,12 +47,8 @@ def progress_bars() -> Iterator["Callable[[str, int, int], None]"]:
             "progress", stage=stage, done=done, total=total
         )
         return
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-    )
+    name = TextColumn("{task.description}", markup=False)
+    columns = name, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     tasks: dict[str, TaskID] = {}
     with Progress(*columns, console=errors, disable=not errors.is_terminal) as bars:
 
@@ -181,16 +178,10 @@ def show_result(run: "Run") -> None:
     elif record["only_ranks"]:
         output.print("No count yet: the model only ranks the buildings.", style="bold")
     else:
-        output.print(
-            f"Damaged buildings: {count_text(run.estimate)}, {GROUNDS[run.estimate['basis']]}.",
-            style="bold",
-        )
+        grounds = GROUNDS[run.estimate["basis"]]
+        output.print(f"Damaged buildings: {count_text(run.estimate)}, {grounds}.", style="bold")
     if record["grade_ranges"] and not record["only_ranks"]:
-        for key, name in (
-            ("destroyed",) * 2,
-            ("damaged",) * 2,
-            ("possibly_damaged", "minor damage"),
-        ):
+        for key, name in GRADE_NAMES.items():
             count = record["grade_ranges"].get(key)
             output.print(f"  {name}: {count_text(count) if count else 'not known yet'}")
     show_people(record)
@@ -230,21 +221,8 @@ def show_imagery(acquisitions: list[dict[str, Any]]) -> None:
         "megabytes": "{:,}",
         "licence": "{}",
     }
-    table = Table(
-        "",
-        "id",
-        "date",
-        "phase",
-        "pixel",
-        "cloud",
-        "angle",
-        "of box",
-        "taken",
-        "MB",
-        "licence",
-        box=None,
-        caption="* is what fetch would take.",
-    )
+    headings = "id", "date", "phase", "pixel", "cloud", "angle", "of box", "taken", "MB", "licence"
+    table = Table("", *headings, box=None, caption="* is what fetch would take.")
     table.columns[1].overflow = "fold"
     for each in acquisitions:
         cells = (
@@ -275,13 +253,9 @@ def show_batch(outcomes: list["Outcome"]) -> None:
     for outcome in outcomes:
         cells = []
         if run := outcome.run:
-            cells = [
-                "no count yet" if run.record["only_ranks"] else count_text(run.estimate),
-                run.estimate["basis"],
-                f"{run.counts['uncertain']:,}",
-                f"{run.counts['not_assessed']:,}",
-                str(len(run.warnings)),
-            ]
+            count = "no count yet" if run.record["only_ranks"] else count_text(run.estimate)
+            unknown = (f"{run.counts[key]:,}" for key in ("uncertain", "not_assessed"))
+            cells = [count, run.estimate["basis"], *unknown, str(len(run.warnings))]
         table.add_row(outcome.name, outcome.state, *cells)
     output.print(table)
     for outcome in outcomes:

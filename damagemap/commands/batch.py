@@ -74,11 +74,9 @@ def _read_entries(path: Path) -> dict[str, dict[str, Any]]:
     batch = validate(
         _BatchFile, {"events": content} if isinstance(content, list) else content or {}, path
     )
-    listed = (
-        batch.events
-        if isinstance(batch.events, list)
-        else [{"name": n, **e} for n, e in batch.events.items()]
-    )
+    listed = batch.events
+    if isinstance(listed, dict):
+        listed = [{"name": key, **event} for key, event in listed.items()]
     entries: dict[str, dict[str, Any]] = {}
     for position, entry in enumerate(listed, 1):
         name = unicodedata.normalize("NFC", str(entry.pop("name", "")))

@@ -68,12 +68,8 @@ def evaluate(
     view, reading = OpenRun(run).view, reading or Reading()
     damage_map = view.shown
     grid = damage_map.buildings.grid
-    layer = read_layer(
-        truth,
-        LocationHint(damage_map.coverage, [grid.crs]),
-        name=reading.marks_layer,
-        crs=reading.crs,
-    )
+    place = LocationHint(damage_map.coverage, [grid.crs])
+    layer = read_layer(truth, place, name=reading.marks_layer, crs=reading.crs)
     roles = grade_rows(layer.path, layer.frame, reading).roles
     if not np.isin(roles, (Role.INTACT, Role.MIDDLE)).any():
         fix = "Give a layer that grades every building"
@@ -135,10 +131,8 @@ def _score_found(
     damaged = (roles == Role.DAMAGED) & ~left_out
     overlap: dict[int, float] = {}
     taken = set()
-    for i in sorted(
-        np.flatnonzero(fits & damaged[building] & ~spoken[polygon]),
-        key=lambda i: (-probability[polygon[i]], -iou[i]),
-    ):
+    matches = np.flatnonzero(fits & damaged[building] & ~spoken[polygon])
+    for i in sorted(matches, key=lambda i: (-probability[polygon[i]], -iou[i])):
         if polygon[i] not in overlap and building[i] not in taken:
             overlap[polygon[i]] = iou[i]
             taken.add(building[i])

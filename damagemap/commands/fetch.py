@@ -61,10 +61,8 @@ def list_imagery(aoi: Vectors, event_date: str) -> list[dict[str, Any]]:
     rows = []
     for each in found:
         taken = ground_of([piece for piece in pieces if piece.acquisition is each]).area / area.area
-        rows.append(
-            each.described(area, MAPPED_AT_M)
-            | {"chosen": taken > 0, "share_taken": round(taken, 2)}
-        )
+        choice = {"chosen": taken > 0, "share_taken": round(taken, 2)}
+        rows.append(each.described(area, MAPPED_AT_M) | choice)
     return rows
 
 
@@ -154,20 +152,15 @@ def _save_imagery(area: Any, plan: dict[str, Any], out: Path, progress: Progress
 
     for side, pieces in reversed(chosen.items()):
         days = ", ".join(sorted({piece.acquisition.date for piece in pieces}))
-        said = (
-            f"{ground_of(pieces).area / area.area:.0%} of the box, from {days}"
-            if pieces
-            else "none"
-        )
+        share = ground_of(pieces).area / area.area
+        said = f"{share:.0%} of the box, from {days}" if pieces else "none"
         progress(f"{SIDES[side]}: {said}", 0, 0)
     everything = [piece for pieces in chosen.values() for piece in pieces]
     size = sum(saved_bytes(piece.image, piece.ground, finest_m) for piece in everything)
     progress(f"The imagery will take about {math.ceil(size / 1e6):,} MB", 0, 0)
     if "chosen" not in plan:
-        ids = {
-            side: ",".join(dict.fromkeys(p.acquisition.id for p in chosen[side])) or "none"
-            for side in SIDES
-        }
+        taken = {side: dict.fromkeys(p.acquisition.id for p in chosen[side]) for side in SIDES}
+        ids = {side: ",".join(names) or "none" for side, names in taken.items()}
         plan = plan | {"chosen": ids, "unanswered": [str(fault) for fault in faults]}
         write_text(out / PLAN, json.dumps(plan))
 
@@ -178,13 +171,8 @@ def _save_imagery(area: Any, plan: dict[str, Any], out: Path, progress: Progress
         for order, piece in enumerate(pieces):
             progress("Fetching the imagery", everything.index(piece), len(everything))
             ground = piece.ground.buffer(OVERLAP_DEGREES, join_style="mitre").intersection(area)
-            write_piece(
-                _opened(piece),
-                ground.intersection(piece.image.outline),
-                order,
-                unfinished,
-                finest_m,
-            )
+            ground = ground.intersection(piece.image.outline)
+            write_piece(_opened(piece), ground, order, unfinished, finest_m)
         if not unfinished.exists():
             cause = "is listed for the box, but its files lie elsewhere"
             raise InputError(pieces[0].acquisition.id, cause, "Choose another image")

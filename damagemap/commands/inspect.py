@@ -52,30 +52,20 @@ def inspect_file(
         model = open_model(file)
         needs = "both dates" if model.uses_pre else "the post scene"
         needs += "" if model.finder else " and footprints"
-        return [
-            f"Model: {model.settings.learner}, needs {needs}",
-            *map(str, model.notices),
-        ]
+        return [f"Model: {model.settings.learner}, needs {needs}", *map(str, model.notices)]
     photos = photos_in(file)
     if photos and not any(file.rglob("*.tif")) and is_geotagged(photos[0]):
         return _inspect_vectors(file, reading, post)
     is_stac = file.suffix.lower() == ".json" and file.is_file() and '"assets"' in read_text(file)
-    if (
-        file.suffix.lower() in SUFFIXES
-        and not is_stac
-        and not _holds_imagery(file)
-        and not is_url(str(path))
-    ):
+    is_layer = file.suffix.lower() in SUFFIXES and not is_stac and not is_url(str(path))
+    if is_layer and not _holds_imagery(file):
         return _inspect_vectors(file, reading, post)
     scene = open_scene(
         str(path), bands=parse_bands(reading.bands) if reading.bands else None, crs=reading.crs
     )
     systems = ", ".join(sorted({_system(source.crs) for source in scene.sources}))
-    return [
-        f"Scene: {describe_scene(scene)}",
-        f"In {systems}, {_place(scene.outline.bounds)}",
-        *map(str, scene_notices(scene)),
-    ]
+    where = f"In {systems}, {_place(scene.outline.bounds)}"
+    return [f"Scene: {describe_scene(scene)}", where, *map(str, scene_notices(scene))]
 
 
 def _holds_imagery(path: Path) -> bool:

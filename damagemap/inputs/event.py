@@ -50,10 +50,8 @@ class Event:
         pair = self.pair
         scenes = (("Before", pair.pre), ("After", pair.post))
         lines = [f"{name}: {describe_scene(scene)}" for name, scene in scenes if scene]
-        share = (
-            pair.post.outline.intersection((pair.pre or pair.post).outline).area
-            / pair.post.outline.area
-        )
+        on_both = pair.post.outline.intersection((pair.pre or pair.post).outline)
+        share = on_both.area / pair.post.outline.area
         overlap = f"; the scene before covers {share:.0%} of the scene after" if pair.pre else ""
         lines.append(f"Area to map: {pair.area_km2:,.2f} km²{overlap}")
         found = "none, so buildings are found in the imagery"

@@ -179,12 +179,8 @@ class Inputs(Reading):
 
     def local_paths(self) -> list[str]:
         """Return all paths on this machine, without addresses, boxes and services."""
-        return [
-            path
-            for name in LOCATIONS
-            for path in listed(getattr(self, name))
-            if _is_local(name, path)
-        ]
+        places = ((name, path) for name in LOCATIONS for path in listed(getattr(self, name)))
+        return [path for name, path in places if _is_local(name, path)]
 
     def with_paths(self, change: Callable[[str], str]) -> Self:
         """Return a copy, with `change` applied to each local path."""
@@ -211,11 +207,8 @@ class Inputs(Reading):
             is_inside = Path(path).is_relative_to(root)
             return Path(path).relative_to(root).as_posix() if is_inside else path
 
-        stored = (
-            self.resolved(Path.cwd())
-            .with_paths(relative)
-            .model_dump(mode="json", exclude_none=True)
-        )
+        moved = self.resolved(Path.cwd()).with_paths(relative)
+        stored = moved.model_dump(mode="json", exclude_none=True)
         return {k: without_secrets(v) if isinstance(v, str) else v for k, v in stored.items()}
 
 

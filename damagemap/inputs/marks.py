@@ -127,10 +127,8 @@ class Marks:
     @cached_property
     def shapes(self) -> Array:
         """Points or polygons, in longitude and latitude."""
-        return np.array(
-            [mark.area or point for mark, point in zip(self.items, self.points, strict=True)],
-            object,
-        )
+        shapes = [mark.area or point for mark, point in zip(self.items, self.points, strict=True)]
+        return np.array(shapes, object)
 
     @cached_property
     def damaged(self) -> Array:
@@ -215,11 +213,8 @@ def read_marks(layer: Layer, reading: Reading, source: Origin | None = None) -> 
 def _photo_marks(layer: Layer, frame: pd.DataFrame) -> Marks:
     """Read photos as visits without a verdict. They only send their buildings to review."""
     marks: list[Mark] = []
-    for (lon, lat), row in zip(
-        wrapped(shapely.get_coordinates(layer.lonlat)).tolist(),
-        frame.to_dict("records"),
-        strict=True,
-    ):
+    places = wrapped(shapely.get_coordinates(layer.lonlat)).tolist()
+    for (lon, lat), row in zip(places, frame.to_dict("records"), strict=True):
         day = None if pd.isna(row["observed"]) else row["observed"]
         attributes = json.dumps({key: row[key] for key in ("photo", PHOTO_KEY)}, ensure_ascii=False)
         mark = Mark(lon, lat, "unsure", "field", observed=day, attributes=attributes, used=False)
@@ -265,11 +260,7 @@ def _few_valued(frame: pd.DataFrame) -> dict[str, list[str]]:
     described = {}
     for name in frame:
         texts = frame[name].astype("string").fillna("")
-        values = (
-            texts.unique()
-            if texts.nunique() <= MOST_GRADES
-            else texts.map(without_numbers).unique()
-        )
+        values = (texts if texts.nunique() <= MOST_GRADES else texts.map(without_numbers)).unique()
         if 1 < len(values) <= min(MOST_GRADES, len(frame) / 2) and all(
             plain(v) or not v for v in values
         ):

@@ -87,11 +87,8 @@ def _paint_ruin(
     left, top, right, bottom = outline.bounds
     for col, row in rng.uniform((left - 2, top - 2), (right + 2, bottom + 2), (110, 2)):
         piece = shapely.Polygon((col, row) + rng.normal(0, 1.6, (3, 2)))
-        _paint(
-            image,
-            piece,
-            (colour if rng.random() < 0.3 else np.array([150, 142, 130])) * rng.uniform(0.3, 1.5),
-        )
+        debris = colour if rng.random() < 0.3 else np.array([150, 142, 130])
+        _paint(image, piece, debris * rng.uniform(0.3, 1.5))
 
 
 def draw_town(size_px: int = 1280, seed: int = 0) -> Town:
@@ -99,11 +96,8 @@ def draw_town(size_px: int = 1280, seed: int = 0) -> Town:
     rng = np.random.default_rng(seed)
     pre = _landscape(rng, size_px)
     post = (pre * (1.06, 0.97, 0.95)).astype(np.uint8)
-    rows = [
-        street + side
-        for street in range(PLOT_PX // 4, size_px, 2 * PLOT_PX + 16)
-        for side in (36, 92)
-    ]
+    streets = range(PLOT_PX // 4, size_px, 2 * PLOT_PX + 16)
+    rows = [street + side for street in streets for side in (36, 92)]
     cols = range(PLOT_PX // 4 + 28, size_px - 24, PLOT_PX)
     outlines, damaged = [], []
     for row in (row for row in rows if row < size_px - 24):

@@ -234,12 +234,8 @@ class Posterior:
         linear, place = self._sites
         weighted = sparse.diags_array(self._information) @ place
         across = weighted.T @ linear
-        hessian = np.block(
-            [
-                [linear.T * self._information @ linear, across.T],
-                [across, (weighted.T @ place).toarray()],
-            ]
-        )
+        of_linear, of_place = linear.T * self._information @ linear, (weighted.T @ place).toarray()
+        hessian = np.block([[of_linear, across.T], [across, of_place]])
         return np.asarray(scipy.linalg.inv(hessian + np.eye(len(hessian))))
 
     @cached_property

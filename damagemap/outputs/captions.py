@@ -70,11 +70,9 @@ class Captions:
         text = _("Of {n} buildings assessed, in {km2} km².", n=assessed, km2=km2)
         if area is not None and (share := geography.imaged_shares[area]) < WHOLLY_IMAGED:
             text += " " + _("Only {share} of this area was imaged.", share=_.percent(share))
-        return (
-            text + " " + _("Not assessed here, and perhaps damaged too: {n}.", n=unseen)
-            if unseen
-            else text
-        )
+        if unseen:
+            text += " " + _("Not assessed here, and perhaps damaged too: {n}.", n=unseen)
+        return text
 
     def ranged(self, count: Any, low: Any, high: Any) -> str:
         """Write a count with its range. From marks alone, the middle would mislead."""
@@ -83,11 +81,9 @@ class Captions:
             return "–"
         if not pd.isna(high) and low == high:
             return _.number(count)
-        ends = (
-            _("at least {low}", low=low)
-            if pd.isna(high)
-            else _("{low} to {high}", low=low, high=high)
-        )
+        ends = _("at least {low}", low=low)
+        if not pd.isna(high):
+            ends = _("{low} to {high}", low=low, high=high)
         return ends if self.figures.estimate.basis == "marks" else f"{_.number(count)} ({ends})"
 
     def grounds(self, area: int | None = None) -> str:
@@ -226,11 +222,8 @@ class Captions:
         counts = self.summary.tally(area)
         usual = {"damaged", "uncertain", "no_visible_damage", "not_assessed"}
         usual.update(str(grade.key) for grade in self.summary.shown.model.heads)
-        return [
-            LegendEntry(key, label, counts[key])
-            for key, label in self.grade_labels().items()
-            if key in usual or self.figures.grades[key]
-        ]
+        keys = usual | {key for key, count in self.figures.grades.items() if count}
+        return [LegendEntry(k, v, counts[k]) for k, v in self.grade_labels().items() if k in keys]
 
     def zone_label(self) -> str:
         _ = self.words

@@ -142,11 +142,8 @@ class PlaceCaptions:
         geography, middle = summary.geography, shapely.box(*window.bounds).centroid
         (area,) = geography.area_at(shapely.get_coordinates(middle))
         parts = [geography.areas["area"][area]] if summary.own_areas and area >= 0 else []
-        named = [
-            (s.geom_type != "Point", s.distance(middle), name)
-            for s, name in geography.context_outlines
-            if name
-        ]
+        context = [(shape, name) for shape, name in geography.context_outlines if name]
+        named = [(s.geom_type != "Point", s.distance(middle), name) for s, name in context]
         reach_px = NEAR_M / summary.spec.grid.resolution_m
         if near := min((each for each in named if each[1] < reach_px), default=None):
             parts.append(_("near {place}", place=near[2]))

@@ -114,10 +114,8 @@ def version_outputs(
     }
     key = f"{state.stamp} {scenes is None}"
     drawn = state.blobs["assessment"].path.name, view.probability, view.shown.is_building
-    raster = Output(
-        fingerprint(*drawn, metadata_of(summary)),
-        lambda draft: write_raster(draft / names.RASTER, summary),
-    )
+    raster_key = fingerprint(*drawn, metadata_of(summary))
+    raster = Output(raster_key, lambda draft: write_raster(draft / names.RASTER, summary))
     return (
         {"raster": raster} | {name: Output(key, write) for name, write in writers.items()} | outputs
     )

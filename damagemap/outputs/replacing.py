@@ -37,12 +37,9 @@ def replace_outputs(
     for somebody's own work.
     """
     folder, manifest = store.folder, store.manifest.model_copy(deep=True)
-    due = {
-        name: write
-        for name, (key, write) in outputs.items()
-        if write
-        and (again or manifest.keys.get(name) != key or lacks_files(manifest, folder, name))
-    }
+    changed = {name for name in outputs if again or manifest.keys.get(name) != outputs[name].key}
+    changed |= {name for name in outputs if lacks_files(manifest, folder, name)}
+    due = {name: write for name, (_, write) in outputs.items() if write and name in changed}
     outdated = [name for name in manifest.files if name in due or name not in outputs]
     old = {file for name in outdated for file in manifest.files[name]}
     for file in old:  # first, so that the new outputs can tell of it

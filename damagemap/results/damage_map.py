@@ -272,8 +272,5 @@ class DamageMap:
         is_doubted, answers = self.labels.disputed.copy(), self.labels.answers
         is_doubted[self.model.surprising] = True
         is_doubted &= ~np.isnan(self.probability) & (self.judged_on >= self.imagery_version)
-        return [
-            row
-            for row, marks in answers.items()
-            if is_doubted[row] and len(marks) < MOST_LOOKS and marks[-1].status != "unsure"
-        ]
+        rows = (row for row in answers if is_doubted[row] and len(answers[row]) < MOST_LOOKS)
+        return [row for row in rows if answers[row][-1].status != "unsure"]

@@ -7,7 +7,7 @@ so, is it destroyed? If not, has it minor damage? A plain "damaged" answers only
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import expit
@@ -70,10 +70,11 @@ class GradeModel:
     def heads(self) -> dict[Grade, Posterior]:
         """The models of "destroyed" and of "minor", where people or a grader tell them apart."""
         found, labels, heads = self.assessment.findings, self.labels, {}
-        for grade, prior in (
-            (Grade.DESTROYED, found.destruction),
-            (Grade.POSSIBLY_DAMAGED, np.nan),
-        ):
+        priors: dict[Grade, Any] = {
+            Grade.DESTROYED: found.destruction,
+            Grade.POSSIBLY_DAMAGED: np.nan,
+        }
+        for grade, prior in priors.items():
             is_told = np.isin(labels.grades, (grade, grade - 1)) & ~np.isnan(found.probability)
             is_chosen = ~np.isin(labels.sources, ("review", "audit"))
             has_grader = not np.isnan(prior).all()

@@ -26,11 +26,8 @@ def buildings_layer(damage_map: DamageMap, scene_dates: list[str | None]) -> gpd
     previous = damage_map.assessment.previous
     unassessed = verdicts == Status.NOT_ASSESSED
     dates = np.array([None, *scene_dates], object)
-    of_person = np.where(
-        (labels.sources == "field") | pd.notna(labels.observed),
-        labels.observed,
-        dates.take(damage_map.judged_on, mode="clip"),
-    )
+    is_dated = (labels.sources == "field") | pd.notna(labels.observed)
+    of_person = np.where(is_dated, labels.observed, dates.take(damage_map.judged_on, mode="clip"))
     observed = np.where(labels.known, of_person, dates[damage_map.imagery_version])
     own_day = damage_map.assessment.findings.day
     is_of_scene = (own_day != "") & (observed == dates[damage_map.imagery_version])

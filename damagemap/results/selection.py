@@ -43,12 +43,8 @@ def with_kept_columns(
             if row >= 0 and mark.used and value is not None:
                 columns.setdefault(name, np.full(len(shown), None, object))[row] = str(value)
     taken = set(map(plain, table.columns))
-    return table.assign(
-        **{
-            f"{n}_visit" if plain(n) in taken else n: values[table.index]
-            for n, values in columns.items()
-        }
-    )
+    shown_as = {name: f"{name}_visit" if plain(name) in taken else name for name in columns}
+    return table.assign(**{shown_as[name]: columns[name][table.index] for name in columns})
 
 
 def _is_one_of(table: gpd.GeoDataFrame, only: Sequence[str]) -> Array:

@@ -152,12 +152,8 @@ class Fetch(Algorithm):
     def processAlgorithm(self, values: dict[str, Any], context: Any, feedback: Any) -> Message:
         out = self.parameterAsFileOutput(values, "OUTPUT", context)
         files = self.call(values, context, feedback, "", out)["files"]
-        to_load = [
-            tile
-            for date in ("pre", "post")
-            if date in files
-            for tile in Path(files[date]).rglob("*.tif")
-        ]
+        scenes = [Path(files[date]) for date in ("pre", "post") if date in files]
+        to_load = [tile for scene in scenes for tile in scene.rglob("*.tif")]
         for path in [*to_load, *map(Path, filter(None, [files.get("footprints")]))]:
             name = path.relative_to(Path(out).resolve()).with_suffix("").as_posix()
             details = core.QgsProcessingContext.LayerDetails(name, context.project())

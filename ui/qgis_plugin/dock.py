@@ -288,12 +288,8 @@ class Dock(QDockWidget):
         if state["failure"] and is_new_failure:
             panel.fault.setText(state["failure"])
         is_saved = (state["mapped"] or state["ranked"]) and not state["saving"]
-        if (
-            self.client
-            and is_saved
-            and self.mode not in ("review", "audit")
-            and self._loaded_version != state["version"]
-        ):
+        is_asking = self.mode in ("review", "audit")
+        if self.client and is_saved and not is_asking and self._loaded_version != state["version"]:
             self._loaded_version = state["version"]
             if not show_run(self.client.folder, self._project):
                 panel.fault.setText(

@@ -66,11 +66,8 @@ def show_run(folder: Path, project: Any, *, replace_edits: bool = False) -> bool
         if (folder / name).exists():
             shutil.copyfile(folder / name, copy / name)
 
-    layers = {
-        name: core.QgsVectorLayer(f"{copy / 'damage.gpkg'}|layername={name}", name)
-        for name in LAYERS
-        if name != "probability"
-    }
+    vectors = (name for name in LAYERS if name != "probability")
+    layers = {n: core.QgsVectorLayer(f"{copy / 'damage.gpkg'}|layername={n}", n) for n in vectors}
     layers["probability"] = core.QgsRasterLayer(str(copy / "probability.tif"), "probability")
     _load(layers, group, project)
     scenes = sorted((folder / "imagery").glob("*.vrt"), key=_scene_order)

@@ -68,17 +68,10 @@ def fetch_form(maker: new_runs.RunMaker) -> None:
     fields: dict[str, Any] = {}
     with gr.Row():
         with gr.Column():
-            fields["aoi"] = gr.Textbox(
-                label=LABELS["aoi"],
-                placeholder="west, south, east, north in degrees",
-                elem_id="box",
-            )
-            box_file = gr.File(
-                label="Or a file with the area",
-                file_count="multiple",
-                height=130,
-                elem_id="box-file",
-            )
+            hint = "west, south, east, north in degrees"
+            fields["aoi"] = gr.Textbox(label=LABELS["aoi"], placeholder=hint, elem_id="box")
+            label = "Or a file with the area"
+            box_file = gr.File(label=label, file_count="multiple", height=130, elem_id="box-file")
             fields["event_date"] = gr.Textbox(
                 label=LABELS["event_date"], placeholder="YYYY-MM-DD", elem_id="event-date"
             )

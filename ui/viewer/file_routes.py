@@ -107,9 +107,5 @@ def download(
     file = next((file for file in folder.glob("*") if file.is_file()), None)
     if file is None:
         raise HTTPException(404, "That download is gone. Ask for it again.")
-    return FileResponse(
-        file,
-        filename=file.name,
-        headers={"Cache-Control": "no-store"},
-        background=BackgroundTask(shutil.rmtree, folder),
-    )
+    tidy, headers = BackgroundTask(shutil.rmtree, folder), {"Cache-Control": "no-store"}
+    return FileResponse(file, filename=file.name, headers=headers, background=tidy)

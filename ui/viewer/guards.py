@@ -95,10 +95,8 @@ class Guard:
         limit = MAX_MESSAGE_BYTES
         if request.method == "PUT":
             limit = uploads.size_limit(is_scene=path.endswith("/post"))
-        if (
-            "transfer-encoding" in request.headers
-            or int(request.headers.get("content-length", 0)) > limit
-        ):
+        is_streamed = "transfer-encoding" in request.headers
+        if is_streamed or int(request.headers.get("content-length", 0)) > limit:
             return _refusal(413, f"The limit is {limit >> 20:,} MB.")
         return None
 

@@ -65,13 +65,8 @@ def build_page(registry: RunRegistry, maker: new_runs.RunMaker) -> gr.Blocks:
         )
 
         def on_load() -> gr.Dropdown:
-            return gr.Dropdown(
-                choices=[
-                    (run_list.listed_name(folder), key)
-                    for key, folder in registry.folders().items()
-                ],
-                value=None,
-            )
+            runs = [(run_list.listed_name(path), key) for key, path in registry.folders().items()]
+            return gr.Dropdown(choices=runs, value=None)
 
         earlier.input(None, earlier, js=GO_TO_RUN)
         # Gradio's queue answers on one stream, and loses an event that comes just as that closes.

@@ -45,12 +45,8 @@ def hand_out(
         for row in shown.second_looks if others else ():  # in a team, that is another person's
             if any(mark.person == person for mark in shown.labels.answers[row]):
                 passed.add(row)
-        held = [
-            q
-            for lease in leases
-            if (lease.person, lease.asked) == (person, asked)
-            for q in lease.questions
-        ]
+        mine = (lease for lease in leases if (lease.person, lease.asked) == (person, asked))
+        held = [question for lease in mine for question in lease.questions]
         if held and all(shown.is_unasked[each.row] or each.expected for each in held):
             questions = held
         elif queue == "audit":

@@ -97,12 +97,9 @@ class RunMaker:
             event = fill(draft)
             stem = safe_name(name).rstrip(". ")
             endings = ("" if n == 1 else f" ({n})" for n in itertools.count(1))
-            ending = next(
-                ending
-                for ending in endings
-                if not (self._runs / f"{stem}{ending}").exists()
-                and not is_taken(name + ending, find_runs(self._runs))
-            )
+            runs = find_runs(self._runs)
+            free = (each for each in endings if not (self._runs / f"{stem}{each}").exists())
+            ending = next(each for each in free if not is_taken(name + each, runs))
             start_unmapped(draft, event, name + ending)
             self._made[key] = draft.rename(self._runs / f"{stem}{ending}"), time.time()
             return self._made[key][0]

@@ -200,11 +200,8 @@ def selection_in(view: Snapshot, box: tuple[float, float, float, float]) -> dict
     answered = [row for row, mark in labels.evidence if mark.used and mark.source != "mark"]
     is_skipped = np.isin(rows, answered)
     places = view.buildings.lonlat[rows[~is_skipped]].tolist()
-    places += [
-        (mark.lon, mark.lat)
-        for mark in view.state.on_row(-1).values()
-        if mark.used and west <= mark.lon <= east and south <= mark.lat <= north
-    ]
+    loose = (mark[:2] for mark in view.state.on_row(-1).values() if mark.used)
+    places += [(lon, lat) for lon, lat in loose if west <= lon <= east and south <= lat <= north]
     return {
         "places": [{"lon": lon, "lat": lat} for lon, lat in places],
         "skipped": int(is_skipped.sum()),

@@ -68,10 +68,8 @@ def area_columns(frame: gpd.GeoDataFrame, name: str | None, code: str | None) ->
 
 def named_areas(frame: gpd.GeoDataFrame, columns: AreaColumns) -> pd.DataFrame:
     """Return each polygon's area, area_code, parent and parent_code. No two areas share a name."""
-    table = pd.DataFrame(
-        {key: frame[column] if column else None for key, column in columns._asdict().items()},
-        index=frame.index,
-    ).astype("string")
+    values = {key: frame[column] if column else None for key, column in columns._asdict().items()}
+    table = pd.DataFrame(values, index=frame.index).astype("string")
     table = table.apply(lambda texts: texts.str.strip().replace("", None))
     numbered = pd.Series([f"Area {number}" for number in range(1, len(table) + 1)], frame.index)
     table["area"] = table["area"].fillna(table["area_code"]).fillna(numbered)

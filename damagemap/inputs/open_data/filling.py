@@ -62,11 +62,8 @@ def _allowed(found: list[Acquisition], phase: str, wanted: str | None) -> list[A
         return [each for each in found if each.phase == phase]
     if wanted.lower() == "none":
         return []
-    names = (
-        {wanted}
-        if any(each.id == wanted for each in found)
-        else set(map(str.strip, wanted.split(",")))
-    )
+    is_one_id = any(each.id == wanted for each in found)
+    names = {wanted} if is_one_id else set(map(str.strip, wanted.split(",")))
     if unknown := names - {key for each in found for key in (each.id, each.date)}:
         cause = f"{min(unknown)!r} is not listed for this box"
         raise InputError(f"--{phase}", cause, "Give ids or dates that --list shows")

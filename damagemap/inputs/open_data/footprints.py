@@ -33,23 +33,17 @@ def save_footprints(
     if path.exists():
         return
     arrived = path.with_name(f".arrived-{path.stem}")
-    frame, credit = (
-        osm_buildings(area, day, arrived, progress)
-        if service == "osm"
-        else overture_buildings(area, progress)
-    )
+    if service == "osm":
+        frame, credit = osm_buildings(area, day, arrived, progress)
+    else:
+        frame, credit = overture_buildings(area, progress)
     if frame.empty:
         fix = "Try the other of overture and osm, or map without footprints"
         raise InputError(f"--footprints {service}", "has no buildings here", fix)
     with tempfile.TemporaryDirectory() as scratch, atomic_path(path) as draft:
         local = Path(scratch) / path.name
-        pyogrio.write_dataframe(
-            frame,
-            local,
-            layer="footprints",
-            promote_to_multi=True,
-            dataset_metadata={CREDIT_TAG: credit},
-        )
+        options = {"promote_to_multi": True, "dataset_metadata": {CREDIT_TAG: credit}}
+        pyogrio.write_dataframe(frame, local, layer="footprints", **options)
         shutil.copyfile(local, draft)
     shutil.rmtree(arrived, ignore_errors=True)
 

@@ -56,11 +56,8 @@ def osm_buildings(
     tags: dict[str, dict[str, str]] = {}
     with _ONE_AT_A_TIME, asking(url):
         for done, box in enumerate(boxes):
-            progress(
-                "Fetching OpenStreetMap's footprints (a busy server is waited for)",
-                done,
-                len(boxes),
-            )
+            stage = "Fetching OpenStreetMap's footprints (a busy server is waited for)"
+            progress(stage, done, len(boxes))
             for day in dict.fromkeys([before, None]):
                 kept = arrived / f"{fingerprint(box, day)}.json"
                 if not kept.exists():
@@ -112,15 +109,8 @@ def _elements(url: str, box: Sequence[float], day: str | None, splits: int) -> l
 
 
 def _outline(element: dict[str, Any]) -> Any:
-    ways = [
-        member
-        for member in element.get("members", [element])
-        if member["type"] == "way"
-        and member.get("role", "outer") in ("outer", "inner", "outline", "")
-    ]
-    lines = [
-        shapely.LineString([(node["lon"], node["lat"]) for node in way["geometry"]])
-        for way in ways
-        if len(way["geometry"]) > 1
-    ]
+    members = (each for each in element.get("members", [element]) if each["type"] == "way")
+    ways = [way for way in members if way.get("role", "outer") in ("outer", "inner", "outline", "")]
+    corners = ([(node["lon"], node["lat"]) for node in way["geometry"]] for way in ways)
+    lines = [shapely.LineString(each) for each in corners if len(each) > 1]
     return shapely.build_area(shapely.union_all(lines))

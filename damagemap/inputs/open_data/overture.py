@@ -62,13 +62,8 @@ def overture_buildings(area: Any, progress: Progress) -> tuple[gpd.GeoDataFrame,
     frame = (
         pd.concat(parts, ignore_index=True) if parts else gpd.GeoDataFrame(geometry=[], crs=LONLAT)
     )
-    return (
-        frame,
-        (
-            f"Overture Maps Foundation and OpenStreetMap contributors, release {release}, "
-            f"fetched {date.today()}, ODbL"
-        ),
-    )
+    makers = "Overture Maps Foundation and OpenStreetMap contributors"
+    return frame, f"{makers}, release {release}, fetched {date.today()}, ODbL"
 
 
 def _touches(box: Sequence[float], boxes: Array) -> bool:
@@ -82,10 +77,8 @@ def _read(url: str, boxes: Array) -> Iterator[gpd.GeoDataFrame]:
     columns = [name for name in (*KEPT_COLUMNS, "geometry") if name in file.schema_arrow.names]
     wanted = shapely.union_all(shapely.box(*boxes.T))
     for group in range(file.num_row_groups):
-        spans = [
-            file.metadata.row_group(group).column(paths.index(f"bbox.{side}")).statistics
-            for side in SIDES
-        ]
+        of_group = file.metadata.row_group(group)
+        spans = [of_group.column(paths.index(f"bbox.{side}")).statistics for side in SIDES]
         if None in spans or _touches(
             [spans[0].min, spans[1].min, spans[2].max, spans[3].max], boxes
         ):

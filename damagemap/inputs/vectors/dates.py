@@ -36,11 +36,8 @@ def date_column(
     """Return the column that says when each row was observed. `named` is the user's choice."""
     if named:
         return None if plain(named) == "none" else column_named(frame, named, "--date-column")
-    filled = [
-        c
-        for c in frame
-        if not OTHER_EVENT.search(plain(c)) and frame[c].replace("", None).notna().any()
-    ]
+    of_visit = (name for name in frame if not OTHER_EVENT.search(plain(name)))
+    filled = [name for name in of_visit if frame[name].replace("", None).notna().any()]
     for pattern in DATE_NAMES:
         fitting = [column for column in filled if pattern.fullmatch(plain(column))]
         days_of = {column: tuple(_days(frame[column])[0]) for column in fitting}

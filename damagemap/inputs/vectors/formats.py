@@ -149,11 +149,8 @@ def unpack(
                     shutil.copyfileobj(source, copy)
     except (zipfile.BadZipFile, RuntimeError, NotImplementedError) as error:
         raise InputError(archive, f"cannot be unpacked ({error})", "Zip it again") from error
-    return sorted(
-        file
-        for file in folder.glob("*/*" if apart else "*")
-        if file.suffix not in SHAPEFILE_PARTS[1:]
-    )
+    files = folder.glob("*/*" if apart else "*")
+    return sorted(file for file in files if file.suffix not in SHAPEFILE_PARTS[1:])
 
 
 def gunzip(archive: Path, folder: Path) -> Path:

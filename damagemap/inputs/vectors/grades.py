@@ -159,12 +159,9 @@ def without_numbers(value: str) -> str:
 
 
 def _all_damaged(count: int) -> Grading:
-    return Grading(
-        np.full(count, Role.DAMAGED, object),
-        np.full(count, "damaged", object),
-        np.full(count, Grade.UNKNOWN),
-        "no grades: every row is a damage mark",
-    )
+    roles, statuses = np.full(count, Role.DAMAGED, object), np.full(count, "damaged", object)
+    description = "no grades: every row is a damage mark"
+    return Grading(roles, statuses, np.full(count, Grade.UNKNOWN), description)
 
 
 def as_text(column: pd.Series) -> pd.Series:
@@ -327,10 +324,6 @@ def _graded(
     ]
     roles = np.array([meaning[value] for value in values], object)
     statuses = {Role.DAMAGED: "damaged", Role.MIDDLE: "intact", Role.INTACT: "intact"}
-    return Grading(
-        roles,
-        np.array([statuses.get(role) for role in roles], object),
-        np.array([grades[value] for value in values], int),
-        f"{source}: {'; '.join(parts)}",
-        column,
-    )
+    of_rows = np.array([statuses.get(role) for role in roles], object)
+    row_grades = np.array([grades[value] for value in values], int)
+    return Grading(roles, of_rows, row_grades, f"{source}: {'; '.join(parts)}", column)

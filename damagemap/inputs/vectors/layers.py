@@ -136,13 +136,9 @@ def joined(layers: list[Layer]) -> Layer:
         return first
     frames = [layer.frame.to_crs(first.frame.crs) for layer in layers]
     lonlat = np.concatenate([layer.lonlat for layer in layers])
-    return Layer(
-        first.path,
-        pd.concat(frames, ignore_index=True),
-        lonlat,
-        [each for layer in layers for each in layer.notices],
-        lines=np.concatenate([layer.lines for layer in layers]),
-    )
+    notices = [each for layer in layers for each in layer.notices]
+    lines = np.concatenate([layer.lines for layer in layers])
+    return Layer(first.path, pd.concat(frames, ignore_index=True), lonlat, notices, lines=lines)
 
 
 def _choose(
@@ -169,11 +165,9 @@ def _choose(
 
 def _ordered(geometry: Array, axes: _Axes) -> Array:
     """Swap the coordinates, if the axes are swapped."""
-    return (
-        np.asarray(shapely.transform(geometry, lambda xy: xy[:, ::-1]))
-        if axes.swapped
-        else geometry
-    )
+    if axes.swapped:
+        return np.asarray(shapely.transform(geometry, lambda xy: xy[:, ::-1]))
+    return geometry
 
 
 def valid_lonlat(geometry: Array, crs: str) -> Array:

@@ -37,18 +37,12 @@ def labelled_rows(layer: Layer, reading: Reading, *, are_new: bool = False) -> L
     }
     own = {name: ours[plain(name)] for name in frame if plain(name) in ours}
     # KML and GPX hold the columns as a description.
-    described = [
-        n
-        for n in frame
-        if n in DESCRIPTIONS and _texts(frame[n]).str.contains("building_id: ").any()
-    ]
+    descriptions = (name for name in frame if name in DESCRIPTIONS)
+    described = [n for n in descriptions if _texts(frame[n]).str.contains("building_id: ").any()]
     if not (described or {"building_id", "damage_prob"} <= set(own.values())):
         return layer
-    repeats = [
-        *(f"grade_{lang}" for lang in LANGUAGES),
-        "pin_style",
-        *(["type", *described] if described else []),
-    ]
+    repeats = [*(f"grade_{lang}" for lang in LANGUAGES), "pin_style"]
+    repeats += ["type", *described] if described else []
     others = frame.drop(columns=[*own, *repeats], errors="ignore")
     texts = {name: _texts(others[name]) for name in others if name != frame.geometry.name}
     if wanted := [name for name in texts if plain(name) == plain(reading.grade_column)]:
@@ -71,11 +65,8 @@ def _texts(column: pd.Series) -> pd.Series:
 
 def _added_words(layer: Layer, texts: dict[str, pd.Series]) -> pd.Series | None:
     """Return the column in which people wrote grades, if there is one."""
-    graded = [
-        name
-        for name, values in texts.items()
-        if any(ANSWERS.rank(value) is not None for value in values.unique())
-    ]
+    ranks = {name: set(map(ANSWERS.rank, values.unique())) for name, values in texts.items()}
+    graded = [name for name in texts if ranks[name] - {None}]
     if len(graded) > 1:
         cause = f"has several columns with grades: {', '.join(graded)}"
         raise InputError(layer.path, cause, "Name the one that was filled in with --grade-column")

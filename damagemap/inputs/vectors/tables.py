@@ -75,11 +75,8 @@ def table_chunks(
             raise NoHeaderError(path, f"has no header row with {needs}", fix)
         if is_workbook and len(headers) > 1:
             cause = f"has several sheets that fit: {', '.join(headers)}"
-            raise InputError(
-                path,
-                cause,
-                "Keep one of them, or choose it with --marks-layer or --footprints-layer",
-            )
+            fix = "Keep one of them, or choose it with --marks-layer or --footprints-layer"
+            raise InputError(path, cause, fix)
         name = max(headers, key=lambda name: len(headers[name]))
         rows = readings.pop(name)
         readings.clear()
@@ -160,10 +157,8 @@ def _frame(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -> 
         if any(row[len(header) :]):
             fix = "Quote values that hold the separator, such as decimal commas"
             raise InputError(path, f"line {line} has more values than the header has names", fix)
-        if any(
-            "\n" in cell and len(re.findall(r"\d[.,]\d{4}", cell)) > 1 and "(" not in cell
-            for cell in row
-        ):
+        broken = (cell for cell in row if "\n" in cell and "(" not in cell)
+        if any(len(re.findall(r"\d[.,]\d{4}", cell)) > 1 for cell in broken):
             cause = f"a quote opened on line {line} swallows the lines after it"
             raise InputError(path, cause, "Close or remove the quote")
         body[line] = (row + [""] * len(header))[: len(header)]

@@ -88,10 +88,8 @@ class _Batcher:
         with self._lock:
             if len(self._waiting) < least:
                 return []
-            return [
-                self._waiting.popleft()
-                for _ in range(min(self._worker.batch_size, len(self._waiting)))
-            ]
+            size = min(self._worker.batch_size, len(self._waiting))
+            return [self._waiting.popleft() for _ in range(size)]
 
 
 def run_blocks(

@@ -24,10 +24,8 @@ def make_encoder(
             try:
                 return _proven(backbone, device, samples, threads, mixed=mixed)
             except (RuntimeError, AssertionError) as error:  # such as a card too old for this torch
-                warning = (
-                    f"The {device} device failed its test ({str(error).splitlines()[0][:150]}), "
-                    f"so the CPU was used."
-                )
+                reason = str(error).splitlines()[0][:150]
+                warning = f"The {device} device failed its test ({reason}), so the CPU was used."
     encoder = _on_cpu(backbone, precision, samples, threads, callers)
     encoder.warning = warning
     return encoder

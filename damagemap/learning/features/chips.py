@@ -55,11 +55,8 @@ def judge_building(
         cloudy = not around.size or np.mean(around >= Quality.SUSPECTED_CLOUD) > cloudy_share
         counts[Quality.CLOUD if cloudy else Quality.CLEAR] += counts[Quality.SUSPECTED_CLOUD]
     if 2 * (counts[Quality.CLEAR] + counts[Quality.HAZY]) < inside.size:
-        return (
-            Quality.CLOUD
-            if counts[Quality.CLOUD] > counts[Quality.NO_IMAGERY]
-            else Quality.NO_IMAGERY
-        )
+        is_cloudy = counts[Quality.CLOUD] > counts[Quality.NO_IMAGERY]
+        return Quality.CLOUD if is_cloudy else Quality.NO_IMAGERY
     return Quality.HAZY if counts[Quality.HAZY] > counts[Quality.CLEAR] else Quality.CLEAR
 
 
@@ -114,15 +111,8 @@ def read_chip(
     def cut(image: Image) -> Array:
         return scaled(filled(image))
 
-    return BuildingChip(
-        quality,
-        shift,
-        pre_shift,
-        cut(post),
-        cut(pre) if pre else None,
-        scaled(roof[chip.within(whole)]),
-        post_only,
-    )
+    pre_chip, roof_chip = cut(pre) if pre else None, scaled(roof[chip.within(whole)])
+    return BuildingChip(quality, shift, pre_shift, cut(post), pre_chip, roof_chip, post_only)
 
 
 def stack_chips(chips: list[BuildingChip]) -> Chips:
@@ -136,10 +126,8 @@ def encode_block(worker: Worker, block: BlockBuildings) -> Unencoded:
     for cell, outlines in block:
         pre_shift = worker.pre_shift(cell)
         shift = worker.footprint_shift(cell, outlines, pre_shift)
-        chips += [
-            read_chip(worker.reader, outline, shift, pre_shift, worker.job.parameters.chips)
-            for outline in outlines
-        ]
+        tuned = worker.job.parameters.chips
+        chips += [read_chip(worker.reader, each, shift, pre_shift, tuned) for each in outlines]
     return encode_buildings(chips)
 
 
@@ -176,8 +164,5 @@ def _with_features(
     if layout.has_pre:
         features[known["post_only"], layout.needing_pre] = np.nan
         change[seen] = 1 - features[seen, layout.likeness].mean(1, dtype=float)
-    return known | {
-        "features": features,
-        "change": change,
-        "arithmetic": np.array([encoder.device, encoder.precision, encoder.warning or warning]),
-    }
+    arithmetic = np.array([encoder.device, encoder.precision, encoder.warning or warning])
+    return known | {"features": features, "change": change, "arithmetic": arithmetic}

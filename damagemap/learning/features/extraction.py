@@ -62,12 +62,8 @@ class Extractor:
         """A fingerprint of all that decides the features."""
         pair, settings = self.pair, self.settings
         scenes = [scene and scene.fingerprint for scene in (pair.pre, pair.post)]
-        how = (
-            settings.chip_zoom,
-            settings.align,
-            settings.precision,
-            may_be_accelerated(settings.device),
-        )
+        is_accelerated = may_be_accelerated(settings.device)
+        how = settings.chip_zoom, settings.align, settings.precision, is_accelerated
         tuned = (self.backbone.weight_limits, pair.parameters, self.parameters.chips)
         place = (pair.grid, pair.region.wkb)
         return fingerprint(BLOCK_FORMAT, scenes, *place, how, tuned, self.backbone.weights)

@@ -145,10 +145,8 @@ def _sample_chips(reader: PairReader, cell: Cell, zoom: float) -> list[Array]:
         starts = range(0, CELL_PX - size + 1, CHIP_PX)
         parts = [np.s_[row : row + size, col : col + size] for row in starts for col in starts]
         visible = image.visible
-        crops = sorted(
-            (image.rgb[part] for part in parts if visible[part].all()),
-            key=lambda c: -c[..., 1].std(),
-        )
+        seen = (image.rgb[part] for part in parts if visible[part].all())
+        crops = sorted(seen, key=lambda crop: -crop[..., 1].std())
         chips += [
             cv2.resize(c, (CHIP_PX,) * 2, interpolation=cv2.INTER_CUBIC)
             for c in crops[:CALIBRATION_CHIPS]

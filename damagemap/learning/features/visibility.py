@@ -62,21 +62,13 @@ def judge_visibility(measures: Array, xy_m: Array) -> tuple[Array, Array]:
     ]
     # Thick smoke is dark and soft too, and snow has no contrast. So the plainest sign names it.
     is_dark_as_dull = against_usual(brightness) < 1.7 * contrast
-    cause = np.select(
-        [
-            whiteness > LIMITS[Quality.SNOW][1],
-            is_dark_as_dull & (margins[1] <= margins[0]),
-            margins[0] < margins[2],
-        ],
-        [Quality.SNOW, Quality.SHADOW, Quality.BLUR],
-        Quality.SMOKE,
-    )
+    is_snow = whiteness > LIMITS[Quality.SNOW][1]
+    kinds = [is_snow, is_dark_as_dull & (margins[1] <= margins[0]), margins[0] < margins[2]]
+    cause = np.select(kinds, [Quality.SNOW, Quality.SHADOW, Quality.BLUR], Quality.SMOKE)
     clarity = np.min(margins, axis=0).clip(0, 1)
     # At the edge of a veil, a chip's clear part hides that the roof is covered.
-    is_at_edge = (
-        scipy.spatial.KDTree(xy_m[clarity == 0]).query(xy_m, distance_upper_bound=EDGE_M)[0]
-        < EDGE_M
-    )
+    veiled = scipy.spatial.KDTree(xy_m[clarity == 0])
+    is_at_edge = veiled.query(xy_m, distance_upper_bound=EDGE_M)[0] < EDGE_M
     return np.where(is_at_edge, np.minimum(clarity, EDGE_CLARITY), clarity), cause
 
 

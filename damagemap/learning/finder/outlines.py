@@ -69,14 +69,10 @@ def outline_block(worker: Worker, task: OutlineTask) -> Unencoded:
             for find in here
         ]
     corners, owners = shapely.get_coordinates([find.outline for find in finds], return_index=True)
-    return encode_buildings(
-        chips,
-        warning,
-        strength=np.array([find.strength for find in finds], float),
-        log_odds=np.array([find.log_odds for find in finds], float),
-        corners=corners,
-        owners=owners,
-    )
+    strength = np.array([find.strength for find in finds], float)
+    log_odds = np.array([find.log_odds for find in finds], float)
+    of_finds = {"strength": strength, "log_odds": log_odds, "corners": corners, "owners": owners}
+    return encode_buildings(chips, warning, **of_finds)
 
 
 def _segmented_in(
@@ -175,8 +171,5 @@ def segment_at(
 def _moved_back(masks: list[Mask], slot: Window, move: Array) -> list[Mask]:
     """Put masks in their real place. One that reaches the edge of its crop may be cut off."""
     inside = shapely.box(*slot.padded(-1).bounds)
-    return [
-        mask._replace(outline=shapely.transform(mask.outline, lambda xy: xy + move))
-        for mask in masks
-        if inside.contains(mask.outline)
-    ]
+    whole = (mask for mask in masks if inside.contains(mask.outline))
+    return [m._replace(outline=shapely.transform(m.outline, lambda xy: xy + move)) for m in whole]

@@ -65,10 +65,8 @@ def train_network(views: Views, device: str, seed: int, progress: Progress) -> d
     steps = min(round(STEPS_A_VIEW * len(views.targets)), MOST_STEPS)
 
     def take_step(step: int) -> None:
-        rows = np.r_[
-            rng.integers(views.outlined, size=BATCH_OUTLINED),
-            rng.integers(views.outlined, len(views.targets), BATCH_ANYWHERE),
-        ]
+        outlined = rng.integers(views.outlined, size=BATCH_OUTLINED)
+        rows = np.r_[outlined, rng.integers(views.outlined, len(views.targets), BATCH_ANYWHERE)]
         stages = [torch.from_numpy(stage[rows]).to(device) for stage in views.stages]
         answers = network.forward([stage.permute(0, 3, 1, 2).float() for stage in stages])
         targets = torch.from_numpy(views.targets[rows]).to(device)

@@ -43,8 +43,5 @@ def nnpu_risk(marked: Tensor, unlabelled: Tensor, prior: float) -> Tensor:
 def nsu_risk(similar: Tensor, unlabelled: Tensor, a: float, b: float) -> Tensor:
     """Wu et al.'s unbiased risk of the scores, with the logistic loss and C = B - 1."""
     softplus = torch.nn.functional.softplus
-    return (
-        a * (softplus(-similar) - softplus(similar)).mean(-1)
-        + b * softplus(-unlabelled).mean(-1)
-        - (b - 1) * softplus(unlabelled).mean(-1)
-    )
+    of_pairs = a * (softplus(-similar) - softplus(similar)).mean(-1)
+    return of_pairs + b * softplus(-unlabelled).mean(-1) - (b - 1) * softplus(unlabelled).mean(-1)

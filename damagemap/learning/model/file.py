@@ -59,11 +59,8 @@ def model_bytes(model: Model) -> bytes:
         if part:
             described[name] = asdict(part)
             groups[name] = {"axis": described[name].pop("axis")}
-    tensors = {
-        f"{g}/{n}": np.ascontiguousarray(a)
-        for g, arrays in groups.items()
-        for n, a in arrays.items()
-    }
+    named = ((f"{g}/{n}", x) for g, arrays in groups.items() for n, x in arrays.items())
+    tensors = {name: np.ascontiguousarray(x) for name, x in named}
     return save(tensors, metadata={"damagemap": json.dumps(described)})
 
 

@@ -122,10 +122,8 @@ class SelectionModel:
         curve = Calibration(slope / self._spread, self._mean + midpoint * self._spread, 0, ceiling)
 
         probability = curve.probability(self._scores if unlabelled is None else unlabelled)
-        low, high = (
-            shift_to_sum(probability, (self.share(level) - marked) * len(self._scores))
-            for level in (0.025, 0.975)
-        )
+        ends = ((self.share(level) - marked) * len(self._scores) for level in (0.025, 0.975))
+        low, high = (shift_to_sum(probability, end) for end in ends)
         threshold = best_threshold(probability)
         return replace(curve, threshold=threshold, spread=(min(low, 0), max(high, 0)))
 

@@ -94,15 +94,8 @@ def train_scorers(
     unlabelled = table[unlabelled_of(population, folds)].astype(np.float32)
     x, damaged = table[folds.rows].astype(np.float32), folds.damaged
     pairs = None if supervision.pairs is None else table[supervision.pairs].astype(np.float32)
-    samples = Samples(
-        x[damaged],
-        folds.fold[damaged],
-        x[~damaged],
-        folds.fold[~damaged],
-        unlabelled,
-        pairs,
-        folds.independence[damaged],
-    )
+    judged_samples = x[damaged], folds.fold[damaged], x[~damaged], folds.fold[~damaged]
+    samples = Samples(*judged_samples, unlabelled, pairs, folds.independence[damaged])
     head = learner.fit(samples, progress)
     if pairs is not None and damaged.any():  # pairs cannot tell which class is which; marks can
         of_marks, of_others = (head.member_scores(rows).mean() for rows in (x[damaged], unlabelled))

@@ -74,12 +74,8 @@ def _best_split(
     store: FeatureStore, columns: pd.DataFrame, rows: Array, table: Array, population: Array
 ) -> Split | None:
     """Return the split that parts damaged-looking marks from ordinary ones beyond chance."""
-    splits = [
-        split
-        for name in columns
-        if not NEVER_A_GRADE.fullmatch(plain(name))
-        for split in _splits(name, columns[name])
-    ]
+    may_be_grades = (name for name in columns if not NEVER_A_GRADE.fullmatch(plain(name)))
+    splits = [split for name in may_be_grades for split in _splits(name, columns[name])]
     visible = np.flatnonzero(store.assessed[rows])
     tested = visible[:: max(1, -(-len(visible) // MOST_TESTED))]
     sizes = range(FEWEST_IN_GROUP, len(tested) - FEWEST_IN_GROUP + 1)

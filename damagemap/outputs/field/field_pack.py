@@ -54,13 +54,8 @@ def write_field_pack(
                 _leg(atlas, stops, page, roads.way(order[max(page.start - 1, 0) : page.stop + 1]))
                 for page in _pages(xy_m[order])
             ]
-            header = (
-                _("Stop"),
-                _("Building"),
-                _("Latitude, longitude"),
-                _("On the map"),
-                _("Found in the field"),
-            )
+            header = [_("Stop"), _("Building"), _("Latitude, longitude")]
+            header += [_("On the map"), _("Found in the field")]
             data = {"legs": legs, "header": header, "findings": " · ".join(findings.values())}
             (own / "route.pdf").write_bytes(typeset("route.typ", captions, data))
     stops = pd.concat(by_team, ignore_index=True)
@@ -82,11 +77,8 @@ def write_field_pack(
 def left_text(captions: Captions, left: Array) -> str:
     """Say what is left for another day."""
     _, chances = captions.words, captions.summary.shown.final_probability()[left]
-    return _(
-        "Buildings left for another day: {n}, of which about {d} are damaged.",
-        n=len(left),
-        d=round(np.nansum(chances)),
-    )
+    n, d = len(left), round(np.nansum(chances))
+    return _("Buildings left for another day: {n}, of which about {d} are damaged.", n=n, d=d)
 
 
 def _leg(atlas: Atlas, stops: pd.DataFrame, page: slice, way_m: Array) -> dict[str, Any]:
@@ -99,11 +91,8 @@ def _leg(atlas: Atlas, stops: pd.DataFrame, page: slice, way_m: Array) -> dict[s
     )
     team = _("Team {n}", n=own["team"].iloc[0])
     span = f"{page.start + 1}–{page.stop} / {len(stops)}"
-    about = (
-        PlaceCaptions(captions).place_name(window),
-        captions.title,
-        captions.summary.state.texts["contact"],
-    )
+    place = PlaceCaptions(captions).place_name(window)
+    about = place, captions.title, captions.summary.state.texts["contact"]
     return {
         "title": _("{what}: {which}.", what=team, which=span)[:-1],
         "subtitle": " · ".join(filter(None, about)),

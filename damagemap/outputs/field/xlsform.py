@@ -18,15 +18,11 @@ def write_xlsform(
     import openpyxl
 
     _, key = captions.words, stops["map_key"].iloc[0]
-    buildings = [
-        [
-            "buildings",
-            s.building_id,
-            f"{s.building_id} · {_('Stop')} {s.stop}",
-            f"{s.latitude} {s.longitude} 0 0",
-        ]
-        for s in stops.itertuples()
-    ]
+    buildings = []
+    for stop in stops.itertuples():
+        label = f"{stop.building_id} · {_('Stop')} {stop.stop}"
+        place = f"{stop.latitude} {stop.longitude} 0 0"
+        buildings.append(["buildings", stop.building_id, label, place])
     ways = {
         "map": _("On the map"),
         "search": _("By its number"),

@@ -92,11 +92,8 @@ def _area_pages(summary: Summary) -> gpd.GeoDataFrame:
 def _density_layer(shown: DamageMap) -> gpd.GeoDataFrame:
     grid = shown.buildings.grid
     side = DENSITY_SQUARE_M / grid.resolution_m
-    squares, counts = np.unique(
-        shown.buildings.anchors[shown.verdicts == Status.DAMAGED] // side,
-        axis=0,
-        return_counts=True,
-    )
+    damaged = shown.buildings.anchors[shown.verdicts == Status.DAMAGED]
+    squares, counts = np.unique(damaged // side, axis=0, return_counts=True)
     boxes = shapely.box(*(squares * side).T, *((squares + 1) * side).T)
     return gpd.GeoDataFrame(
         {"damaged": counts}, geometry=grid.from_pixels(boxes, grid.crs), crs=grid.crs

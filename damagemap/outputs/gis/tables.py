@@ -129,13 +129,8 @@ def _write_parquet(table: gpd.GeoDataFrame, path: Path, captions: Captions) -> N
 def _write_geojson(table: gpd.GeoDataFrame, path: Path, captions: Captions) -> None:
     options = {"RFC7946": "YES", "COORDINATE_PRECISION": "9", "AUTODETECT_JSON_STRINGS": "NO"}
     options["DESCRIPTION"] = " | ".join(metadata_of(captions.summary).values())
-    pyogrio.write_dataframe(
-        table.to_crs(LONLAT),
-        path,
-        driver="GeoJSON",
-        layer=_layer_name(table),
-        layer_options=options,
-    )
+    lonlat, name = table.to_crs(LONLAT), _layer_name(table)
+    pyogrio.write_dataframe(lonlat, path, driver="GeoJSON", layer=name, layer_options=options)
 
 
 def _write_shapefile(table: gpd.GeoDataFrame, path: Path, captions: Captions) -> None:
@@ -165,18 +160,11 @@ def _write_shapefile(table: gpd.GeoDataFrame, path: Path, captions: Captions) ->
         shaped = shaped.set_geometry(shapes, crs=shaped.crs)
         kinds = shapely.get_dimensions(shapes)
         for kind in np.unique(kinds) if len(kinds) else [2]:
-            name = (
-                _layer_name(table)
-                if kind == max(kinds, default=2)
-                else f"buildings-{('points', 'lines')[kind]}"
-            )
+            is_main = kind == max(kinds, default=2)
+            name = _layer_name(table) if is_main else f"buildings-{('points', 'lines')[kind]}"
             part = shaped[kinds == kind]
-            pyogrio.write_dataframe(
-                part,
-                folder / f"{name}.shp",
-                encoding="UTF-8",
-                promote_to_multi=part.geom_type.nunique() > 1,
-            )
+            file, is_mixed = folder / f"{name}.shp", part.geom_type.nunique() > 1
+            pyogrio.write_dataframe(part, file, encoding="UTF-8", promote_to_multi=is_mixed)
         (folder / "README.txt").write_text(
             readme_text(captions, SHAPEFILE_NOTE), encoding="utf-8-sig"
         )

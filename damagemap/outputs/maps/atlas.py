@@ -55,31 +55,20 @@ class Atlas:
         shown_px = sum(shapely.clip_by_rect(ground, *each.window.bounds).area for each in frames)
         fineness = self.painter.grid.resolution_m / (self.captions.spec.pixel_m or 0.5)
         imagery = self._afters if shown_px * fineness**2 <= self._most_read_px else {}
-        tags = [
-            Label(spot.window.bounds[2], spot.window.row, str(n), "tag")
-            for n, spot in enumerate(spots, 1)
-        ]
+        corners = [(spot.window.bounds[2], spot.window.row) for spot in spots]
+        tags = [Label(x, y, str(number), "tag") for number, (x, y) in enumerate(corners, 1)]
         panels, keys = [], self._keys(area)
         for frame in frames:
             drawn = overlay(self.summary, frame.window)
             drawn.lines += [box_line(spot.window) for spot in spots]
             drawn.labels[:0] = [tag for tag in tags if holds(frame.window, np.array([tag[:2]]))[0]]
-            panels.append(
-                self._panel(
-                    frame,
-                    width_px,
-                    imagery,
-                    with_graticule(drawn, frame, self.painter.grid),
-                    LETTER / max(aspect / 1.3, 1),
-                )
-            )
+            drawn = with_graticule(drawn, frame, self.painter.grid)
+            letter = LETTER / max(aspect / 1.3, 1)
+            panels.append(self._panel(frame, width_px, imagery, drawn, letter))
         for side_m in sorted({panel["density_square_m"] for panel in panels} - {None}):
             text = _("Damaged buildings in each {side} square", side=length_text(side_m))
             labels = [f"{text}: 1–2", *density_labels()[1:]]
-            keys += [
-                (colour, label)
-                for (_least, colour), label in zip(DENSITY_CLASSES, labels, strict=True)
-            ]
+            keys += zip((colour for _least, colour in DENSITY_CLASSES), labels, strict=True)
         note = _(
             "North is up. Hatched ground was not analysed; a cross is a building that was not "
             "assessed."
@@ -87,11 +76,8 @@ class Atlas:
         damaged = shown.buildings.anchors[shown.is_shown_damaged & self.summary.among(area)]
         held = np.any([holds(frame.window, damaged) for frame in frames], axis=0)
         if not held.all():
-            note += " " + _(
-                "The panels hold {n} of the {all} shown as damaged.",
-                n=int(held.sum()),
-                all=len(held),
-            )
+            n, total = int(held.sum()), len(held)
+            note += " " + _("The panels hold {n} of the {all} shown as damaged.", n=n, all=total)
         return _map(_("Map of the damage"), aspect, panels, keys, note)
 
     def areas(self, width_px: int, aspect: float) -> Map:

@@ -42,15 +42,8 @@ class Panel(NamedTuple):
 
 def round_length(most_m: float) -> int:
     """Return the largest length up to this that starts with 1, 2 or 5, followed by zeros."""
-    return max(
-        (
-            digit * 10**power
-            for power in range(7)
-            for digit in (1, 2, 5)
-            if digit * 10**power <= most_m
-        ),
-        default=1,
-    )
+    lengths = (digit * 10**power for power in range(7) for digit in (1, 2, 5))
+    return max((length for length in lengths if length <= most_m), default=1)
 
 
 def length_text(metres: int) -> str:
@@ -149,11 +142,8 @@ class PanelPainter:
                 is_bold = symbol >= Symbol.DAMAGED and not is_dense
                 draw_outline(pixels, around, window, _colour(symbol), 1 + is_bold)
                 if symbol is Symbol.NOT_ASSESSED:
-                    centre = (
-                        (shapely.get_coordinates(outline.centroid)[0] - window[:2])
-                        * pixels.shape[1]
-                        / window.width
-                    )
+                    centre = shapely.get_coordinates(outline.centroid)[0] - window[:2]
+                    centre *= pixels.shape[1] / window.width
                     cv2.drawMarker(
                         pixels, centre.astype(int).tolist(), INK, cv2.MARKER_TILTED_CROSS, 7
                     )
@@ -165,11 +155,8 @@ class PanelPainter:
         anchors = self.shown.buildings.anchors
         near = holds(window, anchors) & self.shown.is_building
         for symbol in symbols:
-            spots = (
-                (anchors[near & (self._symbols == symbol)] - window[:2])
-                * pixels.shape[1]
-                / window.width
-            )
+            spots = anchors[near & (self._symbols == symbol)] - window[:2]
+            spots = spots * pixels.shape[1] / window.width
             for spot in np.unique(spots.round().astype(int), axis=0).tolist():
                 if symbol is Symbol.NOT_ASSESSED:
                     cv2.drawMarker(
@@ -179,36 +166,21 @@ class PanelPainter:
                 share, rim = SMALL_DOTS.get(symbol, (1, INK))
                 size = share * radius_px
                 for colour, radius in ((rim, size + 0.6), (_colour(symbol), 0.8 * size - 0.2)):
-                    cv2.circle(
-                        pixels,
-                        [16 * at for at in spot],
-                        round(16 * radius),
-                        colour,
-                        -1,
-                        cv2.LINE_AA,
-                        4,
-                    )
+                    middle = [16 * at for at in spot]
+                    cv2.circle(pixels, middle, round(16 * radius), colour, -1, cv2.LINE_AA, 4)
 
     def _density(self, pixels: Array, window: Window, square_m: int) -> None:
         side, scale = square_m / self.grid.resolution_m, pixels.shape[1] / window.width
         anchors = self.shown.buildings.anchors
-        squares, counts = np.unique(
-            anchors[holds(window, anchors) & (self._symbols >= Symbol.DAMAGED)] // side,
-            axis=0,
-            return_counts=True,
-        )
+        damaged = anchors[holds(window, anchors) & (self._symbols >= Symbol.DAMAGED)]
+        squares, counts = np.unique(damaged // side, axis=0, return_counts=True)
         for square, count in zip(squares, counts, strict=True):
             colour = [colour for least, colour in DENSITY_CLASSES if count >= least][-1]
             start = (square * side - window[:2]) * scale
             end = ((square + 1) * side - window[:2]) * scale
             for paint, width in ((rgb(colour), -1), ((90, 40, 20), 1)):
-                cv2.rectangle(
-                    pixels,
-                    start.round().astype(int).tolist(),
-                    end.round().astype(int).tolist(),
-                    paint,
-                    width,
-                )
+                first, last = (corner.round().astype(int).tolist() for corner in (start, end))
+                cv2.rectangle(pixels, first, last, paint, width)
 
 
 def _colour(symbol: Symbol) -> tuple[int, ...]:

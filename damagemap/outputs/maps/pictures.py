@@ -41,15 +41,8 @@ def draw_outline(
         shapely.get_coordinates(ring) - window[:2]
         for ring in shapely.get_rings(shapely.get_parts(outline))
     ]
-    cv2.polylines(
-        rgb,
-        [np.round(ring * scale).astype(np.int32) for ring in rings],
-        True,
-        colour,
-        width,
-        cv2.LINE_AA,
-        4,
-    )
+    lines = [np.round(ring * scale).astype(np.int32) for ring in rings]
+    cv2.polylines(rgb, lines, True, colour, width, cv2.LINE_AA, 4)
 
 
 def building_picture(
@@ -65,11 +58,6 @@ def building_picture(
     side = round(max(view_m / grid.resolution_m, 1.4 * max(right - left, bottom - top)))
     window = Window.around((left + right) / 2, (top + bottom) / 2, side)
     rgb = view_of(mosaic, grid, window, size_px)
-    draw_outline(
-        rgb,
-        outline.buffer(2 / grid.resolution_m, join_style="mitre"),
-        window,
-        (255, 255, 255),
-        1 + size_px // 400,
-    )
+    around = outline.buffer(2 / grid.resolution_m, join_style="mitre")
+    draw_outline(rgb, around, window, (255, 255, 255), 1 + size_px // 400)
     return encode_image(rgb, ".jpg", quality)

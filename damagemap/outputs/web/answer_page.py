@@ -56,10 +56,8 @@ def _write_page(
         for row, version in zip(sheet.rows, sheet.versions, strict=True):
             day = summary.state.observed(row, version)
             pictures = []
-            for name, mosaic in (
-                (_("Before"), before),
-                (f"{_('After')} · {_.day(day)}" if day else _("After"), afters[version]),
-            ):
+            after = f"{_('After')} · {_.day(day)}" if day else _("After")
+            for name, mosaic in ((_("Before"), before), (after, afters[version])):
                 if mosaic:
                     view = buildings.grid, buildings.outlines[row], PICTURE_PX, ANSWERING_VIEW_M
                     pictures.append([name, data_url(building_picture(mosaic, *view, JPEG_QUALITY))])

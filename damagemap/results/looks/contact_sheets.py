@@ -25,10 +25,8 @@ def contact_sheet(
     is_open = waiting & (shown.verdicts == Status.UNCERTAIN)
     rows = np.flatnonzero(is_open if only_open or is_open.any() else waiting)
     rows = rows[np.argsort(shown.probability[rows], kind="stable")]
-    if (
-        len(rows)
-        and shown.probability[rows[:count]].mean() > 1 - shown.probability[rows[-count:]].mean()
-    ):
+    chances = shown.probability[rows]
+    if len(rows) and chances[:count].mean() > 1 - chances[-count:].mean():
         rows = rows[::-1]
     rng, questions = np.random.default_rng([seed, len(shown.labels.evidence)]), list[Question]()
     while len(rows) and (size := min(GROUP, count - len(questions))):

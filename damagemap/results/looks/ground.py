@@ -75,10 +75,8 @@ def current_ground(damage_map: DamageMap, ledger: Ledger) -> GroundCheck | None:
     if not ledger.facts.get("ground"):
         return None
     sample, area_km2 = GroundSample(**ledger.facts["ground"]), damage_map.assessment.area_km2
-    if (
-        sample.numbering != damage_map.assessment.numbering
-        or area_km2 > MOST_GROWTH * sample.area_km2
-    ):
+    has_grown = area_km2 > MOST_GROWTH * sample.area_km2
+    if has_grown or sample.numbering != damage_map.assessment.numbering:
         return None
     given = {square: ledger.facts.get(sample.key(square)) for square in range(len(sample.windows))}
     return GroundCheck(sample, {key: places for key, places in given.items() if places is not None})

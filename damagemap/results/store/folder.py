@@ -69,10 +69,8 @@ def exclusive(folder: Path) -> Iterator[None]:
         fix = "Choose a folder that can be"
         raise InputError(folder, f"cannot be written ({error.strerror})", fix) from error
     try:
-        for leftover in (
-            *folder.glob(f"{RESULTS_DRAFT}*"),
-            *folder.glob(f"{CACHE}/*/{SCRATCH_PREFIX}*"),
-        ):
+        of_blocks = folder.glob(f"{CACHE}/*/{SCRATCH_PREFIX}*")
+        for leftover in (*folder.glob(f"{RESULTS_DRAFT}*"), *of_blocks):
             shutil.rmtree(leftover, ignore_errors=True)
         yield
     finally:

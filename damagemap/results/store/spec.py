@@ -77,11 +77,8 @@ class Fingerprints(BaseModel):
 
     def differences(self, given: "Fingerprints") -> list[str]:
         """Name the parts that differ. Without `options`, only some of these are known."""
-        known = (
-            type(self).model_fields
-            if self.options
-            else ["pre", "model", *["post"] * bool(self.post)]
-        )
+        of_old_release = ["pre", "model", *["post"] * bool(self.post)]
+        known = type(self).model_fields if self.options else of_old_release
         return [name for name in known if getattr(self, name) != getattr(given, name)]
 
 

@@ -116,11 +116,8 @@ class RunState(Ledger):
     @property
     def building_ids(self) -> BuildingIds:
         buildings = self.assessment.buildings
-        earlier = {
-            kind.removeprefix(PLACES): blob.load(unpack)["lonlat"]
-            for kind, blob in self.blobs.items()
-            if kind.startswith(PLACES)
-        }
+        keys = (kind.removeprefix(PLACES) for kind in self.blobs if kind.startswith(PLACES))
+        earlier = {key: self.blobs[PLACES + key].load(unpack)["lonlat"] for key in keys}
         return BuildingIds(buildings, self.map_key, earlier | {self.map_key: buildings.lonlat})
 
     @property

@@ -154,8 +154,5 @@ def _loose_marks_near(state: RunState, new: Mark) -> dict[int, Mark]:
     loose, grid = state.on_row(-1), state.assessment.buildings.grid
     here, *others = grid.to_pixels(points_of([new, *loose.values()]), LONLAT)
     distances_m = shapely.distance(here, others) * grid.resolution_m if others else ()
-    return {
-        number: mark
-        for (number, mark), distance_m in zip(loose.items(), distances_m, strict=True)
-        if distance_m <= 2 * MARK_TOLERANCE_M
-    }
+    away_m = dict(zip(loose, distances_m, strict=True))
+    return {n: mark for n, mark in loose.items() if away_m[n] <= 2 * MARK_TOLERANCE_M}

@@ -56,11 +56,8 @@ def removable_marks(marks: OnBuilding, new: Mark, speaker: Speaker) -> dict[int,
     }
     if own or new.is_answer:
         return own
-    return {
-        number: mark
-        for number, mark in marks.items()
-        if mark.source == "mark" and mark.person is None and mark.used and _has_seen(speaker, mark)
-    }
+    of_files = {n: m for n, m in marks.items() if m.source == "mark" and m.person is None}
+    return {n: mark for n, mark in of_files.items() if mark.used and _has_seen(speaker, mark)}
 
 
 def repeats(shown: Mark, new: Mark) -> bool:
@@ -69,21 +66,16 @@ def repeats(shown: Mark, new: Mark) -> bool:
     is_as_given = new.grade == shown.grade or (
         new.grade == Grade.UNKNOWN and shown.grade != Grade.DESTROYED
     )
-    is_plain = shown.grade == Grade.UNKNOWN and new.grade in (
-        Grade.DAMAGED,
-        Grade.NO_VISIBLE_DAMAGE,
-    )
+    usual = Grade.DAMAGED, Grade.NO_VISIBLE_DAMAGE
+    is_plain = shown.grade == Grade.UNKNOWN and new.grade in usual
     return shown.status == new.status and (is_as_given or is_plain)
 
 
 def add_mark(marks: OnBuilding, new: Evidence, speaker: Speaker) -> Change:
     """Add a mark in place of the person's own. It outranks the others only if they were seen."""
     replaced = own_marks(marks, new.mark, speaker)
-    at_desks = [
-        mark
-        for number, mark in marks.items()
-        if number not in replaced and mark.used and mark.source != "field"
-    ]
+    staying = (mark for number, mark in marks.items() if number not in replaced)
+    at_desks = [mark for mark in staying if mark.used and mark.source != "field"]
     turn = max((mark.turn for mark in at_desks), default=0)
     if at_desks and all(_has_seen(speaker, mark) for mark in at_desks):
         turn += 1
@@ -136,11 +128,8 @@ def undo(ledger: Ledger, speaker: Speaker, of_token: str | None = None) -> Actio
 
     Returns that action. What somebody else has changed since stays as it is.
     """
-    steps = (
-        step
-        for step in reversed(ledger.undoable.get(speaker.person, []))
-        if of_token in (None, ledger.actions[step.position].token)
-    )
+    latest_first = reversed(ledger.undoable.get(speaker.person, []))
+    steps = (s for s in latest_first if of_token in (None, ledger.actions[s.position].token))
     step = next(steps, None)
     if step is None or speaker.token in ledger.tokens:
         return None
@@ -149,19 +138,10 @@ def undo(ledger: Ledger, speaker: Speaker, of_token: str | None = None) -> Actio
     def is_from_replaced_file(number: int) -> bool:
         return ledger.set_at.get(f"file:{ledger.entries[number].mark.file_key}", -1) > step.position
 
-    ledger.add(
-        Action(
-            "undo",
-            speaker.person,
-            speaker.token,
-            withdraws=list(step.added),
-            restores=[number for number in action.withdraws if not is_from_replaced_file(number)],
-            facts={
-                k: v for k, v in step.facts_before.items() if ledger.facts[k] == action.facts[k]
-            },
-            undoes=step.position,
-        )
-    )
+    restores = [number for number in action.withdraws if not is_from_replaced_file(number)]
+    facts = {k: v for k, v in step.facts_before.items() if ledger.facts[k] == action.facts[k]}
+    changes: dict[str, Any] = {"withdraws": list(step.added), "restores": restores, "facts": facts}
+    ledger.add(Action("undo", speaker.person, speaker.token, undoes=step.position, **changes))
     return replace(action, adds=[ledger.entries[number] for number in step.added])
 
 

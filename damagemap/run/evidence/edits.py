@@ -36,10 +36,8 @@ def take_edits(state: RunState, view: Snapshot, path: Path) -> bool:
         raise InputError(path, "is a run's own output, and has no edited grade", fix)
     ids, buildings = edited["building_id"].to_numpy(int), view.buildings
     places = buildings.grid.to_pixels(edited.to_crs(LONLAT).geometry.to_numpy(), LONLAT)
-    if (
-        ids.max() > len(buildings)
-        or not shapely.intersects(places, buildings.outlines[ids - 1]).all()
-    ):
+    is_listed = ids.max() <= len(buildings)
+    if not (is_listed and shapely.intersects(places, buildings.outlines[ids - 1]).all()):
         raise InputError(path, "is the output of another run", "Give it to that run")
     replies = replies_of(edited.to_dict("records"), str(path))
     record_replies(state, Speaker(EDITOR, seen_until=view.taken_us), "mark", replies)

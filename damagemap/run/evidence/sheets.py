@@ -59,10 +59,8 @@ def take_answers(
 
 
 def has_answers(receipts: Sequence[Notice]) -> bool:
-    return any(
-        each.values["used"] + each.values["known"] or UNSEEN in each.values["reasons"]
-        for each in receipts
-    )
+    values = [each.values for each in receipts]
+    return any(each["used"] + each["known"] or UNSEEN in each["reasons"] for each in values)
 
 
 def has_unread_answers(state: RunState, path: Path) -> bool:
@@ -71,11 +69,8 @@ def has_unread_answers(state: RunState, path: Path) -> bool:
         return False
     written = read_answers(path, state, Reading())
     key_start = f"{written.sheet.name} " if written.sheet else ""
-    ever_said = {
-        (row, mark.status)
-        for row, mark in state.entries
-        if (mark.file_key or "").startswith(key_start)
-    }
+    of_sheet = (each for each in state.entries if (each.mark.file_key or "").startswith(key_start))
+    ever_said = {(row, mark.status) for row, mark in of_sheet}
     checks = set(compress(written.sheet.rows, written.sheet.expected)) if written.sheet else ()
     return any((r, m.status) not in ever_said and r not in checks for r, m in written.evidence)
 

@@ -86,12 +86,9 @@ def _marks(old: OldRun, state: RunState) -> list[Mark]:
     given_files = {mark.file for mark in given} - {None}
     kept = [m for m in marks if m.file not in given_files or _identity(m) in present]
     # The present audit's answers are read from its own file, which has the names too.
-    return kept + [
-        mark
-        for mark in given
-        if _identity(mark) not in held
-        and not (mark.source == "audit" and mark.version == state.spec.imagery_version)
-    ]
+    new = (mark for mark in given if _identity(mark) not in held)
+    version = state.spec.imagery_version
+    return kept + [mark for mark in new if (mark.source, mark.version) != ("audit", version)]
 
 
 def _feature_mark(feature: dict[str, Any]) -> Mark:

@@ -60,11 +60,8 @@ def encoding_of(state: RunState, job: Job, cache: BlockCache) -> Encoding:
     settings, spec, earlier = job.settings, state.spec, state.assessment
     own, base = state.model(), state.model("base model")
     model = own or base
-    backbone = (
-        model.backbone
-        if model
-        else load_pretrained(settings.backbone, settings.weights, cache.progress)
-    )
+    pretrained = settings.backbone, settings.weights, cache.progress
+    backbone = model.backbone if model else load_pretrained(*pretrained)
     finder = own.finder if own and not job.find_again else None
     if base and job.task == "apply" and not spec.has_footprints:  # footprints teach better
         finder = base.finder
@@ -119,10 +116,8 @@ def with_surface(
             others = np.setdiff1d(sample_population(store, extractor.settings), rows.nonzero())
             surface, has_skill = learn_surface(scan, judged, places_px[others])
             if not has_skill:
-                notices = [
-                    *assessment.diagnostics.notices,
-                    notice("zones_weak" if surface else "no_zones"),
-                ]
+                warning = notice("zones_weak" if surface else "no_zones")
+                notices = [*assessment.diagnostics.notices, warning]
                 diagnostics = assessment.diagnostics.model_copy(update={"notices": notices})
                 assessment = replace(assessment, diagnostics=diagnostics)
         if surface is None:

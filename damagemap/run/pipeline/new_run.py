@@ -35,11 +35,9 @@ def start_run(state: RunState, job: Job) -> None:
     )
     texts = job.settings.model_dump(include=set(PUBLICATION_KEYS), exclude_none=True)
     state.set_facts("map", texts)
-    blank = Assessment.unmapped(
-        event.footprints or no_buildings(pair.grid),
-        pair.grid.from_pixels(pair.mapped, LONLAT),
-        Diagnostics(notices=pair_notices(pair)),
-    )
+    buildings = event.footprints or no_buildings(pair.grid)
+    coverage = pair.grid.from_pixels(pair.mapped, LONLAT)
+    blank = Assessment.unmapped(buildings, coverage, Diagnostics(notices=pair_notices(pair)))
     state.put("assessment", replace(blank, numbering=numbering))
     state.put("model", None)
     state.put("base model", job.base)

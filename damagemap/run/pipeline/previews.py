@@ -113,8 +113,6 @@ def _with_waiting(
     # Near the end, too few sampled cells are left to stand for the rest.
     among_left = np.where(is_left, sampled_cell, -1)
     has_enough = len(np.unique(among_left[among_left >= 0])) > 2
-    return replace(
-        assessment,
-        findings=replace(assessment.findings, quality=quality),
-        sampled_cell=among_left if has_enough else sampled_cell,
-    )
+    findings = replace(assessment.findings, quality=quality)
+    sampled_cell = among_left if has_enough else sampled_cell
+    return replace(assessment, findings=findings, sampled_cell=sampled_cell)
