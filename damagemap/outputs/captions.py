@@ -51,7 +51,7 @@ class Captions:
             count, low, high = self.summary.areas.loc[area, ["estimate", "low", "high"]]
         ranged = self.ranged(count, low, high)
         text = _("About {ranged} buildings damaged or destroyed", ranged=ranged)
-        if estimate.basis == "marks" or low == high:
+        if estimate.basis == "marks" or (pd.notna(high) and low == high):
             text = _("{ranged} buildings damaged or destroyed", ranged=ranged)
         if area is None and shown.in_area.sum() < shown.is_building.sum():
             text = _("{what}, in the chosen area", what=text)

@@ -10,7 +10,7 @@ import pytest
 import damagemap
 from benchmarks.study import event_inputs, truth_file
 from damagemap.commands.viewer import ServedRun
-from tests.browsing import confirm_the_rest, new_page, serving, without_map_tiles
+from tests.browsing import confirm_the_rest, new_page, on_card, serving, without_map_tiles
 from ui.viewer.registry import run_id
 
 DATA = Path(os.environ.get("DAMAGEMAP_DATA", Path(__file__).parents[3] / "shared"))
@@ -53,7 +53,9 @@ def test_240_buildings_are_settled_with_60_clicks(mapped, browser, tmp_path):
         for folder, size in zip(folders, ((1366, 768), (390, 844)), strict=True):
             page, clicks = without_map_tiles(new_page(browser, *size)), 2
             page.goto(f"{address}?run={run_id(folder)}")
+            page.wait_for_selector("#legend b", state="attached")
             page.click("#review")
+            on_card(page)
             page.click("#layout")
             while len(said := ServedRun(folder).view.shown.labels.answers) < 240:
                 page.wait_for_selector("#card.grid:not(.waiting)")

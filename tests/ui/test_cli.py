@@ -82,7 +82,7 @@ def test_from_change_through_review_and_an_update_to_a_crew_list(inputs, town, t
     rows = np.flatnonzero(town.damaged)
     files = [points_on(town, rows[part::8], tmp_path / f"{part}.geojson") for part in (0, 1)]
     assert "Since version 1" in said("update", run, "--marks", files[0], "--marks", files[1])
-    assert gpd.read_file(run / "damage.gpkg", layer="evidence")["file"].nunique() == 3
+    assert gpd.read_file(run / "damage.gpkg", layer="evidence")["file"].nunique() == 2  # no sheet's
     said("export", run, "--format=gpx", "--only=damaged", "--out", tmp_path / "crew.gpx")
     assert (
         len(gpd.read_file(tmp_path / "crew.gpx", layer="waypoints"))

@@ -134,7 +134,8 @@ class Export(Algorithm):
         run = self.parameterAsFile(values, RUN.name, context)
         out = Path(self.parameterAsFileOutput(values, "OUTPUT", context))
         if out.suffix in ("", ".file"):  # as QGIS names a temporary file
-            (kind,) = self.inputs[1].texts(Given(self, values, context, out))
+            formats = next(each for each in self.inputs if each.flag == "format")
+            (kind,) = formats.texts(Given(self, values, context, out))
             out = out.with_suffix(DESCRIBED["suffixes"][kind])
         return {"OUTPUT": self.call(values, context, feedback, run, str(out))["file"]}
 

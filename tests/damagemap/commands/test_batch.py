@@ -46,7 +46,7 @@ def test_one_fault_does_not_stop_the_rest_and_a_rerun_does_only_what_changed(eve
     assert not re.search(r",\d+\.0,", (tmp_path / "out/summary.csv").read_text("utf-8"))
     page = (tmp_path / "out/index.html").read_text("utf-8")
     assert (page.count("<svg"), page.count("SYNTHETIC"), page.count("not be mapped")) == (2, 2, 1)
-    links = re.findall(r'href="(.*?)"', page)
+    links = re.findall(r'<a [^>]*href="(.*?)"', page)
     assert "saved-sheet.pdf" in links and all((tmp_path / "out" / x).exists() for x in links)
     catalog = pystac.Catalog.from_file(tmp_path / "out/catalog.json")
     assert catalog.validate_all() == 2
