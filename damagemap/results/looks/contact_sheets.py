@@ -9,7 +9,7 @@ from damagemap.results.damage_map import DamageMap
 from tiles.grid import Array
 from tiles.masks import Quality
 
-GROUP = 12  # buildings, of which one should differ. A phone shows one group, and a desk two
+GROUP = 12  # buildings, of which one should differ. A short rest joins the last group
 PLAIN_FROM = 0.95  # the chance of its class, from which a building plainly shows it
 PLAINEST = 12
 
@@ -29,7 +29,8 @@ def contact_sheet(
     if len(rows) and chances[:count].mean() > 1 - chances[-count:].mean():
         rows = rows[::-1]
     rng, questions = np.random.default_rng([seed, len(shown.labels.evidence)]), list[Question]()
-    while len(rows) and (size := min(GROUP, count - len(questions))):
+    while len(rows) and (left := count - len(questions)):
+        size = GROUP if left >= 1.5 * GROUP else left
         is_damage = shown.probability[rows[:size]].mean() >= 0.5
         taken = [*(each.row for each in questions), *rows]
         others = _plainest(shown, "intact" if is_damage else "damaged", taken) if size > 1 else []

@@ -50,7 +50,7 @@ def test_every_control_and_picture_is_in_view(page, opened):
         on_card(page)
         expect_in_view(page, "#card :is(img, button)")
         page.tap("#layout")
-        expect(page.locator(".cell")).to_have_count(12 if is_phone else 24)
+        expect(page.locator(".cell")).to_have_count(16 if is_phone else 24)
         expect_in_view(page, "#card :is(.cell, .send button)")
         page.tap("#layout")
         page.tap("#close-card")

@@ -8,7 +8,7 @@ const REST = {
   i: { label: "The rest have no major damage", status: "intact", other: "damaged" },
 };
 
-export const sheetSize = () => (Math.min(innerWidth, innerHeight) > 600 ? 24 : 12);
+export const sheetSize = () => (Math.min(innerWidth, innerHeight) > 600 ? 24 : 16);
 
 export function contactSheet(cells, send) {
   const buttons = cells.map(({ pair, isBroken, building }) => {
@@ -31,7 +31,7 @@ export function contactSheet(cells, send) {
     return element("button", properties, rest.label, " ", element("kbd", {}, key.toUpperCase()));
   });
   const sheet = element("div", { className: "sheet" }, ...buttons);
-  sheet.dataset.size = cells.length > 12 ? 24 : 12;
+  sheet.dataset.size = cells.length > 16 ? 24 : 16;
   return {
     kind: "asking grid",
     question: ": tap each building that differs; twice if you cannot tell",
