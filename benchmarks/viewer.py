@@ -19,6 +19,7 @@ from benchmarks.study import event_inputs, open_study
 from damagemap.core.progress import Progress
 from damagemap.learning.learners.interface import Head, Samples
 from damagemap.learning.learners.ncpu import NcPU
+from damagemap.run.open_run import OpenRun
 
 UPDATES = 4
 PANS = ((350, 0), (0, 300), (-350, 0), (0, -300))
@@ -120,5 +121,33 @@ def pan_a_city(data: Path) -> None:
     print(f"of the map's own, {of_map / 1e6:.2f} MB.")
 
 
+def count_clicks(data: Path) -> None:
+    """Count the clicks for 240 buildings of santa-rosa on contact sheets, with true answers."""
+    is_damaged, folder = open_study(data, "santa-rosa").damaged, WORK / "contact-sheets"
+    for width, height in ((1366, 768), (390, 844)):
+        shutil.rmtree(folder, ignore_errors=True)
+        damagemap.map_damage(event_inputs(data, "santa-rosa", "random-20-a"), folder)
+        with viewing(folder) as (page, address):
+            page.set_viewport_size({"width": width, "height": height})
+            page.goto(address)
+            page.wait_for_selector("#legend b", state="attached")
+            page.click("#review")
+            page.wait_for_selector("#card[data-buildings]")
+            page.click("#layout")
+            clicks = 2
+            while (answered := len(OpenRun(folder).view.shown.labels.answers)) < 240:
+                card = page.wait_for_selector("#card.grid[data-buildings]")
+                assert card
+                numbers = np.array(str(card.get_attribute("data-buildings")).split(","), int)
+                truth = is_damaged[numbers - 1]
+                exceptions = np.flatnonzero(truth != (truth.mean() >= 0.5))
+                for cell in exceptions.tolist():
+                    page.locator(".cell").nth(cell).click()
+                with page.expect_response("**/answers/review"):
+                    page.click("#rest-damaged" if truth.mean() >= 0.5 else "#rest-intact")
+                clicks += len(exceptions) + 1
+        print(f"{width} × {height}: {answered} buildings, {clicks} clicks")
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, {"update": time_update, "city": pan_a_city})
+    run_parts(__doc__, {"clicks": count_clicks, "update": time_update, "city": pan_a_city})

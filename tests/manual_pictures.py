@@ -16,7 +16,7 @@ import damagemap
 from damagemap.inputs.synthetic_town import draw_town, save_town
 from tests.browsing import new_page, serving
 from tests.programs import BROWSER_FLAGS, program
-from tests.towns import population_raster, wards
+from tests.towns import population_raster
 from tests.ui.test_qgis_plugin import walk_in_qgis
 
 IMAGES = Path(__file__).parents[1] / "docs/images"
@@ -33,9 +33,8 @@ def of_viewer(browser, run, folder):
 
 def of_sheet_and_route(run, town, folder):
     damagemap.audit(run, run / "synthetic-town/synthetic-truth.gpkg", size=100)
-    areas = wards(town, "Harbour", "Old Town", "Hillside")
     people = population_raster(town, folder / "people.tif")
-    damagemap.report(run, areas, population=people, title="Storm over Demo Town")
+    damagemap.report(run, population=people, title="Storm over Demo Town")
     damagemap.export(run, "png", folder / "sheet.png")
     shutil.unpack_archive(damagemap.export(run, "field-pack", folder / "pack.zip"), folder)
     route = folder / "team-1/route.pdf"
