@@ -17,6 +17,7 @@ from damagemap.inputs.event import Event, open_pair, place_of
 from damagemap.inputs.marks import Marks
 from damagemap.results.store.assessment import Findings
 from damagemap.results.store.folder import TOWN
+from damagemap.results.store.ledger import Action
 from damagemap.results.store.log import Store
 from damagemap.run.open_run import OpenRun
 from damagemap.run.pipeline.job import Job
@@ -32,7 +33,7 @@ def city_run(towns_across: int = 17) -> Path:
     if not (demo / TOWN).exists():
         damagemap.make_demo(demo)
     shutil.rmtree(folder, ignore_errors=True)
-    town = OpenRun(demo).view.assessment
+    town, marks = OpenRun(demo).view.assessment, Store(demo).read().evidence()
     steps = np.argwhere(np.ones((towns_across,) * 2)) * TOWN_PX
     for date in ("pre", "post"):
         (folder / date).mkdir(parents=True)
@@ -53,11 +54,12 @@ def city_run(towns_across: int = 17) -> Path:
         ),
         findings=Findings(**{name: x[rows] for name, x in town.findings.arrays().items()}),
         outside=town.outside[rows],
-        taught=np.full(len(rows), -1),
+        taught=np.r_[town.taught, np.full(len(rows) - len(town), -1)],
         coverage=grid.from_pixels(pair.region, LONLAT),
     )
     event = Event(inputs, pair, place_of(pair), city.buildings, Marks())
     with OpenRun(folder, store=Store(folder)).command() as draft:
         start_run(draft.state, Job(event, damagemap.Settings()))
         draft.state.put("assessment", city)
+        draft.state.add(Action("mark", adds=marks))  # or else answers would start a retraining
     return folder

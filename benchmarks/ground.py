@@ -18,7 +18,7 @@ from damagemap.run.evidence.auditing import ON_OUTLINE_M
 from damagemap.run.retraining import retrain
 from tiles.grid import LONLAT, Array
 
-RUNS, QUESTIONS = 4, 100
+RUNS, QUESTIONS = 7, 100
 
 
 class Person:
