@@ -1,6 +1,6 @@
 """Random sequences of all that can happen to a run, with real imagery and real outputs.
 
-These are short. damagemap/store/test_random_sequences.py walks far, on the store alone.
+These are short. damagemap/run/test_random_sequences.py walks far, on the store alone.
 For a long walk, set DAMAGEMAP_WALKS to the number of sequences of each kind.
 """
 
@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import tempfile
+from datetime import date, timedelta
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -112,6 +113,18 @@ class Walk(RuleBasedStateMachine):
         self.opened.mark(looking("d"), [Click(place.x, place.y, "damaged")])
         self.opened.undo(looking("d"))
 
+    @precondition(lambda self: self.opened.view.state.spec.finds_buildings)
+    @rule(index=few_rows)
+    def redraw_and_undo(self, index):
+        before, row = self.opened.view.shown, int(self.rows[index])
+        corners = shapely.get_coordinates(self.places[row].buffer(5e-5).envelope)
+        self.opened.redraw(looking("d"), "redraw", row, corners)
+        after = self.opened.view.shown
+        assert list(after.is_building[[row, -1]]) == [False, True]
+        if before.labels.known[row]:
+            assert after.verdicts[-1] == before.verdicts[row]
+        self.opened.undo(looking("d"))
+
     @rule(person=people)
     def undo(self, person):
         undone = self.opened.undo(looking(person))
@@ -137,19 +150,18 @@ class Walk(RuleBasedStateMachine):
 
     @rule(found=st.dictionaries(few_rows, grades, min_size=1, max_size=3))
     def visits(self, found):
-        graded = {each.row: each.grade for each in self.said.values() if each.source == "field"}
-        graded |= {self.rows[index]: grade for index, grade in found.items()}
+        graded = {self.rows[index]: grade for index, grade in found.items()}
         points = self.places[list(graded)]
         table = {
             "lat": points.y,
             "lon": points.x,
             "grade": list(graded.values()),
+            "date": date(2000, 4, 1) + timedelta(next(self.serial)),
             "phone": "555-0100",
         }
         pd.DataFrame(table).to_csv(self.folder / "visits.csv", index=False)
         damagemap.update(self.folder, field_marks=self.folder / "visits.csv")
         self.opened = ServedRun(self.folder)
-        self.said = {key: each for key, each in self.said.items() if each.source != "field"}
         self.said |= {next(self.serial): Said(row, "field", g, None) for row, g in graded.items()}
 
     @rule(col=st.sampled_from([150, 400, 620]))
@@ -242,7 +254,7 @@ class Walk(RuleBasedStateMachine):
                 k in latest.in_view_of and e.imagery <= latest.imagery for k, e in here.items()
             )
             if visit or saw_all:
-                deciding = visit[0] if visit else latest
+                deciding = visit[-1] if visit else latest
                 assert list(table.loc[row, ["grade", "source"]]) == [
                     deciding.grade,
                     deciding.source,
