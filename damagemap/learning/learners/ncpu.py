@@ -99,7 +99,10 @@ class Training(nn.Module):
             weight = intact_weight(self.batches.intact_count) * self.has_intact
             loss = loss - weight * intact[..., 0].mean(1)
         if parameters.alignment_weight or parameters.disambiguate:
-            q = normalize(self.predictor(self.online(views(rows, True))), dim=-1)
+            # The projector starts untrained, so its large gradients would spoil a pretrained trunk.
+            with torch.no_grad():
+                features = self.encoder[0](views(rows, True))
+            q = normalize(self.predictor(self.projector(self.encoder[1:](features))), dim=-1)
         if parameters.alignment_weight:
             with torch.no_grad():
                 k = normalize(self.target(views(rows, True)), dim=-1)

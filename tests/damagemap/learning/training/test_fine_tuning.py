@@ -58,8 +58,9 @@ def tuning():
 
 
 @pytest.mark.slow
-def test_it_learns_what_the_frozen_backbone_cannot_see(tuning, tmp_path):
-    damaged = np.arange(200) % 4 == 0
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_it_learns_what_the_frozen_backbone_cannot_see(tuning, seed, tmp_path):
+    damaged, tuning = np.arange(200) % 4 == 0, replace(tuning, seed=seed)
     frozen, tuned = (
         average_precision(each.scores(tinted_chips(damaged, 1), ZOOM, "cpu"), damaged, ~damaged, 50)
         for each in (tuning.start, tuning.run("cpu", tmp_path / "state", silent))
