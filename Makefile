@@ -6,16 +6,19 @@ BIOME := @biomejs/biome@2.2.4
 # Tests start many processes, and each would compile torch and Gradio again.
 unexport PYTHONDONTWRITEBYTECODE
 
+# Two workers share the cores, so a library's threads must not spin while they wait.
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n 2 --dist loadfile
+
 .PHONY: demo quick test lint
 
 demo: $(VENV)/.installed
 	$(BIN)/damagemap demo $(FLAGS)
 
 quick: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -n 2 --dist loadfile -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(PYTEST)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 import damagemap
@@ -62,17 +63,21 @@ def cloudy_quick_run(cloudy_run, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def found_run(town, tmp_path_factory):
-    """Without footprints, on a town that lies inside the run's folder."""
-    folder = tmp_path_factory.mktemp("found") / "run"
-    inputs = changed(save_town(town, folder / "synthetic-town"), footprints=None)
+def found_run(town, tmp_path_factory, worker_id):
+    """Without footprints, on a town that lies inside the run's folder. Workers share it."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "found/run"
 
     def keep_first_zones(stage, done, total):
         if stage.startswith("First zones"):
             assert not list(folder.glob("cache/finder-*"))
             shutil.copy(folder / "first-zones.geojson", folder.parent)
 
-    return damagemap.map_damage(inputs, folder, settings=QUICK, progress=keep_first_zones)
+    with FileLock(folder.parent.with_suffix(".lock")):
+        if not (folder / "run.json").exists():
+            inputs = changed(save_town(town, folder / "synthetic-town"), footprints=None)
+            damagemap.map_damage(inputs, folder, settings=QUICK, progress=keep_first_zones)
+        return damagemap.open_run(folder)
 
 
 @pytest.fixture
