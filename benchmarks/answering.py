@@ -14,7 +14,8 @@ TIMED = 15
 
 def _answer(opened: ServedRun, rows: list[int], person: str = "a") -> None:
     """Agree with the marks' model, but for one answer in ten."""
-    chances = opened.view.assessment.findings.probability[rows]
+    with opened.store.reading() as state:  # a view would count toward the time of saving
+        chances = state.assessment.findings.probability[rows]
     replies = [
         Reply(row + 1, "damaged" if (chance > 0.5) != (row % 10 == 0) else "intact")
         for row, chance in zip(rows, chances, strict=True)

@@ -19,6 +19,7 @@ from damagemap.core.parameters import PosteriorParameters
 from damagemap.learning.features.embedding import DIMENSIONS
 from damagemap.learning.model.curve import log_odds
 from tiles.grid import Array
+from tiles.threads import one_thread_each
 
 COVARIATES = 1 + 2 * DIMENSIONS  # the context's score, the features, and their mean in the street
 SUREST_LOG_ODDS = 7  # the marks alone are never so sure that answers cannot overrule them
@@ -217,9 +218,9 @@ class Posterior:
             return weights @ weights / 2 - of_looks.sum() - of_anchors, gradient
 
         start = np.zeros(sites.linear.shape[1] + len(self._knots))
-        return np.asarray(
-            scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-7).x
-        )
+        with one_thread_each():  # or else the threads of scipy and of numpy fight for the cores
+            found = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-7)
+        return np.asarray(found.x)
 
     @cached_property
     def _information(self) -> Array:
@@ -236,7 +237,7 @@ class Posterior:
         across = weighted.T @ linear
         of_linear, of_place = linear.T * self._information @ linear, (weighted.T @ place).toarray()
         hessian = np.block([[of_linear, across.T], [across, of_place]])
-        return np.asarray(scipy.linalg.inv(hessian + np.eye(len(hessian))))
+        return np.asarray(np.linalg.inv(hessian + np.eye(len(hessian))))
 
     @cached_property
     def _explained(self) -> Array:
