@@ -235,7 +235,7 @@ class Captions:
             "cloud": _("hidden by cloud"),
             "smoke": _("hidden by smoke, or with too little contrast"),
             "shadow": _("in deep shadow"),
-            "snow": _("under snow"),
+            "snow": _("too white, as under snow"),
             "blur": _("too blurred"),
             "no_imagery": _("not covered by the imagery"),
             "outside_area": _("outside the chosen area"),

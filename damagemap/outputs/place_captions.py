@@ -158,6 +158,11 @@ class PlaceCaptions:
         return ", ".join(parts) or str(ninths[row][col])
 
 
+def position_text(lon: float, lat: float) -> str:
+    """Write a position as a GPS takes it. It keeps its order in a text from right to left."""
+    return f"\u2066{lat:.5f}, {lon:.5f}\u2069"
+
+
 def _table(title: str, note: str, cells: pd.DataFrame, texts: int) -> Table:
     """Drop the empty columns, and give each of the others a width that suits its texts."""
     cells = cells.loc[:, (cells != "").any()]

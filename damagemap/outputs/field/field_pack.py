@@ -19,7 +19,7 @@ from damagemap.outputs.maps.frames import fitted
 from damagemap.outputs.metadata import metadata_of, readme_text
 from damagemap.outputs.pages import qgis_styles, write_page
 from damagemap.outputs.paper.typesetting import typeset
-from damagemap.outputs.place_captions import PlaceCaptions
+from damagemap.outputs.place_captions import PlaceCaptions, position_text
 from damagemap.outputs.spreadsheet import write_csv
 from damagemap.results.places.routes import Roads, walking_order
 from damagemap.results.store.scenes import Scenes
@@ -103,7 +103,7 @@ def _leg(atlas: Atlas, stops: pd.DataFrame, page: slice, way_m: Array) -> dict[s
             [
                 str(s.stop),
                 str(s.building_id),
-                f"\u2066{s.latitude:.5f}, {s.longitude:.5f}\u2069",
+                position_text(s.longitude, s.latitude),
                 s.on_the_map,
                 "",
             ]

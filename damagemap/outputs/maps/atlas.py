@@ -14,9 +14,9 @@ from damagemap.outputs.maps.overlays import Overlay, box_line, overlay, with_gra
 from damagemap.outputs.maps.panels import PanelPainter, length_text
 from damagemap.outputs.maps.pictures import encode_image
 from damagemap.outputs.pages import data_url, rendered
-from damagemap.outputs.place_captions import PlaceCaptions
+from damagemap.outputs.place_captions import PlaceCaptions, position_text
 from damagemap.results.store.scenes import Scenes
-from tiles.grid import Array, Window
+from tiles.grid import LONLAT, Array, Window, wrapped
 from tiles.mosaic import Mosaic
 
 Map = dict[str, Any]
@@ -108,7 +108,10 @@ class Atlas:
                     frame = Frame((left, 0, width, 1), spot.window)
                     how = frame, round(CLOSE_UP_PX / width), {0: mosaic}, drawn, 2 * LETTER
                     panels.append(self._panel(*how, buildings=mosaic is after))
-            note = _("{n} of {all} damaged", n=spot.damaged, all=spot.assessed)
+            share = _("{n} of {all} damaged", n=spot.damaged, all=spot.assessed)
+            middle = shapely.box(*spot.window.bounds).centroid
+            lonlat = shapely.get_coordinates(shown.buildings.grid.from_pixels(middle, LONLAT))
+            note = f"{share} · {position_text(*wrapped(lonlat)[0])}"
             title = PlaceCaptions(self.captions).place_name(spot.window)
             maps.append(_map(title, 1 / width, panels, [], note))
         return maps

@@ -1,7 +1,9 @@
+import re
 import subprocess
 
 import geopandas as gpd
 import pytest
+import shapely
 
 import damagemap
 from tests.programs import program
@@ -21,6 +23,8 @@ def test_the_report_prints_offline_with_the_runs_figures(run, browser, tmp_path)
     assert "About {estimate} ({low} to {high})".format(**count) in page.inner_text("#headline")
     for text in ("<script>alert(1)</script>", "2000-02-01", "hidden by cloud", "SYNTHETIC"):
         assert text in page.inner_text("body")
+    lat, lon = re.findall(r"damaged · \u2066(.+), (.+)\u2069", page.inner_text("body"))[0]
+    assert coverage.to_crs(4326).contains(shapely.Point(float(lon), float(lat))).all()
     assert len([url for url in requests if not url.startswith("data:")]) == 1
     page.pdf(path=tmp_path / "report.pdf", prefer_css_page_size=True)
     listed = subprocess.check_output(

@@ -17,7 +17,7 @@ const REASONS = {
   cloud: "It lies under cloud.",
   smoke: "Smoke hides it, or it has too little contrast.",
   shadow: "It lies in deep shadow.",
-  snow: "It lies under snow.",
+  snow: "It is too white, as under snow.",
   blur: "The image is too blurred here.",
   no_imagery: "The imagery does not cover it.",
   waiting: "The model has not seen it yet.",
