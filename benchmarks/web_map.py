@@ -1,4 +1,4 @@
-"""The size of a city's web map, and how it pans. docs/speed.md holds the results."""
+"""The size of a city's web map, and how it pans."""
 
 import shutil
 import time
