@@ -16,7 +16,7 @@ from damagemap.outputs.maps.pictures import encode_image
 from damagemap.outputs.pages import data_url, rendered
 from damagemap.outputs.place_captions import PlaceCaptions, position_text
 from damagemap.results.store.scenes import Scenes
-from tiles.grid import LONLAT, Array, Window, wrapped
+from tiles.grid import Array, Window
 from tiles.mosaic import Mosaic
 
 Map = dict[str, Any]
@@ -109,9 +109,7 @@ class Atlas:
                     how = frame, round(CLOSE_UP_PX / width), {0: mosaic}, drawn, 2 * LETTER
                     panels.append(self._panel(*how, buildings=mosaic is after))
             share = _("{n} of {all} damaged", n=spot.damaged, all=spot.assessed)
-            middle = shapely.box(*spot.window.bounds).centroid
-            lonlat = shapely.get_coordinates(shown.buildings.grid.from_pixels(middle, LONLAT))
-            note = f"{share} · {position_text(*wrapped(lonlat)[0])}"
+            note = f"{share} · {position_text(*spot.lonlat)}"
             title = PlaceCaptions(self.captions).place_name(spot.window)
             maps.append(_map(title, 1 / width, panels, [], note))
         return maps
