@@ -33,7 +33,8 @@ def city_run(towns_across: int = 17) -> Path:
     if not (demo / TOWN).exists():
         damagemap.make_demo(demo)
     shutil.rmtree(folder, ignore_errors=True)
-    town, marks = OpenRun(demo).view.assessment, Store(demo).read().evidence()
+    view = OpenRun(demo).view
+    town, marks = view.assessment, view.state.evidence()
     steps = np.argwhere(np.ones((towns_across,) * 2)) * TOWN_PX
     for date in ("pre", "post"):
         (folder / date).mkdir(parents=True)

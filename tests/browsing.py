@@ -75,14 +75,14 @@ def answer_truly(page, town):
 
 
 def confirm_the_rest(page, is_damaged):
-    """Answer a contact sheet. `is_damaged` is by row. Returns its buildings, and the clicks."""
+    """Answer a contact sheet. `is_damaged` is by row. Returns its buildings."""
     numbers = on_card(page)
     truth = is_damaged[np.array(numbers) - 1]
     is_usual = truth.mean() >= 0.5
     for cell in np.flatnonzero(truth != is_usual):
         page.locator(".cell").nth(int(cell)).click()
     page.click("#rest-damaged" if is_usual else "#rest-intact")
-    return numbers, 1 + int((truth != is_usual).sum())
+    return numbers
 
 
 def screen_places(page, town):

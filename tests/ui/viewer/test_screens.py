@@ -84,7 +84,7 @@ def test_a_sheet_that_was_confirmed_without_a_look_is_set_aside(page, opened, to
     expect(page.locator("#toast")).to_contain_text("went unnoticed")
     assert not said_in_review(opened)
     with page.expect_response("**/answers/review"):
-        numbers, _ = confirm_the_rest(page, town.damaged)
+        numbers = confirm_the_rest(page, town.damaged)
     said = said_in_review(opened)
     assert len(said) >= 22
     assert said.items() <= {(n - 1, town.damaged[n - 1]) for n in numbers}
